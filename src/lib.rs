@@ -1,1 +1,2 @@
-
+pub mod api;
+pub mod cli { pub mod crds; }

@@ -1,0 +1,221 @@
+//! A Job's group: its pod template, ports, services and policies.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::api::core::v1::PodSpec;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DNS_LABEL, GoDuration, is_default};
+
+/// A set of identical instances.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!has(self.services) || self.services.all(s, has(self.ports) && self.ports.exists(p, p.name == s.port))",
+        "message": "a service's port must be the name of one of the group's ports",
+        "fieldPath": ".services",
+    },
+    {
+        "rule": "!has(self.services) || self.services.all(s, !has(s.container) \
+                 || self.template.spec.containers.exists(c, c.name == s.container) \
+                 || (has(self.template.spec.initContainers) \
+                     && self.template.spec.initContainers.exists(c, c.name == s.container)))",
+        "message": "a service's container must be the name of one of the template's containers",
+        "fieldPath": ".services",
+    },
+    {
+        "rule": "!has(self.ports) || !self.template.spec.?hostNetwork.orValue(false) || self.ports.all(p, \
+                 !has(p.to) || (has(p.static) ? p.static == p.to : !p.?dynamic.orValue(false)))",
+        "message": "with hostNetwork a port cannot be mapped: leave out `to`",
+        "fieldPath": ".ports",
+    },
+    {
+        "rule": "!has(self.count) || self.count <= 256 || self.?disconnect.?replace.orValue(true)",
+        "message": "a group with disconnect.replace: false can have at most 256 instances",
+        "fieldPath": ".count",
+    },
+]))]
+pub struct Group {
+    /// The group's name, unique in the Job.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub name: String,
+
+    /// The number of instances. Defaults to the Job's `count`, or else 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 10_000))]
+    pub count: Option<u16>,
+
+    /// The ports that instances listen on. Changing them replaces the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {
+            "rule": "self.all(a, !has(a.static) || self.exists_one(b, \
+                     has(b.static) && b.static == a.static && b.protocol == a.protocol))",
+            "message": "two ports have the same static number and protocol",
+        },
+        {
+            "rule": "self.all(a, !has(a.to) || self.exists_one(b, has(b.to) && b.to == a.to && b.protocol == a.protocol))",
+            "message": "two ports have the same `to` number and protocol",
+        },
+    ]))]
+    pub ports: Vec<Port>,
+
+    /// The services that each running instance is registered under. Changing them restarts nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub services: Vec<Service>,
+
+    /// How instances are replaced when the template or the ports change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub update: Update,
+
+    /// What happens to an instance whose node is Down.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disconnect: Disconnect,
+
+    /// The pod that each instance runs. Changing it replaces the pods.
+    pub template: PodTemplate,
+}
+
+/// A named port of a group.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.to) || has(self.static) || self.?dynamic.orValue(false)",
+        "message": "a port needs `to`, `static` or `dynamic: true`",
+    },
+    {
+        "rule": "!has(self.static) || !self.?dynamic.orValue(false)",
+        "message": "a port cannot be both static and dynamic",
+        "fieldPath": ".dynamic",
+    },
+]))]
+pub struct Port {
+    /// The name that services and `NOMAD_PORT_<name>` refer to.
+    #[schemars(length(max = 63), pattern("^[A-Za-z0-9_][-A-Za-z0-9_]*$"))]
+    pub name: String,
+
+    /// The port that the pod listens on. Defaults to the host port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub to: Option<u16>,
+
+    /// Also publish the port on this port of the node.
+    #[serde(rename = "static", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub static_: Option<u16>,
+
+    /// Also publish the port on a free port of the node, which Drover picks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dynamic: bool,
+
+    /// TCP, UDP or SCTP.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("default" = "TCP"))]
+    pub protocol: Protocol,
+}
+
+/// A transport protocol.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Protocol {
+    #[default]
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A service that a group's instances provide.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Service {
+    /// The name in the catalog. Several groups and Jobs may share one.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub name: String,
+
+    /// The name of one of the group's ports. A host port registers the node's address; any other, the pod's.
+    #[schemars(length(max = 63))]
+    pub port: String,
+
+    /// Register only while this container runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub container: Option<String>,
+
+    /// Tags for consumers of the catalog.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024)))]
+    pub tags: Vec<String>,
+
+    /// Keys and values for consumers of the catalog.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "super::crd::meta_schema")]
+    pub meta: BTreeMap<String, String>,
+}
+
+/// The pace of a rolling update.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Update {
+    /// How many instances are replaced at a time; 0 means all at once. Defaults to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_parallel: Option<u16>,
+
+    /// How long a new pod must stay ready before the update moves on. Defaults to 10s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_healthy_time: Option<GoDuration>,
+}
+
+/// What happens to an instance whose node is Down.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.?replace.orValue(true) || !has(self.lostAfter)",
+    "message": "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped",
+    "fieldPath": ".lostAfter",
+}]))]
+pub struct Disconnect {
+    /// `true`, the default, starts a replacement at once, so a node that is only cut off may run a copy
+    /// beside it. `false` means at most one: the instance waits until its pod is known to have stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace: Option<bool>,
+
+    /// Give up on the original once its node has been Down for this long, even if no replacement is
+    /// ready. By default it is kept until one is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_after: Option<GoDuration>,
+}
+
+/// A pod template, as in a Deployment.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct PodTemplate {
+    /// Labels and annotations for each pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: TemplateMetadata,
+
+    /// A standard pod spec: see `kubectl explain pod.spec`.
+    #[schemars(schema_with = "super::crd::pod_spec_schema")]
+    pub spec: PodSpec,
+}
+
+/// The part of a pod's metadata that a template can set.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct TemplateMetadata {
+    /// Labels for each pod. Drover's own `drover.dev/` labels take precedence.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+
+    /// Annotations for each pod.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
