@@ -1,0 +1,40 @@
+{{- /* Refuses the values that values.schema.json cannot judge. Renders nothing. */ -}}
+
+{{- $silence := 0 }}
+{{- $milliseconds := dict "h" 3600000 "m" 60000 "s" 1000 "ms" 1 }}
+{{- range regexFindAll "[0-9]+[a-z]+" .Values.controller.maxSilence -1 }}
+  {{- $silence = add $silence (mul (atoi (regexFind "[0-9]+" .)) (get $milliseconds (regexFind "[a-z]+" .))) }}
+{{- end }}
+{{- if lt $silence 50000 }}
+  {{- fail "controller.maxSilence must be at least 50s" }}
+{{- end }}
+
+{{- range splitList "," .Values.controller.dynamicPorts }}
+  {{- $low := splitList "-" . | first | atoi }}
+  {{- $high := splitList "-" . | last | atoi }}
+  {{- if or (lt $low 1) (gt $low $high) (gt $high 65535) }}
+    {{- fail (printf "controller.dynamicPorts: %s is not a rising range within 1-65535" .) }}
+  {{- end }}
+{{- end }}
+
+{{- with .Values.serviceAccount }}
+  {{- if and (not .create) (not .name) }}
+    {{- fail "serviceAccount.name is required when serviceAccount.create is false" }}
+  {{- end }}
+  {{- if and (not .create) .annotations }}
+    {{- fail "serviceAccount.annotations needs serviceAccount.create" }}
+  {{- end }}
+  {{- if eq .name "default" }}
+    {{- fail "serviceAccount.name must be an account that only Drover uses, not default" }}
+  {{- end }}
+{{- end }}
+
+{{- if and .Values.rbac.aggregateToEdit (not .Values.rbac.create) }}
+  {{- fail "rbac.aggregateToEdit needs rbac.create" }}
+{{- end }}
+
+{{- range $label, $_ := include "drover.labels" . | fromYaml }}
+  {{- if or (hasKey $.Values.podLabels $label) (hasKey $.Values.serviceMonitor.labels $label) }}
+    {{- fail (printf "podLabels and serviceMonitor.labels cannot set %s: the chart does" $label) }}
+  {{- end }}
+{{- end }}
