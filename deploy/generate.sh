@@ -17,6 +17,7 @@ rendered=$("${HELM:-helm}" template drover charts/drover \
   cat <<'YAML'
 # Generated from charts/drover by `make generate`. Do not edit.
 # Install with: kubectl apply -f crds/ -f deploy/drover.yaml
+# Remove with:  kubectl delete -f deploy/drover.yaml -l app.kubernetes.io/component!=fence-anchor
 apiVersion: v1
 kind: Namespace
 metadata:

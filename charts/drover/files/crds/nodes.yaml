@@ -1,0 +1,188 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodes.drover.dev
+spec:
+  group: drover.dev
+  names:
+    categories:
+    - drover
+    kind: Node
+    plural: nodes
+    shortNames:
+    - dnode
+    singular: node
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.eligible
+      name: Eligible
+      type: boolean
+    - jsonPath: .spec.datacenter
+      name: Datacenter
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Node holds Drover's settings for the Kubernetes node of the same name, and
+          says whether it is alive.
+        properties:
+          spec:
+            default: {}
+            description: An operator's settings for the Kubernetes node of the same name.
+            properties:
+              datacenter:
+                default: dc1
+                description: The node's datacenter, which pods read as `NOMAD_DC`.
+                maxLength: 63
+                minLength: 1
+                type: string
+              eligible:
+                default: true
+                description: Whether the node takes new work. Turning it off moves nothing.
+                type: boolean
+              forceDown:
+                description: |-
+                  Your word that this silent node is dead. It goes Down as soon as a heartbeat is overdue, and its
+                  at-most-one instances start elsewhere. Drover clears the field if the node's lease is renewed.
+                type: boolean
+              reservedPorts:
+                description: "Host ports that Drover never gives to a pod, as ranges: `22,8000-8999`."
+                maxLength: 1024
+                pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
+                type: string
+                x-kubernetes-validations:
+                - message: a port is over 65535
+                  rule: self.findAll('[0-9]+').all(port, int(port) <= 65535)
+                - message: "a range is reversed: write the lower port first"
+                  rule: >-
+                    self.findAll('[0-9]+-[0-9]+').all(r, int(r.split('-')[0]) <=
+                    int(r.split('-')[1]))
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Drover's verdict on a node.
+            nullable: true
+            properties:
+              conditions:
+                description: "`Ready` is True in the Ready phase; its reason says what Drover observed."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              confirmedDead:
+                description: >-
+                  The node is Down, and `spec.forceDown` or the out-of-service taint vouches that
+                  it runs nothing.
+                type: boolean
+              flaps:
+                description: >-
+                  How often the node has gone Down without a long calm between. Each time doubles
+                  its settling time.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes; -1 until Drover has seen
+                  the Node.
+                format: int64
+                type: integer
+              phase:
+                description: |-
+                  `Ready`: the node renews its lease. `Suspect`: it is silent but may be alive, so it keeps its work
+                  and takes no more. `Down`: its work is replaced.
+                enum:
+                - Ready
+                - Suspect
+                - Down
+                - null
+                nullable: true
+                type: string
+              renewTime:
+                description: >-
+                  While Suspect or Down, the lease's last `renewTime`. Only a different value
+                  makes the node Ready.
+                format: date-time
+                nullable: true
+                type: string
+              settling:
+                description: >-
+                  The node is back from being Down, and takes no new work until it has stayed up
+                  for a while.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: Node
+        type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .spec.eligible
+    - jsonPath: .spec.datacenter
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,154 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: serviceregistrations.drover.dev
+spec:
+  group: drover.dev
+  names:
+    categories:
+    - drover
+    kind: ServiceRegistration
+    plural: serviceregistrations
+    shortNames:
+    - sreg
+    singular: serviceregistration
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.service
+      name: Service
+      type: string
+    - jsonPath: .spec.address
+      name: Address
+      type: string
+    - jsonPath: .spec.port
+      name: Port
+      type: integer
+    - jsonPath: .status.health
+      name: Health
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.podRef.name
+      name: Pod
+      priority: 1
+      type: string
+    - jsonPath: .spec.tags
+      name: Tags
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A ServiceRegistration is one address in the service catalog. Drover writes one
+          for each running pod and service of a Job; you can add your own for things
+          outside the cluster.
+        properties:
+          spec:
+            description: Where one instance of a service can be reached.
+            properties:
+              address:
+                description: An IPv4 or IPv6 address.
+                maxLength: 45
+                type: string
+                x-kubernetes-validations:
+                - message: must be an IPv4 or IPv6 address
+                  rule: isIP(self)
+              meta:
+                additionalProperties:
+                  maxLength: 1024
+                  type: string
+                description: Keys and values for consumers of the catalog.
+                maxProperties: 64
+                type: object
+              nodeName:
+                description: |-
+                  The node that the address depends on. The registration is Critical while the node is Down, and is
+                  deleted once the node no longer exists.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              podRef:
+                description: |-
+                  The pod, in this namespace, that serves the address. Health follows the pod's, and the registration
+                  is deleted once the pod is gone or finished.
+                nullable: true
+                properties:
+                  name:
+                    description: The pod's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  uid:
+                    description: The pod's UID. If given, a later pod of the same name does not count.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
+              port:
+                description: The port at that address.
+                format: uint16
+                maximum: 65535.0
+                minimum: 1.0
+                type: integer
+              protocol:
+                default: TCP
+                description: TCP, UDP or SCTP.
+                enum:
+                - TCP
+                - UDP
+                - SCTP
+                type: string
+              service:
+                description: The service's name.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              tags:
+                description: Tags for consumers of the catalog.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 64
+                type: array
+            required:
+            - address
+            - port
+            - service
+            type: object
+          status:
+            description: What Drover last observed of a registration.
+            nullable: true
+            properties:
+              health:
+                description: "`Passing` if the address should get traffic, else `Critical`. Missing health is not passing."
+                enum:
+                - Passing
+                - Critical
+                - null
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ServiceRegistration
+        type: object
+    selectableFields:
+    - jsonPath: .spec.service
+    - jsonPath: .spec.nodeName
+    - jsonPath: .spec.podRef.name
+    - jsonPath: .status.health
+    served: true
+    storage: true
+    subresources:
+      status: {}
