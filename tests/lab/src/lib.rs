@@ -1,1 +1,36 @@
-//! The lab.
+//! A Kubernetes cluster on one machine, made to be broken.
+//!
+//! Every [`Lab`] has a real etcd and a real API server. Its [`Node`]s are simulated or real, and take
+//! the same faults either way. A [`Gateway`] is one client's own, breakable way to the API server.
+//!
+//! A call whose failure a scenario may want to see (`kubectl`, an HTTP request, starting up) returns
+//! a `Result`. Any other call fails only when the lab itself is broken, and panics.
+
+mod audit;
+mod builder;
+mod commands;
+mod control_plane;
+mod gateway;
+mod lab;
+mod network;
+mod node;
+mod pki;
+mod process;
+mod real;
+mod simulated;
+mod site;
+mod tools;
+mod wait;
+
+pub use anyhow::{Error, Result};
+pub use audit::{Mark, Write};
+pub use builder::Builder;
+pub use gateway::{Fault, Gateway, Identity, Requests};
+pub use lab::Lab;
+pub use network::Page;
+pub use node::{Node, NodeSpec, RunningPod};
+pub use process::{Process, Usage};
+pub use real::{Image, real_nodes_possible};
+pub use simulated::SimulatedPod;
+pub use tools::Tools;
+pub use wait::{Outcome, eventually, holds, secs};

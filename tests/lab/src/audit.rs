@@ -1,0 +1,108 @@
+//! Who wrote what, as the API server's audit log has it.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::Lab;
+
+pub(crate) const LOG_FILE: &str = "audit.jsonl";
+
+/// Every write but the cluster's own heartbeats, which would drown the rest.
+pub(crate) fn policy() -> Value {
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [
+            {"level": "None", "users": ["system:apiserver"]},
+            {"level": "None", "users": [crate::simulated::USER], "namespaces": ["kube-node-lease"]},
+            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+        ],
+    })
+}
+
+/// A place in the audit log. The default is its beginning.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark(u64);
+
+/// One write request, whether or not it succeeded. A field that does not apply is empty.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Write {
+    pub user: String,
+    /// The pod that the user's service account token is bound to.
+    pub user_pod: String,
+    /// `create`, `update`, `patch`, `delete` or `deletecollection`.
+    pub verb: String,
+    pub group: String,
+    /// The plural, such as `pods`.
+    pub resource: String,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+    pub code: u16,
+    /// When the API server received the request.
+    pub time: Timestamp,
+}
+
+impl Write {
+    pub fn succeeded(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    fn parse(line: &[u8]) -> Result<Self> {
+        let event: Value = serde_json::from_slice(line)?;
+        let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+        Ok(Self {
+            user: text("/user/username"),
+            user_pod: text("/user/extra/authentication.kubernetes.io~1pod-name/0"),
+            verb: text("/verb"),
+            group: text("/objectRef/apiGroup"),
+            resource: text("/objectRef/resource"),
+            subresource: text("/objectRef/subresource"),
+            namespace: text("/objectRef/namespace"),
+            name: text("/objectRef/name"),
+            code: event["responseStatus"]["code"].as_u64().unwrap_or(0).try_into()?,
+            time: text("/requestReceivedTimestamp").parse()?,
+        })
+    }
+}
+
+/// One line a write, since a failed assertion prints lists of them.
+impl fmt::Debug for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { time, user, verb, resource, subresource, namespace, name, code, .. } = self;
+        let slash = if subresource.is_empty() { "" } else { "/" };
+        write!(f, "{time:.3} {user}: {verb} {resource}{slash}{subresource} {namespace}/{name} -> {code}")
+    }
+}
+
+impl Lab {
+    /// The present end of the audit log.
+    pub fn mark(&self) -> Mark {
+        Mark(fs::metadata(self.dir().join(LOG_FILE)).map_or(0, |file| file.len()))
+    }
+
+    /// Everyone's writes since a mark, in the order that they finished.
+    pub fn writes(&self, since: Mark) -> Vec<Write> {
+        let read = || -> Result<_> {
+            let mut file = File::open(self.dir().join(LOG_FILE))?;
+            file.seek(SeekFrom::Start(since.0))?;
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            Ok(bytes)
+        };
+        let bytes = read().expect("cannot read the audit log");
+        // A line that is still being written does not parse.
+        bytes.split(|&byte| byte == b'\n').filter_map(|line| Write::parse(line).ok()).collect()
+    }
+
+    /// One user's writes since a mark. A service account is `system:serviceaccount:NAMESPACE:NAME`.
+    pub fn writes_by(&self, user: &str, since: Mark) -> Vec<Write> {
+        self.writes(since).into_iter().filter(|write| write.user == user).collect()
+    }
+}

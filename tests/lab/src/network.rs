@@ -1,0 +1,151 @@
+//! Sockets on a lab's network.
+//!
+//! A simulated lab has one /16 of the host's loopback range to itself. A real lab has a network
+//! namespace. A socket stays in the namespace where it was made, so the test process reaches in by
+//! making its sockets on a short-lived thread, and the host needs no route or interface.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixListener};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::{io, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use http_body_util::{BodyExt, Empty};
+use hyper::body::Bytes;
+use hyper_util::rt::TokioIo;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use socket2::{Domain, SockFilter, SockRef, Socket, Type};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+/// The answer to an HTTP request.
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub status: u16,
+    pub body: String,
+}
+
+pub(crate) struct Network {
+    namespace: Option<File>,
+    /// The lab's addresses are 127.`block`.0.0/16.
+    block: u8,
+    _claim: Option<UnixListener>,
+    next_port: AtomicU16,
+}
+
+impl Network {
+    /// Claims a block of loopback addresses. The claim is an abstract socket, which dies with us.
+    pub fn of_host() -> Result<Self> {
+        let claim = |block| {
+            let name = unix::SocketAddr::from_abstract_name(format!("drover-lab-127.{block}")).ok()?;
+            Some((block, UnixListener::bind_addr(&name).ok()?))
+        };
+        let (block, claim) = (64..=250).find_map(claim).context("too many labs are running")?;
+        Ok(Self::new(None, block, Some(claim)))
+    }
+
+    /// The namespace of a process, once that differs from ours.
+    pub fn held_by(pid: u32) -> Result<Self> {
+        let path = format!("/proc/{pid}/ns/net");
+        ensure!(
+            fs::read_link(&path)? != fs::read_link("/proc/thread-self/ns/net")?,
+            "still on the host's network"
+        );
+        Ok(Self::new(Some(File::open(path)?), 0, None))
+    }
+
+    fn new(namespace: Option<File>, block: u8, claim: Option<UnixListener>) -> Self {
+        // Below the ephemeral range, so that no outgoing connection takes a port that was handed out.
+        Self { namespace, block, _claim: claim, next_port: AtomicU16::new(15000) }
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.namespace.is_some()
+    }
+
+    /// The lab's `index`th loopback address. The first is the control plane's.
+    pub fn loopback(&self, index: u16) -> Ipv4Addr {
+        let [high, low] = (index + 1).to_be_bytes();
+        Ipv4Addr::new(127, self.block, high, low)
+    }
+
+    /// An address that nothing listens on, and that is never handed out again.
+    pub fn free_address(&self) -> Result<SocketAddr> {
+        loop {
+            let address = (self.loopback(0), self.next_port.fetch_add(1, Ordering::Relaxed)).into();
+            // Bound but not listening: a copy that a concurrent fork holds for a moment blocks nobody.
+            match self.bind(address) {
+                Ok(_) => return Ok(address),
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    pub fn listen(&self, address: SocketAddr) -> Result<TcpListener> {
+        let socket = self.bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        socket.listen(1024)?;
+        Ok(TcpListener::from_std(socket.into())?)
+    }
+
+    pub async fn connect(&self, address: SocketAddr) -> Result<TcpStream> {
+        ensure!(self.is_isolated() || address.ip().is_loopback(), "{address} is not an address in the lab");
+        let stream = TcpSocket::from_std_stream(self.socket()?.into()).connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    pub async fn get(&self, address: SocketAddr, path: &str) -> Result<Page> {
+        let stream = TokioIo::new(self.connect(address).await?);
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+        let request =
+            hyper::Request::get(path).header("host", address.to_string()).body(Empty::<Bytes>::new())?;
+        let exchange = async move {
+            let response = sender.send_request(request).await?;
+            let status = response.status().as_u16();
+            let body = response.into_body().collect().await?.to_bytes();
+            Ok(Page { status, body: String::from_utf8_lossy(&body).into_owned() })
+        };
+        tokio::join!(exchange, connection).0
+    }
+
+    fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
+        let socket = self.socket()?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())?;
+        Ok(socket)
+    }
+
+    fn socket(&self) -> io::Result<Socket> {
+        let create = || Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None);
+        let Some(namespace) = &self.namespace else { return create() };
+        let inside = || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?;
+            create()
+        };
+        thread::scope(|scope| scope.spawn(inside).join())
+            .map_err(|_| io::Error::other("a thread panicked"))?
+    }
+}
+
+/// Makes a listener drop every packet, or hear again. To a client, a deaf listener is a host that is
+/// gone: there is no answer, where a closed port would refuse.
+pub(crate) fn set_deaf(listener: &TcpListener, deaf: bool) -> Result<()> {
+    /// The BPF instruction that ends a filter, with the number of bytes to keep.
+    const RETURN: u16 = 0x06;
+    let filter = [SockFilter::new(RETURN, 0, 0, if deaf { 0 } else { u32::MAX })];
+    SockRef::from(listener).attach_filter(&filter).map_err(|error| anyhow!("cannot filter a socket: {error}"))
+}
+
+/// The next connection. Rides out a shortage of file descriptors.
+pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        if let Ok((stream, _)) = listener.accept().await {
+            let _ = stream.set_nodelay(true);
+            return stream;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}

@@ -1,0 +1,176 @@
+//! Builds OCI images from files, since a lab has no registry to pull from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tar::{EntryType, Header};
+
+use crate::pki::sha256;
+use crate::tools::{locate, search_path};
+
+const MEDIA_TYPE: &str = "application/vnd.oci.image";
+
+/// The recipe of an image with one layer. Name it `example.test/NAME:TAG`, a registry that cannot exist,
+/// and avoid the tag `latest`, which a kubelet always tries to pull.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Image {
+    name: String,
+    entries: BTreeMap<PathBuf, Entry>,
+    entrypoint: Vec<String>,
+    user: String,
+}
+
+#[derive(Clone, Debug)]
+enum Entry {
+    Copy(PathBuf),
+    Text(String),
+    Link(PathBuf),
+    /// A directory that anyone may write to.
+    Scratch,
+}
+
+impl Image {
+    /// The name of the busybox image that every real node has.
+    pub const BUSYBOX: &str = "example.test/busybox:1";
+
+    /// An empty image.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), entries: BTreeMap::new(), entrypoint: Vec::new(), user: String::new() }
+    }
+
+    /// The machine's busybox with all its commands in `/bin`, and a `/tmp`.
+    pub fn busybox(name: &str) -> Self {
+        let busybox = locate("busybox", &search_path()).unwrap_or_else(|| "busybox".into());
+        let mut image = Self::new(name).with("/tmp", Entry::Scratch);
+        for applet in printed_by(Command::new(&busybox).arg("--list")).lines() {
+            image = image.with(format!("/bin/{applet}"), Entry::Link("busybox".into()));
+        }
+        image.copy(&busybox, "/bin/busybox").libraries_of(&busybox)
+    }
+
+    /// A binary at `/drover` on an empty base, run as user 65532. If it is not static, its libraries come too.
+    pub fn drover(name: &str, binary: impl AsRef<Path>) -> Self {
+        Self::new(name)
+            .copy(&binary, "/drover")
+            .libraries_of(&binary)
+            .entrypoint(&["/drover"])
+            .user("65532:65532")
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds a file of the machine's, which anyone may read and run.
+    pub fn copy(self, source: impl AsRef<Path>, target: impl AsRef<Path>) -> Self {
+        self.with(target, Entry::Copy(source.as_ref().to_owned()))
+    }
+
+    /// Adds a file with this text, which anyone may read and run.
+    pub fn file(self, target: impl AsRef<Path>, text: &str) -> Self {
+        self.with(target, Entry::Text(text.to_owned()))
+    }
+
+    /// Adds the shared libraries that a binary loads, if any.
+    pub fn libraries_of(self, binary: impl AsRef<Path>) -> Self {
+        let listing = printed_by(Command::new("ldd").arg(binary.as_ref()));
+        let libraries = listing.split_whitespace().filter(|word| word.starts_with('/'));
+        libraries.fold(self, |image, library| image.copy(library, library))
+    }
+
+    pub fn entrypoint(mut self, command: &[&str]) -> Self {
+        self.entrypoint = command.iter().map(|&word| word.to_owned()).collect();
+        self
+    }
+
+    /// The `UID` or `UID:GID` that it runs as.
+    pub fn user(mut self, user: &str) -> Self {
+        self.user = user.to_owned();
+        self
+    }
+
+    fn with(mut self, target: impl AsRef<Path>, entry: Entry) -> Self {
+        let target = target.as_ref();
+        self.entries.insert(target.strip_prefix("/").unwrap_or(target).to_owned(), entry);
+        self
+    }
+
+    /// The image as a tar of an OCI layout.
+    pub(super) fn archive(&self) -> Result<Vec<u8>> {
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut blob = |kind: &str, data: &[u8]| -> Result<Value> {
+            let digest = sha256(data);
+            append(&mut archive, format!("blobs/sha256/{digest}").as_ref(), data)?;
+            let media_type = format!("{MEDIA_TYPE}.{kind}");
+            Ok(json!({"mediaType": media_type, "digest": format!("sha256:{digest}"), "size": data.len()}))
+        };
+        let layer = blob("layer.v1.tar", &self.layer()?)?;
+        let config = json!({
+            "os": "linux",
+            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "config": {"Entrypoint": self.entrypoint, "User": self.user, "Env": ["PATH=/bin"]},
+            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+        });
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": format!("{MEDIA_TYPE}.manifest.v1+json"),
+            "config": blob("config.v1+json", config.to_string().as_bytes())?,
+            "layers": [layer],
+        });
+        let mut manifest = blob("manifest.v1+json", manifest.to_string().as_bytes())?;
+        manifest["annotations"] = json!({"io.containerd.image.name": self.name});
+        let index = json!({"schemaVersion": 2, "manifests": [manifest]});
+        append(&mut archive, "index.json".as_ref(), index.to_string().as_bytes())?;
+        append(&mut archive, "oci-layout".as_ref(), br#"{"imageLayoutVersion": "1.0.0"}"#)?;
+        Ok(archive.into_inner()?)
+    }
+
+    fn layer(&self) -> Result<Vec<u8>> {
+        let mut layer = tar::Builder::new(Vec::new());
+        let dirs: BTreeSet<_> = self.entries.keys().flat_map(|path| path.ancestors().skip(1)).collect();
+        for dir in dirs.into_iter().filter(|dir| !dir.as_os_str().is_empty()) {
+            layer.append_data(&mut header(EntryType::Directory, 0o755, 0), dir, io::empty())?;
+        }
+        for (path, entry) in &self.entries {
+            match entry {
+                Entry::Copy(source) => {
+                    let data =
+                        fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
+                    append(&mut layer, path, &data)
+                }
+                Entry::Text(text) => append(&mut layer, path, text.as_bytes()),
+                Entry::Link(target) => {
+                    layer.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
+                }
+                Entry::Scratch => {
+                    layer.append_data(&mut header(EntryType::Directory, 0o1777, 0), path, io::empty())
+                }
+            }?;
+        }
+        Ok(layer.into_inner()?)
+    }
+}
+
+fn append(archive: &mut tar::Builder<Vec<u8>>, path: &Path, data: &[u8]) -> io::Result<()> {
+    archive.append_data(&mut header(EntryType::Regular, 0o755, data.len()), path, data)
+}
+
+fn header(kind: EntryType, mode: u32, size: usize) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size as u64);
+    header.set_uid(0);
+    header.set_gid(0);
+    header
+}
+
+/// A program that is missing prints nothing here. The missing file is reported when the image is built.
+fn printed_by(command: &mut Command) -> String {
+    command.output().map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+}

@@ -1,0 +1,180 @@
+//! Finds the programs that a lab runs, and installs those that are missing.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::pki::sha256;
+
+const CONDA_PACKAGES: &[&str] = &[
+    "kubernetes-server=1.34.3",
+    "kubernetes-node=1.34.3",
+    "kubernetes-client=1.34.3",
+    "kubernetes-helm=4.2.0",
+    "etcd=3.4.16",
+    "runc=1.4.1",
+    "cni-plugins=1.3.0",
+];
+
+const CLUSTER_PROGRAMS: &[&str] =
+    &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
+const NODE_PROGRAMS: &[&str] = &["kubelet", "kube-proxy", "runc"];
+
+/// What real nodes need from the system, and the Debian package that has it.
+const SYSTEM_PROGRAMS: &[(&str, &str)] = &[
+    ("containerd", "containerd"),
+    ("ctr", "containerd"),
+    ("busybox", "busybox-static"),
+    ("ip", "iproute2"),
+    ("iptables", "iptables"),
+    ("nft", "nftables"),
+    ("nsenter", "util-linux"),
+    ("unshare", "util-linux"),
+];
+
+/// The programs that a lab runs.
+#[derive(Clone, Debug)]
+pub struct Tools {
+    programs: BTreeMap<&'static str, PathBuf>,
+}
+
+impl Tools {
+    /// Takes the tools from `PATH` if all of them are there, and otherwise all from conda-forge, so
+    /// that a stray kubectl is never mixed with servers of another version. Blocks while it installs.
+    pub fn provision() -> Result<Self> {
+        Self::find(CLUSTER_PROGRAMS, &search_path()).map_or_else(|| Self::from_conda(CLUSTER_PROGRAMS), Ok)
+    }
+
+    /// As [`Self::provision`], with all that real nodes need too.
+    pub(crate) fn provision_for_real_nodes() -> Result<Self> {
+        install_system_packages()?;
+        let names = [CLUSTER_PROGRAMS, NODE_PROGRAMS].concat();
+        let on_path = Self::find(&names, &search_path()).filter(|tools| tools.cni_dir().is_some());
+        on_path.map_or_else(|| Self::from_conda(&names), Ok)
+    }
+
+    /// The directory that holds helm. It holds the other tools too, unless they came from `PATH`.
+    pub fn bin_dir(&self) -> PathBuf {
+        self.path("helm").parent().map(Path::to_owned).unwrap_or_default()
+    }
+
+    /// Where a program is, such as `"kubectl"`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        let known = self.programs.get(name).cloned();
+        known.or_else(|| locate(name, &search_path())).unwrap_or_else(|| name.into())
+    }
+
+    pub(crate) fn cni_dir(&self) -> Option<PathBuf> {
+        let beside_kubelet = self.path("kubelet").parent()?.with_file_name("lib").join("cni");
+        [beside_kubelet, "/opt/cni/bin".into(), "/usr/lib/cni".into()].into_iter().find(|dir| {
+            ["bridge", "host-local", "loopback", "portmap"].iter().all(|plugin| dir.join(plugin).is_file())
+        })
+    }
+
+    fn find(names: &[&'static str], dirs: &[PathBuf]) -> Option<Self> {
+        let programs = names.iter().map(|&name| Some((name, locate(name, dirs)?))).collect::<Option<_>>()?;
+        Some(Self { programs })
+    }
+
+    fn from_conda(names: &[&'static str]) -> Result<Self> {
+        let _lock = lock_cache()?;
+        let prefix =
+            cache_dir()?.join(format!("tools-{}", &sha256(CONDA_PACKAGES.join(" ").as_bytes())[..8]));
+        // Written last, so that an interrupted installation is done again.
+        let stamp = prefix.join(".complete");
+        if !stamp.exists() {
+            let dirs = search_path();
+            let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|name| locate(name, &dirs))
+            else {
+                bail!("install micromamba, mamba or conda, or put these on PATH: {}", names.join(", "));
+            };
+            eprintln!("Installing the Kubernetes tools from conda-forge into {}", prefix.display());
+            if prefix.exists() {
+                fs::remove_dir_all(&prefix)?;
+            }
+            install(
+                Command::new(conda)
+                    .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
+                    .arg("--prefix")
+                    .arg(&prefix)
+                    .args(CONDA_PACKAGES),
+            )?;
+            File::create(stamp)?;
+        }
+        Self::find(names, &[prefix.join("bin")])
+            .with_context(|| format!("tools are missing from {}: delete it and try again", prefix.display()))
+    }
+}
+
+/// `PATH`, and the directories of system programs, which it often lacks.
+pub(crate) fn search_path() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path)
+        .filter(|dir| dir.is_absolute())
+        .chain(["/usr/sbin".into(), "/sbin".into()])
+        .collect()
+}
+
+pub(crate) fn locate(name: &str, dirs: &[PathBuf]) -> Option<PathBuf> {
+    dirs.iter().map(|dir| dir.join(name)).find(|path| path.is_file())
+}
+
+pub(crate) fn cache_dir() -> Result<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let base = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(base.context("set HOME or XDG_CACHE_HOME, so that the tools have a cache")?.join("drover-lab"))
+}
+
+/// Keeps other threads and processes from installing until the file is dropped.
+fn lock_cache() -> Result<File> {
+    let dir = cache_dir()?;
+    fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    let file = File::create(dir.join("lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// The Debian packages that real nodes lack. Fails if there are some, and no way to install them.
+pub(crate) fn missing_system_packages() -> Result<Vec<&'static str>> {
+    let dirs = search_path();
+    let missing = SYSTEM_PROGRAMS.iter().filter(|(program, _)| locate(program, &dirs).is_none());
+    let mut packages: Vec<_> = missing.map(|&(_, package)| package).collect();
+    packages.dedup();
+    ensure!(
+        packages.is_empty() || locate("apt-get", &dirs).is_some(),
+        "real nodes need these packages: install {}",
+        packages.join(", ")
+    );
+    Ok(packages)
+}
+
+fn install_system_packages() -> Result<()> {
+    let _lock = lock_cache()?;
+    let packages = missing_system_packages()?;
+    if packages.is_empty() {
+        return Ok(());
+    }
+    eprintln!("Installing {} with apt-get", packages.join(", "));
+    // One unreachable source fails the update, though the packages may be at hand.
+    let _ = install(Command::new("apt-get").arg("update"));
+    install(
+        Command::new("apt-get")
+            .args(["install", "--yes", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=120"])
+            .args(&packages)
+            .env("DEBIAN_FRONTEND", "noninteractive"),
+    )
+}
+
+fn install(command: &mut Command) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
+}

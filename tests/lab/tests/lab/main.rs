@@ -1,0 +1,6 @@
+//! The lab's own tests: that its faults are what they claim to be, and that it cleans up.
+
+mod cleanup;
+mod gateways;
+mod real_nodes;
+mod simulated_nodes;
