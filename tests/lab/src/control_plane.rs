@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::api::core::v1::{self as core, ServiceAccount};
 use kube::{Api, Client};
 use tokio::io::copy_bidirectional;
-use tokio::net::TcpListener;
 
-use crate::network::accept;
+use crate::listener::Listener;
+use crate::network::Namespace;
 use crate::pki::{self, Authority, MASTERS};
 use crate::process::Process;
 use crate::real::wiring::{API_SERVER, API_SERVICE};
@@ -71,7 +71,7 @@ impl ControlPlane {
 
     /// Waits until a pod can be created in the default namespace.
     pub async fn settle(&self, options: &Builder) -> Result<()> {
-        let namespaces = Api::<Namespace>::all(self.client.clone());
+        let namespaces = Api::<core::Namespace>::all(self.client.clone());
         for name in ["default", "kube-node-lease"] {
             retry("the system namespaces", secs(30), async || namespaces.get(name).await).await?;
         }
@@ -202,15 +202,13 @@ fn api_flags(
 
 /// Opens a port on the host's loopback that leads to an address on the lab's network.
 fn forward_from_host(site: &Arc<Site>, target: SocketAddr) -> Result<SocketAddr> {
-    let listener =
-        std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
-    listener.set_nonblocking(true)?;
-    let address = listener.local_addr()?;
     let _runtime = site.runtime.enter();
-    let (listener, site) = (TcpListener::from_std(listener)?, site.clone());
+    let listener = Listener::bind(&Namespace::default(), (Ipv4Addr::LOCALHOST, 0).into())
+        .context("cannot listen on loopback")?;
+    let (address, site) = (listener.address, site.clone());
     tokio::spawn(async move {
         loop {
-            let (mut outer, site) = (accept(&listener).await, site.clone());
+            let (mut outer, site) = (listener.accept().await, site.clone());
             tokio::spawn(async move {
                 if let Ok(mut inner) = site.network.connect(target).await {
                     let _ = copy_bidirectional(&mut outer, &mut inner).await;

@@ -12,6 +12,7 @@ mod commands;
 mod control_plane;
 mod gateway;
 mod lab;
+mod listener;
 mod network;
 mod node;
 mod pki;

@@ -9,16 +9,19 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixListener};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::{io, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
-use socket2::{Domain, SockFilter, SockRef, Socket, Type};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpSocket, TcpStream};
+
+use crate::listener::Listener;
 
 /// The answer to an HTTP request.
 #[derive(Clone, Debug)]
@@ -27,8 +30,12 @@ pub struct Page {
     pub body: String,
 }
 
+/// A network namespace to make sockets in. The default is the host's.
+#[derive(Clone, Default)]
+pub(crate) struct Namespace(Option<Arc<File>>);
+
 pub(crate) struct Network {
-    namespace: Option<File>,
+    namespace: Namespace,
     /// The lab's addresses are 127.`block`.0.0/16.
     block: u8,
     _claim: Option<UnixListener>,
@@ -58,11 +65,16 @@ impl Network {
 
     fn new(namespace: Option<File>, block: u8, claim: Option<UnixListener>) -> Self {
         // Below the ephemeral range, so that no outgoing connection takes a port that was handed out.
-        Self { namespace, block, _claim: claim, next_port: AtomicU16::new(15000) }
+        Self {
+            namespace: Namespace(namespace.map(Arc::new)),
+            block,
+            _claim: claim,
+            next_port: AtomicU16::new(15000),
+        }
     }
 
     pub fn is_isolated(&self) -> bool {
-        self.namespace.is_some()
+        self.namespace.0.is_some()
     }
 
     /// The lab's `index`th loopback address. The first is the control plane's.
@@ -76,7 +88,7 @@ impl Network {
         loop {
             let address = (self.loopback(0), self.next_port.fetch_add(1, Ordering::Relaxed)).into();
             // Bound but not listening: a copy that a concurrent fork holds for a moment blocks nobody.
-            match self.bind(address) {
+            match self.namespace.bind(address) {
                 Ok(_) => return Ok(address),
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
                 Err(error) => return Err(error.into()),
@@ -84,15 +96,13 @@ impl Network {
         }
     }
 
-    pub fn listen(&self, address: SocketAddr) -> Result<TcpListener> {
-        let socket = self.bind(address).with_context(|| format!("cannot listen on {address}"))?;
-        socket.listen(1024)?;
-        Ok(TcpListener::from_std(socket.into())?)
+    pub fn listen(&self, address: SocketAddr) -> Result<Listener> {
+        Listener::bind(&self.namespace, address).with_context(|| format!("cannot listen on {address}"))
     }
 
     pub async fn connect(&self, address: SocketAddr) -> Result<TcpStream> {
         ensure!(self.is_isolated() || address.ip().is_loopback(), "{address} is not an address in the lab");
-        let stream = TcpSocket::from_std_stream(self.socket()?.into()).connect(address).await?;
+        let stream = TcpSocket::from_std_stream(self.namespace.socket()?.into()).connect(address).await?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }
@@ -110,42 +120,24 @@ impl Network {
         };
         tokio::join!(exchange, connection).0
     }
+}
 
-    fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
+impl Namespace {
+    pub fn bind(&self, address: SocketAddr) -> io::Result<Socket> {
         let socket = self.socket()?;
         socket.set_reuse_address(true)?;
         socket.bind(&address.into())?;
         Ok(socket)
     }
 
-    fn socket(&self) -> io::Result<Socket> {
+    pub fn socket(&self) -> io::Result<Socket> {
         let create = || Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None);
-        let Some(namespace) = &self.namespace else { return create() };
+        let Some(namespace) = &self.0 else { return create() };
         let inside = || {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?;
             create()
         };
         thread::scope(|scope| scope.spawn(inside).join())
             .map_err(|_| io::Error::other("a thread panicked"))?
-    }
-}
-
-/// Makes a listener drop every packet, or hear again. To a client, a deaf listener is a host that is
-/// gone: there is no answer, where a closed port would refuse.
-pub(crate) fn set_deaf(listener: &TcpListener, deaf: bool) -> Result<()> {
-    /// The BPF instruction that ends a filter, with the number of bytes to keep.
-    const RETURN: u16 = 0x06;
-    let filter = [SockFilter::new(RETURN, 0, 0, if deaf { 0 } else { u32::MAX })];
-    SockRef::from(listener).attach_filter(&filter).map_err(|error| anyhow!("cannot filter a socket: {error}"))
-}
-
-/// The next connection. Rides out a shortage of file descriptors.
-pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        if let Ok((stream, _)) = listener.accept().await {
-            let _ = stream.set_nodelay(true);
-            return stream;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
 }

@@ -12,14 +12,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use self::faults::{Effect, Faults};
 pub use self::faults::{Fault, Requests};
 use self::proxy::Proxy;
 use crate::Lab;
-use crate::network::set_deaf;
+use crate::listener::Listener;
 use crate::pki::{self, MASTERS, random_hex};
 
 /// Who the API server takes a gateway's client for. A plain name is an [`Identity::Admin`].
@@ -44,7 +43,7 @@ impl<'a> From<&'a str> for Identity<'a> {
 pub struct Gateway {
     user: String,
     kubeconfig: PathBuf,
-    listener: Arc<TcpListener>,
+    listener: Arc<Listener>,
     faults: watch::Sender<Faults>,
 }
 
@@ -100,14 +99,14 @@ impl Gateway {
 
     /// Goes silent. New connections get no answer, open ones carry nothing, and nothing is reset.
     pub fn black_hole(&self) {
-        set_deaf(&self.listener, true).expect("cannot silence a gateway");
+        self.listener.set_deaf(true).expect("cannot silence a gateway");
         self.faults.send_modify(|faults| faults.black_hole = true);
     }
 
     /// Ends the black hole and lifts every fault. Connections carry on where they stopped.
     pub fn heal(&self) {
         self.faults.send_modify(Faults::clear);
-        set_deaf(&self.listener, false).expect("cannot heal a gateway");
+        self.listener.set_deaf(false).expect("cannot heal a gateway");
     }
 
     /// Heals, but leaves every connection that is open now silent for ever, as a firewall that has

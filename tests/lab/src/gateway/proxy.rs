@@ -18,7 +18,7 @@ use hyper_util::rt::TokioIo;
 use kube::client::Body;
 use kube::core::Status;
 use socket2::SockRef;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_rustls::TlsAcceptor;
@@ -27,7 +27,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::faults::{Effect, Faults};
-use crate::network::accept;
+use crate::listener::Listener;
 use crate::pki::Credential;
 
 type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
@@ -55,9 +55,9 @@ impl Proxy {
         Ok(Arc::new(Self { tls, authorization: format!("Bearer {token}"), upstream, faults }))
     }
 
-    pub async fn serve(self: Arc<Self>, listener: Arc<TcpListener>) {
+    pub async fn serve(self: Arc<Self>, listener: Arc<Listener>) {
         loop {
-            tokio::spawn(self.clone().carry(accept(&listener).await));
+            tokio::spawn(self.clone().carry(listener.accept().await));
         }
     }
 

@@ -8,12 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::SignedDuration;
-use tokio::net::TcpListener;
 use tokio::sync::{Notify, RwLock};
 use tokio::time::{Instant, timeout};
 
 use super::workload::Workload;
-use crate::network::set_deaf;
+use crate::listener::Listener;
 use crate::node::Cut;
 use crate::{NodeSpec, RunningPod, secs};
 
@@ -27,7 +26,7 @@ pub(crate) struct Machine {
     /// Where the kubelet listens.
     pub address: SocketAddr,
     pub(super) lease_seconds: u32,
-    pub(super) listener: TcpListener,
+    pub(super) listener: Listener,
     pub(super) client: kube::Client,
     /// Wakes the kubelet.
     pub(super) changed: Notify,
@@ -59,15 +58,10 @@ impl State {
 }
 
 impl Machine {
-    pub(super) fn new(
-        spec: NodeSpec,
-        lease_seconds: u32,
-        listener: TcpListener,
-        client: kube::Client,
-    ) -> Result<Self> {
-        Ok(Self {
+    pub(super) fn new(spec: NodeSpec, lease_seconds: u32, listener: Listener, client: kube::Client) -> Self {
+        Self {
             spec,
-            address: listener.local_addr()?,
+            address: listener.address,
             lease_seconds,
             listener,
             client,
@@ -75,7 +69,7 @@ impl Machine {
             reconnected: Notify::new(),
             state: Mutex::default(),
             wire: RwLock::default(),
-        })
+        }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -139,7 +133,7 @@ impl Machine {
             let was_connected = state.is_connected();
             change(state);
             let deaf = state.dead || matches!(state.cut, Cut::Probes | Cut::Everything);
-            set_deaf(&self.listener, deaf).expect("cannot change a node's network");
+            self.listener.set_deaf(deaf).expect("cannot change a node's network");
             if state.is_connected() && !was_connected {
                 self.reconnected.notify_one();
             }

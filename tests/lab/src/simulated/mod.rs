@@ -25,7 +25,6 @@ use kube::{Api, Client, ResourceExt};
 pub use self::controls::SimulatedPod;
 pub(crate) use self::machine::Machine;
 use crate::control_plane::ControlPlane;
-use crate::network::accept;
 use crate::pki::{self, MASTERS};
 use crate::site::Site;
 use crate::{Builder, NodeSpec};
@@ -73,7 +72,7 @@ impl Fleet {
             ensure!(!roster.machines.contains_key(&spec.name), "there are two nodes named {}", spec.name);
             let address = self.site.network.loopback((roster.machines.len() + 1).try_into()?);
             let listener = self.site.network.listen((address, 0).into())?;
-            let machine = Arc::new(Machine::new(spec, lease_seconds, listener, self.client.clone())?);
+            let machine = Arc::new(Machine::new(spec, lease_seconds, listener, self.client.clone()));
             let name = &machine.spec.name;
             let waiting = roster.unclaimed.extract_if(.., |_, pod| node_name(pod) == name).collect();
             machine.update(|state| state.bound = waiting);
@@ -86,7 +85,7 @@ impl Fleet {
         let host = machine.clone();
         self.site.runtime.spawn(async move {
             loop {
-                accept(&host.listener).await;
+                host.listener.accept().await;
             }
         });
         Ok(machine)
