@@ -1,2 +1,5 @@
-#[derive(clap::Parser)] struct C { #[command(flatten)] a: drover::cli::crds::Args }
-fn main(){ drover::cli::crds::run(&<C as clap::Parser>::parse().a).unwrap() }
+//! The `drover` command.
+
+fn main() -> std::process::ExitCode {
+    drover::main()
+}

@@ -41,7 +41,8 @@ pub(super) fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
     // Bounds let the API server price the rules that walk the containers.
     for (list, least) in [("containers", 1), ("initContainers", 0)] {
         let mut extend = |path: &str, keywords: Value| {
-            let part = schema.pointer_mut(&format!("/properties/{list}{path}")).and_then(Value::as_object_mut);
+            let part =
+                schema.pointer_mut(&format!("/properties/{list}{path}")).and_then(Value::as_object_mut);
             if let (Some(part), Value::Object(keywords)) = (part, keywords) {
                 part.extend(keywords);
             }

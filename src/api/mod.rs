@@ -20,7 +20,9 @@ pub use job::{Job, JobSpec, JobType};
 pub use job_status::{Attempts, Claim, GroupStatus, JobStatus, WaitReason, Waiting};
 pub use node::{Node, NodePhase, NodeSpec, NodeStatus};
 pub use ranges::{PortRanges, Ranges, RangesError};
-pub use registration::{Health, PodRef, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus};
+pub use registration::{
+    Health, PodRef, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,
+};
 
 /// An RFC 1123 label: what Kubernetes accepts as a container name or one part of a DNS name.
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";

@@ -26,7 +26,11 @@ use super::{PortRanges, is_default, unobserved};
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Eligible", type_ = "boolean", json_path = ".spec.eligible"),
     printcolumn(name = "Datacenter", type_ = "string", json_path = ".spec.datacenter"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(
         name = "Message",

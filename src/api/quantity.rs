@@ -59,7 +59,8 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
 
 fn thousandths(text: &str) -> Option<u128> {
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let (twos, tens) = scale(suffix)?;
     let digits = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul(1 << twos)?;
@@ -72,7 +73,9 @@ impl FromStr for Amount {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        thousandths(text).map(|amount| Self(amount.min(Self::MAX))).ok_or_else(|| QuantityError(text.to_owned()))
+        thousandths(text)
+            .map(|amount| Self(amount.min(Self::MAX)))
+            .ok_or_else(|| QuantityError(text.to_owned()))
     }
 }
 
@@ -90,8 +93,11 @@ mod tests {
 
     #[test]
     fn quantities_parse_exactly_and_round_up() {
-        let cases = [("100m", 100), ("0.5", 500), (".5", 500), ("2", 2000), ("1.5Ki", 1_536_000), ("1e3", 1_000_000)];
-        for (text, expected) in cases.into_iter().chain([("1n", 1), ("1E", 10u128.pow(21)), ("1e99", Amount::MAX)]) {
+        let cases =
+            [("100m", 100), ("0.5", 500), (".5", 500), ("2", 2000), ("1.5Ki", 1_536_000), ("1e3", 1_000_000)];
+        for (text, expected) in
+            cases.into_iter().chain([("1n", 1), ("1E", 10u128.pow(21)), ("1e99", Amount::MAX)])
+        {
             assert_eq!(text.parse::<Amount>().unwrap(), Amount(expected), "{text}");
         }
     }

@@ -1,9 +1,6 @@
 //! The ServiceRegistration resource: one address of one service.
 
-use std::{
-    collections::BTreeMap,
-    net::IpAddr,
-};
+use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -1,0 +1,136 @@
+//! What a planner can ask for. The writer carries these out and chooses nothing.
+
+use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Pod};
+
+use super::world::{Key, Kind, Meta, Target, TemplateHash};
+pub use super::{confirm::Confirm, refusal::Refusal};
+use crate::api::{Health, JobStatus, Node, NodeStatus, ServiceRegistration};
+
+/// One write, and what must still be true when it is sent.
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub write: Write,
+    pub confirm: Vec<Confirm>,
+    pub lane: Lane,
+    /// Events to publish once the write has succeeded.
+    pub notes: Vec<Note>,
+    /// The pod that a refusal of this action is about.
+    pub attempt: Option<PodAttempt>,
+}
+
+/// Every write is harmless when late or repeated: creates have deterministic names, and the rest carry
+/// the UID and resourceVersion in their [`Meta`].
+#[derive(Clone, Debug)]
+pub enum Write {
+    CreatePod(Box<Pod>),
+    DeletePod { pod: Meta, force: bool },
+    CreateRevision(Box<ControllerRevision>),
+    ReplaceRevision(Box<ControllerRevision>),
+    DeleteRevision(Meta),
+    SetJobStatus(Meta, Box<JobStatus>),
+    CreateNode(Box<Node>),
+    SetNodeStatus(Meta, NodeStatus),
+    ClearForceDown(Meta),
+    DeleteNode(Meta),
+    CreateRegistration(Box<ServiceRegistration>),
+    ReplaceRegistration(Box<ServiceRegistration>),
+    SetHealth(Meta, Health),
+    DeleteRegistration(Meta),
+}
+
+/// Urgent writes have capacity of their own, so a failover never queues behind a large job.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Lane {
+    Urgent,
+    Bulk,
+}
+
+/// Which instance a pod is for, and which template it is made from.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct PodAttempt {
+    pub group: String,
+    pub index: u16,
+    pub template: TemplateHash,
+}
+
+/// An Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub kind: Kind,
+    pub about: Meta,
+    pub severity: Severity,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+impl Note {
+    pub fn normal(kind: Kind, about: &Meta, reason: &str, message: &str) -> Self {
+        let (reason, message) = (reason.to_owned(), super::condition::bounded(message));
+        Self { kind, about: about.clone(), severity: Severity::Normal, reason, message }
+    }
+
+    pub fn warning(kind: Kind, about: &Meta, reason: &str, message: &str) -> Self {
+        Self { severity: Severity::Warning, ..Self::normal(kind, about, reason, message) }
+    }
+}
+
+impl Action {
+    pub fn new(lane: Lane, write: Write) -> Self {
+        Self { write, confirm: Vec::new(), lane, notes: Vec::new(), attempt: None }
+    }
+
+    pub fn confirming(mut self, confirm: impl IntoIterator<Item = Confirm>) -> Self {
+        self.confirm.extend(confirm);
+        self
+    }
+
+    pub fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+}
+
+impl Write {
+    /// The object that is written.
+    pub fn target(&self) -> Target {
+        let (kind, key) = match self {
+            Self::CreatePod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
+            Self::DeletePod { pod, .. } => (Kind::Pod, pod.key.clone()),
+            Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
+            Self::DeleteRevision(meta) => (Kind::Revision, meta.key.clone()),
+            Self::SetJobStatus(meta, _) => (Kind::Job, meta.key.clone()),
+            Self::CreateNode(node) => (Kind::Node, Key::of(&node.metadata)),
+            Self::SetNodeStatus(meta, _) | Self::ClearForceDown(meta) | Self::DeleteNode(meta) => {
+                (Kind::Node, meta.key.clone())
+            }
+            Self::CreateRegistration(it) | Self::ReplaceRegistration(it) => {
+                (Kind::Registration, Key::of(&it.metadata))
+            }
+            Self::SetHealth(meta, _) | Self::DeleteRegistration(meta) => {
+                (Kind::Registration, meta.key.clone())
+            }
+        };
+        Target { kind, key }
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::CreatePod(_)
+            | Self::CreateRevision(_)
+            | Self::CreateNode(_)
+            | Self::CreateRegistration(_) => "create",
+            Self::ReplaceRevision(_) | Self::ClearForceDown(_) | Self::ReplaceRegistration(_) => "update",
+            Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
+            Self::DeletePod { .. }
+            | Self::DeleteRevision(_)
+            | Self::DeleteNode(_)
+            | Self::DeleteRegistration(_) => "delete",
+        }
+    }
+}

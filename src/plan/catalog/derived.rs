@@ -1,0 +1,155 @@
+//! A Job's registrations. They are derived from its pods on every pass and never remembered, so there is
+//! no deregistration to lose.
+
+use std::collections::BTreeMap;
+
+use super::{health_of, set_health};
+use crate::{
+    api::{PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, labels},
+    plan::{
+        action::{Action, Confirm, Lane, Refusal, Write},
+        condition::bounded,
+        job::Versions,
+        names,
+        world::{Instance, JobView, Key, Kind, Link, PodView, RegistrationView, Stage, World},
+    },
+};
+
+#[derive(Default)]
+pub struct Derived {
+    pub actions: Vec<Action>,
+    /// By group, why one of its registrations cannot be written.
+    pub obstacles: BTreeMap<String, String>,
+}
+
+struct Wanted<'a> {
+    pod: &'a PodView,
+    group: &'a str,
+    spec: ServiceRegistrationSpec,
+}
+
+pub fn derive(world: &World, job: &JobView, versions: &Versions, refusals: &[Refusal]) -> Derived {
+    let owner = job.meta.as_owner();
+    let mut wanted = wanted(world, job, versions);
+    let mut derived = Derived::default();
+    for refusal in refusals.iter().filter(|refusal| refusal.target.kind == Kind::Registration) {
+        if let Some(wanted) = wanted.get(&refusal.target.key) {
+            derived.obstacles.entry(wanted.group.to_owned()).or_insert_with(|| bounded(&refusal.message));
+        }
+    }
+
+    for existing in world.registrations.linked(Link::Owner(owner.clone())) {
+        let wanted = wanted.remove(&existing.meta.key);
+        if !existing.meta.deleting {
+            derived.actions.extend(match wanted {
+                Some(wanted) => repair(job, existing, wanted),
+                None => Some(withdraw(world, job, existing)),
+            });
+        }
+    }
+    for (key, wanted) in wanted.into_iter().filter(|_| !job.meta.deleting) {
+        if world.registrations.get(&key).is_some() {
+            let clash =
+                || format!("the ServiceRegistration {} exists and does not belong to this Job", key.name);
+            derived.obstacles.entry(wanted.group.to_owned()).or_insert_with(clash);
+            continue;
+        }
+        let mut metadata = key.to_metadata();
+        metadata.labels = Some(labels_of(job, &wanted).into());
+        metadata.owner_references = Some(vec![owner.to_reference()]);
+        let registration = ServiceRegistration { metadata, spec: wanted.spec, status: None };
+        derived.actions.push(Action::new(Lane::Bulk, Write::CreateRegistration(Box::new(registration))));
+    }
+    derived
+}
+
+fn wanted<'a>(world: &'a World, job: &JobView, versions: &Versions) -> BTreeMap<Key, Wanted<'a>> {
+    let link = || Link::Owner(job.meta.as_owner());
+    let mut wanted = BTreeMap::new();
+    for pod in world.pods.linked(link()).filter(|pod| is_serving(world, pod)) {
+        let Some(instance) = &pod.instance else { continue };
+        // An outdated pod keeps the services of its own version, whose ports it has.
+        let specs: Vec<_> = match versions.blueprint(&instance.group, &instance.template) {
+            Some(blueprint) => {
+                blueprint.group.services.iter().filter_map(|it| spec_of(pod, instance, it)).collect()
+            }
+            None => {
+                let existing = world.registrations.linked(link()).filter_map(|it| it.spec.as_ref());
+                existing.filter(|spec| spec.pod_ref == Some(reference_to(pod))).cloned().collect()
+            }
+        };
+        for spec in specs {
+            let key = names::registration(&pod.meta.key, &pod.meta.uid, &spec.service);
+            wanted.insert(key, Wanted { pod, group: &instance.group, spec });
+        }
+    }
+    wanted
+}
+
+fn is_serving(world: &World, pod: &PodView) -> bool {
+    matches!(pod.stage, Stage::Unready | Stage::Ready)
+        && !pod.meta.deleting
+        && world.down_node_of(pod).is_none()
+}
+
+fn reference_to(pod: &PodView) -> PodRef {
+    PodRef { name: pod.meta.key.name.to_string(), uid: Some(pod.meta.uid.to_string()) }
+}
+
+fn spec_of(pod: &PodView, instance: &Instance, service: &Service) -> Option<ServiceRegistrationSpec> {
+    if service.container.as_ref().is_some_and(|name| !pod.running.contains(name)) {
+        return None;
+    }
+    let port = instance.ports.get(&service.port)?;
+    Some(ServiceRegistrationSpec {
+        service: service.name.clone(),
+        address: if port.host.is_some() { pod.host_address } else { pod.address }?,
+        port: port.host.unwrap_or(port.to),
+        protocol: port.protocol,
+        tags: service.tags.clone(),
+        meta: service.meta.clone(),
+        pod_ref: Some(reference_to(pod)),
+        node_name: pod.node.as_deref().map(str::to_owned),
+    })
+}
+
+fn labels_of(job: &JobView, wanted: &Wanted) -> [(String, String); 3] {
+    [
+        (labels::SERVICE.to_owned(), wanted.spec.service.clone()),
+        (labels::JOB.to_owned(), names::job_label(&job.meta.key.name)),
+        (labels::GROUP.to_owned(), wanted.group.to_owned()),
+    ]
+}
+
+fn repair(job: &JobView, existing: &RegistrationView, wanted: Wanted) -> Option<Action> {
+    let ours = labels_of(job, &wanted);
+    let has = |(key, value): &(String, String)| {
+        existing.metadata.labels.as_ref().and_then(|it| it.get(key)) == Some(value)
+    };
+    if existing.spec.as_ref() == Some(&wanted.spec) && ours.iter().all(has) {
+        return set_health(existing, health_of(wanted.pod));
+    }
+    let mut metadata = (*existing.metadata).clone();
+    metadata.labels.get_or_insert_default().extend(ours);
+    let repaired = ServiceRegistration { metadata, spec: wanted.spec, status: None };
+    Some(Action::new(Lane::Bulk, Write::ReplaceRegistration(Box::new(repaired))))
+}
+
+/// Unless the pod is past all doubt, the cached fact that calls for this is confirmed first.
+fn withdraw(world: &World, job: &JobView, existing: &RegistrationView) -> Action {
+    let uid = existing.spec.as_ref().and_then(|spec| spec.pod_ref.as_ref()?.uid.as_deref());
+    let confirm =
+        existing.pod().map(|key| match world.pods.get(&key).filter(|pod| Some(&*pod.meta.uid) == uid) {
+            None => vec![Confirm::PodGone(key, uid.map(Into::into))],
+            Some(pod) if pod.has_ended() || pod.meta.deleting => Vec::new(),
+            Some(pod) => match world.down_node_of(pod) {
+                Some(node) => vec![Confirm::Unchanged(Kind::Node, node.meta.clone())],
+                None => vec![
+                    Confirm::Unchanged(Kind::Pod, pod.meta.clone()),
+                    Confirm::JobUnchanged(job.meta.clone()),
+                ],
+            },
+        });
+    Action::new(Lane::Urgent, Write::DeleteRegistration(existing.meta.clone()))
+        .confirming(confirm.into_iter().flatten())
+}

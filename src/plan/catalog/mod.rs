@@ -1,0 +1,24 @@
+//! Decides what the service catalog holds.
+
+mod derived;
+mod manual;
+#[cfg(test)]
+mod tests;
+
+pub use self::{derived::derive, manual::Orphans};
+use super::{
+    action::{Action, Lane, Write},
+    world::{PodView, RegistrationView, Stage},
+};
+use crate::api::Health;
+
+fn health_of(pod: &PodView) -> Health {
+    if pod.stage == Stage::Ready && !pod.meta.deleting { Health::Passing } else { Health::Critical }
+}
+
+fn set_health(registration: &RegistrationView, health: Health) -> Option<Action> {
+    // Taking an address out of service is what cannot wait.
+    let lane = if health == Health::Critical { Lane::Urgent } else { Lane::Bulk };
+    let write = || Action::new(lane, Write::SetHealth(registration.meta.clone(), health));
+    (registration.health != Some(health)).then(write)
+}

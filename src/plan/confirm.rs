@@ -1,0 +1,65 @@
+//! The live reads that come before a write whose cached reason might be stale.
+
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+
+use super::world::{Key, Kind, Meta, NodeName, Object, Target, Uid};
+use crate::api::Claim;
+
+/// A live read that must agree with the cache before a write is sent.
+#[derive(Clone, Debug)]
+pub enum Confirm {
+    /// The node's lease still has this `renewTime`.
+    Heartbeat(NodeName, Option<Timestamp>),
+    /// No Kubernetes node has this name.
+    MachineGone(NodeName),
+    /// No unfinished pod has this name and, if one is given, this UID.
+    PodGone(Key, Option<Uid>),
+    /// The Job with this UID is gone.
+    JobGone(Key, Uid),
+    /// This pod or Node is gone, or still at this version.
+    Unchanged(Kind, Meta),
+    /// The Job's spec is still the one that was planned from.
+    JobUnchanged(Meta),
+    /// The Job's status still records this claim for this group.
+    Claimed(Meta, String, Claim),
+    /// The API server would accept this pod.
+    Admissible(Box<Pod>),
+}
+
+impl Confirm {
+    /// The object to read.
+    pub fn target(&self) -> Target {
+        let (kind, key) = match self {
+            Self::Heartbeat(node, _) => (Kind::Lease, node.key()),
+            Self::MachineGone(node) => (Kind::Machine, node.key()),
+            Self::PodGone(key, _) => (Kind::Pod, key.clone()),
+            Self::JobGone(key, _) => (Kind::Job, key.clone()),
+            Self::Unchanged(kind, meta) => (*kind, meta.key.clone()),
+            Self::JobUnchanged(job) | Self::Claimed(job, ..) => (Kind::Job, job.key.clone()),
+            Self::Admissible(pod) => (Kind::Pod, Key::of(&pod.metadata)),
+        };
+        Target { kind, key }
+    }
+
+    /// Whether the read bears it out. `Admissible` is not a read: a dry run answers it.
+    pub fn holds(&self, found: Option<&Object>) -> bool {
+        let meta = found.map(|object| object.identity().1);
+        match (self, found) {
+            (Self::Heartbeat(_, expected), Some(Object::Lease(lease))) => lease.renewed == *expected,
+            (Self::PodGone(_, uid), Some(Object::Pod(pod))) => {
+                pod.has_ended() || uid.as_ref().is_some_and(|uid| *uid != pod.meta.uid)
+            }
+            (Self::Heartbeat(..) | Self::MachineGone(_) | Self::PodGone(..), _) => found.is_none(),
+            (Self::JobGone(_, uid), _) => meta.is_none_or(|meta| meta.uid != *uid),
+            (Self::Unchanged(_, cached), _) => meta.is_none_or(|meta| meta.version == cached.version),
+            (Self::JobUnchanged(cached), _) => {
+                meta.is_some_and(|meta| meta.uid == cached.uid && meta.generation == cached.generation)
+            }
+            (Self::Claimed(cached, group, claim), Some(Object::Job(job))) => {
+                let mut groups = job.status.iter().flat_map(|status| &status.groups);
+                job.meta.uid == cached.uid && groups.any(|it| it.name == *group && it.claims.contains(claim))
+            }
+            (Self::Claimed(..) | Self::Admissible(_), _) => false,
+        }
+    }
+}

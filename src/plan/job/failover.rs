@@ -1,0 +1,132 @@
+//! Fills an instance that has no live pod, and keeps a lost original from blocking its own replacement.
+
+use std::time::Duration;
+
+use super::{
+    Blueprint,
+    cull::Cause,
+    group::GroupPlanner,
+    launch::{Launch, Purpose},
+    rollout::Rollout,
+    slot::{Attempt, Slot, Standing},
+};
+use crate::{
+    api::WaitReason,
+    plan::{
+        placement::Request,
+        world::{Link, Stage},
+    },
+};
+
+/// How long kube-scheduler may refuse a pod before it is moved. Its refusals are often brief, while a
+/// volume is bound or its own cache catches up.
+const SCHEDULER_PATIENCE: Duration = Duration::from_secs(5);
+
+impl<'a> GroupPlanner<'a, '_> {
+    pub fn fill(&mut self, slot: &Slot<'a>, rollout: &mut Rollout<'a>) {
+        let cx = self.cx;
+        if let Some(stopping) =
+            slot.stopping().filter(|_| rollout.target.is_exclusive(cx.world, &cx.owner.job))
+        {
+            return self
+                .waiting
+                .add(WaitReason::Stopping, slot.index, || format!("{} is stopping", stopping.describe()));
+        }
+        if let Some(&preferred) = rollout.choices(slot, false).first()
+            && self.needs_quota(slot.index, preferred)
+            && self.fits(preferred, Request::default())
+        {
+            // A pod counts against a quota until its object is gone, which takes a kubelet or force.
+            for lost in slot.all(Standing::Lost) {
+                self.remove(lost, Cause::InTheWay);
+            }
+        }
+        self.start(slot, rollout, Purpose::Fill, Request::default());
+    }
+
+    /// Launches the first of the rollout's templates that can be launched.
+    pub fn start(
+        &mut self,
+        slot: &Slot<'a>,
+        rollout: &mut Rollout<'a>,
+        purpose: Purpose,
+        request: Request,
+    ) -> Launch {
+        for blueprint in rollout.choices(slot, self.attempts.next(slot.index) == 0) {
+            if self.launch(slot, blueprint, purpose, request) == Launch::UnderWay {
+                if blueprint.hash == rollout.target.hash {
+                    rollout.moves(slot.index);
+                }
+                return Launch::UnderWay;
+            }
+            // Another template is no way around a delay that the instance's own failures have earned.
+            if slot.failure_of(&blueprint.hash).is_some_and(|it| !self.cx.now.reached(it.as_failure().1)) {
+                break;
+            }
+        }
+        Launch::Blocked
+    }
+
+    /// Deals with whatever keeps `head` from starting. Returns whether it is still the instance's pod.
+    pub fn unblock(&mut self, slot: &Slot<'a>, head: Attempt<'a>, target: &'a Blueprint) -> bool {
+        if !matches!(head.pod.stage, Stage::Starting | Stage::Unschedulable) {
+            return true;
+        }
+        let cx = self.cx;
+        let blueprint = cx.versions.blueprint(self.name, &head.instance.template).unwrap_or(target);
+        if let Some(lost) = slot.stranded()
+            && let Some(claim) = blueprint.single_writer_claim(cx.world, &cx.owner.job)
+        {
+            // Not by force: the node may be alive and writing, and only Kubernetes' detach is safe.
+            self.retire(lost, Cause::InTheWay);
+            self.waiting.add(WaitReason::WaitingForVolume, slot.index, || {
+                format!(
+                    "{} holds the volume of claim {}; it waits for the volume to detach, or for the \
+                     out-of-service taint on that node",
+                    lost.describe(),
+                    claim.name
+                )
+            });
+            return true;
+        }
+        head.pod.stage != Stage::Unschedulable || !self.relocate(slot, head, blueprint)
+    }
+
+    /// Notes kube-scheduler's refusal, and says whether it has stood for long enough to act on.
+    pub fn is_stuck(&mut self, head: Attempt) -> bool {
+        self.draft.needs_room = true;
+        let why = head.pod.trouble.as_deref().unwrap_or("no reason given");
+        self.waiting
+            .add(WaitReason::Unschedulable, head.instance.index, || format!("{}: {why}", head.describe()));
+        self.cx.now.reached(head.pod.since + SCHEDULER_PATIENCE)
+    }
+
+    fn relocate(&mut self, slot: &Slot<'a>, head: Attempt<'a>, blueprint: &'a Blueprint) -> bool {
+        let (cx, stuck) = (self.cx, self.is_stuck(head));
+        let Some(node) = &head.pod.node else { return false };
+        let mut barred = false;
+        for pod in cx
+            .world
+            .pods
+            .linked(Link::Owner(cx.owner.clone()))
+            .filter(|it| cx.world.down_node_of(it).is_some())
+        {
+            let Some(instance) = pod.instance.as_ref().filter(|it| it.group == self.name) else { continue };
+            if self.placer(blueprint).is_barred_by(node, pod) {
+                // kube-scheduler counts a Terminating pod against anti-affinity.
+                self.remove(Attempt::new(cx.world, pod, instance), Cause::InTheWay);
+                barred = true;
+            }
+        }
+        let elsewhere =
+            Request { except: Some(node), replacing: Some(head.pod), goes_first: true, ..Request::default() };
+        if barred || !stuck || !self.fits(blueprint, elsewhere) {
+            return false;
+        }
+        if self.needs_quota(slot.index, blueprint) {
+            self.retire(head, Cause::InTheWay);
+            return true;
+        }
+        self.launch(slot, blueprint, Purpose::Relocate(head), elsewhere) == Launch::UnderWay
+    }
+}

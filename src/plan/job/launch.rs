@@ -1,0 +1,300 @@
+//! Starts the next attempt of an instance, or says why it must wait.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::{
+    Blueprint,
+    group::GroupPlanner,
+    pod,
+    slot::{Attempt, Slot},
+};
+use crate::{
+    api::{Claim, WaitReason},
+    plan::{
+        action::{Action, Confirm, Lane, Note, PodAttempt, Refusal, Write},
+        names,
+        placement::{Explanation, Placement, Placer, Request},
+        world::{Failures, Instance, Key, Kind, Stage, TemplateHash},
+    },
+};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Launch {
+    /// A write was planned, or will be as soon as there is capacity for it.
+    UnderWay,
+    /// It waits, and the reason has been noted.
+    Blocked,
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// The instance has no live pod.
+    Fill,
+    Update(Attempt<'a>),
+    /// kube-scheduler will not bind this pod.
+    Relocate(Attempt<'a>),
+    /// Only record where an at-most-one instance will run.
+    Stake,
+    /// Create the pod that this stored claim stands for.
+    Redeem(&'a Claim),
+}
+
+/// What one plan has learnt so far about starting a group's pods.
+#[derive(Default)]
+pub struct Launcher<'a> {
+    placers: BTreeMap<&'a TemplateHash, Placer<'a>>,
+    /// Templates for which no node is left. Nothing frees room during a plan, so this holds to its end.
+    full: BTreeMap<&'a TemplateHash, Explanation>,
+    /// Refused templates that are already being tried again, with one pod.
+    on_trial: BTreeSet<TemplateHash>,
+}
+
+/// A pod that would be created if its predecessor were gone.
+pub struct Rehearsal(Box<Pod>, PodAttempt);
+
+impl Rehearsal {
+    /// Makes `action` depend on the API server accepting that pod.
+    pub fn guard(self, action: Action) -> Action {
+        Action { attempt: Some(self.1), ..action.confirming([Confirm::Admissible(self.0)]) }
+    }
+}
+
+impl<'a> GroupPlanner<'a, '_> {
+    pub fn launch(
+        &mut self,
+        slot: &Slot<'a>,
+        blueprint: &'a Blueprint,
+        purpose: Purpose,
+        request: Request,
+    ) -> Launch {
+        let lane = if slot.stranded().is_some() && slot.head().is_none() { Lane::Urgent } else { Lane::Bulk };
+        let failed = if let Purpose::Relocate(stuck) = purpose {
+            Some(stuck)
+        } else {
+            slot.failure_of(&blueprint.hash)
+        };
+        let failures = match failed.map(|failed| self.back_off(failed)) {
+            Some(None) => return Launch::Blocked,
+            failures => failures.flatten(),
+        };
+        if !self.is_admitted(slot.index, blueprint, lane) {
+            return Launch::Blocked;
+        }
+        if !self.draft.allowance.has(lane) {
+            self.draft.truncated = true;
+            return Launch::UnderWay;
+        }
+        let attempt =
+            if let Purpose::Redeem(claim) = purpose { claim.attempt } else { self.next_attempt(slot.index) };
+        let avoid = failures.as_ref().map_or(&[][..], |failures| &failures.nodes);
+        let Some(placement) = self.place(slot.index, attempt, blueprint, Request { avoid, ..request }) else {
+            return Launch::Blocked;
+        };
+        self.book(blueprint, &placement);
+        self.draft.allowance.take(lane);
+        if let Purpose::Stake = purpose {
+            self.claims.insert(
+                slot.index,
+                Claim { instance: slot.index, node: placement.node.to_string(), attempt },
+            );
+            return Launch::UnderWay;
+        }
+
+        let Rehearsal(pod, about) = self.render(slot.index, attempt, blueprint, failures, &placement);
+        let note = self.announcement(slot, purpose, failed).map(|why| {
+            let (name, node) = (pod.metadata.name.as_deref().unwrap_or_default(), &placement.node);
+            Note::normal(
+                Kind::Job,
+                &self.cx.job.meta,
+                "PodReplaced",
+                &format!("Created pod {name} on node {node}: {why}."),
+            )
+        });
+        let confirm = match purpose {
+            Purpose::Redeem(claim) => {
+                Some(Confirm::Claimed(self.cx.job.meta.clone(), self.name.to_owned(), claim.clone()))
+            }
+            _ => self.unseen_predecessor(slot.index, attempt).map(|key| Confirm::PodGone(key, None)),
+        };
+        let create = Action::new(lane, Write::CreatePod(pod)).confirming(confirm).noting(note);
+        self.draft.actions.push(Action { attempt: Some(about), ..create });
+        Launch::UnderWay
+    }
+
+    pub fn rehearse(&mut self, slot: &Slot, blueprint: &'a Blueprint, request: Request) -> Option<Rehearsal> {
+        if !self.is_admitted(slot.index, blueprint, Lane::Bulk) {
+            return None;
+        }
+        let attempt = self.next_attempt(slot.index);
+        let placement = self.place(slot.index, attempt, blueprint, request)?;
+        // Room elsewhere is taken, so that two instances do not both stop for the same vacancy.
+        if request.replacing.and_then(|old| old.node.as_ref()) != Some(&placement.node) {
+            self.book(blueprint, &placement);
+        }
+        Some(self.render(slot.index, attempt, blueprint, None, &placement))
+    }
+
+    pub fn fits(&mut self, blueprint: &'a Blueprint, request: Request) -> bool {
+        self.draft.needs_room = true;
+        self.placer(blueprint);
+        self.launcher
+            .placers
+            .get(&blueprint.hash)
+            .is_some_and(|it| it.choose(&self.draft.ledger, request).is_ok())
+    }
+
+    pub fn placer(&mut self, blueprint: &'a Blueprint) -> &mut Placer<'a> {
+        let (cx, count) = (self.cx, self.count);
+        let new = || Placer::new(cx.world, cx.settings, &cx.owner, blueprint, count);
+        self.launcher.placers.entry(&blueprint.hash).or_insert_with(new)
+    }
+
+    pub fn pod_key(&self, index: u16, attempt: u32) -> Key {
+        let owner = &self.cx.owner;
+        names::pod(&owner.job, self.name, index, &names::allocation(&owner.uid, self.name, index, attempt))
+    }
+
+    /// Whether this instance's pod was refused by a quota that one pod less would satisfy.
+    pub fn needs_quota(&self, index: u16, blueprint: &Blueprint) -> bool {
+        self.refusals_of(&blueprint.hash).iter().any(|it| it.index() == Some(index) && it.one_less_would_do())
+    }
+
+    /// Keeps a refusal on show while its pod is being tried again.
+    pub fn show_refusal(&mut self, index: u16, head: Attempt) {
+        if head.pod.stage == Stage::Assumed
+            && let Some(refusal) = self.refusals_of(&head.instance.template).first()
+        {
+            self.waiting.add(WaitReason::PodRefused, index, || refusal.message.clone());
+        }
+    }
+
+    /// The lowest index first.
+    fn refusals_of(&self, template: &TemplateHash) -> Vec<&'a Refusal> {
+        let concerns = |attempt: &PodAttempt| attempt.group == self.name && attempt.template == *template;
+        let mut refusals: Vec<_> =
+            self.cx.refusals.iter().filter(|it| it.attempt.as_ref().is_some_and(concerns)).collect();
+        refusals.sort_by_key(|refusal| refusal.index());
+        refusals
+    }
+
+    /// A template that was refused is tried again with one pod, not with all. A failover waits only for
+    /// its own refusal, since removing its original may be what lifts that.
+    fn is_admitted(&mut self, index: u16, blueprint: &Blueprint, lane: Lane) -> bool {
+        let refusals = self.refusals_of(&blueprint.hash);
+        let Some(first) = refusals.first() else { return true };
+        self.waiting.add(WaitReason::PodRefused, index, || first.message.clone());
+        let mut binding =
+            refusals.iter().filter(|refusal| lane == Lane::Bulk || refusal.index() == Some(index));
+        let in_flight = |it: &&Refusal| {
+            self.cx.world.pods.get(&it.target.key).is_some_and(|it| it.stage == Stage::Assumed)
+        };
+        binding.all(|refusal| self.cx.now.reached(refusal.until) && !in_flight(refusal))
+            && (lane == Lane::Urgent || self.launcher.on_trial.insert(blueprint.hash.clone()))
+    }
+
+    /// The failures for the next attempt to carry, or `None` while it is delayed.
+    fn back_off(&mut self, failed: Attempt) -> Option<Failures> {
+        let (failures, due) = failed.as_failure();
+        if self.cx.now.reached(due) {
+            return Some(failures);
+        }
+        self.waiting.add(WaitReason::BackingOff, failed.instance.index, || {
+            let trouble = failed.pod.trouble.as_deref().unwrap_or("it ended");
+            format!("{} is failure {} in a row: {trouble}", failed.describe(), failures.count)
+        });
+        None
+    }
+
+    /// A name that some other pod holds is passed over, never taken from it.
+    fn next_attempt(&self, index: u16) -> u32 {
+        let is_free = |attempt: &u32| self.cx.world.pods.get(&self.pod_key(index, *attempt)).is_none();
+        (self.attempts.next(index)..u32::MAX).find(is_free).unwrap_or(u32::MAX)
+    }
+
+    /// The pod before this one, if the Job's status is all that tells us of it. Our cache of pods may
+    /// simply be behind that of Jobs.
+    fn unseen_predecessor(&self, index: u16, attempt: u32) -> Option<Key> {
+        let previous = attempt.checked_sub(1)?;
+        let saw_it_go = self.cx.departure(self.name, index).is_some_and(|it| it.attempt >= previous);
+        Some(self.pod_key(index, previous)).filter(|key| !saw_it_go && self.cx.world.pods.get(key).is_none())
+    }
+
+    fn place(
+        &mut self,
+        index: u16,
+        attempt: u32,
+        blueprint: &'a Blueprint,
+        request: Request,
+    ) -> Option<Placement<'a>> {
+        let cx = self.cx;
+        if let Some(missing) =
+            blueprint.volume_claims(&cx.owner.job).find(|it| cx.world.volume_claims.get(it).is_none())
+        {
+            self.draft.needs_room = true;
+            let message = || format!("the PersistentVolumeClaim {} does not exist", missing.name);
+            self.waiting.add(WaitReason::WaitingForVolume, index, message);
+            return None;
+        }
+        let plain = request.only.is_none() && request.except.is_none() && request.replacing.is_none();
+        let chosen = match self.launcher.full.get(&blueprint.hash).filter(|_| plain) {
+            Some(explanation) => Err(explanation.clone()),
+            None => {
+                let seed = names::allocation(&cx.owner.uid, self.name, index, attempt).number();
+                self.placer(blueprint);
+                self.launcher
+                    .placers
+                    .get(&blueprint.hash)?
+                    .choose(&self.draft.ledger, Request { seed, ..request })
+            }
+        };
+        chosen
+            .map_err(|explanation| {
+                self.draft.needs_room = true;
+                self.waiting.add(WaitReason::Unplaceable, index, || explanation.to_string());
+                if plain {
+                    self.launcher.full.insert(&blueprint.hash, explanation);
+                }
+            })
+            .ok()
+    }
+
+    fn book(&mut self, blueprint: &Blueprint, placement: &Placement<'a>) {
+        if let Some(placer) = self.launcher.placers.get_mut(&blueprint.hash) {
+            placer.book(&mut self.draft.ledger, placement);
+        }
+    }
+
+    fn render(
+        &self,
+        index: u16,
+        attempt: u32,
+        blueprint: &Blueprint,
+        failures: Option<Failures>,
+        at: &Placement,
+    ) -> Rehearsal {
+        let (group, template) = (self.name.to_owned(), blueprint.hash.clone());
+        let instance = Instance { group, index, attempt, template, ports: at.ports.clone(), failures };
+        let pod = pod::render(&self.cx.owner, blueprint, &instance, at, self.cx.settings.binding);
+        Rehearsal(Box::new(pod), PodAttempt { group: instance.group, index, template: instance.template })
+    }
+
+    /// Why the pod is created, unless it is the instance's first.
+    fn announcement(&self, slot: &Slot, purpose: Purpose, failed: Option<Attempt>) -> Option<String> {
+        if let Some(failed) = failed {
+            return Some(format!(
+                "{} failed ({})",
+                failed.describe(),
+                failed.pod.trouble.as_deref().unwrap_or("it ended")
+            ));
+        }
+        if let Purpose::Update(old) = purpose {
+            return Some(format!("{} is outdated", old.describe()));
+        }
+        let lost = slot.stranded().map(|lost| format!("{} is lost", lost.describe()));
+        lost.or_else(|| {
+            (self.attempts.next(slot.index) > 0).then(|| format!("instance {} had no pod", slot.index))
+        })
+    }
+}

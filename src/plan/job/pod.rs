@@ -1,0 +1,133 @@
+//! Makes the pod for one attempt from its group's template.
+
+use k8s_openapi::api::core::v1::{
+    ContainerPort, EnvVar, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, Toleration,
+};
+
+use super::{Blueprint, env};
+use crate::{
+    api::labels,
+    plan::{
+        Binding, names,
+        placement::Placement,
+        world::{AssignedPort, Instance, NODE_NAME_FIELD, Owner, protocol_named},
+    },
+};
+
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+pub fn render(
+    owner: &Owner,
+    blueprint: &Blueprint,
+    instance: &Instance,
+    placement: &Placement,
+    binding: Binding,
+) -> Pod {
+    let allocation = names::allocation(&owner.uid, &instance.group, instance.index, instance.attempt);
+    let mut metadata = names::pod(&owner.job, &instance.group, instance.index, &allocation).to_metadata();
+    metadata
+        .labels
+        .insert(blueprint.labels(&owner.job))
+        .insert(labels::INDEX.to_owned(), instance.index.to_string());
+    (metadata.annotations.insert(blueprint.group.template.metadata.annotations.clone()))
+        .insert(labels::INSTANCE.to_owned(), serde_json::to_string(instance).unwrap_or_default());
+    metadata.owner_references = Some(vec![owner.to_reference()]);
+
+    let mut spec = blueprint.group.template.spec.clone();
+    set_env(&mut spec, &env::shared(&owner.job, instance, &allocation, placement));
+    for (name, port) in &instance.ports {
+        publish(&mut spec, name, *port);
+    }
+    tolerate_unreachable(&mut spec);
+    if binding == Binding::Scheduler || needs_scheduler(&spec) {
+        pin(&mut spec, &placement.node);
+    } else {
+        spec.node_name = Some(placement.node.to_string());
+    }
+    Pod { metadata, spec: Some(spec), status: None }
+}
+
+/// Ours come first, so that the template's can refer to them, and give way to any of the same name.
+fn set_env(spec: &mut PodSpec, shared: &[EnvVar]) {
+    for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
+        let own = container.env.take().unwrap_or_default();
+        let ours = shared.iter().cloned().chain([env::literal("TASK_NAME", &container.name)]);
+        let mut all: Vec<_> = ours.filter(|ours| own.iter().all(|it| it.name != ours.name)).collect();
+        all.extend(own);
+        container.env = Some(all);
+    }
+}
+
+/// A pod's containers share one network, so a port that none declares is put on the first.
+fn publish(spec: &mut PodSpec, name: &str, port: AssignedPort) {
+    let (number, host_port) = (i32::from(port.to), port.host.map(i32::from));
+    let mut declared: Vec<_> =
+        spec.containers.iter_mut().flat_map(|it| it.ports.iter_mut().flatten()).collect();
+    let name = (is_port_name(name) && declared.iter().all(|it| it.name.as_deref() != Some(name)))
+        .then(|| name.to_owned());
+    let same = declared.iter_mut().find(|it| {
+        let compatible = it.host_port.is_none() || host_port.is_none() || it.host_port == host_port;
+        it.container_port == number && protocol_named(it.protocol.as_deref()) == port.protocol && compatible
+    });
+    if let Some(declared) = same {
+        declared.host_port = declared.host_port.or(host_port);
+        declared.name = declared.name.take().or(name);
+    } else if let Some(first) = spec.containers.first_mut() {
+        let protocol = Some(port.protocol.to_string());
+        let added = ContainerPort { name, container_port: number, host_port, protocol, host_ip: None };
+        first.ports.get_or_insert_default().push(added);
+    }
+}
+
+/// Kubernetes' rule for the name of a container port, which is stricter than ours.
+fn is_port_name(name: &str) -> bool {
+    let is_word = |part: &str| {
+        !part.is_empty() && part.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+    };
+    name.len() <= 15 && name.split('-').all(is_word) && name.bytes().any(|it| it.is_ascii_lowercase())
+}
+
+/// Drover decides when a silent node's work is replaced, unless the template says otherwise.
+fn tolerate_unreachable(spec: &mut PodSpec) {
+    let tolerations = spec.tolerations.get_or_insert_default();
+    let decided = |it: &Toleration| {
+        it.key.as_deref() == Some(UNREACHABLE) && it.effect.as_deref() != Some("NoSchedule")
+    };
+    if !tolerations.iter().any(decided) {
+        tolerations.push(Toleration {
+            key: Some(UNREACHABLE.to_owned()),
+            operator: Some("Exists".to_owned()),
+            effect: Some("NoExecute".to_owned()),
+            ..Toleration::default()
+        });
+    }
+}
+
+fn needs_scheduler(spec: &PodSpec) -> bool {
+    fn any<T>(list: Option<&Vec<T>>) -> bool {
+        list.is_some_and(|list| !list.is_empty())
+    }
+    spec.volumes.iter().flatten().any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
+        || spec
+            .affinity
+            .as_ref()
+            .is_some_and(|it| it.pod_affinity.is_some() || it.pod_anti_affinity.is_some())
+        || spec.scheduler_name.as_deref().is_some_and(|name| !name.is_empty() && name != "default-scheduler")
+        || any(spec.resource_claims.as_ref())
+        || any(spec.topology_spread_constraints.as_ref())
+        || any(spec.scheduling_gates.as_ref())
+}
+
+/// The node has passed the template's own required affinity, so the pin replaces it.
+fn pin(spec: &mut PodSpec, node: &str) {
+    let field = NodeSelectorRequirement {
+        key: NODE_NAME_FIELD.to_owned(),
+        operator: "In".to_owned(),
+        values: Some(vec![node.to_owned()]),
+    };
+    let term = NodeSelectorTerm { match_fields: Some(vec![field]), match_expressions: None };
+    let affinity = spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+    affinity.required_during_scheduling_ignored_during_execution =
+        Some(NodeSelector { node_selector_terms: vec![term] });
+    spec.node_name = None;
+}

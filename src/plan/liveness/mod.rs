@@ -1,0 +1,332 @@
+//! Decides which nodes are alive, from how long their leases have gone unchanged and from probes.
+//!
+//! Every replica runs a [`Monitor`], so a new leader already knows who is silent. All that it holds is
+//! evidence: losing it delays a verdict, and never causes one.
+
+mod brake;
+mod host;
+#[cfg(test)]
+mod tests;
+mod timing;
+
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+
+pub use self::timing::{MIN_UNPROBED_LIMIT, Timing};
+use self::{brake::Census, host::Host};
+use super::{
+    Settings,
+    time::{Moment, Now},
+    world::{NodeName, NodeView, World},
+};
+use crate::api::NodePhase;
+
+/// Under the brake, the least time between two nodes going Down.
+const BRAKED_PACE: Duration = Duration::from_secs(10);
+/// Bounds on probes in flight. Routine ones leave room for those that a verdict waits on.
+const MAX_PROBES: usize = 512;
+const MAX_ROUTINE_PROBES: usize = 64;
+
+/// A TCP connect to a kubelet's port.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub node: NodeName,
+    pub address: SocketAddr,
+    pub timeout: Duration,
+    pub sent: Moment,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum ProbeResult {
+    /// Accepted or refused: the host is alive.
+    Answered,
+    /// Timed out or unreachable.
+    Silent,
+    /// It failed on our side, for want of a socket for instance.
+    Inconclusive,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Verdict {
+    /// We cannot hear, so silence means nothing.
+    #[default]
+    Unheard,
+    Alive,
+    /// A renewal is overdue, but the TTL has not passed.
+    Late,
+    Suspect(Doubt),
+    Down(Evidence),
+}
+
+/// Why a silent node is not Down.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Doubt {
+    HostAnswers,
+    CannotProbe,
+    Braked,
+}
+
+/// Why a silent node is Down.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Evidence {
+    HostUnreachable,
+    SilentTooLong,
+}
+
+#[derive(Debug)]
+pub struct Vitals {
+    pub verdict: Verdict,
+    pub timing: Timing,
+    /// The lease has been renewed since `forceDown` was set.
+    pub force_lapsed: bool,
+    heartbeat: Option<Timestamp>,
+    /// The last renewal, or the end of our own last outage.
+    silent_from: Moment,
+    /// The same, less the time spent under the brake.
+    charged_from: Moment,
+    was_forced: bool,
+    /// It is stored as Down, or its turn has come to go Down under the brake.
+    condemned: bool,
+    host: Host,
+}
+
+/// The outcome of one look at all nodes.
+#[derive(Debug, Default)]
+pub struct Round {
+    pub probes: Vec<Probe>,
+    /// The nodes whose verdict changed.
+    pub changed: Vec<NodeName>,
+}
+
+#[derive(Debug, Default)]
+pub struct Monitor {
+    vitals: BTreeMap<NodeName, Vitals>,
+    hearing: bool,
+    braked_since: Option<Moment>,
+    last_condemned: Option<Moment>,
+    probes_in_flight: usize,
+}
+
+impl Monitor {
+    pub fn vitals(&self, node: &NodeName) -> Option<&Vitals> {
+        self.vitals.get(node)
+    }
+
+    pub fn is_braked(&self) -> bool {
+        self.braked_since.is_some()
+    }
+
+    pub fn probed(&mut self, probe: &Probe, result: ProbeResult) {
+        self.probes_in_flight = self.probes_in_flight.saturating_sub(1);
+        if let Some(vitals) = self.vitals.get_mut(&probe.node) {
+            vitals.host.record(probe.sent, result);
+        }
+    }
+
+    /// `hearing` says whether a renewal made now would reach us.
+    pub fn advance(&mut self, world: &World, settings: &Settings, hearing: bool, now: &Now) -> Round {
+        self.listen(world, hearing, now.moment);
+        let mut round = Round::default();
+        if !hearing {
+            for (name, vitals) in &mut self.vitals {
+                vitals.conclude(name, Verdict::Unheard, &mut round);
+            }
+            return round;
+        }
+        let survey = self.survey(world, settings, now);
+        self.set_brake(survey.census.calls_for_brake(), now.moment);
+        self.probe(world, &survey, now, &mut round);
+        self.judge(settings, survey.is_complete(), now, &mut round);
+        round
+    }
+
+    fn listen(&mut self, world: &World, hearing: bool, now: Moment) {
+        let afresh = hearing && !self.hearing;
+        self.hearing = hearing;
+        self.vitals.retain(|name, _| world.machine(name).is_some() || world.node(name).is_some());
+        for meta in world.machines.iter().map(|it| &it.meta).chain(world.nodes.iter().map(|it| &it.meta)) {
+            self.vitals.entry(meta.key.node_name()).or_insert_with(|| Vitals::new(now));
+        }
+        for (name, vitals) in &mut self.vitals {
+            vitals.listen(name, world, now);
+            if afresh {
+                vitals.count_afresh(now);
+            }
+            vitals.condemned |= vitals.is_stored_as(NodePhase::Down, world.node(name));
+        }
+    }
+
+    fn survey(&self, world: &World, settings: &Settings, now: &Now) -> Survey {
+        let mut survey = Survey::default();
+        let mut probeable = Vec::new();
+        for (name, vitals) in &self.vitals {
+            let node = world.node(name);
+            if world.machine(name).is_none() || vitals.is_stored_as(NodePhase::Down, node) {
+                continue;
+            }
+            survey.census.nodes += 1;
+            // A stored Suspect outlives our own count, which a restart or an outage resets.
+            let suspect = vitals.is_stored_as(NodePhase::Suspect, node);
+            let overdue = vitals.silent_from + vitals.timing.overdue();
+            if suspect || now.reached(overdue) {
+                survey.census.late += 1;
+                survey.asked = survey.asked.max(vitals.host.failing_since());
+                survey.urgent.insert(name.clone(), if suspect { vitals.silent_from } else { overdue });
+            } else if vitals.host.trusted
+                || vitals.host.doubted.is_some_and(|at| !now.reached(at + settings.max_silence))
+            {
+                probeable.push((name, &vitals.host));
+            }
+        }
+        let Some(asked) = survey.asked else { return survey };
+        survey.census.probeable = probeable.len();
+        for (name, host) in brake::sample(&probeable) {
+            survey.urgent.insert((*name).clone(), asked);
+            match host.last_result {
+                Some((sent, answered)) if sent >= asked => {
+                    survey.census.sampled += 1;
+                    survey.census.failed += usize::from(!answered);
+                }
+                _ => survey.outstanding += 1,
+            }
+        }
+        survey
+    }
+
+    /// Nodes come back from a wide outage one by one, and the brake lets go when half of them have. The
+    /// time under it must not count against the other half.
+    fn set_brake(&mut self, on: bool, now: Moment) {
+        if on {
+            self.braked_since.get_or_insert(now);
+        } else if let Some(since) = self.braked_since.take() {
+            let held = now.since(since);
+            for vitals in self.vitals.values_mut().filter(|vitals| !vitals.condemned) {
+                let long = held >= vitals.timing.ttl();
+                vitals.charged_from = if long { now } else { (vitals.charged_from + held).min(now) };
+            }
+        }
+    }
+
+    fn probe(&mut self, world: &World, survey: &Survey, now: &Now, round: &mut Round) {
+        for (name, vitals) in &mut self.vitals {
+            let Some(address) = world.machine(name).and_then(|machine| machine.kubelet()) else { continue };
+            let (due, limit) = match survey.urgent.get(name) {
+                Some(&from) => (vitals.host.next_urgent_probe(vitals.timing, from), MAX_PROBES),
+                None if world.node(name).is_some_and(|node| node.is_down()) => continue,
+                None => (vitals.host.next_routine_probe(), MAX_ROUTINE_PROBES),
+            };
+            if now.reached(due) && self.probes_in_flight < limit {
+                self.probes_in_flight += 1;
+                vitals.host.sent(now.moment);
+                now.reached(now.moment + vitals.timing.probe_spacing());
+                let timeout = vitals.timing.probe_timeout();
+                round.probes.push(Probe { node: name.clone(), address, timeout, sent: now.moment });
+            }
+        }
+    }
+
+    fn judge(&mut self, settings: &Settings, surveyed: bool, now: &Now, round: &mut Round) {
+        let braked = self.is_braked();
+        for (name, vitals) in &mut self.vitals {
+            let (timing, host) = (vitals.timing, &vitals.host);
+            let max_silence = settings.max_silence.max(timing.unprobed_limit());
+            let silent_for = |limit| now.reached(vitals.silent_from + limit);
+            let charged_for = |limit| now.reached(vitals.charged_from + limit);
+            let answers = host.trusted && !host.is_dead();
+            let verdict = if !silent_for(timing.overdue()) {
+                Verdict::Alive
+            } else if !silent_for(timing.ttl()) {
+                Verdict::Late
+            } else if vitals.condemned {
+                Verdict::Down(Evidence::SilentTooLong)
+            } else if braked {
+                let turn = || self.last_condemned.is_none_or(|last| now.reached(last + BRAKED_PACE));
+                if !answers && silent_for(max_silence) && turn() {
+                    (vitals.condemned, self.last_condemned) = (true, Some(now.moment));
+                    Verdict::Down(Evidence::SilentTooLong)
+                } else {
+                    Verdict::Suspect(Doubt::Braked)
+                }
+            } else if host.is_dead() && surveyed && charged_for(timing.ttl()) {
+                Verdict::Down(Evidence::HostUnreachable)
+            } else if charged_for(if host.trusted { max_silence } else { timing.unprobed_limit() }) {
+                Verdict::Down(Evidence::SilentTooLong)
+            } else if !host.trusted {
+                Verdict::Suspect(Doubt::CannotProbe)
+            } else if host.failing_since().is_some() {
+                // The probes are about to decide; a stop at Suspect would only cost a write.
+                Verdict::Late
+            } else {
+                Verdict::Suspect(Doubt::HostAnswers)
+            };
+            vitals.conclude(name, verdict, round);
+        }
+    }
+}
+
+/// Who is late, and what the other nodes say of the network.
+#[derive(Debug, Default)]
+struct Survey {
+    census: Census,
+    /// The nodes to probe at once and often, and since when.
+    urgent: BTreeMap<NodeName, Moment>,
+    /// When the most recent of the late nodes began to fail its probes.
+    asked: Option<Moment>,
+    /// Sampled nodes that have not been heard from since.
+    outstanding: usize,
+}
+
+impl Survey {
+    fn is_complete(&self) -> bool {
+        self.outstanding == 0
+    }
+}
+
+impl Vitals {
+    fn new(now: Moment) -> Self {
+        Self {
+            verdict: Verdict::Unheard,
+            timing: Timing::new(None),
+            force_lapsed: false,
+            heartbeat: None,
+            silent_from: now,
+            charged_from: now,
+            was_forced: false,
+            condemned: false,
+            host: Host::default(),
+        }
+    }
+
+    fn listen(&mut self, name: &NodeName, world: &World, now: Moment) {
+        let forced = world.node(name).is_some_and(|node| node.is_forced_down());
+        // A deleted lease is no renewal.
+        if let Some(lease) = world.leases.get(&name.key()).filter(|lease| lease.renewed.is_some()) {
+            self.timing = Timing::new(lease.duration);
+            if lease.renewed != self.heartbeat {
+                self.force_lapsed = self.was_forced;
+                self.heartbeat = lease.renewed;
+                self.host.renewed(now);
+                self.count_afresh(now);
+            }
+        }
+        self.force_lapsed &= forced;
+        self.was_forced = forced;
+    }
+
+    /// Whether the present silence has been written down with this phase.
+    fn is_stored_as(&self, phase: NodePhase, node: Option<&NodeView>) -> bool {
+        node.is_some_and(|node| node.status.phase == Some(phase) && node.last_heartbeat() == self.heartbeat)
+    }
+
+    fn count_afresh(&mut self, now: Moment) {
+        (self.silent_from, self.charged_from, self.condemned) = (now, now, false);
+        self.host.forget_failures(now);
+    }
+
+    fn conclude(&mut self, name: &NodeName, verdict: Verdict, round: &mut Round) {
+        if std::mem::replace(&mut self.verdict, verdict) != verdict {
+            round.changed.push(name.clone());
+        }
+    }
+}

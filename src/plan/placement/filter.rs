@@ -1,0 +1,50 @@
+//! The reasons to pass over a node that do not depend on what runs there.
+
+use k8s_openapi::api::core::v1::{NodeSelector, PodSpec};
+
+use super::{
+    Rejection,
+    selector::{selects, tolerates},
+};
+use crate::{
+    api::{NodePhase, NodeSpec},
+    plan::world::{Machine, NodeView},
+};
+
+const OS_LABEL: &str = "kubernetes.io/os";
+
+/// The node's settings, if it takes new work at all.
+pub fn open<'a>(machine: &Machine, node: Option<&'a NodeView>) -> Result<&'a NodeSpec, Rejection> {
+    let node = node.ok_or(Rejection::NotReady)?;
+    match node.status.phase {
+        Some(NodePhase::Down) => Err(Rejection::Down),
+        Some(NodePhase::Suspect) => Err(Rejection::Suspect),
+        Some(NodePhase::Ready) if node.status.settling => Err(Rejection::Settling),
+        Some(NodePhase::Ready) if machine.facts.ready == Some(true) => {
+            let spec = node.spec.as_ref().ok().filter(|spec| spec.eligible && !spec.force_down);
+            let spec = spec.ok_or(Rejection::Ineligible)?;
+            if machine.facts.cordoned { Err(Rejection::Cordoned) } else { Ok(spec) }
+        }
+        _ => Err(Rejection::NotReady),
+    }
+}
+
+/// Whether the template, and the volumes that it claims, allow the node.
+pub fn suits(machine: &Machine, template: &PodSpec, volumes: &[&NodeSelector]) -> Result<(), Rejection> {
+    let labels = &machine.facts.labels;
+    let check = |passes: bool, otherwise| if passes { Ok(()) } else { Err(otherwise) };
+    let named = template.node_name.as_deref().filter(|name| !name.is_empty());
+    check(named.is_none_or(|name| name == &*machine.meta.key.name), Rejection::NodeName)?;
+    let selected = template.node_selector.iter().flatten().all(|(key, value)| labels.get(key) == Some(value));
+    check(selected, Rejection::NodeSelector)?;
+    let os = template.os.as_ref().zip(labels.get(OS_LABEL));
+    check(os.is_none_or(|(wanted, actual)| wanted.name == *actual), Rejection::OperatingSystem)?;
+    let affinity = template.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
+    let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+    check(required.is_none_or(|selector| selects(selector, machine)), Rejection::NodeAffinity)?;
+    check(volumes.iter().all(|selector| selects(selector, machine)), Rejection::Volume)?;
+    let mut barring = machine.facts.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
+    barring
+        .find(|taint| !tolerates(template, taint))
+        .map_or(Ok(()), |taint| Err(Rejection::Taint(taint.key.clone())))
+}

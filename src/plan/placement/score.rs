@@ -1,0 +1,56 @@
+//! Ranks the nodes that fit. A node's score is the mean of the terms that apply to it, each from -1 to 1.
+
+use k8s_openapi::api::core::v1::PodSpec;
+
+use super::selector::{term_matches, tolerates};
+use crate::plan::world::{CPU, MEMORY, Machine, Resources};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Score {
+    sum: f64,
+    terms: u32,
+}
+
+impl Score {
+    pub fn with(self, term: Option<f64>) -> Self {
+        term.map_or(self, |term| Self { sum: self.sum + term, terms: self.terms + 1 })
+    }
+
+    pub fn mean(self) -> f64 {
+        self.sum / f64::from(self.terms.max(1))
+    }
+}
+
+/// Higher the fuller the node would be, so that whole nodes stay free for large instances. The curve is
+/// steep at the empty end, and favours nodes whose CPU and memory fill evenly.
+pub fn packing(machine: &Machine, used: &Resources, asked: &Resources) -> f64 {
+    let slack = |name| {
+        let share = used.get(name).plus(asked.get(name)).share_of(machine.facts.allocatable.get(name));
+        10f64.powf(1.0 - share)
+    };
+    (20.0 - slack(CPU) - slack(MEMORY)).clamp(0.0, 18.0) / 18.0
+}
+
+/// A penalty for joining instances of the same group, so that one node does not hold a whole service.
+pub fn crowding(peers: u32, count: u16) -> Option<f64> {
+    (peers > 0).then(|| -f64::from(peers + 1) / f64::from(count.max(1)))
+}
+
+/// The share of the total weight that the matching preferences hold, if any match.
+pub fn weighted(preferences: impl Iterator<Item = (i32, bool)>) -> Option<f64> {
+    let (matched, total) = preferences.fold((0.0, 0.0), |(matched, total), (weight, matches)| {
+        (matched + f64::from(if matches { weight } else { 0 }), total + f64::from(weight).abs())
+    });
+    (matched != 0.0).then(|| matched / total)
+}
+
+/// The terms that depend only on the template and the node.
+pub fn fixed(machine: &Machine, template: &PodSpec) -> Score {
+    let affinity = template.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
+    let preferred = affinity.and_then(|it| it.preferred_during_scheduling_ignored_during_execution.as_ref());
+    let preferred =
+        preferred.into_iter().flatten().map(|it| (it.weight, term_matches(&it.preference, machine)));
+    let shunned =
+        machine.facts.taints.iter().any(|it| it.effect == "PreferNoSchedule" && !tolerates(template, it));
+    Score::default().with(weighted(preferred)).with(shunned.then_some(-1.0))
+}

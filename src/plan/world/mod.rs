@@ -1,0 +1,94 @@
+//! The observed state that planners read: slim copies of the watched objects, with indexes.
+
+mod change;
+mod id;
+mod job;
+mod needs;
+mod node;
+mod pod;
+mod registration;
+mod table;
+mod volume;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+
+use self::table::{Metas, Row, Table};
+pub use self::{
+    change::{Object, Subject, Touched},
+    id::{Key, Kind, Meta, NodeName, Owner, Target, TemplateHash, Uid, Version},
+    job::{Departure, JobView, RevisionView},
+    needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
+    node::{LeaseView, Machine, NodeView},
+    pod::{AssignedPort, Failures, Instance, NODE_NAME_FIELD, PodView, Stage},
+    registration::RegistrationView,
+    table::Link,
+    volume::{Volume, VolumeClaim},
+};
+
+#[derive(Debug, Default)]
+pub struct World {
+    pub jobs: Table<JobView>,
+    pub nodes: Table<NodeView>,
+    pub registrations: Table<RegistrationView>,
+    pub machines: Table<Machine>,
+    pub leases: Table<LeaseView>,
+    pub pods: Table<PodView>,
+    pub revisions: Table<RevisionView>,
+    pub volume_claims: Table<VolumeClaim>,
+    pub volumes: Table<Volume>,
+    usage: BTreeMap<NodeName, Usage>,
+    touched: Touched,
+}
+
+impl World {
+    pub fn node(&self, name: &NodeName) -> Option<&NodeView> {
+        self.nodes.get(&name.key())
+    }
+
+    pub fn machine(&self, name: &NodeName) -> Option<&Machine> {
+        self.machines.get(&name.key())
+    }
+
+    /// The `renewTime` of the node's lease.
+    pub fn heartbeat(&self, name: &NodeName) -> Option<Timestamp> {
+        self.leases.get(&name.key())?.renewed
+    }
+
+    /// What the node's pods take, ours and everyone else's, including those we have only asked for.
+    pub fn usage(&self, name: &NodeName) -> Option<&Usage> {
+        self.usage.get(name)
+    }
+
+    pub fn job(&self, owner: &Owner) -> Option<&JobView> {
+        self.jobs.get(&owner.job).filter(|job| job.meta.uid == owner.uid)
+    }
+
+    /// The pod's node, if that is Down. What such a pod's status says is only what it last said.
+    pub fn down_node_of(&self, pod: &PodView) -> Option<&NodeView> {
+        self.node(pod.node.as_ref()?).filter(|node| node.is_down())
+    }
+
+    pub fn meta(&self, target: &Target) -> Option<&Meta> {
+        self.table(target.kind).meta(&target.key)
+    }
+
+    pub fn metas(&self, kind: Kind) -> Vec<&Meta> {
+        self.table(kind).metas()
+    }
+
+    fn table(&self, kind: Kind) -> &dyn Metas {
+        match kind {
+            Kind::Job => &self.jobs,
+            Kind::Node => &self.nodes,
+            Kind::Registration => &self.registrations,
+            Kind::Machine => &self.machines,
+            Kind::Lease => &self.leases,
+            Kind::Pod => &self.pods,
+            Kind::Revision => &self.revisions,
+            Kind::VolumeClaim => &self.volume_claims,
+            Kind::Volume => &self.volumes,
+        }
+    }
+}
