@@ -40,5 +40,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
 
 fn save(dir: &Path, plural: &str, document: &str) -> Result<(), Error> {
     let path = dir.join(format!("{plural}.yaml"));
-    fs::create_dir_all(dir).and_then(|()| fs::write(&path, document)).map_err(|error| Error::Write(path, error))
+    fs::create_dir_all(dir)
+        .and_then(|()| fs::write(&path, document))
+        .map_err(|error| Error::Write(path, error))
 }

@@ -1,0 +1,166 @@
+//! `drover controller`: flags, logging and the runtime.
+
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+    path::PathBuf,
+    time::Duration,
+};
+
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    api::{GoDuration, Ranges},
+    cluster::config,
+    controller::{self, Options},
+    plan::{Binding, Settings, liveness::MIN_UNPROBED_LIMIT},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// This replica's name in the leader Lease [default: the host name and process id]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    identity: Option<String>,
+
+    /// The namespace of the leader Lease [default: the kubeconfig's, or the pod's own]
+    #[arg(long, value_name = "NS")]
+    lease_namespace: Option<String>,
+
+    /// The name of the leader Lease
+    #[arg(long, value_name = "NAME", default_value = "drover")]
+    lease_name: String,
+
+    /// How long the Lease of a leader that has stopped renewing stays its own, in whole seconds
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease_duration)]
+    lease_duration: Duration,
+
+    /// Serve /healthz, /readyz and /metrics on this address
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+
+    /// How pods get onto the nodes that Drover chooses
+    #[arg(long, value_enum, default_value_t = Binding::Direct)]
+    binding: Binding,
+
+    /// How long a host that still answers may leave its lease unrenewed before it is Down
+    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = max_silence)]
+    max_silence: Duration,
+
+    /// How long a pod may stay Terminating on a Down node before it is removed
+    #[arg(long, value_name = "DURATION", default_value = "1h")]
+    terminating_retention: GoDuration,
+
+    /// The host ports that dynamic ports are picked from; keep them clear of the NodePort range
+    #[arg(long, value_name = "RANGES", default_value = "20000-29999", value_parser = dynamic_ports)]
+    dynamic_ports: Ranges,
+
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// The format of the log, which goes to standard error
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+
+    /// The least severe messages to log: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start the runtime: {0}")]
+    Runtime(io::Error),
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Controller(#[from] controller::Error),
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    text.parse::<GoDuration>().map(|parsed| parsed.0).map_err(|error| error.to_string())
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let fits = |it: &Duration| it.subsec_nanos() == 0 && (1..=60).contains(&it.as_secs());
+    Some(duration(text)?)
+        .filter(fits)
+        .ok_or_else(|| "must be a whole number of seconds, from 1s to 60s".to_owned())
+}
+
+fn max_silence(text: &str) -> Result<Duration, String> {
+    let error = || {
+        format!(
+            "must be at least {}, the limit for a host that cannot be probed",
+            GoDuration(MIN_UNPROBED_LIMIT)
+        )
+    };
+    Some(duration(text)?).filter(|&it| it >= MIN_UNPROBED_LIMIT).ok_or_else(error)
+}
+
+fn dynamic_ports(text: &str) -> Result<Ranges, String> {
+    let ports = text.parse::<Ranges>().map_err(|error| error.to_string())?;
+    if ports.is_empty() || ports.contains(0) {
+        Err("must hold ports from 1 to 65535".to_owned())
+    } else {
+        Ok(ports)
+    }
+}
+
+pub fn run(args: Args) -> Result<(), Error> {
+    start_logging(args.log_format, args.log_level);
+    // Planning runs on this thread. The workers decode watches and renew the Lease, whatever it does.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(Error::Runtime)?;
+    let result = runtime.block_on(async {
+        let config = config::load(args.kubeconfig.as_deref(), args.context).await?;
+        let options = Options {
+            identity: args.identity.unwrap_or_else(default_identity),
+            lease_namespace: args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()),
+            lease_name: args.lease_name,
+            lease_duration: args.lease_duration,
+            listen: args.listen,
+            settings: Settings {
+                binding: args.binding,
+                max_silence: args.max_silence,
+                terminating_retention: args.terminating_retention.0,
+                dynamic_ports: args.dynamic_ports,
+            },
+        };
+        Ok(controller::run(config, options).await?)
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+fn default_identity() -> String {
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));
+    format!("{}-{}", host.as_deref().unwrap_or("drover").trim(), std::process::id())
+}
+
+/// Libraries report through their errors, so their own logs are only shown at the trace level.
+fn start_logging(format: LogFormat, level: tracing::Level) {
+    let filter = EnvFilter::new(if level == tracing::Level::TRACE {
+        "debug".to_owned()
+    } else {
+        format!("off,drover={level}")
+    });
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => {
+            log.with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init()
+        }
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,179 @@
+//! Keeps the [`World`] moving only forwards, and knows how far it can be trusted.
+//!
+//! Objects arrive by watch and in the replies to our own reads and writes, in any order. Resource
+//! versions decide which is newer, so a plan always sees the writes of the plans before it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::plan::{
+    time::Moment,
+    world::{Kind, Object, PodView, Stage, Target, Touched, Version, World},
+};
+
+/// A replica whose watch has been silent or behind for this long does not lead. It allows for one dead
+/// connection and its replacement.
+const STALE_AFTER: Duration = Duration::from_secs(15);
+/// A watch that is this far behind a reply is not going to catch up.
+const RELIST_AFTER: Duration = Duration::from_secs(8);
+
+/// What a watch has to say.
+#[derive(Clone, Debug)]
+pub enum Update {
+    /// All objects of a kind, at one version.
+    Listed(Kind, Version, Vec<Object>),
+    Changed(Object),
+    /// An object's final state.
+    Deleted(Object),
+    /// The watch is alive, and has nothing to report up to this version.
+    Progress(Kind, Option<Version>),
+}
+
+impl Update {
+    pub fn version(&self) -> Option<Version> {
+        match self {
+            Self::Listed(_, version, _) => Some(*version),
+            Self::Changed(object) | Self::Deleted(object) => Some(object.identity().1.version),
+            Self::Progress(_, version) => *version,
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Listed(kind, ..) | Self::Progress(kind, _) => *kind,
+            Self::Changed(object) | Self::Deleted(object) => object.identity().0,
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Feed {
+    /// The watch has delivered everything up to here.
+    position: Version,
+    heard: Moment,
+    /// A version that a reply has shown and the watch has not, and when.
+    behind: Option<(Version, Moment)>,
+    relisting: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Cache {
+    world: World,
+    /// A kind has a feed once it has been listed.
+    feeds: BTreeMap<Kind, Feed>,
+}
+
+impl Cache {
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub fn take_touched(&mut self) -> Touched {
+        self.world.take_touched()
+    }
+
+    pub fn apply(&mut self, update: Update, now: Moment) {
+        let (kind, version) = (update.kind(), update.version());
+        match update {
+            Update::Listed(_, version, objects) => self.replace(kind, version, objects, now),
+            Update::Changed(object) if self.is_news(&object) => self.world.put(object, now),
+            Update::Deleted(object)
+                if self.world.meta(&object.target()).is_none_or(|it| Some(it.version) <= version) =>
+            {
+                // The final state of a pod says whether it is known to have stopped.
+                let target = object.target();
+                if kind == Kind::Pod {
+                    self.world.put(object, now);
+                }
+                self.world.remove(&target, now);
+            }
+            Update::Changed(_) | Update::Deleted(_) | Update::Progress(..) => {}
+        }
+        if let Some(feed) = self.feeds.get_mut(&kind) {
+            feed.heard = now;
+            feed.position = feed.position.max(version.unwrap_or_default());
+            feed.behind = feed.behind.filter(|(ahead, _)| *ahead > feed.position);
+        }
+    }
+
+    /// Takes in an object from a reply. One that the watch has passed may since have been deleted.
+    pub fn learn(&mut self, object: Object, now: Moment) {
+        let (kind, meta) = object.identity();
+        let Some(feed) = self.feeds.get_mut(&kind).filter(|feed| meta.version > feed.position) else {
+            return;
+        };
+        feed.behind.get_or_insert((meta.version, now));
+        if self.is_news(&object) {
+            self.world.put(object, now);
+        }
+    }
+
+    /// Counts a pod that we are about to create, so that its room is not given away twice.
+    pub fn assume(&mut self, pod: Pod, now: Moment) {
+        self.world.put(Object::Pod(PodView::assumed(pod, now)), now);
+    }
+
+    pub fn forget_assumed(&mut self, target: &Target, now: Moment) {
+        if target.kind == Kind::Pod
+            && self.world.pods.get(&target.key).is_some_and(|pod| pod.stage == Stage::Assumed)
+        {
+            self.world.remove(target, now);
+        }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.feeds.len() == Kind::ALL.len()
+    }
+
+    /// The last moment at which the cache is known to have kept up with this kind.
+    pub fn current_at(&self, kind: Kind) -> Option<Moment> {
+        self.feeds.get(&kind).map(|feed| feed.behind.map_or(feed.heard, |(_, since)| since.min(feed.heard)))
+    }
+
+    /// Until when the cache may be acted on, if nothing more is heard.
+    pub fn fresh_until(&self) -> Option<Moment> {
+        Kind::ALL
+            .into_iter()
+            .map(|kind| self.current_at(kind))
+            .min()
+            .flatten()
+            .map(|oldest| oldest + STALE_AFTER)
+    }
+
+    /// The kinds whose watches talk but do not catch up. Each is reported once.
+    pub fn take_lagging(&mut self, now: Moment) -> Vec<Kind> {
+        let is_lagging = |feed: &Feed| feed.behind.is_some_and(|(_, since)| now.since(since) >= RELIST_AFTER);
+        let lagging = self.feeds.iter_mut().filter(|(_, feed)| !feed.relisting && is_lagging(feed));
+        lagging
+            .map(|(kind, feed)| {
+                feed.relisting = true;
+                *kind
+            })
+            .collect()
+    }
+
+    fn is_news(&self, object: &Object) -> bool {
+        self.world.meta(&object.target()).is_none_or(|known| known.version < object.identity().1.version)
+    }
+
+    fn replace(&mut self, kind: Kind, version: Version, objects: Vec<Object>, now: Moment) {
+        // Versions go backwards only when etcd is restored, and then the list is all that is true.
+        let restored = self.feeds.get(&kind).is_some_and(|feed| version < feed.position);
+        let listed: BTreeSet<_> = objects.iter().map(|object| &object.identity().1.key).collect();
+        let rows = self.world.metas(kind).into_iter().filter(|meta| !meta.uid.is_empty());
+        let gone = rows.filter(|meta| !listed.contains(&meta.key) && (restored || meta.version <= version));
+        for target in gone.map(|meta| Target { kind, key: meta.key.clone() }).collect::<Vec<_>>() {
+            self.world.remove(&target, now);
+        }
+        for object in objects {
+            if restored || self.is_news(&object) {
+                self.world.put(object, now);
+            }
+        }
+        self.feeds.insert(kind, Feed { position: version, heard: now, behind: None, relisting: false });
+    }
+}

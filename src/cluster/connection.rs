@@ -1,0 +1,89 @@
+//! A client on which every request has a deadline, and which does not trust its sockets after a timeout.
+
+use std::{
+    error::Error as _,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use kube::{Client, Config, core::Status};
+
+/// A connection that is not made in this long is better started again: the kernel's own retries back off.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The API server answered with an error.
+    #[error("{}", .0.message)]
+    Api(Box<Status>),
+    #[error("no answer from the API server in time")]
+    Timeout,
+    #[error("{0}")]
+    Transport(String),
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Api(status) = self { Some(status.code) } else { None }
+    }
+}
+
+impl From<kube::Error> for Error {
+    /// The outer layers of a transport error only say which library it passed through.
+    fn from(error: kube::Error) -> Self {
+        if let kube::Error::Api(status) = error {
+            return Self::Api(status);
+        }
+        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        Self::Transport(root.map_or_else(|| error.to_string(), ToString::to_string))
+    }
+}
+
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Transport(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Transport(format!("malformed JSON: {error}"))
+    }
+}
+
+pub struct Connection {
+    config: Config,
+    client: Mutex<Arc<Client>>,
+}
+
+impl Connection {
+    pub fn new(mut config: Config) -> Result<Self, Error> {
+        // Retries are the planners' business: a call that retries itself outlives its leader's term.
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let client = Mutex::new(Arc::new(Client::try_from(config.clone())?));
+        Ok(Self { config, client })
+    }
+
+    pub async fn call<T, F>(&self, deadline: Duration, request: impl FnOnce(Client) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let client = self.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        tokio::time::timeout(deadline, request(Client::clone(&client))).await.unwrap_or_else(|_| {
+            self.replace(&client);
+            Err(Error::Timeout)
+        })
+    }
+
+    /// When packets are dropped without a reset, every pooled socket is as dead as the one that timed
+    /// out, and each would cost another deadline.
+    fn replace(&self, stale: &Arc<Client>) {
+        let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if Arc::ptr_eq(&current, stale)
+            && let Ok(fresh) = Client::try_from(self.config.clone())
+        {
+            *current = Arc::new(fresh);
+        }
+    }
+}

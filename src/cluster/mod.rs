@@ -1,0 +1,12 @@
+//! All contact with the cluster: watches, the cache that they fill, the one writer, and probes.
+
+pub mod cache;
+pub mod clock;
+pub mod config;
+pub mod connection;
+mod decode;
+mod event;
+pub mod probe;
+mod resource;
+pub mod watch;
+pub mod writer;

@@ -1,0 +1,36 @@
+//! Where each kind lives in the API.
+
+use k8s_openapi::api::{apps::v1 as apps, coordination::v1 as coordination, core::v1 as core};
+use kube::core::{ApiResource, DynamicObject, Request, Resource};
+
+use crate::{
+    api::{Job, Node, ServiceRegistration, labels},
+    plan::world::Kind,
+};
+
+const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
+
+pub fn describe(kind: Kind) -> ApiResource {
+    match kind {
+        Kind::Job => ApiResource::erase::<Job>(&()),
+        Kind::Node => ApiResource::erase::<Node>(&()),
+        Kind::Registration => ApiResource::erase::<ServiceRegistration>(&()),
+        Kind::Machine => ApiResource::erase::<core::Node>(&()),
+        Kind::Lease => ApiResource::erase::<coordination::Lease>(&()),
+        Kind::Pod => ApiResource::erase::<core::Pod>(&()),
+        Kind::Revision => ApiResource::erase::<apps::ControllerRevision>(&()),
+        Kind::VolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
+        Kind::Volume => ApiResource::erase::<core::PersistentVolume>(&()),
+    }
+}
+
+/// Requests for a kind in one namespace, or with `None` in all that Drover watches.
+pub fn requests(kind: Kind, namespace: Option<&str>) -> Request {
+    let namespace = if kind == Kind::Lease { Some(NODE_LEASE_NAMESPACE) } else { namespace };
+    Request::new(DynamicObject::url_path(&describe(kind), namespace))
+}
+
+/// Other controllers' revisions are large and none of our business.
+pub fn label_selector(kind: Kind) -> Option<String> {
+    (kind == Kind::Revision).then(|| labels::JOB.to_owned())
+}

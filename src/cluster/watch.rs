@@ -1,0 +1,194 @@
+//! Lists and then watches one kind, for ever.
+//!
+//! Each watch is asked to end after a few seconds and is resumed where it stopped. That is cheap, and it
+//! turns silence into evidence: a watch that neither speaks nor ends in time is dead. kube's own watcher
+//! takes five minutes to notice, and does not say when it has.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures::{AsyncBufReadExt, TryStreamExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::api::{ListParams, WatchParams};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, mpsc};
+
+use super::{
+    cache::Update,
+    clock::Clock,
+    connection::{Connection, Error},
+    decode::decode,
+    resource,
+};
+use crate::plan::world::{Kind, Version};
+
+const SPAN: Duration = Duration::from_secs(5);
+/// The first watch after a failure is short, so that its end soon shows that we hear again.
+const TRIAL_SPAN: Duration = Duration::from_secs(1);
+const SLACK: Duration = Duration::from_secs(2);
+/// The longest that a working watch goes without a sign of life.
+pub const LONGEST_QUIET: Duration = SPAN.saturating_add(SLACK);
+
+const PAGE_SIZE: u32 = 500;
+const PAGE_DEADLINE: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const GONE: u16 = 410;
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow, default)]
+    items: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    type_: EventType,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+pub struct Watcher {
+    pub kind: Kind,
+    pub connection: Arc<Connection>,
+    pub clock: Clock,
+    pub updates: mpsc::Sender<Update>,
+    /// Asks for a fresh list, when the watch seems to work but is known to be behind.
+    pub relist: Arc<Notify>,
+}
+
+impl Watcher {
+    pub async fn run(self) {
+        let (mut position, mut failing) = (None, false);
+        loop {
+            let result = match &mut position {
+                None => self.list().await.map(|version| position = Some(version)),
+                Some(version) => tokio::select! {
+                    result = self.watch(version, if failing { TRIAL_SPAN } else { SPAN }) => result,
+                    () = self.relist.notified() => {
+                        position = None;
+                        continue;
+                    }
+                },
+            };
+            let resource = self.kind.resource();
+            match &result {
+                Ok(()) if failing => tracing::info!(resource, "the watch works again"),
+                Ok(()) => {}
+                Err(error) if error.code() == Some(GONE) || is_ahead_of_server(error) => {
+                    position = None;
+                    tokio::time::sleep(RETRY_PAUSE / 5).await;
+                    continue;
+                }
+                Err(error) => {
+                    if !failing {
+                        tracing::warn!(resource, %error, "the watch has failed, and will be retried");
+                    }
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+            }
+            failing = result.is_err();
+        }
+    }
+
+    /// The version at which the list was taken.
+    async fn list(&self) -> Result<Version, Error> {
+        let label_selector = resource::label_selector(self.kind);
+        let mut params = ListParams { label_selector, ..ListParams::default().limit(PAGE_SIZE) };
+        let mut objects = Vec::new();
+        loop {
+            let request = resource::requests(self.kind, None).list(&params)?;
+            let text = self
+                .connection
+                .call(PAGE_DEADLINE, async |client| Ok(client.request_text(request).await?))
+                .await?;
+            let page: Page = serde_json::from_str(&text)?;
+            for item in page.items {
+                objects.push(decode(self.kind, item.get(), self.clock.moment())?);
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                let version = Version::parse(page.metadata.resource_version.as_deref());
+                self.send(Update::Listed(self.kind, version, objects)).await;
+                return Ok(version);
+            }
+        }
+    }
+
+    async fn watch(&self, position: &mut Version, span: Duration) -> Result<(), Error> {
+        let timeout = u32::try_from(span.as_secs()).ok();
+        let params = WatchParams {
+            label_selector: resource::label_selector(self.kind),
+            timeout,
+            ..WatchParams::default()
+        };
+        let request = resource::requests(self.kind, None).watch(&params, &position.0.to_string())?;
+        let started = self.clock.moment();
+        let events = async |client: kube::Client| {
+            let mut lines = pin!(client.request_stream(request).await?.lines());
+            while let Some(line) =
+                lines.try_next().await.map_err(|error| Error::Transport(error.to_string()))?
+            {
+                let update = self.interpret(serde_json::from_str(&line)?)?;
+                let reached = update.version().unwrap_or(*position);
+                self.send(update).await;
+                *position = reached;
+            }
+            Ok(())
+        };
+        self.connection.call(span + SLACK, events).await?;
+        // A server that is shutting down ends watches at once, which shows nothing.
+        if self.clock.moment().since(started) < span / 2 {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        } else {
+            self.send(Update::Progress(self.kind, None)).await;
+        }
+        Ok(())
+    }
+
+    fn interpret(&self, event: Event) -> Result<Update, Error> {
+        #[derive(Deserialize)]
+        struct Bookmark {
+            metadata: ListMeta,
+        }
+        let json = event.object.get();
+        Ok(match event.type_ {
+            EventType::Added | EventType::Modified => {
+                Update::Changed(decode(self.kind, json, self.clock.moment())?)
+            }
+            EventType::Deleted => Update::Deleted(decode(self.kind, json, self.clock.moment())?),
+            EventType::Bookmark => {
+                let version = serde_json::from_str::<Bookmark>(json)?.metadata.resource_version;
+                Update::Progress(self.kind, Some(Version::parse(version.as_deref())))
+            }
+            EventType::Error => return Err(Error::Api(serde_json::from_str(json)?)),
+        })
+    }
+
+    async fn send(&self, update: Update) {
+        // The receiver goes only when the controller stops, and then this task is stopped too.
+        let _ = self.updates.send(update).await;
+    }
+}
+
+/// Our position is one that the server has never reached, as after a restore of etcd.
+fn is_ahead_of_server(error: &Error) -> bool {
+    matches!(error, Error::Api(status) if status.message.contains("Too large resource version"))
+}
+
+/// Checks that the kind exists and that we may list it.
+pub async fn try_list(connection: &Connection, kind: Kind, deadline: Duration) -> Result<(), Error> {
+    let request = resource::requests(kind, None).list(&ListParams::default().limit(1))?;
+    connection.call(deadline, async |client| Ok(client.request_text(request).await?)).await.map(drop)
+}

@@ -1,0 +1,74 @@
+//! What is due to be planned. Nothing here is the only record of work: a new leader starts with everything.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use crate::plan::{time::Moment, world::Subject};
+
+#[derive(Debug, Default)]
+pub struct Agenda {
+    due: BTreeSet<Subject>,
+    alarms: BTreeMap<Subject, Moment>,
+    by_time: BTreeSet<(Moment, Subject)>,
+    /// Subjects to plan again when room or nodes change.
+    wanting_room: BTreeSet<Subject>,
+    /// Subjects with more to write than there was capacity for, in the order in which they get a turn.
+    queued: VecDeque<Subject>,
+    is_queued: BTreeSet<Subject>,
+}
+
+impl Agenda {
+    pub fn add(&mut self, subjects: impl IntoIterator<Item = Subject>) {
+        self.due.extend(subjects);
+    }
+
+    pub fn room_changed(&mut self) {
+        self.due.extend(self.wanting_room.iter().cloned());
+    }
+
+    /// Takes all that is due at `now`, in planning order.
+    pub fn take_due(&mut self, now: Moment) -> BTreeSet<Subject> {
+        while self.next_alarm().is_some_and(|at| at <= now)
+            && let Some((_, subject)) = self.by_time.pop_first()
+        {
+            self.alarms.remove(&subject);
+            self.due.insert(subject);
+        }
+        std::mem::take(&mut self.due)
+    }
+
+    /// Records what a subject's latest plan waits for.
+    pub fn planned(&mut self, subject: &Subject, alarm: Option<Moment>, wants_room: bool) {
+        if let Some(previous) = self.alarms.remove(subject) {
+            self.by_time.remove(&(previous, subject.clone()));
+        }
+        if let Some(at) = alarm {
+            self.alarms.insert(subject.clone(), at);
+            self.by_time.insert((at, subject.clone()));
+        }
+        if wants_room {
+            self.wanting_room.insert(subject.clone());
+        } else {
+            self.wanting_room.remove(subject);
+        }
+    }
+
+    pub fn enqueue(&mut self, subject: &Subject) {
+        if self.is_queued.insert(subject.clone()) {
+            self.queued.push_back(subject.clone());
+        }
+    }
+
+    pub fn dequeue(&mut self) -> Option<Subject> {
+        let subject = self.queued.pop_front()?;
+        self.is_queued.remove(&subject);
+        Some(subject)
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.queued.len()
+    }
+
+    pub fn next_alarm(&self) -> Option<Moment> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+}

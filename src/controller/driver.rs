@@ -1,0 +1,177 @@
+//! The main loop: feeds the engine what happens, and starts what it asks for.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    task::{JoinError, JoinSet},
+    time::MissedTickBehavior,
+};
+
+use super::{engine::Engine, http::Pulse, metrics::Metrics};
+use crate::{
+    cluster::{
+        cache::Update,
+        clock::Clock,
+        probe::knock,
+        writer::{Failure, Outcome, Writer},
+    },
+    leader::{Standing, Term},
+    plan::{
+        action::{Action, Note},
+        liveness::{Probe, ProbeResult},
+        time::Moment,
+        world::Kind,
+    },
+};
+
+/// Updates taken in before planning, so that a burst is planned once. Also the size of their queue.
+pub const BATCH: usize = 512;
+const MAX_EVENTS_IN_FLIGHT: usize = 64;
+const PULSE_PERIOD: Duration = Duration::from_secs(1);
+const RESYNC_PERIOD: Duration = Duration::from_secs(120);
+/// A new leader is fenced until the API server's policy sees the Lease. Longer than this is a fault.
+const FENCE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The tasks of one term. Dropping it cancels them.
+#[derive(Default)]
+struct Scope {
+    term: Option<Term>,
+    began: Moment,
+    writes: JoinSet<(Action, Outcome)>,
+    events: JoinSet<Result<(), Failure>>,
+}
+
+pub struct Driver {
+    pub engine: Engine,
+    pub clock: Clock,
+    pub writer: Writer,
+    pub metrics: Metrics,
+    pub updates: mpsc::Receiver<Update>,
+    pub relist: BTreeMap<Kind, Arc<Notify>>,
+    pub standing: watch::Receiver<Standing>,
+    pub fit_until: watch::Sender<Option<Moment>>,
+    pub pulse: watch::Sender<Pulse>,
+}
+
+impl Driver {
+    /// Returns only if a task has panicked.
+    pub async fn run(mut self) -> Result<std::convert::Infallible, JoinError> {
+        let (mut scope, mut probes) = (Scope::default(), JoinSet::new());
+        let [mut pulse, mut resync] = [PULSE_PERIOD, RESYNC_PERIOD].map(|period| {
+            let mut interval = tokio::time::interval(period);
+            interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            interval
+        });
+        let mut updates = Vec::new();
+        loop {
+            let wake = self.step(&mut scope, &mut probes);
+            tokio::select! {
+                _ = self.updates.recv_many(&mut updates, BATCH) => {}
+                Some(done) = scope.writes.join_next() => self.finished(done?, &mut scope),
+                Some(done) = probes.join_next() => self.probed(&done?),
+                Some(done) = scope.events.join_next() => self.published(done?),
+                Ok(()) = self.standing.changed() => {}
+                () = self.clock.sleep_until(wake) => {}
+                _ = resync.tick() => self.engine.resync(),
+                _ = pulse.tick() => self.metrics.sample(&self.engine, self.clock.moment()),
+            }
+            // Whatever woke us, plan from all that is known by now.
+            updates.extend(std::iter::from_fn(|| self.updates.try_recv().ok()).take(BATCH));
+            for update in updates.drain(..) {
+                self.engine.observe(update, self.clock.moment());
+            }
+            while let Some(done) = scope.writes.try_join_next() {
+                self.finished(done?, &mut scope);
+            }
+            while let Some(done) = probes.try_join_next() {
+                self.probed(&done?);
+            }
+        }
+    }
+
+    fn step(&mut self, scope: &mut Scope, probes: &mut JoinSet<(Probe, ProbeResult)>) -> Option<Moment> {
+        let (standing, now) = (*self.standing.borrow_and_update(), self.clock.now());
+        let was_braked = self.engine.monitor().is_braked();
+        let step = self.engine.step(&standing, &now);
+        self.fit_until.send_replace(self.engine.cache().fresh_until());
+        self.pulse.send_replace(Pulse { at: Some(now.moment), synced: self.engine.cache().is_synced() });
+        match (was_braked, self.engine.monitor().is_braked()) {
+            (false, true) => tracing::warn!("most nodes are silent: the brake is on"),
+            (true, false) => tracing::info!("the brake is off"),
+            _ => {}
+        }
+
+        if step.term != scope.term {
+            *scope = Scope { term: step.term, began: now.moment, ..Scope::default() };
+            self.metrics.leader.set(step.term.is_some().into());
+            self.metrics.terms.inc_by(step.term.is_some().into());
+            tracing::info!(
+                identity = &*self.writer.identity,
+                "{}",
+                if step.term.is_some() { "leading" } else { "standing by" }
+            );
+        }
+        for action in step.writes {
+            let writer = self.writer.clone();
+            scope.writes.spawn(async move {
+                let outcome = writer.perform(&action).await;
+                (action, outcome)
+            });
+        }
+        for probe in step.probes {
+            probes.spawn(async move {
+                let result = knock(&probe).await;
+                (probe, result)
+            });
+        }
+        for (kind, relist) in self.relist.iter().filter(|(kind, _)| step.relist.contains(kind)) {
+            tracing::warn!(resource = kind.resource(), "the watch is behind, so the cache is listed again");
+            relist.notify_one();
+        }
+        step.wake
+    }
+
+    fn finished(&mut self, (action, outcome): (Action, Outcome), scope: &mut Scope) {
+        let (target, verb) = (action.write.target(), action.write.verb());
+        let (resource, object) = (target.kind.resource(), tracing::field::display(&target.key));
+        self.metrics.wrote(&action.write, &outcome.result);
+        match &outcome.result {
+            Ok(()) => {
+                tracing::debug!(verb, resource, object, "wrote");
+                action.notes.into_iter().for_each(|note| self.announce(note, scope));
+            }
+            Err(error @ Failure::Fenced) if self.clock.moment().since(scope.began) > FENCE_PATIENCE => {
+                tracing::warn!(verb, resource, object, %error, "a write was fenced: --identity must be this pod's name");
+            }
+            Err(error @ (Failure::Refused(_) | Failure::Unavailable(_))) => {
+                tracing::warn!(verb, resource, object, %error, "a write failed");
+            }
+            Err(error) => tracing::debug!(verb, resource, object, %error, "a write was dropped"),
+        }
+        self.engine.finished(&target, outcome, self.clock.moment());
+    }
+
+    fn announce(&self, note: Note, scope: &mut Scope) {
+        tracing::info!(resource = note.kind.resource(), object = %note.about.key, reason = note.reason, "{}", note.message);
+        if scope.events.len() < MAX_EVENTS_IN_FLIGHT {
+            let writer = self.writer.clone();
+            scope.events.spawn(async move { writer.publish(&note).await });
+        } else {
+            self.metrics.dropped_events.inc();
+        }
+    }
+
+    fn published(&self, result: Result<(), Failure>) {
+        if let Err(error) = result {
+            tracing::debug!(%error, "an Event was dropped");
+            self.metrics.dropped_events.inc();
+        }
+    }
+
+    fn probed(&mut self, (probe, result): &(Probe, ProbeResult)) {
+        tracing::debug!(node = %probe.node, address = %probe.address, ?result, "probed");
+        self.metrics.probed(*result);
+        self.engine.probed(probe, *result, self.clock.moment());
+    }
+}

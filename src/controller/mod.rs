@@ -1,0 +1,133 @@
+//! Observe, plan, write: starts the controller's tasks, supervises them, and stops them in order.
+
+mod agenda;
+mod driver;
+pub mod engine;
+mod http;
+mod metrics;
+mod preflight;
+mod reign;
+mod setbacks;
+
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+
+use kube::Config;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::{Notify, mpsc, oneshot, watch},
+    task::JoinSet,
+};
+
+use self::{driver::Driver, engine::Engine, http::Pulse, metrics::Metrics};
+use crate::{
+    cluster::{
+        clock::Clock,
+        connection::{self, Connection},
+        watch::Watcher,
+        writer::Writer,
+    },
+    leader::{Candidate, Standing, election::Election},
+    plan::{Settings, world::Kind},
+};
+
+pub struct Options {
+    pub identity: String,
+    pub lease_namespace: String,
+    pub lease_name: String,
+    pub lease_duration: Duration,
+    pub listen: Option<SocketAddr>,
+    pub settings: Settings,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use the kubeconfig: {0}")]
+    Client(connection::Error),
+    #[error("the CustomResourceDefinition {0} is not installed: run `drover crds | kubectl apply -f -`")]
+    MissingCrd(&'static str),
+    #[error("cannot use the API server at {0}: {1}")]
+    Rejected(String, connection::Error),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(io::Error),
+    #[error("cannot set up metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+    #[error("a background task has stopped")]
+    TaskStopped,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(config: Config, options: Options) -> Result<(), Error> {
+    let mut stopped = std::pin::pin!(termination().map_err(Error::Signals)?);
+    let connect = || Connection::new(config.clone()).map_err(Error::Client);
+    let (watches, writes, lease) = (Arc::new(connect()?), Arc::new(connect()?), connect()?);
+    let (clock, metrics) = (Clock::start(), Metrics::new()?);
+
+    let mut tasks = JoinSet::new();
+    let pulse = watch::Sender::new(Pulse::default());
+    if let Some(address) = options.listen {
+        let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        tasks.spawn(http::serve(listener, metrics.registry.clone(), pulse.subscribe(), clock));
+    }
+    let server = config.cluster_url.to_string();
+    tokio::select! {
+        checked = preflight::check(&watches, &server, &options) => checked?,
+        () = &mut stopped => return Ok(()),
+    }
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), identity = options.identity, server, "starting");
+
+    let (sender, updates) = mpsc::channel(driver::BATCH);
+    let relist: BTreeMap<_, _> = Kind::ALL.into_iter().map(|kind| (kind, Arc::new(Notify::new()))).collect();
+    for (&kind, relist) in &relist {
+        tasks.spawn(
+            Watcher {
+                kind,
+                connection: watches.clone(),
+                clock,
+                updates: sender.clone(),
+                relist: relist.clone(),
+            }
+            .run(),
+        );
+    }
+
+    let (standing, fit_until) = (watch::Sender::new(Standing::default()), watch::Sender::new(None));
+    let identity = options.identity.as_str().into();
+    let writer = Writer { connection: writes, clock, standing: standing.subscribe(), identity };
+    let candidate = Candidate {
+        election: Election::new(options.identity, options.lease_duration),
+        connection: lease,
+        clock,
+        namespace: options.lease_namespace,
+        name: options.lease_name,
+        fit_until: fit_until.subscribe(),
+        standing,
+    };
+    let (resign, resigned) = oneshot::channel();
+    let mut election = tokio::spawn(candidate.run(resigned));
+    let (engine, standing) = (Engine::new(options.settings), writer.standing.clone());
+    let driver = Driver { engine, clock, writer, metrics, updates, relist, standing, fit_until, pulse };
+
+    // Leaving this drops the driver, which cancels its writes, before the Lease is given back.
+    let result = tokio::select! {
+        () = stopped => Ok(()),
+        _ = driver.run() => Err(Error::TaskStopped),
+        _ = tasks.join_next() => Err(Error::TaskStopped),
+        _ = &mut election => return Err(Error::TaskStopped),
+    };
+    tracing::info!("stopping");
+    drop(resign);
+    election.await.map_err(|_| Error::TaskStopped).and(result)
+}
+
+fn termination() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

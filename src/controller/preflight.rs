@@ -1,0 +1,57 @@
+//! Turns the mistakes of a first start into one clear line, and waits out a server that is merely away.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
+
+use super::{Error, Options};
+use crate::{
+    cluster::{connection, connection::Connection, watch},
+    plan::world::Kind,
+};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(500);
+/// Definitions and roles that were applied a moment ago take a moment to work, and a server that is
+/// starting refuses everyone for a moment.
+const SECOND_CHANCES: u32 = 4;
+
+pub async fn check(connection: &Connection, server: &str, options: &Options) -> Result<(), Error> {
+    let (mut refusals, mut has_warned) = (0, false);
+    loop {
+        let (kind, error) = match try_everything(connection, options).await {
+            Ok(()) => return Ok(()),
+            Err(failure) => failure,
+        };
+        let is_final =
+            matches!(error.code(), Some(401 | 403 | 404)) || error.to_string().contains("certificate");
+        if !is_final && !has_warned {
+            tracing::warn!(server, %error, "cannot reach the API server, and will keep trying");
+            has_warned = true;
+        }
+        refusals = if is_final { refusals + 1 } else { 0 };
+        if refusals > SECOND_CHANCES {
+            return Err(match (kind, error.code()) {
+                (Some(kind @ (Kind::Job | Kind::Node | Kind::Registration)), Some(404)) => {
+                    Error::MissingCrd(kind.resource())
+                }
+                _ => Error::Rejected(server.to_owned(), error),
+            });
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+async fn try_everything(
+    connection: &Connection,
+    options: &Options,
+) -> Result<(), (Option<Kind>, connection::Error)> {
+    for kind in Kind::ALL {
+        watch::try_list(connection, kind, DEADLINE).await.map_err(|error| (Some(kind), error))?;
+    }
+    let read_lease = async |client| {
+        Ok(Api::<Lease>::namespaced(client, &options.lease_namespace).get_opt(&options.lease_name).await?)
+    };
+    connection.call(DEADLINE, read_lease).await.map(drop).map_err(|error| (None, error))
+}

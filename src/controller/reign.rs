@@ -1,0 +1,198 @@
+//! All that a leader holds: its agenda, its writes in flight and their setbacks. It is dropped whole when
+//! the term ends, so nothing of one term outlives it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    agenda::Agenda,
+    setbacks::{Sent, Setbacks},
+};
+use crate::{
+    cluster::{cache::Cache, writer::Failure},
+    leader::Term,
+    plan::{
+        Plan, Settings,
+        action::{Action, Lane, Write},
+        catalog::Orphans,
+        job::{self, Allowance},
+        liveness::Monitor,
+        node,
+        time::{Moment, Now, earliest},
+        world::{Subject, Target, World},
+    },
+};
+
+/// Writes in flight. Past about this many, the API server's throughput stops growing.
+const CAPACITY: Allowance = Allowance { urgent: 32, bulk: 32 };
+
+/// What planning reads besides the cache.
+pub struct Counsel<'a> {
+    pub settings: &'a Settings,
+    pub monitor: &'a Monitor,
+    pub orphans: &'a mut Orphans,
+}
+
+#[derive(Debug)]
+struct Flight {
+    subject: Subject,
+    lane: Lane,
+    sent: Sent,
+    generation: i64,
+}
+
+#[derive(Debug)]
+pub struct Reign {
+    pub term: Term,
+    agenda: Agenda,
+    /// At most one write to an object is in flight.
+    flights: BTreeMap<Target, Flight>,
+    setbacks: BTreeMap<Subject, Setbacks>,
+    /// Subjects that wanted to write to an object while another subject's write to it was in flight.
+    contenders: BTreeSet<Subject>,
+}
+
+impl Reign {
+    pub fn begin(term: Term, world: &World) -> Self {
+        let mut agenda = Agenda::default();
+        agenda.add(world.subjects());
+        Self {
+            term,
+            agenda,
+            flights: BTreeMap::new(),
+            setbacks: BTreeMap::new(),
+            contenders: BTreeSet::new(),
+        }
+    }
+
+    /// Unbooks the pods whose creation this term never saw through.
+    pub fn end(self, cache: &mut Cache, now: Moment) {
+        for target in self.flights.keys().chain(self.setbacks.values().flat_map(Setbacks::targets)) {
+            cache.forget_assumed(target, now);
+        }
+    }
+
+    pub fn agenda(&mut self) -> &mut Agenda {
+        &mut self.agenda
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.agenda.queue_length()
+    }
+
+    pub fn finished(
+        &mut self,
+        cache: &mut Cache,
+        target: &Target,
+        result: &Result<(), Failure>,
+        now: Moment,
+    ) {
+        let Some(flight) = self.flights.remove(target) else { return };
+        // A pod that may exist stays booked until its create is tried again.
+        if !matches!(result, Err(Failure::Conflict | Failure::Unavailable(_))) {
+            cache.forget_assumed(target, now);
+        }
+        let setbacks = self.setbacks.entry(flight.subject.clone());
+        setbacks.or_insert_with(|| Setbacks::for_generation(flight.generation)).record(
+            &flight.sent,
+            result,
+            now,
+        );
+        self.agenda.add(std::mem::take(&mut self.contenders).into_iter().chain([flight.subject]));
+    }
+
+    /// Plans what is due, and returns the writes to start. Those that waited for capacity get it first.
+    pub fn work(&mut self, cache: &mut Cache, counsel: &mut Counsel, now: &Now) -> Vec<Action> {
+        let mut started = Vec::new();
+        let mut due = self.agenda.take_due(now.moment);
+        for _ in 0..self.agenda.queue_length() {
+            let free = self.free();
+            if !(free.has(Lane::Bulk) && free.has(Lane::Urgent)) {
+                break;
+            }
+            let Some(subject) = self.agenda.dequeue() else { break };
+            due.remove(&subject);
+            self.attend(&subject, cache, counsel, now, &mut started);
+        }
+        for subject in &due {
+            self.attend(subject, cache, counsel, now, &mut started);
+        }
+        started
+    }
+
+    fn free(&self) -> Allowance {
+        let mut free = CAPACITY;
+        self.flights.values().for_each(|flight| free.take(flight.lane));
+        free
+    }
+
+    fn attend(
+        &mut self,
+        subject: &Subject,
+        cache: &mut Cache,
+        counsel: &mut Counsel,
+        now: &Now,
+        started: &mut Vec<Action>,
+    ) {
+        let generation = match subject {
+            Subject::Job(owner) => cache.world().job(owner).map_or(0, |job| job.meta.generation),
+            Subject::Node(_) | Subject::Registration(_) => 0,
+        };
+        let mut setbacks = self.setbacks.remove(subject).unwrap_or_default();
+        for target in
+            setbacks.review(generation, now).iter().filter(|target| !self.flights.contains_key(target))
+        {
+            cache.forget_assumed(target, now.moment);
+        }
+        let retry = now.take_alarm();
+
+        let mut free = self.free();
+        let plan = plan(subject, cache.world(), counsel, &setbacks, free, now);
+        let mut unfinished = plan.truncated;
+        for action in plan.actions {
+            let target = action.write.target();
+            let version = cache.world().meta(&target).map(|meta| meta.version);
+            if let Some(flight) = self.flights.get(&target) {
+                self.contenders.extend((flight.subject != *subject).then(|| subject.clone()));
+            } else if setbacks.holds_back(&target, version, now.moment) {
+                // The retry alarm is set.
+            } else if free.has(action.lane) {
+                free.take(action.lane);
+                if let Write::CreatePod(pod) = &action.write {
+                    cache.assume((**pod).clone(), now.moment);
+                }
+                let deletes = action.write.verb() == "delete";
+                let sent = Sent { target: target.clone(), version, attempt: action.attempt.clone(), deletes };
+                self.flights
+                    .insert(target, Flight { subject: subject.clone(), lane: action.lane, sent, generation });
+                started.push(action);
+            } else {
+                unfinished = true;
+            }
+        }
+        if unfinished {
+            self.agenda.enqueue(subject);
+        }
+        self.agenda.planned(subject, earliest(plan.wake, retry), plan.needs_room);
+        if !setbacks.is_empty() {
+            self.setbacks.insert(subject.clone(), setbacks);
+        }
+    }
+}
+
+fn plan(
+    subject: &Subject,
+    world: &World,
+    counsel: &mut Counsel,
+    setbacks: &Setbacks,
+    allowance: Allowance,
+    now: &Now,
+) -> Plan {
+    match subject {
+        Subject::Node(name) => node::plan(world, name, counsel.monitor.vitals(name), now),
+        Subject::Registration(key) => counsel.orphans.plan(world, key, now),
+        Subject::Job(owner) => {
+            let refusals = &setbacks.refusals();
+            job::plan(&job::Input { world, settings: counsel.settings, refusals, allowance, now }, owner)
+        }
+    }
+}
