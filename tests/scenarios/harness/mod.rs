@@ -1,0 +1,141 @@
+//! A lab with Drover's definitions installed, and the questions that scenarios ask of it.
+
+mod controller;
+mod manifest;
+
+use std::{ops::Deref, sync::Arc, time::Duration};
+
+use anyhow::{Context, Error, Result};
+use drover::api::{Job, Node, NodePhase, ServiceRegistration};
+use drover_lab::{Builder, Lab, eventually, holds, secs};
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Condition};
+use kube::{Api, Resource, api::ListParams};
+use serde::de::DeserializeOwned;
+
+pub use self::{controller::Controller, manifest::Manifest};
+use crate::invariants::{self, Snapshot};
+
+pub const DROVER: &str = env!("CARGO_BIN_EXE_drover");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The limit on waiting for what should take a few seconds. Scenarios assert order and outcome, and
+/// share their machine with other scenarios.
+pub const PATIENCE: Duration = secs(60);
+
+pub struct Cluster(Lab);
+
+impl Deref for Cluster {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.0
+    }
+}
+
+impl Cluster {
+    /// Starts the lab and applies `crds/`. No controller runs yet.
+    pub async fn start(builder: Builder) -> Self {
+        let cluster = Self::bare(builder).await;
+        cluster.run_kubectl(&["apply", "-f", &format!("{ROOT}/crds")]).await;
+        cluster.run_kubectl(&["wait", "--for=condition=Established", "crd", "--all", "--timeout=60s"]).await;
+        cluster
+    }
+
+    /// Starts the lab with nothing of Drover's in it.
+    pub async fn bare(builder: Builder) -> Self {
+        Self(builder.start().await.expect("the lab should start"))
+    }
+
+    pub async fn run_kubectl(&self, args: &[&str]) -> String {
+        self.kubectl(args).await.unwrap_or_else(|error| panic!("kubectl {args:?}: {error:#}"))
+    }
+
+    pub async fn submit(&self, manifests: impl ToString) {
+        self.apply(&manifests.to_string()).await.unwrap_or_else(|error| panic!("kubectl apply: {error:#}"));
+    }
+
+    /// A Job in the `default` namespace.
+    pub async fn job(&self, name: &str) -> Result<Job> {
+        Ok(Api::namespaced(self.client(), "default").get(name).await?)
+    }
+
+    pub async fn condition(&self, job: &str, type_: &str) -> Result<Condition> {
+        let job = self.job(job).await?;
+        let status = job.status.filter(|it| Some(it.observed_generation) == job.metadata.generation);
+        let conditions = status.context("the status is out of date")?.conditions;
+        conditions.into_iter().find(|it| it.type_ == type_).context("no such condition")
+    }
+
+    /// Waits until the Job's `Ready` condition has this reason, and returns its message.
+    pub async fn until_job_is(&self, job: &str, reason: &str) -> String {
+        eventually(&format!("job {job} is {reason}"), PATIENCE, async || {
+            let ready = self.condition(job, "Ready").await?;
+            anyhow::ensure!(ready.reason == reason, "{}: {}", ready.reason, ready.message);
+            Ok(ready.message)
+        })
+        .await
+    }
+
+    pub async fn phase(&self, node: &str) -> Option<NodePhase> {
+        invariants::phase(&Api::<Node>::all(self.client()).get(node).await.ok()?)
+    }
+
+    pub async fn until_node_is(&self, node: &str, phase: NodePhase) {
+        eventually(&format!("node {node} is {phase}"), PATIENCE, async || {
+            self.phase(node).await == Some(phase)
+        })
+        .await;
+    }
+
+    /// The pods that carry the Job's label, in any state.
+    pub async fn pods(&self, job: &str) -> Vec<Arc<Pod>> {
+        self.list(&format!("drover.dev/job={job}")).await.expect("pods should list")
+    }
+
+    /// The registrations of a service, in any state.
+    pub async fn registrations(&self, service: &str) -> Vec<Arc<ServiceRegistration>> {
+        let all = self.list::<ServiceRegistration>("").await.expect("registrations should list");
+        all.into_iter().filter(|it| it.spec.service == service).collect()
+    }
+
+    /// Pods are limited to those with Drover's job label or the foreign label. The lists are not taken at
+    /// one instant, so a check of a moving cluster belongs in `eventually`.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let mut pods = self.list("drover.dev/job").await?;
+        pods.extend(self.list(&format!("{},!drover.dev/job", invariants::FOREIGN)).await?);
+        Ok(Snapshot {
+            pods,
+            jobs: self.list("").await?,
+            nodes: self.list("").await?,
+            registrations: self.list("").await?,
+            running: self.running().await.into_iter().map(|pod| (pod.node, pod.name)).collect(),
+        })
+    }
+
+    /// Waits until the cluster passes [`invariants::settled`].
+    pub async fn settle(&self) -> Snapshot {
+        eventually("the cluster settles", PATIENCE, async || {
+            let now = self.snapshot().await?;
+            invariants::always(&now, &now).and(invariants::settled(&now)).map_err(Error::msg)?;
+            anyhow::Ok(now)
+        })
+        .await
+    }
+
+    /// Checks for `duration` that no node goes Down and no pod or passing registration comes or goes.
+    pub async fn stays_as(&self, before: &Snapshot, duration: Duration) {
+        holds("the work is undisturbed", duration, async || {
+            let now = self.snapshot().await?;
+            invariants::always(before, &now).and(invariants::undisturbed(before, &now)).map_err(Error::msg)
+        })
+        .await;
+    }
+
+    async fn list<K>(&self, labels: &str) -> Result<Vec<Arc<K>>>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug,
+    {
+        let all = Api::<K>::all(self.client()).list(&ListParams::default().labels(labels)).await?;
+        Ok(all.items.into_iter().map(Arc::new).collect())
+    }
+}

@@ -1,0 +1,6 @@
+//! Drover as users run it, against a real API server. One binary, since each costs a link.
+
+mod harness;
+#[path = "../invariants/mod.rs"]
+mod invariants;
+mod jobs;
