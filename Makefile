@@ -2,7 +2,11 @@
 HELM ?= $$(cargo run -q -p drover-lab --example tools)/helm
 GENERATED := crds charts/drover/files/crds deploy/drover.yaml
 
-.PHONY: help demo test lint generate
+SEEDS ?= 2000
+# Scenarios mostly wait, so more of them run at a time than there are cores.
+THREADS ?= 6
+
+.PHONY: help demo test sim soak lint generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -10,8 +14,16 @@ help: ## List the targets
 demo: ## Run a job on a local cluster, kill a node, show the recovery (KEEP=1 leaves it up)
 	cargo run -q -p drover-lab --example demo -- $(if $(KEEP),--keep)
 
-test: ## Run all tests
-	cargo test --workspace --locked
+test: sim ## Run all tests
+	cargo test --workspace --locked -- --test-threads $(THREADS)
+
+sim: ## Run the simulation over SEEDS seeds, or replay one with SEED=n
+	DROVER_SEEDS=$(SEEDS) $(if $(SEED),DROVER_SEED=$(SEED)) \
+		cargo test --locked --lib --config profile.dev.package.drover.opt-level=2 sim::chaos::any_seed
+
+soak: ## Run 100,000 seeds, the fault scenarios at full length, and random faults on the lab
+	$(MAKE) sim SEEDS=100000
+	DROVER_SOAK=1 cargo test --locked --test scenarios -- --test-threads $(THREADS) --show-output incidents:: soak::
 
 lint: ## Check formatting, lints, the chart, and that generated files are current
 	cargo fmt --all --check

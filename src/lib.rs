@@ -16,6 +16,8 @@ mod controller;
 mod leader;
 mod plan;
 #[cfg(test)]
+mod sim;
+#[cfg(test)]
 mod testkit;
 
 pub use cli::main;

@@ -177,3 +177,63 @@ impl Cache {
         self.feeds.insert(kind, Feed { position: version, heard: now, behind: None, relisting: false });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testkit::{secs, yaml};
+
+    const START: Moment = Moment(Duration::ZERO);
+
+    fn pod(version: u64) -> Object {
+        Object::Pod(PodView::new(
+            yaml(&format!("metadata: {{name: p, uid: u, resourceVersion: '{version}'}}")),
+            START,
+        ))
+    }
+
+    fn listed(version: u64, objects: Vec<Object>) -> Cache {
+        let mut cache = Cache::default();
+        cache.apply(Update::Listed(Kind::Pod, Version(version), objects), START);
+        cache
+    }
+
+    fn cached(cache: &Cache) -> Option<u64> {
+        cache.world().meta(&pod(0).target()).map(|meta| meta.version.0)
+    }
+
+    #[test]
+    fn a_watch_that_is_behind_a_reply_does_not_undo_it() {
+        let mut cache = listed(1, vec![pod(1)]);
+        cache.learn(pod(5), START);
+        cache.apply(Update::Changed(pod(2)), START);
+        cache.apply(Update::Deleted(pod(3)), START);
+        cache.apply(Update::Listed(Kind::Pod, Version(4), Vec::new()), START);
+        assert_eq!(cached(&cache), Some(5));
+    }
+
+    #[test]
+    fn a_late_reply_does_not_bring_back_a_deleted_object() {
+        let mut cache = listed(1, vec![pod(1)]);
+        cache.apply(Update::Deleted(pod(3)), START);
+        cache.learn(pod(2), START);
+        assert_eq!(cached(&cache), None);
+    }
+
+    #[test]
+    fn after_a_restore_of_etcd_the_list_wins() {
+        let mut cache = listed(90, vec![pod(90)]);
+        cache.apply(Update::Listed(Kind::Pod, Version(20), vec![pod(10)]), START);
+        assert_eq!(cached(&cache), Some(10));
+    }
+
+    #[test]
+    fn a_watch_that_talks_but_stays_behind_is_stale_and_listed_again() {
+        let mut cache = listed(1, Vec::new());
+        cache.learn(pod(5), START);
+        cache.apply(Update::Progress(Kind::Pod, Some(Version(1))), Moment(secs(9)));
+        assert_eq!(cache.current_at(Kind::Pod), Some(START));
+        assert_eq!(cache.take_lagging(Moment(secs(9))), [Kind::Pod]);
+        assert_eq!(cache.take_lagging(Moment(secs(10))), []);
+    }
+}

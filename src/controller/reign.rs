@@ -18,7 +18,7 @@ use crate::{
         liveness::Monitor,
         node,
         time::{Moment, Now, earliest},
-        world::{Subject, Target, World},
+        world::{Kind, Subject, Target, World},
     },
 };
 
@@ -125,6 +125,16 @@ impl Reign {
         free
     }
 
+    /// New pods wait for nodes that are being judged for the first time. Otherwise, when Drover is first
+    /// installed, whichever node was judged first would get them all.
+    fn allowance(&self, world: &World) -> Allowance {
+        let is_new =
+            |target: &Target| world.nodes.get(&target.key).is_none_or(|node| node.status.phase.is_none());
+        let judging = self.flights.keys().any(|target| target.kind == Kind::Node && is_new(target));
+        let free = self.free();
+        Allowance { bulk: if judging { 0 } else { free.bulk }, ..free }
+    }
+
     fn attend(
         &mut self,
         subject: &Subject,
@@ -146,7 +156,7 @@ impl Reign {
         let retry = now.take_alarm();
 
         let mut free = self.free();
-        let plan = plan(subject, cache.world(), counsel, &setbacks, free, now);
+        let plan = plan(subject, cache.world(), counsel, &setbacks, self.allowance(cache.world()), now);
         let mut unfinished = plan.truncated;
         for action in plan.actions {
             let target = action.write.target();

@@ -32,6 +32,7 @@ const fn finding(phase: NodePhase, reason: &'static str, message: &'static str) 
     Finding { phase, reason, message }
 }
 
+const BRAKED: &str = "Braked";
 const RENEWING: Finding = finding(NodePhase::Ready, "LeaseRenewed", "The kubelet renews its lease.");
 const SETTLING: Finding = finding(
     NodePhase::Ready,
@@ -64,7 +65,7 @@ fn silence(verdict: Verdict) -> Option<Finding<'static>> {
         ),
         Verdict::Suspect(Doubt::Braked) => finding(
             Suspect,
-            "Braked",
+            BRAKED,
             "Most nodes are silent, which points at the network or the control plane.",
         ),
         Verdict::Down(Evidence::HostUnreachable) => {
@@ -198,6 +199,11 @@ impl Judgement<'_> {
         if self.node.is_down() {
             // A Node that was applied before its machine existed has never been up.
             return status.renew_time.is_some();
+        }
+        // After a wide outage the Down nodes are about to return too, and their originals with them.
+        let was_braked = condition::find(&status.conditions, "Ready").is_some_and(|it| it.reason == BRAKED);
+        if was_braked && self.has_renewed() && self.world.nodes.iter().any(NodeView::is_down) {
+            return true;
         }
         let served = || self.now.reached(self.node.since + settling_time(self.vitals.timing, status.flaps));
         status.settling

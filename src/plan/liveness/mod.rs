@@ -5,8 +5,6 @@
 
 mod brake;
 mod host;
-#[cfg(test)]
-mod tests;
 mod timing;
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};

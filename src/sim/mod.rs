@@ -1,0 +1,213 @@
+//! Deterministic simulation: the real engine and the real election, under virtual time.
+//!
+//! The API server, the nodes and the network are models, and all chance comes from one seed. The shared
+//! invariants are checked after every change to the store.
+
+mod chaos;
+pub mod host;
+mod incidents;
+#[path = "../../tests/invariants/mod.rs"]
+mod invariants;
+mod network;
+mod replica;
+pub mod store;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+
+use self::{
+    host::Host,
+    invariants::Snapshot,
+    replica::Replica,
+    store::{Store, Stored},
+};
+use crate::{
+    api::{Job, Node, NodePhase},
+    plan::world::{Key, Kind},
+    testkit::{millis, secs},
+};
+
+type Event = Box<dyn FnOnce(&mut Sim)>;
+
+pub struct Sim {
+    /// True time.
+    pub now: Duration,
+    rng: fastrand::Rng,
+    events: BTreeMap<(Duration, u64), Event>,
+    sequence: u64,
+    pub store: Store,
+    pub api_up: bool,
+    /// Whether the API server refuses writes from a replica that does not hold the Lease.
+    pub fence: bool,
+    leader_leases: [Option<Box<Lease>>; 2],
+    pub hosts: Vec<Host>,
+    pub replicas: Vec<Replica>,
+    /// The chance that a replica crashes just after one of its writes has been served.
+    pub crash_after_write: f64,
+    /// Writes that reached the API server, the leader Lease aside.
+    pub writes: usize,
+    pub kubelet_refusals: usize,
+    /// While set, no node may go Down and no pod or registration may come or go.
+    pub baseline: Option<Snapshot>,
+    checked: Snapshot,
+    announced: usize,
+    trace: bool,
+}
+
+impl Sim {
+    /// A cluster with two replicas and `hosts` nodes, whose kubelets have this lease duration.
+    pub fn new(seed: u64, hosts: usize, lease: Duration) -> Self {
+        let mut sim = Self {
+            now: Duration::ZERO,
+            rng: fastrand::Rng::with_seed(seed),
+            events: BTreeMap::new(),
+            sequence: 0,
+            store: Store::default(),
+            api_up: true,
+            fence: false,
+            leader_leases: [None, None],
+            hosts: Vec::new(),
+            replicas: Vec::new(),
+            crash_after_write: 0.0,
+            writes: 0,
+            kubelet_refusals: 0,
+            baseline: None,
+            checked: Snapshot::default(),
+            announced: 0,
+            trace: std::env::var_os("DROVER_SEED").is_some(),
+        };
+        (0..hosts).for_each(|_| sim.add_host(lease));
+        (0..2).for_each(|_| sim.add_replica());
+        sim
+    }
+
+    pub fn after(&mut self, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
+        self.sequence += 1;
+        self.events.insert((self.now + delay, self.sequence), Box::new(event));
+    }
+
+    pub fn run(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        self.propagate();
+        while let Some(entry) = self.events.first_entry().filter(|entry| entry.key().0 <= end) {
+            self.now = entry.key().0;
+            entry.remove()(self);
+            self.propagate();
+        }
+        self.now = end;
+    }
+
+    /// Runs until the condition holds, and returns how long that took.
+    #[track_caller]
+    pub fn until_true(&mut self, what: &str, limit: Duration, holds: impl Fn(&Self) -> bool) -> Duration {
+        let start = self.now;
+        while !holds(self) {
+            assert!(self.now - start < limit, "waited {limit:?} in vain for: {what}");
+            self.run(millis(50));
+        }
+        self.now - start
+    }
+
+    /// Runs until every Job is Ready, every node's phase is true and the cluster has settled.
+    #[track_caller]
+    pub fn converge(&mut self) {
+        let deadline = self.now + secs(900);
+        while let Err(error) = self.is_converged() {
+            assert!(self.now < deadline, "the cluster does not converge: {error}");
+            self.run(secs(2));
+        }
+    }
+
+    pub fn is_converged(&self) -> invariants::Verdict {
+        for (index, host) in self.hosts.iter().enumerate() {
+            let expected = if host.alive && host.reaches_api { NodePhase::Ready } else { NodePhase::Down };
+            let status = self.node(index).and_then(|node| node.status.clone());
+            let removed =
+                self.store.get::<k8s_openapi::api::core::v1::Node>(&Key::global(&host.name)).is_none();
+            if !status.as_ref().map_or(removed, |it| it.phase == Some(expected) && !it.settling) {
+                return Err(format!("{} should be {expected}: {status:?}", host.name));
+            }
+        }
+        for job in self.store.all::<Job>() {
+            let ready = job.status.as_ref().and_then(|status| status.conditions.first());
+            if ready.is_none_or(|ready| ready.status != "True") {
+                return Err(format!("{:?} is not ready: {ready:?}", job.metadata.name));
+            }
+        }
+        invariants::settled(&self.snapshot())
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let running = |host: &Host| {
+            host.running.values().map(|it| (host.name.clone(), it.key.name.to_string())).collect::<Vec<_>>()
+        };
+        Snapshot {
+            jobs: self.store.all(),
+            nodes: self.store.all(),
+            pods: self.store.all(),
+            registrations: self.store.all(),
+            running: self.hosts.iter().flat_map(running).collect(),
+        }
+    }
+
+    pub fn node(&self, host: usize) -> Option<&Arc<Node>> {
+        self.store.get(&Key::global(&self.hosts[host].name))
+    }
+
+    pub fn phase(&self, host: usize) -> Option<NodePhase> {
+        invariants::phase(self.node(host)?)
+    }
+
+    pub fn host_of(&self, pod: &Pod) -> Option<usize> {
+        self.hosts.iter().position(|host| host.name == invariants::node_of(pod))
+    }
+
+    pub fn edit_job(&mut self, name: &str, change: impl FnOnce(&mut Job)) {
+        self.store.edit_spec(&Key::new("default", name), change);
+    }
+
+    pub fn set_image(&mut self, name: &str, image: &str) {
+        self.edit_job(name, |job| {
+            job.spec.groups[0].template.spec.containers[0].image = Some(image.to_owned())
+        });
+    }
+
+    fn up_to(&mut self, limit: Duration) -> Duration {
+        limit.mul_f64(self.rng.f64())
+    }
+
+    fn say(&self, what: &str) {
+        if self.trace {
+            println!("{:9.3} {what}", self.now.as_secs_f64());
+        }
+    }
+
+    /// Tells watches and kubelets of new changes, and checks the invariants on them.
+    fn propagate(&mut self) {
+        let fresh = &self.store.log[std::mem::replace(&mut self.announced, self.store.log.len())..];
+        let kinds: BTreeSet<_> = fresh.iter().map(|change| change.object.kind()).collect();
+        let pods =
+            fresh.iter().filter_map(|it| if let Stored::Pod(pod) = &it.object { Some(pod) } else { None });
+        for host in pods.filter_map(|pod| self.host_of(pod)).collect::<BTreeSet<_>>() {
+            let delay = self.up_to(millis(100));
+            self.after(delay, move |sim| sim.sync(host));
+        }
+        for &kind in &kinds {
+            self.pids().into_iter().for_each(|pid| self.announce(pid, kind, false));
+        }
+        if kinds.iter().any(|&kind| kind != Kind::Lease) {
+            let now = self.snapshot();
+            let undisturbed =
+                self.baseline.as_ref().map_or(Ok(()), |baseline| invariants::undisturbed(baseline, &now));
+            if let Err(error) = invariants::always(&self.checked, &now).and(undisturbed) {
+                panic!("at {:?}: {error}", self.now);
+            }
+            self.checked = now;
+        }
+    }
+}
