@@ -4,3 +4,11 @@ mod harness;
 #[path = "../invariants/mod.rs"]
 mod invariants;
 mod jobs;
+mod nodes;
+mod placement;
+mod ports;
+mod process;
+mod registrations;
+mod resources;
+mod updates;
+mod validation;

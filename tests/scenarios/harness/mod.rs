@@ -2,6 +2,7 @@
 
 mod controller;
 mod manifest;
+pub mod user;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
