@@ -150,3 +150,13 @@ async fn pods_that_need_the_scheduler_are_pinned_and_bound_by_it() {
     assert_eq!(bindings(mark), 3);
     cluster.settle().await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_job_that_waits_for_the_first_start_is_spread_over_all_nodes() {
+    let cluster = Cluster::start(Lab::simulated(6)).await;
+    cluster.submit(Manifest::service("web", 6)).await;
+    let _leader = cluster.leader("a", &[]).await;
+
+    assert_eq!(homes(&cluster.until_rolled_out("web").await), ["n1", "n2", "n3", "n4", "n5", "n6"]);
+    assert_eq!(cluster.ctl("get events --field-selector=reason=Unplaceable -o name").await, "");
+}
