@@ -1,6 +1,7 @@
 //! Drover as users run it, against a real API server. One binary, since each costs a link.
 
 mod harness;
+mod incidents;
 #[path = "../invariants/mod.rs"]
 mod invariants;
 mod jobs;
@@ -10,5 +11,6 @@ mod ports;
 mod process;
 mod registrations;
 mod resources;
+mod soak;
 mod updates;
 mod validation;
