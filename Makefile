@@ -11,8 +11,9 @@ THREADS ?= 6
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: ## Run a job on a local cluster, kill a node, show the recovery (KEEP=1 leaves it up)
-	cargo run -q -p drover-lab --example demo -- $(if $(KEEP),--keep)
+demo: ## Run a job on a local cluster, kill a node, show the recovery (options: KEEP=1 LEASE=8 KILL_LEADER=1)
+	cargo run -q -p drover-lab --example demo -- \
+		$(if $(KEEP),--keep) $(if $(LEASE),--lease $(LEASE)) $(if $(KILL_LEADER),--kill-leader)
 
 test: sim ## Run all tests
 	cargo test --workspace --locked -- --test-threads $(THREADS)

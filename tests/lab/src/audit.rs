@@ -12,7 +12,9 @@ use crate::Lab;
 
 pub(crate) const LOG_FILE: &str = "audit.jsonl";
 
-/// Every write but the cluster's own heartbeats, which would drown the rest.
+const WRITE_VERBS: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
+
+/// Every write but the cluster's own heartbeats, which would drown the rest, and service accounts' reads.
 pub(crate) fn policy() -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1",
@@ -21,7 +23,8 @@ pub(crate) fn policy() -> Value {
         "rules": [
             {"level": "None", "users": ["system:apiserver"]},
             {"level": "None", "users": [crate::simulated::USER], "namespaces": ["kube-node-lease"]},
-            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+            {"level": "Metadata", "verbs": WRITE_VERBS},
+            {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
         ],
     })
 }
@@ -89,6 +92,17 @@ impl Lab {
 
     /// Everyone's writes since a mark, in the order that they finished.
     pub fn writes(&self, since: Mark) -> Vec<Write> {
+        self.requests(since).into_iter().filter(|request| WRITE_VERBS.contains(&&*request.verb)).collect()
+    }
+
+    /// Each request of a service account's, read or write, that has ever been answered with 403.
+    pub fn forbidden_to(&self, user: &str) -> Vec<String> {
+        let requests = self.requests(Mark::default());
+        let forbidden = requests.iter().filter(|request| request.user == user && request.code == 403);
+        forbidden.map(|request| format!("{request:?}")).collect()
+    }
+
+    fn requests(&self, since: Mark) -> Vec<Write> {
         let read = || -> Result<_> {
             let mut file = File::open(self.dir().join(LOG_FILE))?;
             file.seek(SeekFrom::Start(since.0))?;

@@ -8,6 +8,7 @@
 
 mod audit;
 mod builder;
+pub mod checkout;
 mod commands;
 mod control_plane;
 mod gateway;
@@ -18,8 +19,10 @@ mod node;
 mod pki;
 mod process;
 mod real;
+mod release;
 mod simulated;
 mod site;
+pub mod story;
 mod tools;
 mod wait;
 
@@ -31,7 +34,8 @@ pub use lab::Lab;
 pub use network::Page;
 pub use node::{Node, NodeSpec, RunningPod};
 pub use process::{Process, Usage};
-pub use real::{Image, real_nodes_possible};
+pub use real::{Image, real_nodes_possible, real_nodes_testable};
+pub use release::{Release, Replica};
 pub use simulated::SimulatedPod;
 pub use tools::Tools;
 pub use wait::{Outcome, eventually, holds, secs};

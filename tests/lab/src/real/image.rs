@@ -1,4 +1,4 @@
-//! Builds OCI images from files, since a lab has no registry to pull from.
+//! Builds images from files, since a lab has no registry to pull from.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -6,16 +6,14 @@ use std::process::Command;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use tar::{EntryType, Header};
 
 use crate::pki::sha256;
 use crate::tools::{locate, search_path};
 
-const MEDIA_TYPE: &str = "application/vnd.oci.image";
-
-/// The recipe of an image with one layer. Name it `example.test/NAME:TAG`, a registry that cannot exist,
-/// and avoid the tag `latest`, which a kubelet always tries to pull.
+/// The recipe of an image with one layer. Any name will do, as no node can reach a registry, but
+/// avoid the tag `latest`, which a kubelet always tries to pull.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Image {
@@ -53,13 +51,9 @@ impl Image {
         image.copy(&busybox, "/bin/busybox").libraries_of(&busybox)
     }
 
-    /// A binary at `/drover` on an empty base, run as user 65532. If it is not static, its libraries come too.
+    /// What `deploy/Dockerfile` makes of a static binary: `/drover` on an empty base, run as user 65532.
     pub fn drover(name: &str, binary: impl AsRef<Path>) -> Self {
-        Self::new(name)
-            .copy(&binary, "/drover")
-            .libraries_of(&binary)
-            .entrypoint(&["/drover"])
-            .user("65532:65532")
+        Self::new(name).copy(binary, "/drover").entrypoint(&["/drover"]).user("65532:65532")
     }
 
     pub fn name(&self) -> &str {
@@ -78,9 +72,7 @@ impl Image {
 
     /// Adds the shared libraries that a binary loads, if any.
     pub fn libraries_of(self, binary: impl AsRef<Path>) -> Self {
-        let listing = printed_by(Command::new("ldd").arg(binary.as_ref()));
-        let libraries = listing.split_whitespace().filter(|word| word.starts_with('/'));
-        libraries.fold(self, |image, library| image.copy(library, library))
+        shared_libraries(binary.as_ref()).iter().fold(self, |image, library| image.copy(library, library))
     }
 
     pub fn entrypoint(mut self, command: &[&str]) -> Self {
@@ -100,33 +92,21 @@ impl Image {
         self
     }
 
-    /// The image as a tar of an OCI layout.
+    /// The image as `docker save` writes it. In this form containerd completes a short name, such as
+    /// `busybox:1.37`, just as it does a pod's.
     pub(super) fn archive(&self) -> Result<Vec<u8>> {
-        let mut archive = tar::Builder::new(Vec::new());
-        let mut blob = |kind: &str, data: &[u8]| -> Result<Value> {
-            let digest = sha256(data);
-            append(&mut archive, format!("blobs/sha256/{digest}").as_ref(), data)?;
-            let media_type = format!("{MEDIA_TYPE}.{kind}");
-            Ok(json!({"mediaType": media_type, "digest": format!("sha256:{digest}"), "size": data.len()}))
-        };
-        let layer = blob("layer.v1.tar", &self.layer()?)?;
+        let layer = self.layer()?;
         let config = json!({
             "os": "linux",
             "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
             "config": {"Entrypoint": self.entrypoint, "User": self.user, "Env": ["PATH=/bin"]},
-            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))]},
         });
-        let manifest = json!({
-            "schemaVersion": 2,
-            "mediaType": format!("{MEDIA_TYPE}.manifest.v1+json"),
-            "config": blob("config.v1+json", config.to_string().as_bytes())?,
-            "layers": [layer],
-        });
-        let mut manifest = blob("manifest.v1+json", manifest.to_string().as_bytes())?;
-        manifest["annotations"] = json!({"io.containerd.image.name": self.name});
-        let index = json!({"schemaVersion": 2, "manifests": [manifest]});
-        append(&mut archive, "index.json".as_ref(), index.to_string().as_bytes())?;
-        append(&mut archive, "oci-layout".as_ref(), br#"{"imageLayoutVersion": "1.0.0"}"#)?;
+        let manifest = json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
+        let mut archive = tar::Builder::new(Vec::new());
+        append(&mut archive, "layer.tar".as_ref(), &layer)?;
+        append(&mut archive, "config.json".as_ref(), config.to_string().as_bytes())?;
+        append(&mut archive, "manifest.json".as_ref(), manifest.to_string().as_bytes())?;
         Ok(archive.into_inner()?)
     }
 
@@ -154,6 +134,11 @@ impl Image {
         }
         Ok(layer.into_inner()?)
     }
+}
+
+pub(crate) fn shared_libraries(binary: &Path) -> Vec<PathBuf> {
+    let listing = printed_by(Command::new("ldd").arg(binary));
+    listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect()
 }
 
 fn append(archive: &mut tar::Builder<Vec<u8>>, path: &Path, data: &[u8]) -> io::Result<()> {

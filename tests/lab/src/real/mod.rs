@@ -6,6 +6,7 @@ mod image;
 mod machine;
 pub(crate) mod wiring;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -18,6 +19,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 
 pub use self::image::Image;
+pub(crate) use self::image::shared_libraries;
 pub(crate) use self::machine::Machine;
 use crate::control_plane::ControlPlane;
 use crate::pki::random_hex;
@@ -46,6 +48,15 @@ pub fn real_nodes_possible() -> Result<()> {
         ensure!(!is_hidden, "real nodes cannot see {}: point {variable} elsewhere", dir.display());
     }
     Ok(())
+}
+
+/// Whether a test of real nodes should go ahead. If they cannot run it says why, or in CI panics.
+pub fn real_nodes_testable() -> bool {
+    let Err(reason) = real_nodes_possible() else { return true };
+    assert!(env::var_os("CI").is_none(), "{reason}");
+    // Not `eprintln!`, which the test runner hides when a test passes.
+    let _ = writeln!(io::stderr(), "not testing real nodes: {reason}");
+    false
 }
 
 pub(crate) struct Fleet {

@@ -10,8 +10,6 @@ use drover_lab::{Image, Lab, eventually, secs};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
-use crate::real_nodes;
-
 /// Marks the environment of the owner, which nearly all that its lab runs inherits.
 const OWNER: &str = "DROVER_LAB_OWNER";
 
@@ -57,7 +55,10 @@ async fn owner() {
     if env::var_os(OWNER).is_none() {
         return;
     }
-    let lab = if real_nodes::available() { Lab::real(1) } else { Lab::simulated(1) }.start().await.unwrap();
+    let lab = if drover_lab::real_nodes_testable() { Lab::real(1) } else { Lab::simulated(1) }
+        .start()
+        .await
+        .unwrap();
     let container = json!({"name": "main", "image": Image::BUSYBOX, "command": ["sleep", "1000"]});
     let spec = json!({"nodeName": "n1", "containers": [container]});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "sleeper"}, "spec": spec});

@@ -1,19 +1,11 @@
 //! Real nodes run real containers, on a network that can be cut.
 
-use drover_lab::{Image, Lab, Result, eventually, real_nodes_possible, secs};
+use drover_lab::{Image, Lab, Result, eventually, real_nodes_testable, secs};
 use serde_json::json;
-
-/// Outside CI, a machine that cannot have real nodes leaves them out and says so.
-pub fn available() -> bool {
-    let Err(reason) = real_nodes_possible() else { return true };
-    assert!(std::env::var_os("CI").is_none(), "{reason}");
-    eprintln!("not testing real nodes: {reason}");
-    false
-}
 
 #[tokio::test]
 async fn real_nodes_run_containers_and_suffer_faults() -> Result<()> {
-    if !available() {
+    if !real_nodes_testable() {
         return Ok(());
     }
     let lab = Lab::real(2).lease_seconds(8).start().await?;

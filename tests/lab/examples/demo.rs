@@ -1,0 +1,99 @@
+//! `make demo`: tells [`drover_lab::story`] on a terminal.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use drover_lab::story::{Instance, Story, Victim};
+use drover_lab::{Lab, Result, checkout, real_nodes_possible};
+
+const NODES: usize = 3;
+
+/// Runs a web job on a local cluster, kills a node, and times the recovery.
+#[derive(Parser)]
+#[command(name = "demo")]
+struct Options {
+    /// Leave the cluster up until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+
+    /// The kubelets' nodeLeaseDurationSeconds
+    #[arg(long, value_name = "SECONDS", default_value_t = 40, value_parser = clap::value_parser!(u32).range(4..=120))]
+    lease: u32,
+
+    /// Kill the node that hosts Drover's leader
+    #[arg(long)]
+    kill_leader: bool,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(Options::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("The demo failed: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(options: Options) -> Result<()> {
+    let (builder, kind) = match real_nodes_possible() {
+        Ok(()) => (Lab::real(NODES), "real"),
+        Err(reason) => {
+            println!("Using simulated nodes, since {reason}.");
+            println!("Their pods run nothing, so Drover runs beside the cluster, and no page is fetched.");
+            (Lab::simulated(NODES), "simulated")
+        }
+    };
+    println!("Building a static drover for the image");
+    let binary = checkout::static_binary().await?;
+    println!("Starting {NODES} {kind} nodes with {} s leases, and installing the chart", options.lease);
+    let story = Story::begin(builder.lease_seconds(options.lease), &binary).await?;
+
+    let victim = if options.kill_leader { Victim::Leader } else { Victim::Worker };
+    tell(&story, victim).await.inspect_err(|_| story.lab.print_logs())?;
+
+    if options.keep {
+        let lab = &story.lab;
+        println!("\nThe cluster stays up until you press Ctrl-C. In another terminal:");
+        println!("  export KUBECONFIG={}", lab.kubeconfig().display());
+        println!("  export PATH={}:$PATH", lab.tools().bin_dir().display());
+        println!("  kubectl get drover,pods -o wide");
+        tokio::signal::ctrl_c().await?;
+    }
+    Ok(())
+}
+
+async fn tell(story: &Story, victim: Victim) -> Result<()> {
+    let leader = story.lab.release().leader().await?;
+    println!("  {} leads, on {}", leader.pod, leader.node);
+
+    println!("Applying examples/web.yaml");
+    let instances = story.run_web().await?;
+    instances.iter().for_each(show);
+
+    let lost = story.choose(victim, &instances).await?;
+    let node = &lost.node;
+    println!("Killing {node} just after its next heartbeat, the worst moment");
+    let recovery = story.kill_node_of(lost).await?;
+    let mut timeline = [
+        (recovery.down, format!("{node} is Down")),
+        (recovery.collected, format!("the registration of {} is collected", lost.address)),
+        (recovery.running, format!("the replacement is running on {}", recovery.replacement.node)),
+        (recovery.serving, "the replacement is registered and serving".to_owned()),
+    ];
+    timeline.sort_by_key(|(time, _)| *time);
+    println!("  {:4.1} s  {node} is killed", 0.0);
+    for (time, event) in timeline {
+        println!("  {:4.1} s  {event}", time.as_secs_f64());
+    }
+    show(&recovery.replacement);
+    Ok(())
+}
+
+fn show(Instance { pod, node, address, page }: &Instance) {
+    match page {
+        Some(page) => println!("  GET http://{address}/ ({node}): {}", page.trim()),
+        None => println!("  {address} ({node}): {pod}"),
+    }
+}
