@@ -1,7 +1,9 @@
 //! Drover as users run it, against a real API server. One binary, since each costs a link.
 
+mod fence;
 mod harness;
 mod incidents;
+mod install;
 #[path = "../invariants/mod.rs"]
 mod invariants;
 mod jobs;
@@ -9,6 +11,7 @@ mod nodes;
 mod placement;
 mod ports;
 mod process;
+mod recovery;
 mod registrations;
 mod resources;
 mod soak;

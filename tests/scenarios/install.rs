@@ -1,0 +1,139 @@
+//! The ways to install Drover other than Helm. Each must end in a controller that does the main job.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Result, ensure};
+use drover::api::NodePhase;
+use drover_lab::{Lab, Release, checkout, eventually};
+
+use crate::{
+    harness::{Cluster, DROVER, Manifest, PATIENCE, ROOT},
+    invariants::node_of,
+};
+
+#[tokio::test]
+async fn the_plain_manifests_grant_all_that_the_controller_needs_and_little_else() -> Result<()> {
+    let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8).controller_manager().scheduler()).await;
+    let (crds, manifests) = (format!("{ROOT}/crds"), format!("{ROOT}/deploy/drover.yaml"));
+    cluster.run_kubectl(&["apply", "-f", &crds, "-f", &manifests]).await;
+    until_established(&cluster).await;
+    let release = cluster.release();
+    let replica =
+        eventually("a replica is ready", PATIENCE, async || release.replicas().await.ok()?.pop()).await;
+    let _controller = release.stand_in(&replica, DROVER.as_ref(), &release.gateway(&replica).await);
+
+    recovers_from_a_dead_node(&cluster, &replica.node).await;
+    cluster.submit(Manifest::service("web", 2).container("image: example.test/app:2")).await;
+    cluster.until_job_is("web", "Running").await;
+    cluster.settle().await;
+    assert_eq!(cluster.forbidden_to(Release::USER), [""; 0]);
+
+    for (verb, resource) in [("get", "secrets"), ("update", "nodes"), ("create", "jobs.drover.dev")] {
+        let answer = cluster.kubectl(&["auth", "can-i", verb, resource, "-A", "--as", Release::USER]).await;
+        assert!(answer.is_err(), "Drover may {verb} {resource}");
+    }
+    cluster.run_kubectl(&["auth", "can-i", "create", "pods", "-A", "--as", Release::USER]).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn cargo_installs_a_working_drover_from_the_packaged_crate() -> Result<()> {
+    let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8)).await;
+    run(checkout::cargo("install")?.args(["package", "--locked", "--no-verify", "--allow-dirty"]))?;
+    let name = format!("drover-{}", env!("CARGO_PKG_VERSION"));
+    let archive = checkout::target_dir("install")?.join(format!("package/{name}.crate"));
+    // With the archive's own, fixed times, cargo would take an earlier run's build for this one's.
+    run(Command::new("tar")
+        .args(["--extract", "--touch", "--file"])
+        .arg(archive)
+        .current_dir(cluster.dir()))?;
+
+    let source = cluster.dir().join(name);
+    let drover = cargo_install(&cluster, "package", &["--path", &source.to_string_lossy()])?;
+    fs::remove_dir_all(source)?;
+    does_the_main_job_alone(&cluster, &drover).await
+}
+
+#[tokio::test]
+async fn cargo_installs_a_working_drover_from_a_git_url() -> Result<()> {
+    let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8)).await;
+    let url = format!("file://{}", commit_the_working_tree()?.display());
+    let drover = cargo_install(&cluster, "git", &["--git", &url])?;
+    does_the_main_job_alone(&cluster, &drover).await
+}
+
+/// A repository of its own, so that what is tested is the files as they are, committed or not.
+fn commit_the_working_tree() -> Result<PathBuf> {
+    let repository = checkout::target_dir("install")?.join("drover.git");
+    fs::create_dir_all(&repository)?;
+    let git = |args: &[&str]| {
+        let mut git = Command::new("git");
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).current_dir(ROOT);
+        git.env("GIT_DIR", &repository).env("GIT_WORK_TREE", ROOT);
+        run(git.args(["-c", "user.name=Test", "-c", "user.email=test@example.test"]).args(args))
+    };
+    git(&["init"])?;
+    git(&["add", "--all"])?;
+    if git(&["diff", "--cached", "--quiet"]).is_err() {
+        git(&["commit", "--message=Copy the working tree"])?;
+    }
+    Ok(repository)
+}
+
+fn cargo_install(cluster: &Cluster, purpose: &str, source: &[&str]) -> Result<PathBuf> {
+    let mut cargo = checkout::cargo(&format!("install/from-{purpose}"))?;
+    cargo.args(["install", "--debug", "--locked", "--root"]).arg(cluster.dir()).args(source);
+    // A profile of its own keeps this build of the crate apart from the checkout's.
+    run(cargo.args(["--config", "profile.dev.package.drover.debug=false"]))?;
+    Ok(cluster.dir().join("bin/drover"))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+/// Takes even the CRDs from the binary, which runs outside the checkout.
+async fn does_the_main_job_alone(cluster: &Cluster, drover: &Path) -> Result<()> {
+    let command = |subcommand| {
+        let mut command = cluster.command(drover);
+        command.arg(subcommand).current_dir(cluster.dir());
+        command
+    };
+    cluster.submit(String::from_utf8(command("crds").output()?.stdout)?).await;
+    until_established(cluster).await;
+
+    let mut controller = command("controller");
+    controller.env("KUBECONFIG", cluster.gateway("drover").await.kubeconfig());
+    let _controller = cluster.spawn("drover", controller);
+    recovers_from_a_dead_node(cluster, "n1").await;
+    Ok(())
+}
+
+/// kubectl gives up at once on a CRD that has no conditions yet.
+async fn until_established(cluster: &Cluster) {
+    let wait = ["wait", "--for=condition=Established", "crd", "--all"];
+    eventually("the CRDs are established", PATIENCE, async || cluster.kubectl(&wait).await).await;
+}
+
+async fn recovers_from_a_dead_node(cluster: &Cluster, spared: &str) {
+    for node in cluster.nodes() {
+        cluster.until_node_is(node.name(), NodePhase::Ready).await;
+    }
+    cluster.submit(Manifest::service("web", 3)).await;
+    cluster.until_job_is("web", "Running").await;
+
+    let pods = cluster.pods("web").await;
+    let victim =
+        pods.iter().map(|pod| node_of(pod)).find(|&node| node != spared).expect("pods should spread");
+    cluster.node(victim).kill().await;
+    cluster.until_node_is(victim, NodePhase::Down).await;
+    let catalog = cluster.settle().await.registrations;
+    assert_eq!(catalog.len(), 3);
+    assert!(catalog.iter().all(|it| it.spec.node_name.as_deref() != Some(victim)));
+}
