@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use drover::api::NodePhase;
-use drover_lab::{Lab, Requests, secs};
+use drover::api::{NodePhase, WaitReason};
+use drover_lab::{Lab, Requests, eventually, secs};
 
 use super::scene::{Scene, short_or_full};
 use crate::harness::{Manifest, PATIENCE};
@@ -65,4 +65,41 @@ async fn dead_connections_are_replaced_in_seconds_and_a_brake_slows_mass_replace
         }
     }
     scene.until_all_ready(PATIENCE).await;
+}
+
+/// consul#3363: one entry that could never be written blocked the syncing of all the others.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn objects_that_always_fail_are_retried_with_backoff_and_stall_no_others() {
+    let scene = Scene::start(Lab::simulated(3).lease_seconds(8)).await;
+    let leader = scene.lone_leader(&[]).await;
+    let within = |path: &str| Requests::writes().path(&format!("/namespaces/{path}"));
+    let faults = [
+        leader.gateway.refuse(within("failing/"), 500),
+        leader.gateway.refuse(within("unlisted/serviceregistrations"), 403),
+        leader.gateway.hold(within("hanging/pods")),
+    ];
+    for (name, count) in [("failing", 20), ("unlisted", 1), ("hanging", 60)] {
+        scene.run_kubectl(&["create", "namespace", name]).await;
+        let job = Manifest::service(name, count).container("resources: null");
+        scene.submit(job.job(&format!("metadata: {{namespace: {name}}}"))).await;
+    }
+    eventually("each fails", PATIENCE, async || faults.iter().all(|fault| fault.hits() > 0)).await;
+    let began = Instant::now();
+    scene.until_waiting("unlisted", WaitReason::RegistrationRefused).await;
+
+    scene.submit(Manifest::service("web", 1)).await;
+    scene.until_job_is("web", "Running").await;
+    let home = scene.copies("web").await.remove(0).node;
+    scene.node(&home).kill().await;
+    eventually("the service moves", PATIENCE, async || {
+        matches!(&scene.registrations("web").await[..], [only] if only.spec.node_name.as_ref() != Some(&home))
+    })
+    .await;
+    for fault in &faults[..2] {
+        let allowance = 50 + 5 * began.elapsed().as_secs();
+        assert!(fault.hits() as u64 <= allowance, "{} tries in {:?}", fault.hits(), began.elapsed());
+    }
+
+    leader.gateway.heal();
+    scene.until_all_ready(2 * PATIENCE).await;
 }
