@@ -15,15 +15,14 @@ demo: ## Run a job on a local cluster, kill a node, show the recovery (options: 
 	cargo run -q -p drover-lab --example demo -- \
 		$(if $(KEEP),--keep) $(if $(LEASE),--lease $(LEASE)) $(if $(KILL_LEADER),--kill-leader)
 
-test: sim ## Run all tests
-	cargo test --workspace --locked -- --test-threads $(THREADS)
+test: ## Run all tests
+	DROVER_SEEDS=$(SEEDS) cargo test --workspace --locked -- --test-threads $(THREADS)
 
 sim: ## Run the simulation over SEEDS seeds, or replay one with SEED=n
-	DROVER_SEEDS=$(SEEDS) $(if $(SEED),DROVER_SEED=$(SEED)) \
-		cargo test --locked --lib --config profile.dev.package.drover.opt-level=2 sim::chaos::any_seed
+	DROVER_SEEDS=$(SEEDS) $(if $(SEED),DROVER_SEED=$(SEED)) cargo test --locked --lib $(OPTIMIZED) sim::chaos::any_seed
 
 soak: ## Run 100,000 seeds, the fault scenarios at full length, and random faults on the lab
-	$(MAKE) sim SEEDS=100000
+	$(MAKE) sim SEEDS=100000 OPTIMIZED='--config profile.dev.package.drover.opt-level=2'
 	DROVER_SOAK=1 cargo test --locked --test scenarios -- --test-threads $(THREADS) --show-output incidents:: soak::
 
 lint: ## Check formatting, lints, the chart, and that generated files are current

@@ -3807,7 +3807,9 @@ spec:
                 minimum: 0.0
                 type: integer
               version:
-                description: The number of the ControllerRevision that holds the current spec.
+                description: >-
+                  The number of the ControllerRevision that holds the current spec. Scaling makes
+                  no new version.
                 format: int64
                 nullable: true
                 type: integer

@@ -16,7 +16,7 @@ pub struct JobStatus {
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// The number of the ControllerRevision that holds the current spec.
+    /// The number of the ControllerRevision that holds the current spec. Scaling makes no new version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<i64>,
 

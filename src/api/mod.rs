@@ -3,6 +3,8 @@
 //! Field docs here are what `kubectl explain` prints. Validation is declared beside each field and
 //! enforced by the API server.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
+
 pub(crate) mod crd;
 mod duration;
 mod group;

@@ -18,7 +18,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the controller
-    Controller(controller::Args),
+    Controller(Box<controller::Args>),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),
 }
@@ -26,7 +26,7 @@ enum Command {
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Controller(args) => controller::run(args).map_err(|error| error.to_string()),
+        Command::Controller(args) => controller::run(*args).map_err(|error| error.to_string()),
         Command::Crds(args) => crds::run(&args).map_err(|error| error.to_string()),
     };
     match result {

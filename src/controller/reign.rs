@@ -1,7 +1,10 @@
 //! All that a leader holds: its agenda, its writes in flight and their setbacks. It is dropped whole when
 //! the term ends, so nothing of one term outlives it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{
     agenda::Agenda,
@@ -24,6 +27,11 @@ use crate::{
 
 /// Writes in flight. Past about this many, the API server's throughput stops growing.
 const CAPACITY: Allowance = Allowance { urgent: 32, bulk: 32 };
+/// The most of a lane that one subject gets, and the most while a write of its has gone unanswered.
+const SHARE: usize = 24;
+const SHARE_IF_UNANSWERED: usize = 2;
+/// How long placement waits for a new node's first verdict to be stored.
+const INTRODUCTION: Duration = Duration::from_secs(2);
 
 /// What planning reads besides the cache.
 pub struct Counsel<'a> {
@@ -38,6 +46,7 @@ struct Flight {
     lane: Lane,
     sent: Sent,
     generation: i64,
+    started: Moment,
 }
 
 #[derive(Debug)]
@@ -49,6 +58,8 @@ pub struct Reign {
     setbacks: BTreeMap<Subject, Setbacks>,
     /// Subjects that wanted to write to an object while another subject's write to it was in flight.
     contenders: BTreeSet<Subject>,
+    /// Some queued subject found the urgent lane full.
+    urgent_waits: bool,
 }
 
 impl Reign {
@@ -61,6 +72,7 @@ impl Reign {
             flights: BTreeMap::new(),
             setbacks: BTreeMap::new(),
             contenders: BTreeSet::new(),
+            urgent_waits: false,
         }
     }
 
@@ -104,9 +116,11 @@ impl Reign {
     pub fn work(&mut self, cache: &mut Cache, counsel: &mut Counsel, now: &Now) -> Vec<Action> {
         let mut started = Vec::new();
         let mut due = self.agenda.take_due(now.moment);
+        let urgent_waited = std::mem::take(&mut self.urgent_waits);
         for _ in 0..self.agenda.queue_length() {
             let free = self.free();
-            if !(free.has(Lane::Bulk) && free.has(Lane::Urgent)) {
+            if !(free.has(Lane::Bulk) || (urgent_waited && free.has(Lane::Urgent))) {
+                self.urgent_waits |= urgent_waited;
                 break;
             }
             let Some(subject) = self.agenda.dequeue() else { break };
@@ -125,14 +139,23 @@ impl Reign {
         free
     }
 
-    /// New pods wait for nodes that are being judged for the first time. Otherwise, when Drover is first
-    /// installed, whichever node was judged first would get them all.
-    fn allowance(&self, world: &World) -> Allowance {
-        let is_new =
-            |target: &Target| world.nodes.get(&target.key).is_none_or(|node| node.status.phase.is_none());
-        let judging = self.flights.keys().any(|target| target.kind == Kind::Node && is_new(target));
+    /// What is free for this subject. One whose writes hang, behind a slow webhook say, must not fill a lane.
+    fn share(&self, subject: &Subject, setbacks: &Setbacks) -> Allowance {
+        let most = if setbacks.has_unanswered() { SHARE_IF_UNANSWERED } else { SHARE };
+        let mut own = Allowance { urgent: most, bulk: most };
+        self.flights.values().filter(|it| it.subject == *subject).for_each(|flight| own.take(flight.lane));
         let free = self.free();
-        Allowance { bulk: if judging { 0 } else { free.bulk }, ..free }
+        Allowance { urgent: own.urgent.min(free.urgent), bulk: own.bulk.min(free.bulk) }
+    }
+
+    /// New pods wait a moment for nodes that are being judged for the first time. Otherwise, when Drover
+    /// is first installed, whichever node was judged first would get them all.
+    fn is_meeting_nodes(&self, world: &World, now: &Now) -> bool {
+        self.flights.iter().any(|(target, flight)| {
+            target.kind == Kind::Node
+                && world.nodes.get(&target.key).is_none_or(|node| node.status.phase.is_none())
+                && !now.reached(flight.started + INTRODUCTION)
+        })
     }
 
     fn attend(
@@ -153,10 +176,12 @@ impl Reign {
         {
             cache.forget_assumed(target, now.moment);
         }
+        let mut free = self.share(subject, &setbacks);
+        let waits = matches!(subject, Subject::Job(_)) && self.is_meeting_nodes(cache.world(), now);
+        let allowance = Allowance { bulk: if waits { 0 } else { free.bulk }, ..free };
         let retry = now.take_alarm();
 
-        let mut free = self.free();
-        let plan = plan(subject, cache.world(), counsel, &setbacks, self.allowance(cache.world()), now);
+        let plan = plan(subject, cache.world(), counsel, &setbacks, allowance, now);
         let mut unfinished = plan.truncated;
         for action in plan.actions {
             let target = action.write.target();
@@ -172,8 +197,8 @@ impl Reign {
                 }
                 let deletes = action.write.verb() == "delete";
                 let sent = Sent { target: target.clone(), version, attempt: action.attempt.clone(), deletes };
-                self.flights
-                    .insert(target, Flight { subject: subject.clone(), lane: action.lane, sent, generation });
+                let (subject, lane) = (subject.clone(), action.lane);
+                self.flights.insert(target, Flight { subject, lane, sent, generation, started: now.moment });
                 started.push(action);
             } else {
                 unfinished = true;
@@ -181,6 +206,7 @@ impl Reign {
         }
         if unfinished {
             self.agenda.enqueue(subject);
+            self.urgent_waits |= !self.free().has(Lane::Urgent);
         }
         self.agenda.planned(subject, earliest(plan.wake, retry), plan.needs_room);
         if !setbacks.is_empty() {

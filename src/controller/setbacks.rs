@@ -45,10 +45,13 @@ struct Setback {
 pub struct Setbacks {
     entries: BTreeMap<(Target, Option<TemplateHash>), Setback>,
     generation: i64,
+    /// The last write to end got no answer.
+    unanswered: bool,
 }
 
 impl Setbacks {
     pub fn record(&mut self, sent: &Sent, result: &Result<(), Failure>, now: Moment) {
+        self.unanswered = matches!(result, Err(Failure::Unavailable(_)));
         let plain = (sent.target.clone(), None);
         let Err(failure) = result else {
             let same_template = |it: &PodAttempt| {
@@ -106,6 +109,10 @@ impl Setbacks {
             Some(Refusal { target: target.clone(), attempt, message, until: setback.until })
         };
         self.entries.iter().filter_map(refusal).collect()
+    }
+
+    pub fn has_unanswered(&self) -> bool {
+        self.unanswered
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target> {

@@ -136,17 +136,21 @@ impl Sim {
         // A create that outlives its own deadline is beyond what the fence, and so at-most-one, can stop.
         let slow = self.up_to(secs(if self.fence { 5 } else { 30 }));
         match self.rng.u8(..12) {
-            0 => drop(self.for_a_while(&format!("r{replica} is dead"), 30, move |sim, on| {
-                if on { sim.crash(replica) } else { sim.start_replica(replica) }
-            })),
+            0 => {
+                self.for_a_while(&format!("r{replica} is dead"), 30, move |sim, on| {
+                    if on { sim.crash(replica) } else { sim.start_replica(replica) }
+                });
+            }
             1 => {
                 let length = self.up_to(secs(30));
                 self.say(&format!("FAULT r{replica} pauses for {length:.1?}"));
                 self.replicas[replica].paused_until = self.now + length;
             }
-            2 => drop(self.for_a_while("crashes after writes", 60, |sim, on| {
-                sim.crash_after_write = if on { 0.3 } else { 0.0 }
-            })),
+            2 => {
+                self.for_a_while("crashes after writes", 60, |sim, on| {
+                    sim.crash_after_write = if on { 0.3 } else { 0.0 }
+                });
+            }
             3 => self.on_link("is black-holed", replica, |link, on| link.black_holed = on),
             4 => self.on_link("loses packets", replica, |link, on| link.loss = if on { 0.2 } else { 0.0 }),
             5 => self.on_link("is slow", replica, move |link, on| {
@@ -172,7 +176,9 @@ impl Sim {
                 self.replicas[1].lease = 1;
                 self.start_replica(1);
             }
-            _ => drop(self.for_a_while("the API server is down", 60, |sim, on| sim.api_up = !on)),
+            _ => {
+                self.for_a_while("the API server is down", 60, |sim, on| sim.api_up = !on);
+            }
         }
     }
 
@@ -217,12 +223,18 @@ impl Sim {
                     }
                 }))
             }
-            (2 | 3, _) => drop(self.for_a_while("a node is cut off", 60, move |sim, on| sim.cut(host, on))),
+            (2 | 3, _) => {
+                self.for_a_while("a node is cut off", 60, move |sim, on| sim.cut(host, on));
+            }
             (4, _) if host >= SURVIVORS => self.lose_for_good(host),
-            (5, _) => drop(self.for_a_while("a node is ineligible", 60, move |sim, on| {
-                sim.store.edit_spec(&node, |node: &mut Node| node.spec.eligible = !on);
-            })),
-            (6, Some(pod)) => drop(self.store.delete_pod(&Key::of(&pod.metadata), self.rng.bool())),
+            (5, _) => {
+                self.for_a_while("a node is ineligible", 60, move |sim, on| {
+                    sim.store.edit_spec(&node, |node: &mut Node| node.spec.eligible = !on);
+                });
+            }
+            (6, Some(pod)) => {
+                self.store.delete_pod(&Key::of(&pod.metadata), self.rng.bool());
+            }
             (7, Some(pod)) => self.fail_pod(self.host_of(&pod).unwrap(), pod.metadata.uid.as_ref().unwrap()),
             (8, _) => {
                 let count = self.rng.u16(0..=Self::most_of(name));

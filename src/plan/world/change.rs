@@ -10,7 +10,6 @@ use crate::plan::time::Moment;
 
 /// A row of any kind.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "most objects are pods, the large variant")]
 pub enum Object {
     Job(JobView),
     Node(NodeView),

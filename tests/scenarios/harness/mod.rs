@@ -38,7 +38,9 @@ impl Cluster {
     pub async fn start(builder: Builder) -> Self {
         let cluster = Self::bare(builder).await;
         cluster.run_kubectl(&["apply", "-f", &format!("{ROOT}/crds")]).await;
-        cluster.run_kubectl(&["wait", "--for=condition=Established", "crd", "--all", "--timeout=60s"]).await;
+        // kubectl gives up at once on a definition that has no conditions yet.
+        let wait = ["wait", "--for=condition=Established", "crd", "--all"];
+        eventually("the definitions are established", PATIENCE, async || cluster.kubectl(&wait).await).await;
         cluster
     }
 
