@@ -20,7 +20,11 @@ impl FromStr for GoDuration {
 
     fn from_str(text: &str) -> Result<Self, DurationError> {
         match text.parse::<kube::core::Duration>() {
-            Ok(parsed) if !text.is_empty() && !parsed.is_negative() => Ok(Self(parsed.into())),
+            Ok(parsed) if !text.is_empty() && !parsed.is_negative() => {
+                // Whole milliseconds, so that what is printed reads back as the same value.
+                let exact = Duration::from(parsed);
+                Ok(Self(Duration::new(exact.as_secs(), exact.subsec_millis() * 1_000_000)))
+            }
             _ => Err(DurationError(text.to_owned())),
         }
     }
@@ -79,6 +83,14 @@ mod tests {
     fn durations_print_in_their_shortest_form() {
         for (text, printed) in [("90s", "1m30s"), ("1.5h", "1h30m"), ("0", "0s"), ("1500ms", "1s500ms")] {
             assert_eq!(text.parse::<GoDuration>().unwrap().to_string(), printed);
+        }
+    }
+
+    #[test]
+    fn a_duration_survives_being_stored() {
+        for text in ["1.5ms", "0.001ms", "1.001s", "0.333h"] {
+            let parsed: GoDuration = text.parse().unwrap();
+            assert_eq!(parsed.to_string().parse::<GoDuration>().unwrap(), parsed);
         }
     }
 

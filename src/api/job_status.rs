@@ -132,6 +132,8 @@ pub enum WaitReason {
     Unplaceable,
     /// A volume is missing, or still held by another node.
     WaitingForVolume,
+    /// The pod must stop before it is replaced, and its node is not in touch.
+    WaitingForNode,
     /// kube-scheduler will not bind the pod to the node that Drover chose.
     Unschedulable,
     /// The last pod failed, and the next is delayed.

@@ -75,7 +75,7 @@ impl Watcher {
             let result = match &mut position {
                 None => self.list().await.map(|version| position = Some(version)),
                 Some(version) => tokio::select! {
-                    result = self.watch(version, if failing { TRIAL_SPAN } else { SPAN }) => result,
+                    result = self.follow(version, failing) => result,
                     () = self.relist.notified() => {
                         position = None;
                         continue;
@@ -86,7 +86,7 @@ impl Watcher {
             match &result {
                 Ok(()) if failing => tracing::info!(resource, "the watch works again"),
                 Ok(()) => {}
-                Err(error) if error.code() == Some(GONE) || is_ahead_of_server(error) => {
+                Err(error) if error.code() == Some(GONE) => {
                     position = None;
                     tokio::time::sleep(RETRY_PAUSE / 5).await;
                     continue;
@@ -124,6 +124,15 @@ impl Watcher {
                 return Ok(version);
             }
         }
+    }
+
+    /// An outage may have been a restore of etcd. A watch from a version that the server has not reached
+    /// again would end on time and never say anything, so that is ruled out first.
+    async fn follow(&self, position: &mut Version, after_failure: bool) -> Result<(), Error> {
+        if after_failure && try_list(&self.connection, self.kind, TRIAL_SPAN + SLACK).await? < *position {
+            *position = self.list().await?;
+        }
+        self.watch(position, if after_failure { TRIAL_SPAN } else { SPAN }).await
     }
 
     async fn watch(&self, position: &mut Version, span: Duration) -> Result<(), Error> {
@@ -182,13 +191,9 @@ impl Watcher {
     }
 }
 
-/// Our position is one that the server has never reached, as after a restore of etcd.
-fn is_ahead_of_server(error: &Error) -> bool {
-    matches!(error, Error::Api(status) if status.message.contains("Too large resource version"))
-}
-
-/// Checks that the kind exists and that we may list it.
-pub async fn try_list(connection: &Connection, kind: Kind, deadline: Duration) -> Result<(), Error> {
+/// Checks that the kind exists and that we may list it. Returns the server's current version.
+pub async fn try_list(connection: &Connection, kind: Kind, deadline: Duration) -> Result<Version, Error> {
     let request = resource::requests(kind, None).list(&ListParams::default().limit(1))?;
-    connection.call(deadline, async |client| Ok(client.request_text(request).await?)).await.map(drop)
+    let text = connection.call(deadline, async |client| Ok(client.request_text(request).await?)).await?;
+    Ok(Version::parse(serde_json::from_str::<Page>(&text)?.metadata.resource_version.as_deref()))
 }

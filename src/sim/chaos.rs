@@ -215,13 +215,13 @@ impl Sim {
         ));
         match (choice, pod) {
             (0 | 1, _) if self.hosts[host].alive => {
-                drop(self.for_a_while("a node is dead", 60, move |sim, on| {
+                self.for_a_while("a node is dead", 60, move |sim, on| {
                     if on {
                         sim.kill(host)
                     } else if !sim.hosts[host].written_off {
                         sim.boot(host)
                     }
-                }))
+                });
             }
             (2 | 3, _) => {
                 self.for_a_while("a node is cut off", 60, move |sim, on| sim.cut(host, on));

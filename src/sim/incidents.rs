@@ -276,3 +276,17 @@ fn a_node_that_flaps_waits_longer_each_time_for_new_work() {
         }
     });
 }
+
+#[test]
+fn a_replica_that_lists_leases_last_does_not_take_an_old_one_for_a_renewal() {
+    on_clusters(3, STOCK, (1, "{}"), |sim| {
+        sim.kill(2);
+        sim.store.edit_spec(&Key::global("n2"), |node: &mut crate::api::Node| node.spec.force_down = true);
+        sim.replicas.iter_mut().for_each(|it| it.link.frozen = vec![Kind::Lease]);
+        (0..2).for_each(|replica| sim.start_replica(replica));
+        sim.run(secs(1));
+        sim.replicas.iter_mut().for_each(|it| it.link.frozen.clear());
+        sim.run(secs(30));
+        assert!(sim.node(2).unwrap().status.as_ref().unwrap().confirmed_dead);
+    });
+}

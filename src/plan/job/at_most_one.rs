@@ -27,6 +27,9 @@ use crate::{
 /// its watch can take 50 s to recover.
 const KUBELET_CATCH_UP: Duration = Duration::from_secs(60);
 
+/// The longest pause between two tries to get a pod past kube-scheduler.
+const SLOWEST_MOVE: Duration = Duration::from_secs(300);
+
 const HOW_TO_RELEASE: &str =
     "if the node is dead, set forceDown on its Node or give it the out-of-service taint";
 
@@ -55,6 +58,8 @@ impl<'a> GroupPlanner<'a, '_> {
         match own.standing {
             Standing::Live if own.pod.stage == Stage::Unschedulable => self.move_unbound(own, target),
             Standing::Live => return Some(own),
+            // The deletion's precondition fails if it has been bound in the meantime.
+            Standing::Lost if !own.pod.bound => self.retire(own, Cause::InTheWay),
             Standing::Leaving if !own.is_on_down_node() => {
                 self.waiting
                     .add(WaitReason::Stopping, slot.index, || format!("{} is stopping", own.describe()));
@@ -119,7 +124,8 @@ impl<'a> GroupPlanner<'a, '_> {
     /// Whether the claimed node has been alive for long enough to have stopped a pod that vanished.
     fn has_caught_up(&self, claim: &Claim, target: Option<&Blueprint>) -> bool {
         let cx = self.cx;
-        let noticed = cx.departure(self.name, claim.instance).map_or(cx.job.since, |departure| departure.at);
+        let Some(claimed) = cx.job.claimed_since(self.name, claim) else { return false };
+        let noticed = cx.departure(self.name, claim.instance).map_or(claimed, |it| it.at.max(claimed));
         let wait = KUBELET_CATCH_UP.saturating_add(target.map_or(Duration::ZERO, Blueprint::grace_period));
         let node = cx.world.node(&claim.node.as_str().into()).filter(|node| node.is_settled());
         node.is_some_and(|node| cx.now.reached(noticed.max(node.since) + wait))
@@ -172,8 +178,6 @@ impl<'a> GroupPlanner<'a, '_> {
         }
     }
 }
-
-const SLOWEST_MOVE: Duration = Duration::from_secs(300);
 
 /// Removed by force from a node that is confirmed dead, and held only by a finalizer.
 fn is_written_off(attempt: &Attempt) -> bool {

@@ -25,9 +25,12 @@ const SCHEDULER_PATIENCE: Duration = Duration::from_secs(5);
 impl<'a> GroupPlanner<'a, '_> {
     pub fn fill(&mut self, slot: &Slot<'a>, rollout: &mut Rollout<'a>) {
         let cx = self.cx;
-        if let Some(stopping) =
-            slot.stopping().filter(|_| rollout.target.is_exclusive(cx.world, &cx.owner.job))
-        {
+        // An outdated pod may have been stopped to make room for its successor. Filling the gap before that
+        // room is free could only bring the old version back, to be stopped again.
+        let target = rollout.target;
+        let is_awaited =
+            |old: &Attempt| !old.runs(&target.hash) || target.is_exclusive(cx.world, &cx.owner.job);
+        if let Some(stopping) = slot.stopping().filter(is_awaited) {
             return self
                 .waiting
                 .add(WaitReason::Stopping, slot.index, || format!("{} is stopping", stopping.describe()));
@@ -44,6 +47,12 @@ impl<'a> GroupPlanner<'a, '_> {
         self.start(slot, rollout, Purpose::Fill, Request::default());
     }
 
+    /// Whether the gap comes from the spec, by scaling up say, rather than from losing a pod.
+    fn is_new(&self, slot: &Slot) -> bool {
+        let departure = self.cx.departure(self.name, slot.index);
+        slot.attempts.is_empty() && departure.is_none_or(|it| it.generation != self.cx.job.meta.generation)
+    }
+
     /// Launches the first of the rollout's templates that can be launched.
     pub fn start(
         &mut self,
@@ -52,7 +61,7 @@ impl<'a> GroupPlanner<'a, '_> {
         purpose: Purpose,
         request: Request,
     ) -> Launch {
-        for blueprint in rollout.choices(slot, self.attempts.next(slot.index) == 0) {
+        for blueprint in rollout.choices(slot, self.is_new(slot)) {
             if self.launch(slot, blueprint, purpose, request) == Launch::UnderWay {
                 if blueprint.hash == rollout.target.hash {
                     rollout.moves(slot.index);

@@ -13,7 +13,7 @@ use super::{
     slot::{Attempt, Slot, Standing},
 };
 use crate::{
-    api::GroupStatus,
+    api::{GroupStatus, WaitReason},
     plan::{
         placement::Request,
         world::{Stage, TemplateHash},
@@ -113,6 +113,8 @@ impl<'a> GroupPlanner<'a, '_> {
     ) -> Launch {
         // A silent kubelet would not stop it, and the instance would be left with nothing.
         if old.pod.stage != Stage::Unschedulable && !old.node.is_some_and(|node| node.is_settled()) {
+            let message = || format!("{} is updated once its node is steadily Ready", old.describe());
+            self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
             return Launch::Blocked;
         }
         let Some(rehearsal) = self.rehearse(slot, target, request) else { return Launch::Blocked };

@@ -212,3 +212,41 @@ fn ports_whose_variables_would_collide_stall_the_job_and_leave_its_pods() {
     assert!(scene.summary("web").starts_with("InvalidSpec: spec.groups[0].ports: a-b and a_b"));
     assert_eq!(scene.layout(), "0:v1@n1");
 }
+
+#[test]
+fn an_update_that_needs_the_old_pods_room_waits_for_it() {
+    let sized = |image: &str, cpu: &str| {
+        version(
+            image,
+            1,
+            &format!(
+                "{{template: {{spec: {{containers: [{{name: main, resources: {{requests: {{cpu: {cpu}}}}}}}]}}}}}}"
+            ),
+        )
+    };
+    let mut scene = Scene::new(1);
+    scene.apply(sized("v1", "1500m"));
+    scene.start_all();
+    scene.apply(sized("v2", "3"));
+    assert_eq!(scene.layout(), "");
+    scene.finish_deletions();
+    assert_eq!(scene.layout(), "0:v2@n1");
+}
+
+#[test]
+fn instances_that_come_back_by_scaling_up_run_the_current_template() {
+    let mut scene = running(1, 3, "{}");
+    scene.apply(version("v1", 0, "{}"));
+    scene.finish_deletions();
+    scene.apply(version("v2", 3, "{}"));
+    assert_eq!(scene.layout(), "0:v2@n1 1:v2@n1 2:v2@n1");
+}
+
+#[test]
+fn an_update_that_waits_for_a_silent_node_says_so() {
+    let mut scene = running(2, 1, AT_MOST_ONE);
+    scene.set_phase("n1", NodePhase::Suspect);
+    scene.apply(version("v2", 1, AT_MOST_ONE));
+    assert!(scene.summary("web").starts_with("WaitingForNode"));
+    assert_eq!(scene.layout(), "0:v1@n1");
+}

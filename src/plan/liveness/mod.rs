@@ -147,7 +147,7 @@ impl Monitor {
             self.vitals.entry(meta.key.node_name()).or_insert_with(|| Vitals::new(now));
         }
         for (name, vitals) in &mut self.vitals {
-            vitals.listen(name, world, now);
+            vitals.listen(name, world, hearing, now);
             if afresh {
                 vitals.count_afresh(now);
             }
@@ -296,20 +296,22 @@ impl Vitals {
         }
     }
 
-    fn listen(&mut self, name: &NodeName, world: &World, now: Moment) {
+    fn listen(&mut self, name: &NodeName, world: &World, hearing: bool, now: Moment) {
         let forced = world.node(name).is_some_and(|node| node.is_forced_down());
         // A deleted lease is no renewal.
         if let Some(lease) = world.leases.get(&name.key()).filter(|lease| lease.renewed.is_some()) {
             self.timing = Timing::new(lease.duration);
             if lease.renewed != self.heartbeat {
-                self.force_lapsed = self.was_forced;
+                // The first sight of a lease is no renewal.
+                self.force_lapsed |= self.was_forced && self.heartbeat.is_some();
                 self.heartbeat = lease.renewed;
                 self.host.renewed(now);
                 self.count_afresh(now);
             }
         }
         self.force_lapsed &= forced;
-        self.was_forced = forced;
+        // While we are deaf, a renewal that reaches us may be older than the word that it would undo.
+        self.was_forced = forced && hearing;
     }
 
     /// Whether the present silence has been written down with this phase.

@@ -117,7 +117,7 @@ fn narrowed(selector: Option<&LabelSelector>, keys: Option<&[String]>, own: &Lab
 }
 
 impl<'a> Neighbours<'a> {
-    /// The Job's own pods on Down nodes are not counted: one that is in the way is removed instead.
+    /// The group's own pods on Down nodes are not counted: one that is in the way is removed instead.
     pub fn new(
         world: &'a World,
         owner: &'a Owner,
@@ -151,8 +151,11 @@ impl<'a> Neighbours<'a> {
         for term in &mut terms {
             // A spread is over the domains that can take work, so a dead zone does not hold back the rest.
             term.counts = candidates.iter().filter_map(|machine| Some((term.domain(machine)?, 0))).collect();
-            let ours_and_lost =
-                |pod: &PodView| pod.owner.as_ref() == Some(owner) && world.down_node_of(pod).is_some();
+            let ours_and_lost = |pod: &PodView| {
+                pod.owner.as_ref() == Some(owner)
+                    && pod.instance.as_ref().is_some_and(|it| it.group == blueprint.group.name)
+                    && world.down_node_of(pod).is_some()
+            };
             for pod in world.pods.iter().filter(|pod| !ours_and_lost(pod)) {
                 let Some(domain) = term.counts_in(pod, world) else { continue };
                 if term.counts.contains_key(domain) || term.rule == Rule::Require {

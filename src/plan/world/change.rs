@@ -190,7 +190,7 @@ impl World {
         let Some(job) = self.jobs.get_mut(&owner.job).filter(|job| job.meta.uid == owner.uid) else { return };
         // Only a pod's final state, which is marked deleted, shows that it was never bound.
         let stopped = pod.has_stopped() || (!pod.bound && pod.meta.deleting);
-        let departure = Departure { attempt: instance.attempt, stopped, at };
+        let departure = Departure { attempt: instance.attempt, stopped, at, generation: job.meta.generation };
         let last = job
             .departures
             .entry(instance.group.clone())

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Link, Meta, NodeName, Owner, Row};
 use crate::{
-    api::{JobSpec, JobStatus},
+    api::{Claim, JobSpec, JobStatus},
     plan::{job::Recipe, time::Moment},
 };
 
@@ -20,8 +20,8 @@ pub struct JobView {
     pub status: Option<JobStatus>,
     /// The last pod that we saw go, by group and index.
     pub departures: BTreeMap<String, BTreeMap<u16, Departure>>,
-    /// When we first saw the Job.
-    pub since: Moment,
+    /// When we first saw each claim, by group, index and attempt.
+    claimed: BTreeMap<(String, u16, u32), Moment>,
 }
 
 /// How a pod left. Forgetting this is safe: it only ever shortens a wait or saves a read.
@@ -31,6 +31,8 @@ pub struct Departure {
     /// Its kubelet reported it stopped, or it never reached a kubelet.
     pub stopped: bool,
     pub at: Moment,
+    /// The Job's generation at the time.
+    pub generation: i64,
 }
 
 impl JobView {
@@ -41,8 +43,19 @@ impl JobView {
         now: Moment,
     ) -> Self {
         let recipe = spec.and_then(|spec| Recipe::new(spec).map_err(|error| error.to_string())).map(Arc::new);
-        Self { meta: Meta::of(metadata), recipe, status, departures: BTreeMap::new(), since: now }
+        let groups = status.iter().flat_map(|status| &status.groups);
+        let claims = groups.flat_map(|group| group.claims.iter().map(|claim| claim_id(&group.name, claim)));
+        let claimed = claims.map(|id| (id, now)).collect();
+        Self { meta: Meta::of(metadata), recipe, status, departures: BTreeMap::new(), claimed }
     }
+
+    pub fn claimed_since(&self, group: &str, claim: &Claim) -> Option<Moment> {
+        self.claimed.get(&claim_id(group, claim)).copied()
+    }
+}
+
+fn claim_id(group: &str, claim: &Claim) -> (String, u16, u32) {
+    (group.to_owned(), claim.instance, claim.attempt)
 }
 
 impl Row for JobView {
@@ -56,7 +69,9 @@ impl Row for JobView {
     }
 
     fn inherit(&mut self, previous: &Self) {
-        self.since = previous.since;
+        for (id, since) in &mut self.claimed {
+            *since = previous.claimed.get(id).copied().unwrap_or(*since);
+        }
         self.departures.clone_from(&previous.departures);
         if let Some(status) = &self.status {
             self.departures.retain(|name, _| status.groups.iter().any(|group| group.name == *name));

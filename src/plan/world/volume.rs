@@ -15,10 +15,12 @@ pub struct VolumeClaim {
 impl VolumeClaim {
     pub fn new(claim: PersistentVolumeClaim) -> Self {
         let spec = claim.spec.unwrap_or_default();
+        let modes = spec.access_modes.unwrap_or_default();
         Self {
             meta: Meta::of(&claim.metadata),
             volume: spec.volume_name.as_deref().filter(|name| !name.is_empty()).map(Key::global),
-            shared: spec.access_modes.iter().flatten().any(|mode| mode.ends_with("Many")),
+            shared: modes.iter().any(|it| it == "ReadWriteMany")
+                || modes.iter().all(|it| it == "ReadOnlyMany"),
         }
     }
 }
