@@ -6,7 +6,10 @@ use k8s_openapi::api::core::v1::PodSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DNS_LABEL, GoDuration, is_default};
+use super::{
+    Affinity, Constraint, DNS_LABEL, Disconnect, GoDuration, Migrate, Reschedule, Restart, Spread, Update,
+    is_default,
+};
 
 /// A set of identical instances.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -36,6 +39,26 @@ use super::{DNS_LABEL, GoDuration, is_default};
         "message": "a group with disconnect.replace: false can have at most 256 instances",
         "fieldPath": ".count",
     },
+    {
+        "rule": "!has(self.shutdownDelay) || has(self.services)",
+        "message": "shutdownDelay is the time after deregistration, so it needs services",
+        "fieldPath": ".shutdownDelay",
+    },
+    {
+        "rule": "self.?update.?canary.orValue(0) == 0 || self.?disconnect.?replace.orValue(true)",
+        "message": "a canary runs beside the old pod, which disconnect.replace: false forbids",
+        "fieldPath": ".update.canary",
+    },
+    {
+        "rule": "self.?update.?canary.orValue(0) > 0 || !has(self.services) || self.services.all(s, !has(s.canaryTags))",
+        "message": "canaryTags needs update.canary",
+        "fieldPath": ".services",
+    },
+    {
+        "rule": "!has(self.restart) || self.template.spec.?restartPolicy.orValue('') != 'Never'",
+        "message": "with restartPolicy: Never, nothing is restarted in place",
+        "fieldPath": ".restart",
+    },
 ]))]
 pub struct Group {
     /// The group's name, unique in the Job.
@@ -46,6 +69,21 @@ pub struct Group {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 10_000))]
     pub count: Option<u16>,
+
+    /// Tests that a node must pass, besides the Job's. An instance on a node that stops passing is moved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub constraints: Vec<Constraint>,
+
+    /// Tests that make a node more or less attractive, besides the Job's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub affinities: Vec<Affinity>,
+
+    /// Attributes to share the instances out over, besides the Job's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub spreads: Vec<Spread>,
 
     /// The ports that instances listen on. Changing them replaces the pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -73,6 +111,22 @@ pub struct Group {
     /// How instances are replaced when the template or the ports change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub update: Update,
+
+    /// How often the kubelet may restart a container in place before its pod counts as failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart: Restart,
+
+    /// When a failed pod is replaced by a new one, on another node if there is one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reschedule: Reschedule,
+
+    /// The pace at which instances leave nodes that are draining or no longer meet the constraints.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub migrate: Migrate,
+
+    /// When Drover stops an instance, how long its pod runs on after it has left the catalog.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shutdown_delay: Option<GoDuration>,
 
     /// What happens to an instance whose node is Down.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -138,6 +192,7 @@ impl fmt::Display for Protocol {
 
 /// A service that a group's instances provide.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Service {
     /// The name in the catalog. Several groups and Jobs may share one.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
@@ -157,43 +212,15 @@ pub struct Service {
     #[schemars(length(max = 64), inner(length(max = 1024)))]
     pub tags: Vec<String>,
 
+    /// Tags to use instead while the instance is a canary.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024)))]
+    pub canary_tags: Vec<String>,
+
     /// Keys and values for consumers of the catalog.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "super::crd::meta_schema")]
     pub meta: BTreeMap<String, String>,
-}
-
-/// The pace of a rolling update.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Update {
-    /// How many instances are replaced at a time; 0 means all at once. Defaults to 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_parallel: Option<u16>,
-
-    /// How long a new pod must stay ready before the update moves on. Defaults to 10s.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub min_healthy_time: Option<GoDuration>,
-}
-
-/// What happens to an instance whose node is Down.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.?replace.orValue(true) || !has(self.lostAfter)",
-    "message": "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped",
-    "fieldPath": ".lostAfter",
-}]))]
-pub struct Disconnect {
-    /// `true`, the default, starts a replacement at once, so a node that is only cut off may run a copy
-    /// beside it. `false` means at most one: the instance waits until its pod is known to have stopped.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replace: Option<bool>,
-
-    /// Give up on the original once its node has been Down for this long, even if no replacement is
-    /// ready. By default it is kept until one is.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lost_after: Option<GoDuration>,
 }
 
 /// A pod template, as in a Deployment.

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Ranges, unobserved};
+use super::{Ranges, is_default, unobserved};
 
 /// What Drover last observed of a Job.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -19,6 +19,26 @@ pub struct JobStatus {
     /// The number of the ControllerRevision that holds the current spec. Scaling makes no new version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<i64>,
+
+    /// After a revert, the version that runs in place of `version`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_version: Option<i64>,
+
+    /// The name of the ControllerRevision of the last version that was healthy on every instance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stable_revision: Option<String>,
+
+    /// How the rollout of `version` stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<Deployment>,
+
+    /// How a batch Job ended: `Complete`, `Failed`, or for a dispatch `Duplicate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<JobResult>,
+
+    /// When a periodic Job runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
 
     /// Instances wanted, over all groups.
     #[serde(default)]
@@ -36,6 +56,14 @@ pub struct JobStatus {
     #[serde(default)]
     pub updated: u32,
 
+    /// Batch instances that have succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed: u32,
+
+    /// Batch instances that have failed for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: u32,
+
     /// A label selector for the Job's pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
@@ -46,6 +74,7 @@ pub struct JobStatus {
 
     /// `Ready`: all that is wanted runs and is registered. `Reconciling`: Drover is working towards that.
     /// `Stalled`: it cannot get there until someone changes the Job or the cluster's policy.
+    /// Batch Jobs also have `Complete` and `Failed`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -70,6 +99,18 @@ pub struct GroupStatus {
     /// Instances that run the current template and no other.
     pub updated: u32,
 
+    /// Batch instances that have succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed: u32,
+
+    /// Batch instances that have failed for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: u32,
+
+    /// Which batch instances have finished, so that none runs again once its pod is gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcomes: Option<Outcomes>,
+
     /// The hash of the last template that was ready on every instance. Failovers keep using it while a
     /// newer one is rolled out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,6 +127,70 @@ pub struct GroupStatus {
     /// Why instances are waiting, one entry for each reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<Waiting>,
+}
+
+/// The rollout of one version.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Deployment {
+    /// The name of the version's ControllerRevision.
+    pub revision: String,
+    /// `Running`, `AwaitingPromotion`, `Successful`, `Failed` or `Reverted`.
+    pub state: DeploymentState,
+    /// Its canaries have been promoted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub promoted: bool,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+/// How a rollout stands.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum DeploymentState {
+    Running,
+    AwaitingPromotion,
+    Successful,
+    Failed,
+    Reverted,
+}
+
+/// How a batch Job ended.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum JobResult {
+    Complete,
+    Failed,
+    Duplicate,
+}
+
+/// When a periodic Job runs.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Schedule {
+    /// The last scheduled time that was run or skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<Time>,
+    /// The next scheduled time. There is none while the Job is suspended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Time>,
+}
+
+/// The instances of a batch group that have finished.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcomes {
+    /// The hash of the template that they ran. A new template is new work, and runs again.
+    pub template: String,
+    /// The indexes that succeeded, as ranges.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed: Ranges,
+    /// The indexes that failed for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: Ranges,
+    /// For a SysBatch Job, the nodes on which it succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub completed_on: Vec<String>,
+    /// For a SysBatch Job, the nodes on which it failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_on: Vec<String>,
 }
 
 /// Instances that have made the same number of attempts.
@@ -136,6 +241,10 @@ pub enum WaitReason {
     WaitingForNode,
     /// kube-scheduler will not bind the pod to the node that Drover chose.
     Unschedulable,
+    /// A PodDisruptionBudget keeps the pod on a draining node.
+    DisruptionBudget,
+    /// The instance has used up its reschedule attempts for now.
+    RescheduleLimit,
     /// The last pod failed, and the next is delayed.
     BackingOff,
     /// A container cannot start, or keeps stopping.

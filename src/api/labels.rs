@@ -1,4 +1,4 @@
-//! The labels that Drover puts on what it creates.
+//! The labels that Drover puts on what it creates, and the annotations that it reads.
 
 /// On pods, versions and registrations: the Job's name, shortened if it is over 63 characters.
 pub const JOB: &str = "drover.dev/job";
@@ -8,7 +8,18 @@ pub const GROUP: &str = "drover.dev/group";
 pub const INDEX: &str = "drover.dev/index";
 /// On registrations: the service's name.
 pub const SERVICE: &str = "drover.dev/service";
+/// On the runs of a periodic Job: that Job's name, shortened like [`JOB`].
+pub const PARENT: &str = "drover.dev/parent";
 
+/// A Job annotation: the number of the version whose canaries are promoted.
+pub const PROMOTE: &str = "drover.dev/promote";
+/// A Job annotation: `5:3` runs version 3 for as long as the spec is version 5.
+pub const REVERT: &str = "drover.dev/revert";
+/// An annotation on the runs of a periodic Job: the time that they were scheduled for.
+pub const SCHEDULED_FOR: &str = "drover.dev/scheduled-for";
+
+/// The pod annotation that a dispatch's payload file is projected from.
+pub(crate) const PAYLOAD: &str = "drover.dev/payload";
 /// The pod annotation that says which instance and attempt the pod is, and the ports it was given.
 pub(crate) const INSTANCE: &str = "drover.dev/instance";
 /// Marks a Node that Drover created, as opposed to one that a user applied.

@@ -11,16 +11,25 @@ mod group;
 mod job;
 mod job_status;
 pub mod labels;
+mod launch;
 mod node;
+mod placement;
+mod policy;
 pub(crate) mod quantity;
 mod ranges;
 mod registration;
 
 pub use duration::{DurationError, GoDuration};
-pub use group::{Disconnect, Group, PodTemplate, Port, Protocol, Service, TemplateMetadata, Update};
+pub use group::{Group, PodTemplate, Port, Protocol, Service, TemplateMetadata};
 pub use job::{Job, JobSpec, JobType};
-pub use job_status::{Attempts, Claim, GroupStatus, JobStatus, WaitReason, Waiting};
-pub use node::{Node, NodePhase, NodeSpec, NodeStatus};
+pub use job_status::{
+    Attempts, Claim, Deployment, DeploymentState, GroupStatus, JobResult, JobStatus, Outcomes, Schedule,
+    WaitReason, Waiting,
+};
+pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
+pub use node::{Drain, Node, NodePhase, NodeSpec, NodeStatus};
+pub use placement::{Affinity, Algorithm, Constraint, Operator, Spread, SpreadTarget};
+pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update};
 pub use ranges::{PortRanges, Ranges, RangesError};
 pub use registration::{
     Health, PodRef, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,

@@ -1,13 +1,13 @@
 //! The Node resource: an operator's settings for one Kubernetes node, and Drover's verdict on it.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{PortRanges, is_default, unobserved};
+use super::{GoDuration, PortRanges, is_default, unobserved};
 
 /// An operator's settings for the Kubernetes node of the same name.
 #[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -23,6 +23,7 @@ use super::{PortRanges, is_default, unobserved};
     selectable = ".status.phase",
     selectable = ".spec.eligible",
     selectable = ".spec.datacenter",
+    selectable = ".spec.pool",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Eligible", type_ = "boolean", json_path = ".spec.eligible"),
     printcolumn(name = "Datacenter", type_ = "string", json_path = ".spec.datacenter"),
@@ -30,6 +31,11 @@ use super::{PortRanges, is_default, unobserved};
         name = "Reason",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Drained",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Drained\")].status"
     ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(
@@ -48,9 +54,27 @@ pub struct NodeSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub reserved_ports: PortRanges,
 
-    /// The node's datacenter, which pods read as `NOMAD_DC`.
+    /// The node's datacenter, which pods read as `NOMAD_DC` and constraints as `node.datacenter`.
     #[schemars(length(min = 1, max = 63))]
     pub datacenter: String,
+
+    /// The node's class, which constraints read as `node.class`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub class: Option<String>,
+
+    /// The node's pool, which constraints read as `node.pool`.
+    #[schemars(length(min = 1, max = 63))]
+    pub pool: String,
+
+    /// Keys and values that constraints read as `meta.<key>`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "super::crd::meta_schema")]
+    pub meta: BTreeMap<String, String>,
+
+    /// Move Drover's work off the node, and give it no more until this is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
 
     /// Your word that this silent node is dead. It goes Down as soon as a heartbeat is overdue, and its
     /// at-most-one instances start elsewhere. Drover clears the field if the node's lease is renewed.
@@ -64,9 +88,26 @@ impl Default for NodeSpec {
             eligible: true,
             reserved_ports: PortRanges::default(),
             datacenter: "dc1".to_owned(),
+            class: None,
+            pool: "default".to_owned(),
+            meta: BTreeMap::new(),
+            drain: None,
             force_down: false,
         }
     }
+}
+
+/// How a node is emptied.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drain {
+    /// What is still there after this long is stopped, whatever its limits say. Defaults to 1h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<GoDuration>,
+
+    /// Leave the instances of System and SysBatch Jobs running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_system_jobs: bool,
 }
 
 /// Drover's verdict on a node.
@@ -98,7 +139,8 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub confirmed_dead: bool,
 
-    /// `Ready` is True in the Ready phase; its reason says what Drover observed.
+    /// `Ready` is True in the Ready phase; its reason says what Drover observed. While the node
+    /// drains, `Drained` says whether it is empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

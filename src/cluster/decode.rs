@@ -9,7 +9,7 @@ use crate::{
     plan::{
         time::Moment,
         world::{
-            JobView, Key, Kind, LeaseView, Machine, NodeView, Object, PodView, RegistrationView,
+            JobView, Key, Kind, LeaseView, Machine, NodeView, Object, PodView, Priority, RegistrationView,
             RevisionView, Volume, VolumeClaim,
         },
     },
@@ -68,6 +68,7 @@ pub fn decode(kind: Kind, json: &str, now: Moment) -> Result<Object, serde_json:
         Kind::Revision => Object::Revision(RevisionView::new(built_in(kind, json)?)),
         Kind::VolumeClaim => Object::VolumeClaim(VolumeClaim::new(built_in(kind, json)?)),
         Kind::Volume => Object::Volume(Volume::new(built_in(kind, json)?)),
+        Kind::Priority => Object::Priority(Priority::new(built_in(kind, json)?)),
     })
 }
 

@@ -1,6 +1,8 @@
 //! Where each kind lives in the API.
 
-use k8s_openapi::api::{apps::v1 as apps, coordination::v1 as coordination, core::v1 as core};
+use k8s_openapi::api::{
+    apps::v1 as apps, coordination::v1 as coordination, core::v1 as core, scheduling::v1::PriorityClass,
+};
 use kube::core::{ApiResource, DynamicObject, Request, Resource};
 
 use crate::{
@@ -21,6 +23,7 @@ pub fn describe(kind: Kind) -> ApiResource {
         Kind::Revision => ApiResource::erase::<apps::ControllerRevision>(&()),
         Kind::VolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
         Kind::Volume => ApiResource::erase::<core::PersistentVolume>(&()),
+        Kind::Priority => ApiResource::erase::<PriorityClass>(&()),
     }
 }
 

@@ -26,8 +26,8 @@ use crate::{
     api::ServiceRegistrationStatus,
     leader::Standing,
     plan::{
-        action::{Action, Confirm, Note, Write},
-        world::{Kind, Meta, Object, Target},
+        action::{Action, BUDGET_MESSAGE, Confirm, Note, Write},
+        world::{Meta, Object, Target},
     },
 };
 
@@ -73,6 +73,11 @@ impl From<Error> for Failure {
             // A missing namespace is the only way for a create to be "not found".
             Some(404) if !message.starts_with("namespaces ") => Self::Conflict,
             Some(400 | 403 | 404 | 413 | 422) => Self::Refused(message),
+            Some(429 | 500)
+                if message.contains(BUDGET_MESSAGE) || message.contains("PodDisruptionBudget") =>
+            {
+                Self::Refused(message)
+            }
             Some(500) if message.contains("webhook") => Self::Refused(message),
             _ => Self::Unavailable(message),
         }
@@ -103,8 +108,13 @@ impl Writer {
     async fn confirm_and_write(&self, action: &Action, seen: &mut Vec<Object>) -> Result<(), Failure> {
         for confirm in &action.confirm {
             let target = confirm.target();
-            if let Confirm::Admissible(pod) = confirm {
-                self.send(create(&requests(&target), pod, true)?).await?;
+            let dry_run = match confirm {
+                Confirm::Admissible(pod) => Some(create(&requests(&target), pod, true)?),
+                Confirm::Evictable(pod) => Some(evict(&target, pod, true)?),
+                _ => None,
+            };
+            if let Some(request) = dry_run {
+                self.send(request).await?;
                 continue;
             }
             let found = self.read(&target).await.map_err(|error| Failure::Unavailable(error.to_string()))?;
@@ -117,7 +127,7 @@ impl Writer {
         let target = action.write.target();
         let reply = self.send(request(&action.write, &target)?).await?;
         // Only a pod's deletion replies with the object; that of the other kinds, with a bare status.
-        if target.kind == Kind::Pod || action.write.verb() != "delete" {
+        if matches!(action.write, Write::DeletePod { .. }) || action.write.verb() != "delete" {
             seen.extend(decode(target.kind, &reply, self.clock.moment()).ok());
         }
         Ok(())
@@ -181,6 +191,8 @@ fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
     match write {
         Write::CreatePod(pod) => create(&requests, pod, false),
         Write::CreateRevision(revision) => create(&requests, revision, false),
+        Write::EvictPod(pod) => evict(target, pod, false),
+        Write::CreateJob(job) => create(&requests, job, false),
         Write::CreateNode(node) => create(&requests, node, false),
         Write::CreateRegistration(registration) => create(&requests, registration, false),
         Write::ReplaceRevision(it) => Ok(requests.replace(name, &params(false), serde_json::to_vec(it)?)?),
@@ -200,10 +212,27 @@ fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
             Ok(requests.patch(name, &params, &patch)?)
         }
         Write::DeletePod { pod, force } => delete(pod, *force),
-        Write::DeleteRevision(meta) | Write::DeleteNode(meta) | Write::DeleteRegistration(meta) => {
-            delete(meta, false)
-        }
+        Write::DeleteJob(meta)
+        | Write::DeleteRevision(meta)
+        | Write::DeleteNode(meta)
+        | Write::DeleteRegistration(meta) => delete(meta, false),
     }
+}
+
+/// Only the UID is a precondition, since an eviction itself changes the pod before it deletes it.
+fn evict(target: &Target, pod: &Meta, dry_run: bool) -> Result<HttpRequest, Error> {
+    let body = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": pod.key.to_metadata(),
+        "deleteOptions": { "preconditions": { "uid": pod.uid } },
+    });
+    Ok(requests(target).create_subresource(
+        "eviction",
+        &pod.key.name,
+        &params(dry_run),
+        serde_json::to_vec(&body)?,
+    )?)
 }
 
 /// The spec is left out: the status subresource ignores it, and we may not have been able to read it.

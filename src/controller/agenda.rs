@@ -58,10 +58,16 @@ impl Agenda {
         }
     }
 
-    pub fn dequeue(&mut self) -> Option<Subject> {
-        let subject = self.queued.pop_front()?;
-        self.is_queued.remove(&subject);
-        Some(subject)
+    pub fn take_queue(&mut self) -> Vec<Subject> {
+        self.is_queued.clear();
+        std::mem::take(&mut self.queued).into()
+    }
+
+    /// Returns subjects that did not get their turn to the front of the queue.
+    pub fn put_back(&mut self, subjects: Vec<Subject>) {
+        for subject in subjects.into_iter().rev().filter(|it| self.is_queued.insert(it.clone())) {
+            self.queued.push_front(subject);
+        }
     }
 
     pub fn queue_length(&self) -> usize {

@@ -96,7 +96,11 @@ impl Metrics {
             self.cache_age.with_label_values(&[kind.resource()]).set(age.as_secs_f64());
         }
         let groups = world.jobs.iter().flat_map(|job| &job.status).flat_map(|status| &status.groups);
-        self.missing_instances.set(groups.map(|it| i64::from(it.desired.saturating_sub(it.replicas))).sum());
+        self.missing_instances.set(
+            groups
+                .map(|it| i64::from(it.desired.saturating_sub(it.replicas + it.completed + it.failed)))
+                .sum(),
+        );
         self.brake.set(engine.monitor().is_braked().into());
         self.queue.set(whole(engine.queue_length()));
         self.tasks.set(whole(tokio::runtime::Handle::current().metrics().num_alive_tasks()));

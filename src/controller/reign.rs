@@ -2,6 +2,7 @@
 //! the term ends, so nothing of one term outlives it.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
@@ -58,8 +59,8 @@ pub struct Reign {
     setbacks: BTreeMap<Subject, Setbacks>,
     /// Subjects that wanted to write to an object while another subject's write to it was in flight.
     contenders: BTreeSet<Subject>,
-    /// Some queued subject found the urgent lane full.
-    urgent_waits: bool,
+    /// The queued subjects that found the urgent lane full.
+    wants_urgent: BTreeSet<Subject>,
 }
 
 impl Reign {
@@ -72,7 +73,7 @@ impl Reign {
             flights: BTreeMap::new(),
             setbacks: BTreeMap::new(),
             contenders: BTreeSet::new(),
-            urgent_waits: false,
+            wants_urgent: BTreeSet::new(),
         }
     }
 
@@ -112,24 +113,32 @@ impl Reign {
         self.agenda.add(std::mem::take(&mut self.contenders).into_iter().chain([flight.subject]));
     }
 
-    /// Plans what is due, and returns the writes to start. Those that waited for capacity get it first.
+    /// Plans what is due, and returns the writes to start. Room goes to the highest priority, and among
+    /// equals capacity goes to those that have waited for it.
     pub fn work(&mut self, cache: &mut Cache, counsel: &mut Counsel, now: &Now) -> Vec<Action> {
-        let mut started = Vec::new();
-        let mut due = self.agenda.take_due(now.moment);
-        let urgent_waited = std::mem::take(&mut self.urgent_waits);
-        for _ in 0..self.agenda.queue_length() {
+        let (due, free) = (self.agenda.take_due(now.moment), self.free());
+        let has_capacity = free.has(Lane::Bulk) || (free.has(Lane::Urgent) && !self.wants_urgent.is_empty());
+        let mut order = if has_capacity { self.agenda.take_queue() } else { Vec::new() };
+        let queued: BTreeSet<_> = order.iter().cloned().collect();
+        order.extend(due.difference(&queued).cloned());
+        order.sort_by_cached_key(|subject| match subject {
+            Subject::Node(_) => (0, Reverse(0)),
+            Subject::Job(owner) => (1, Reverse(job::priority(cache.world(), owner))),
+            Subject::Registration(_) => (2, Reverse(0)),
+        });
+
+        let (mut started, mut passed_over) = (Vec::new(), Vec::new());
+        for subject in order {
             let free = self.free();
-            if !(free.has(Lane::Bulk) || (urgent_waited && free.has(Lane::Urgent))) {
-                self.urgent_waits |= urgent_waited;
-                break;
+            let is_worthwhile =
+                free.has(Lane::Bulk) || (free.has(Lane::Urgent) && self.wants_urgent.contains(&subject));
+            if is_worthwhile || due.contains(&subject) {
+                self.attend(&subject, cache, counsel, now, &mut started);
+            } else {
+                passed_over.push(subject);
             }
-            let Some(subject) = self.agenda.dequeue() else { break };
-            due.remove(&subject);
-            self.attend(&subject, cache, counsel, now, &mut started);
         }
-        for subject in &due {
-            self.attend(subject, cache, counsel, now, &mut started);
-        }
+        self.agenda.put_back(passed_over);
         started
     }
 
@@ -140,9 +149,9 @@ impl Reign {
     }
 
     /// What is free for this subject. One whose writes hang, behind a slow webhook say, must not fill a lane.
-    fn share(&self, subject: &Subject, setbacks: &Setbacks) -> Allowance {
+    fn share(&self, subject: &Subject, setbacks: &Setbacks, now: &Now) -> Allowance {
         let most = if setbacks.has_unanswered() { SHARE_IF_UNANSWERED } else { SHARE };
-        let mut own = Allowance { urgent: most, bulk: most };
+        let mut own = Allowance { urgent: most, bulk: if setbacks.is_resting(now) { 0 } else { most } };
         self.flights.values().filter(|it| it.subject == *subject).for_each(|flight| own.take(flight.lane));
         let free = self.free();
         Allowance { urgent: own.urgent.min(free.urgent), bulk: own.bulk.min(free.bulk) }
@@ -176,7 +185,7 @@ impl Reign {
         {
             cache.forget_assumed(target, now.moment);
         }
-        let mut free = self.share(subject, &setbacks);
+        let mut free = self.share(subject, &setbacks, now);
         let waits = matches!(subject, Subject::Job(_)) && self.is_meeting_nodes(cache.world(), now);
         let allowance = Allowance { bulk: if waits { 0 } else { free.bulk }, ..free };
         let retry = now.take_alarm();
@@ -204,9 +213,10 @@ impl Reign {
                 unfinished = true;
             }
         }
+        self.wants_urgent.remove(subject);
         if unfinished {
             self.agenda.enqueue(subject);
-            self.urgent_waits |= !self.free().has(Lane::Urgent);
+            self.wants_urgent.extend((!self.free().has(Lane::Urgent)).then(|| subject.clone()));
         }
         self.agenda.planned(subject, earliest(plan.wake, retry), plan.needs_room);
         if !setbacks.is_empty() {
@@ -228,7 +238,17 @@ fn plan(
         Subject::Registration(key) => counsel.orphans.plan(world, key, now),
         Subject::Job(owner) => {
             let refusals = &setbacks.refusals();
-            job::plan(&job::Input { world, settings: counsel.settings, refusals, allowance, now }, owner)
+            job::plan(
+                &job::Input {
+                    world,
+                    settings: counsel.settings,
+                    refusals,
+                    allowance,
+                    hearing_since: counsel.monitor.hearing_since(),
+                    now,
+                },
+                owner,
+            )
         }
     }
 }

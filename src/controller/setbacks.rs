@@ -45,13 +45,15 @@ struct Setback {
 pub struct Setbacks {
     entries: BTreeMap<(Target, Option<TemplateHash>), Setback>,
     generation: i64,
-    /// The last write to end got no answer.
-    unanswered: bool,
+    /// How many writes in a row have got no answer, and when bulk writes may go on.
+    unanswered: Option<(u32, Moment)>,
 }
 
 impl Setbacks {
     pub fn record(&mut self, sent: &Sent, result: &Result<(), Failure>, now: Moment) {
-        self.unanswered = matches!(result, Err(Failure::Unavailable(_)));
+        let count = self.unanswered.map_or(0, |(count, _)| count.saturating_add(1));
+        let resume = now + doubled(FIRST_RETRY, count, SLOWEST_RETRY);
+        self.unanswered = matches!(result, Err(Failure::Unavailable(_))).then_some((count, resume));
         let plain = (sent.target.clone(), None);
         let Err(failure) = result else {
             let same_template = |it: &PodAttempt| {
@@ -112,7 +114,12 @@ impl Setbacks {
     }
 
     pub fn has_unanswered(&self) -> bool {
-        self.unanswered
+        self.unanswered.is_some()
+    }
+
+    /// Many objects that each back off would together still be a flood, so the subject backs off too.
+    pub fn is_resting(&self, now: &Now) -> bool {
+        self.unanswered.is_some_and(|(_, resume)| !now.reached(resume))
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target> {

@@ -3,8 +3,11 @@
 use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Pod};
 
 use super::world::{Key, Kind, Meta, Target, TemplateHash};
-pub use super::{confirm::Confirm, refusal::Refusal};
-use crate::api::{Health, JobStatus, Node, NodeStatus, ServiceRegistration};
+pub use super::{
+    confirm::Confirm,
+    refusal::{BUDGET_MESSAGE, Refusal},
+};
+use crate::api::{Health, Job, JobStatus, Node, NodeStatus, ServiceRegistration};
 
 /// One write, and what must still be true when it is sent.
 #[derive(Clone, Debug)]
@@ -23,7 +26,14 @@ pub struct Action {
 #[derive(Clone, Debug)]
 pub enum Write {
     CreatePod(Box<Pod>),
-    DeletePod { pod: Meta, force: bool },
+    DeletePod {
+        pod: Meta,
+        force: bool,
+    },
+    /// A deletion that PodDisruptionBudgets can refuse.
+    EvictPod(Meta),
+    CreateJob(Box<Job>),
+    DeleteJob(Meta),
     CreateRevision(Box<ControllerRevision>),
     ReplaceRevision(Box<ControllerRevision>),
     DeleteRevision(Meta),
@@ -51,6 +61,19 @@ pub struct PodAttempt {
     pub group: String,
     pub index: u16,
     pub template: TemplateHash,
+}
+
+/// What each step of stopping a pod depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Guard {
+    pub confirm: Vec<Confirm>,
+    pub attempt: Option<PodAttempt>,
+}
+
+impl Guard {
+    pub fn protect(self, action: Action) -> Action {
+        Action { attempt: self.attempt, ..action.confirming(self.confirm) }
+    }
 }
 
 /// An Event.
@@ -103,6 +126,9 @@ impl Write {
             Self::CreatePod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
             Self::DeletePod { pod, .. } => (Kind::Pod, pod.key.clone()),
             Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
+            Self::EvictPod(pod) => (Kind::Pod, pod.key.clone()),
+            Self::CreateJob(job) => (Kind::Job, Key::of(&job.metadata)),
+            Self::DeleteJob(meta) => (Kind::Job, meta.key.clone()),
             Self::DeleteRevision(meta) => (Kind::Revision, meta.key.clone()),
             Self::SetJobStatus(meta, _) => (Kind::Job, meta.key.clone()),
             Self::CreateNode(node) => (Kind::Node, Key::of(&node.metadata)),
@@ -122,12 +148,15 @@ impl Write {
     pub fn verb(&self) -> &'static str {
         match self {
             Self::CreatePod(_)
+            | Self::CreateJob(_)
             | Self::CreateRevision(_)
             | Self::CreateNode(_)
             | Self::CreateRegistration(_) => "create",
             Self::ReplaceRevision(_) | Self::ClearForceDown(_) | Self::ReplaceRegistration(_) => "update",
             Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
             Self::DeletePod { .. }
+            | Self::EvictPod(_)
+            | Self::DeleteJob(_)
             | Self::DeleteRevision(_)
             | Self::DeleteNode(_)
             | Self::DeleteRegistration(_) => "delete",

@@ -16,7 +16,7 @@ pub enum Confirm {
     PodGone(Key, Option<Uid>),
     /// The Job with this UID is gone.
     JobGone(Key, Uid),
-    /// This pod or Node is gone, or still at this version.
+    /// This pod, Node or Job is still at this version; or, unless it is a Job, gone.
     Unchanged(Kind, Meta),
     /// The Job's spec is still the one that was planned from.
     JobUnchanged(Meta),
@@ -24,6 +24,8 @@ pub enum Confirm {
     Claimed(Meta, String, Claim),
     /// The API server would accept this pod.
     Admissible(Box<Pod>),
+    /// No PodDisruptionBudget would refuse this pod's eviction.
+    Evictable(Meta),
 }
 
 impl Confirm {
@@ -36,12 +38,13 @@ impl Confirm {
             Self::JobGone(key, _) => (Kind::Job, key.clone()),
             Self::Unchanged(kind, meta) => (*kind, meta.key.clone()),
             Self::JobUnchanged(job) | Self::Claimed(job, ..) => (Kind::Job, job.key.clone()),
+            Self::Evictable(pod) => (Kind::Pod, pod.key.clone()),
             Self::Admissible(pod) => (Kind::Pod, Key::of(&pod.metadata)),
         };
         Target { kind, key }
     }
 
-    /// Whether the read bears it out. `Admissible` is not a read: a dry run answers it.
+    /// Whether the read bears it out. `Admissible` and `Evictable` are not reads: a dry run answers them.
     pub fn holds(&self, found: Option<&Object>) -> bool {
         let meta = found.map(|object| object.identity().1);
         match (self, found) {
@@ -51,7 +54,9 @@ impl Confirm {
             }
             (Self::Heartbeat(..) | Self::MachineGone(_) | Self::PodGone(..), _) => found.is_none(),
             (Self::JobGone(_, uid), _) => meta.is_none_or(|meta| meta.uid != *uid),
-            (Self::Unchanged(_, cached), _) => meta.is_none_or(|meta| meta.version == cached.version),
+            (Self::Unchanged(kind, cached), _) => {
+                meta.map_or(*kind != Kind::Job, |it| it.version == cached.version)
+            }
             (Self::JobUnchanged(cached), _) => {
                 meta.is_some_and(|meta| meta.uid == cached.uid && meta.generation == cached.generation)
             }
@@ -59,7 +64,7 @@ impl Confirm {
                 let mut groups = job.status.iter().flat_map(|status| &status.groups);
                 job.meta.uid == cached.uid && groups.any(|it| it.name == *group && it.claims.contains(claim))
             }
-            (Self::Claimed(..) | Self::Admissible(_), _) => false,
+            (Self::Claimed(..) | Self::Admissible(_) | Self::Evictable(_), _) => false,
         }
     }
 }

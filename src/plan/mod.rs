@@ -7,6 +7,7 @@ pub mod action;
 pub mod catalog;
 mod condition;
 mod confirm;
+mod drain;
 pub mod job;
 pub mod liveness;
 mod names;

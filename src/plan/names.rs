@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
@@ -11,6 +12,7 @@ use super::world::{Key, Uid};
 /// The longest label value, and the longest name that is also a valid host name.
 const LABEL_LIMIT: usize = 63;
 
+#[derive(Debug)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -71,6 +73,14 @@ pub fn pod(job: &Key, group: &str, index: u16, allocation: &Digest) -> Key {
 
 pub fn revision(job: &Key, uid: &Uid, content: &Digest) -> Key {
     job.sibling(&join(&job.name, &Digest::of(&[uid, &content.hex(32)]).hex(5)))
+}
+
+/// The run of a periodic Job for one scheduled time.
+pub fn run(parent: &Key, time: Timestamp) -> Key {
+    let second = time.as_second();
+    let whole = format!("{}-{second}", parent.name);
+    let shortened = || join(&parent.name, &format!("{}-{second}", Digest::of(&[&parent.name]).hex(4)));
+    parent.sibling(&if whole.len() <= LABEL_LIMIT { whole } else { shortened() })
 }
 
 pub fn registration(pod: &Key, uid: &Uid, service: &str) -> Key {

@@ -8,6 +8,7 @@ use super::{
     Plan,
     action::{Action, Confirm, Lane, Note, Write},
     condition::{self, Conditions},
+    drain,
     liveness::{Doubt, Evidence, Timing, Verdict, Vitals},
     time::{Now, doubled},
     world::{Kind, Link, Machine, NodeName, NodeView, World},
@@ -149,6 +150,13 @@ impl Judgement<'_> {
             (_, NodePhase::Ready) => Some(Note::normal(Kind::Node, meta, "NodeReady", finding.message)),
             (_, phase) => Some(Note::warning(Kind::Node, meta, &format!("Node{phase}"), finding.message)),
         };
+        let is_drained = |status: &NodeStatus| {
+            condition::find(&status.conditions, "Drained").is_some_and(|it| it.status == "True")
+        };
+        let drained = is_drained(&status) && !is_drained(&node.status);
+        let note = note.into_iter().chain(
+            drained.then(|| Note::normal(Kind::Node, meta, "Drained", "Drover's work has left the node.")),
+        );
         // A stale lease looks like death, and to a replica that lags behind another it also looks like
         // a renewal, so both directions are confirmed.
         let confirm = match self.machine {
@@ -236,6 +244,11 @@ impl Judgement<'_> {
         };
         let conditions =
             Conditions { previous: &before.conditions, generation: self.node.meta.generation, now: self.now };
+        let ready = conditions.state("Ready", finding.phase == NodePhase::Ready, finding.reason, message);
+        let drained = drain::remaining(self.world, self.node).map(|left| match left {
+            0 => conditions.state("Drained", true, "Drained", "Drover's work has left the node."),
+            _ => conditions.state("Drained", false, "Draining", &format!("Pods yet to leave: {left}.")),
+        });
         let status = NodeStatus {
             observed_generation: self.node.meta.generation,
             phase: Some(finding.phase),
@@ -250,12 +263,7 @@ impl Judgement<'_> {
             settling: finding.phase != NodePhase::Down && self.is_settling(),
             flaps: flaps.saturating_add(falls.into()),
             confirmed_dead: self.is_confirmed_dead(),
-            conditions: vec![conditions.state(
-                "Ready",
-                finding.phase == NodePhase::Ready,
-                finding.reason,
-                message,
-            )],
+            conditions: [ready].into_iter().chain(drained).collect(),
         };
         (finding, status)
     }

@@ -3,6 +3,9 @@
 use super::{action::PodAttempt, time::Moment, world::Target};
 use crate::api::quantity::Amount;
 
+/// In the API server's refusal of an eviction. Its code, 429, otherwise means overload.
+pub const BUDGET_MESSAGE: &str = "disruption budget";
+
 /// The API server's reason for refusing a write, and when it may be tried again.
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -16,6 +19,10 @@ impl Refusal {
     /// The instance whose pod was refused.
     pub fn index(&self) -> Option<u16> {
         self.attempt.as_ref().map(|attempt| attempt.index)
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.message.contains(BUDGET_MESSAGE)
     }
 
     pub fn is_over_quota(&self) -> bool {

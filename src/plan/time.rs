@@ -29,7 +29,7 @@ impl Add<Duration> for Moment {
 #[derive(Debug)]
 pub struct Now {
     pub moment: Moment,
-    /// For the timestamps that people read. No decision compares it with another clock.
+    /// For schedules and the timestamps that people read. It is never compared with a node's clock.
     pub wall: Timestamp,
     alarm: Cell<Option<Moment>>,
 }
@@ -44,6 +44,11 @@ impl Now {
             self.alarm.set(earliest(self.alarm.get(), Some(deadline)));
         }
         deadline <= self.moment
+    }
+
+    /// For a schedule, which is about the time of day.
+    pub fn reached_wall(&self, time: Timestamp) -> bool {
+        self.reached(self.moment + time.duration_since(self.wall).try_into().unwrap_or_default())
     }
 
     /// The first deadline that was asked about and is still ahead.

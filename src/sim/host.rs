@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::{
     api::{
         coordination::v1::{Lease, LeaseSpec},
-        core::v1::{ContainerState, ContainerStatus, Pod, PodCondition, PodStatus},
+        core::v1::{ContainerState, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodStatus},
     },
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::{SignedDuration, Timestamp},
@@ -56,6 +56,10 @@ pub enum Report {
     Ready,
     Succeeded,
     Failed,
+    /// The kubelet refused or evicted it.
+    Refused,
+    /// Its container is down after this many restarts.
+    Crashed(i32),
 }
 
 impl Sim {
@@ -98,12 +102,13 @@ impl Sim {
         (self.hosts[host].reaches_api, self.hosts[host].answers_probes) = (!cut, !cut);
     }
 
-    /// A pod ends for good, as when it is evicted for pressure.
+    /// A pod ends for good, by its own failure or by eviction.
     pub fn fail_pod(&mut self, host: usize, uid: &str) {
         if self.is_in_touch(host)
             && let Some(container) = self.hosts[host].running.remove(uid)
         {
-            self.report(&container.key, uid, Report::Failed);
+            let report = if self.rng.bool() { Report::Failed } else { Report::Refused };
+            self.report(&container.key, uid, report);
         }
     }
 
@@ -152,7 +157,7 @@ impl Sim {
                 }
                 continue;
             } else if !self.hosts[host].running.contains_key(&uid) && !self.start(host, &pod) {
-                Report::Failed
+                Report::Refused
             } else if self.hosts[host].running[&uid].ready_at.is_some_and(|at| at <= self.now) {
                 Report::Ready
             } else {
@@ -211,14 +216,18 @@ fn has_ended(pod: &Pod) -> bool {
 
 pub fn status(report: Report) -> PodStatus {
     let running = matches!(report, Report::Unready | Report::Ready);
-    let state = ContainerState { running: running.then(Default::default), ..ContainerState::default() };
+    let restarts = if let Report::Crashed(restarts) = report { Some(restarts) } else { None };
+    let waiting = restarts
+        .map(|_| ContainerStateWaiting { reason: Some("CrashLoopBackOff".to_owned()), message: None });
+    let state = ContainerState { running: running.then(Default::default), waiting, terminated: None };
     let phase = match report {
         Report::Succeeded => "Succeeded",
-        Report::Failed => "Failed",
-        Report::Unready | Report::Ready => "Running",
+        Report::Failed | Report::Refused => "Failed",
+        Report::Unready | Report::Ready | Report::Crashed(_) => "Running",
     };
     PodStatus {
         phase: Some(phase.to_owned()),
+        reason: (report == Report::Refused).then(|| "Evicted".to_owned()),
         pod_ip: Some("192.0.2.1".to_owned()),
         host_ip: Some("127.0.0.1".to_owned()),
         conditions: Some(vec![PodCondition {
@@ -229,6 +238,7 @@ pub fn status(report: Report) -> PodStatus {
         container_statuses: Some(vec![ContainerStatus {
             name: "main".to_owned(),
             state: Some(state),
+            restart_count: restarts.unwrap_or(0),
             ..Default::default()
         }]),
         ..PodStatus::default()

@@ -117,6 +117,9 @@ impl Sim {
         if let Confirm::Admissible(pod) = confirm {
             return (self.store.admit(pod), None);
         }
+        if let Confirm::Evictable(_) = confirm {
+            return (Ok(()), None);
+        }
         let found = self.store.read(&confirm.target()).cloned();
         let holds = confirm.holds(found.as_ref().map(|it| it.view(Default::default())).as_ref());
         if let (Confirm::Heartbeat(node, _), true) = (confirm, holds && goes_down) {

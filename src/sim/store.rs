@@ -228,10 +228,15 @@ impl Store {
         match write {
             Write::CreatePod(pod) => self.admit(pod).and_then(|()| self.create((**pod).clone())).map(Some),
             Write::CreateRevision(it) => self.create((**it).clone()).map(Some),
+            Write::CreateJob(it) => self.create((**it).clone()).map(Some),
+            Write::EvictPod(pod) => expect(self, pod).map(|()| self.delete_pod(&key, false).and(None)),
             Write::CreateNode(it) => self.create((**it).clone()).map(Some),
             Write::CreateRegistration(it) => self.create((**it).clone()).map(Some),
             Write::DeletePod { pod, force } => expect(self, pod).map(|()| self.delete_pod(&key, *force)),
-            Write::DeleteRevision(meta) | Write::DeleteNode(meta) | Write::DeleteRegistration(meta) => {
+            Write::DeleteJob(meta)
+            | Write::DeleteRevision(meta)
+            | Write::DeleteNode(meta)
+            | Write::DeleteRegistration(meta) => {
                 expect(self, meta).map(|()| self.remove(kind, &key).and(None))
             }
             Write::ReplaceRevision(new) => expect(self, &Meta::of(&new.metadata))

@@ -87,7 +87,17 @@ impl Scene {
         };
         let allowance = Allowance { urgent: 32, bulk: 32 };
         let (world, settings, refusals) = (&self.world, &self.settings, &self.refusals);
-        job::plan(&Input { world, settings, refusals, allowance, now: &at(self.elapsed) }, &owner)
+        job::plan(
+            &Input {
+                world,
+                settings,
+                refusals,
+                allowance,
+                hearing_since: Moment::default(),
+                now: &at(self.elapsed),
+            },
+            &owner,
+        )
     }
 
     /// Plans every Job and carries the plans out, until planning again changes nothing.

@@ -7,11 +7,11 @@ use super::{health_of, set_health};
 use crate::{
     api::{PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, labels},
     plan::{
-        action::{Action, Confirm, Lane, Refusal, Write},
+        action::{Action, Confirm, Guard, Lane, Refusal, Write},
         condition::bounded,
         job::Versions,
         names,
-        world::{Instance, JobView, Key, Kind, Link, PodView, RegistrationView, Stage, World},
+        world::{Instance, JobView, Key, Kind, Link, PodView, RegistrationView, Stage, TemplateHash, World},
     },
 };
 
@@ -22,15 +22,30 @@ pub struct Derived {
     pub obstacles: BTreeMap<String, String>,
 }
 
+/// What the plan for a Job's pods means for its registrations.
+#[derive(Default)]
+pub struct Overlay {
+    /// Pods that are about to be stopped, and so leave the catalog first.
+    pub stopping: BTreeMap<Key, Guard>,
+    /// By group, the template whose pods are canaries.
+    pub canaries: BTreeMap<String, TemplateHash>,
+}
+
 struct Wanted<'a> {
     pod: &'a PodView,
     group: &'a str,
     spec: ServiceRegistrationSpec,
 }
 
-pub fn derive(world: &World, job: &JobView, versions: &Versions, refusals: &[Refusal]) -> Derived {
+pub fn derive(
+    world: &World,
+    job: &JobView,
+    versions: &Versions,
+    overlay: &Overlay,
+    refusals: &[Refusal],
+) -> Derived {
     let owner = job.meta.as_owner();
-    let mut wanted = wanted(world, job, versions);
+    let mut wanted = wanted(world, job, versions, overlay);
     let mut derived = Derived::default();
     for refusal in refusals.iter().filter(|refusal| refusal.target.kind == Kind::Registration) {
         if let Some(wanted) = wanted.get(&refusal.target.key) {
@@ -43,7 +58,10 @@ pub fn derive(world: &World, job: &JobView, versions: &Versions, refusals: &[Ref
         if !existing.meta.deleting {
             derived.actions.extend(match wanted {
                 Some(wanted) => repair(job, existing, wanted),
-                None => Some(withdraw(world, job, existing)),
+                None => {
+                    let guard = existing.pod().and_then(|pod| overlay.stopping.get(&pod).cloned());
+                    Some(guard.unwrap_or_default().protect(withdraw(world, job, existing)))
+                }
             });
         }
     }
@@ -63,16 +81,29 @@ pub fn derive(world: &World, job: &JobView, versions: &Versions, refusals: &[Ref
     derived
 }
 
-fn wanted<'a>(world: &'a World, job: &JobView, versions: &Versions) -> BTreeMap<Key, Wanted<'a>> {
+fn wanted<'a>(
+    world: &'a World,
+    job: &JobView,
+    versions: &Versions,
+    overlay: &Overlay,
+) -> BTreeMap<Key, Wanted<'a>> {
     let link = || Link::Owner(job.meta.as_owner());
     let mut wanted = BTreeMap::new();
-    for pod in world.pods.linked(link()).filter(|pod| is_serving(world, pod)) {
+    for pod in world
+        .pods
+        .linked(link())
+        .filter(|pod| is_serving(world, pod) && !overlay.stopping.contains_key(&pod.meta.key))
+    {
         let Some(instance) = &pod.instance else { continue };
+        let is_canary = overlay.canaries.get(&instance.group) == Some(&instance.template);
         // An outdated pod keeps the services of its own version, whose ports it has.
         let specs: Vec<_> = match versions.blueprint(&instance.group, &instance.template) {
-            Some(blueprint) => {
-                blueprint.group.services.iter().filter_map(|it| spec_of(pod, instance, it)).collect()
-            }
+            Some(blueprint) => blueprint
+                .group
+                .services
+                .iter()
+                .filter_map(|it| spec_of(pod, instance, it, is_canary))
+                .collect(),
             None => {
                 let existing = world.registrations.linked(link()).filter_map(|it| it.spec.as_ref());
                 existing.filter(|spec| spec.pod_ref == Some(reference_to(pod))).cloned().collect()
@@ -96,7 +127,12 @@ fn reference_to(pod: &PodView) -> PodRef {
     PodRef { name: pod.meta.key.name.to_string(), uid: Some(pod.meta.uid.to_string()) }
 }
 
-fn spec_of(pod: &PodView, instance: &Instance, service: &Service) -> Option<ServiceRegistrationSpec> {
+fn spec_of(
+    pod: &PodView,
+    instance: &Instance,
+    service: &Service,
+    is_canary: bool,
+) -> Option<ServiceRegistrationSpec> {
     if service.container.as_ref().is_some_and(|name| !pod.running.contains(name)) {
         return None;
     }
@@ -106,7 +142,8 @@ fn spec_of(pod: &PodView, instance: &Instance, service: &Service) -> Option<Serv
         address: if port.host.is_some() { pod.host_address } else { pod.address }?,
         port: port.host.unwrap_or(port.to),
         protocol: port.protocol,
-        tags: service.tags.clone(),
+        tags: if is_canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags }
+            .clone(),
         meta: service.meta.clone(),
         pod_ref: Some(reference_to(pod)),
         node_name: pod.node.as_deref().map(str::to_owned),

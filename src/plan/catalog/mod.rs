@@ -5,7 +5,10 @@ mod manual;
 #[cfg(test)]
 mod tests;
 
-pub use self::{derived::derive, manual::Orphans};
+pub use self::{
+    derived::{Overlay, derive},
+    manual::Orphans,
+};
 use super::{
     action::{Action, Lane, Write},
     world::{PodView, RegistrationView, Stage},

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use super::{
     Blueprint,
-    cull::{Cause, cull},
+    cull::cull,
     group::GroupPlanner,
     launch::{Launch, Purpose},
     rollout::Rollout,
     slot::{Attempt, Slot, Standing},
+    stop::Cause,
 };
 use crate::{
     api::{Claim, WaitReason},
@@ -41,7 +42,7 @@ impl<'a> GroupPlanner<'a, '_> {
         let is_claimed =
             |attempt: &Attempt| claim.as_ref().is_some_and(|claim| claim.attempt == attempt.number());
         let ended =
-            cull(slot, target, self.cx.now).into_iter().filter(|(_, cause)| *cause == Cause::Collected);
+            cull(slot, rollout, self.cx.now).into_iter().filter(|(_, cause)| *cause == Cause::Collected);
         let rivals = slot.attempts.iter().filter(|it| !it.pod.has_ended()).map(|&it| (it, Cause::Superseded));
         for (attempt, cause) in ended.chain(rivals).filter(|(attempt, _)| !is_claimed(attempt)) {
             self.retire(attempt, cause);

@@ -1,5 +1,7 @@
 //! The `NOMAD_*` variables that workloads written for Nomad read.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
 
 use crate::plan::{
@@ -8,9 +10,21 @@ use crate::plan::{
     world::{Instance, Key},
 };
 
-/// A port's name as it appears in variable names.
-pub fn port_label(name: &str) -> String {
-    name.replace('-', "_")
+/// A port's name or a meta key, as it appears in variable names.
+pub fn label(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// Users' text, which the kubelet must not search for `$(...)`.
+fn verbatim(name: &str, value: &str) -> EnvVar {
+    literal(name, value.replace('$', "$$"))
+}
+
+/// Each key as written and in upper case. A key that is written so wins over one that is not.
+pub fn meta(meta: &BTreeMap<String, String>) -> impl Iterator<Item = EnvVar> {
+    let upper = meta.iter().map(|(key, value)| (label(key).to_uppercase(), value));
+    let all: BTreeMap<_, _> = upper.chain(meta.iter().map(|(key, value)| (label(key), value))).collect();
+    all.into_iter().map(|(key, value)| verbatim(&format!("META_{key}"), value))
 }
 
 pub fn literal(name: &str, value: impl ToString) -> EnvVar {
@@ -39,11 +53,11 @@ pub fn shared(job: &Key, instance: &Instance, allocation: &Digest, placement: &P
         literal("JOB_NAME", &job.name),
         literal("NAMESPACE", job.namespace.as_deref().unwrap_or_default()),
         literal("REGION", "global"),
-        literal("DC", &placement.settings.datacenter),
+        verbatim("DC", &placement.settings.datacenter),
     ];
     let needs_brackets = placement.machine.facts.address.is_some_and(|address| address.is_ipv6());
     for (name, port) in &instance.ports {
-        let label = port_label(name);
+        let label = label(name);
         // The kubelet expands the reference, since a pod's address is not known before it starts.
         let ip = format!("$(NOMAD_IP_{label})");
         let host = if needs_brackets { format!("[{ip}]") } else { ip.clone() };

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{
     Blueprint,
-    cull::Cause,
     group::GroupPlanner,
     launch::{Launch, Purpose},
     rollout::Rollout,
     slot::{Attempt, Slot, Standing},
+    stop::Cause,
 };
 use crate::{
     api::WaitReason,
@@ -29,7 +29,7 @@ impl<'a> GroupPlanner<'a, '_> {
         // room is free could only bring the old version back, to be stopped again.
         let target = rollout.target;
         let is_awaited =
-            |old: &Attempt| !old.runs(&target.hash) || target.is_exclusive(cx.world, &cx.owner.job);
+            |old: &Attempt| !old.runs(&target.hash) || !target.may_overlap(cx.world, &cx.owner.job);
         if let Some(stopping) = slot.stopping().filter(is_awaited) {
             return self
                 .waiting
@@ -63,13 +63,17 @@ impl<'a> GroupPlanner<'a, '_> {
     ) -> Launch {
         for blueprint in rollout.choices(slot, self.is_new(slot)) {
             if self.launch(slot, blueprint, purpose, request) == Launch::UnderWay {
+                self.filling.insert(slot.index);
                 if blueprint.hash == rollout.target.hash {
                     rollout.moves(slot.index);
                 }
                 return Launch::UnderWay;
             }
             // Another template is no way around a delay that the instance's own failures have earned.
-            if slot.failure_of(&blueprint.hash).is_some_and(|it| !self.cx.now.reached(it.as_failure().1)) {
+            if slot
+                .failure_of(blueprint, self.cx.now)
+                .is_some_and(|(_, retry)| !self.cx.now.reached(retry.due))
+            {
                 break;
             }
         }
@@ -129,7 +133,7 @@ impl<'a> GroupPlanner<'a, '_> {
         }
         let elsewhere =
             Request { except: Some(node), replacing: Some(head.pod), goes_first: true, ..Request::default() };
-        if barred || !stuck || !self.fits(blueprint, elsewhere) {
+        if barred || !stuck || slot.node.is_some() || !self.fits(blueprint, elsewhere) {
             return false;
         }
         if self.needs_quota(slot.index, blueprint) {

@@ -8,12 +8,13 @@ use super::{
     Blueprint,
     group::GroupPlanner,
     pod,
+    retry::Retry,
     slot::{Attempt, Slot},
 };
 use crate::{
     api::{Claim, WaitReason},
     plan::{
-        action::{Action, Confirm, Lane, Note, PodAttempt, Refusal, Write},
+        action::{Action, Confirm, Guard, Lane, Note, PodAttempt, Refusal, Write},
         names,
         placement::{Explanation, Placement, Placer, Request},
         world::{Failures, Instance, Key, Kind, Stage, TemplateHash},
@@ -32,7 +33,8 @@ pub enum Launch {
 pub enum Purpose<'a> {
     /// The instance has no live pod.
     Fill,
-    Update(Attempt<'a>),
+    /// This pod is outdated, or must leave its node.
+    Succeed(Attempt<'a>),
     /// kube-scheduler will not bind this pod.
     Relocate(Attempt<'a>),
     /// Only record where an at-most-one instance will run.
@@ -51,16 +53,6 @@ pub struct Launcher<'a> {
     on_trial: BTreeSet<TemplateHash>,
 }
 
-/// A pod that would be created if its predecessor were gone.
-pub struct Rehearsal(Box<Pod>, PodAttempt);
-
-impl Rehearsal {
-    /// Makes `action` depend on the API server accepting that pod.
-    pub fn guard(self, action: Action) -> Action {
-        Action { attempt: Some(self.1), ..action.confirming([Confirm::Admissible(self.0)]) }
-    }
-}
-
 impl<'a> GroupPlanner<'a, '_> {
     pub fn launch(
         &mut self,
@@ -70,15 +62,14 @@ impl<'a> GroupPlanner<'a, '_> {
         request: Request,
     ) -> Launch {
         let lane = if slot.stranded().is_some() && slot.head().is_none() { Lane::Urgent } else { Lane::Bulk };
-        let failed = if let Purpose::Relocate(stuck) = purpose {
-            Some(stuck)
-        } else {
-            slot.failure_of(&blueprint.hash)
+        let failure = match purpose {
+            Purpose::Relocate(stuck) => stuck.retry(blueprint, self.cx.now).map(|retry| (stuck, retry)),
+            _ => slot.failure_of(blueprint, self.cx.now),
         };
-        let failures = match failed.map(|failed| self.back_off(failed)) {
-            Some(None) => return Launch::Blocked,
-            failures => failures.flatten(),
-        };
+        if failure.as_ref().is_some_and(|(failed, retry)| !self.is_due(*failed, retry)) {
+            return Launch::Blocked;
+        }
+        let (failed, failures) = failure.map(|(failed, retry)| (failed, retry.failures)).unzip();
         if !self.is_admitted(slot.index, blueprint, lane) {
             return Launch::Blocked;
         }
@@ -89,7 +80,7 @@ impl<'a> GroupPlanner<'a, '_> {
         let attempt =
             if let Purpose::Redeem(claim) = purpose { claim.attempt } else { self.next_attempt(slot.index) };
         let avoid = failures.as_ref().map_or(&[][..], |failures| &failures.nodes);
-        let Some(placement) = self.place(slot.index, attempt, blueprint, Request { avoid, ..request }) else {
+        let Some(placement) = self.place(slot, attempt, blueprint, Request { avoid, ..request }) else {
             return Launch::Blocked;
         };
         self.book(blueprint, &placement);
@@ -102,7 +93,7 @@ impl<'a> GroupPlanner<'a, '_> {
             return Launch::UnderWay;
         }
 
-        let Rehearsal(pod, about) = self.render(slot.index, attempt, blueprint, failures, &placement);
+        let (pod, about) = self.render(slot.index, attempt, blueprint, failures, &placement);
         let note = self.announcement(slot, purpose, failed).map(|why| {
             let (name, node) = (pod.metadata.name.as_deref().unwrap_or_default(), &placement.node);
             Note::normal(
@@ -123,17 +114,20 @@ impl<'a> GroupPlanner<'a, '_> {
         Launch::UnderWay
     }
 
-    pub fn rehearse(&mut self, slot: &Slot, blueprint: &'a Blueprint, request: Request) -> Option<Rehearsal> {
+    /// What makes a stop depend on the API server accepting the pod that is to follow it. `None` if that
+    /// pod would have nowhere to go.
+    pub fn rehearse(&mut self, slot: &Slot, blueprint: &'a Blueprint, request: Request) -> Option<Guard> {
         if !self.is_admitted(slot.index, blueprint, Lane::Bulk) {
             return None;
         }
         let attempt = self.next_attempt(slot.index);
-        let placement = self.place(slot.index, attempt, blueprint, request)?;
+        let placement = self.place(slot, attempt, blueprint, request)?;
         // Room elsewhere is taken, so that two instances do not both stop for the same vacancy.
         if request.replacing.and_then(|old| old.node.as_ref()) != Some(&placement.node) {
             self.book(blueprint, &placement);
         }
-        Some(self.render(slot.index, attempt, blueprint, None, &placement))
+        let (pod, about) = self.render(slot.index, attempt, blueprint, None, &placement);
+        Some(Guard { confirm: vec![Confirm::Admissible(pod)], attempt: Some(about) })
     }
 
     pub fn fits(&mut self, blueprint: &'a Blueprint, request: Request) -> bool {
@@ -142,12 +136,12 @@ impl<'a> GroupPlanner<'a, '_> {
         self.launcher
             .placers
             .get(&blueprint.hash)
-            .is_some_and(|it| it.choose(&self.draft.ledger, request).is_ok())
+            .is_some_and(|it| it.choose(&self.draft.ledger, self.count, request).is_ok())
     }
 
     pub fn placer(&mut self, blueprint: &'a Blueprint) -> &mut Placer<'a> {
-        let (cx, count) = (self.cx, self.count);
-        let new = || Placer::new(cx.world, cx.settings, &cx.owner, blueprint, count);
+        let cx = self.cx;
+        let new = || Placer::new(cx.world, cx.settings, &cx.owner, blueprint);
         self.launcher.placers.entry(&blueprint.hash).or_insert_with(new)
     }
 
@@ -194,17 +188,21 @@ impl<'a> GroupPlanner<'a, '_> {
             && (lane == Lane::Urgent || self.launcher.on_trial.insert(blueprint.hash.clone()))
     }
 
-    /// The failures for the next attempt to carry, or `None` while it is delayed.
-    fn back_off(&mut self, failed: Attempt) -> Option<Failures> {
-        let (failures, due) = failed.as_failure();
-        if self.cx.now.reached(due) {
-            return Some(failures);
+    /// Whether the failed pod may be replaced yet. If not, says so.
+    pub fn is_due(&mut self, failed: Attempt, retry: &Retry) -> bool {
+        if self.cx.now.reached(retry.due) {
+            return true;
         }
-        self.waiting.add(WaitReason::BackingOff, failed.instance.index, || {
-            let trouble = failed.pod.trouble.as_deref().unwrap_or("it ended");
-            format!("{} is failure {} in a row: {trouble}", failed.describe(), failures.count)
+        let reason = if retry.is_limited { WaitReason::RescheduleLimit } else { WaitReason::BackingOff };
+        self.waiting.add(reason, failed.instance.index, || {
+            format!(
+                "{} is failure {} in a row: {}",
+                failed.describe(),
+                retry.failures.count,
+                cause_of(failed)
+            )
         });
-        None
+        false
     }
 
     /// A name that some other pod holds is passed over, never taken from it.
@@ -223,12 +221,13 @@ impl<'a> GroupPlanner<'a, '_> {
 
     fn place(
         &mut self,
-        index: u16,
+        slot: &Slot,
         attempt: u32,
         blueprint: &'a Blueprint,
         request: Request,
     ) -> Option<Placement<'a>> {
-        let cx = self.cx;
+        let (cx, index) = (self.cx, slot.index);
+        let request = Request { only: slot.node.as_ref().or(request.only), ..request };
         if let Some(missing) =
             blueprint.volume_claims(&cx.owner.job).find(|it| cx.world.volume_claims.get(it).is_none())
         {
@@ -243,10 +242,11 @@ impl<'a> GroupPlanner<'a, '_> {
             None => {
                 let seed = names::allocation(&cx.owner.uid, self.name, index, attempt).number();
                 self.placer(blueprint);
-                self.launcher
-                    .placers
-                    .get(&blueprint.hash)?
-                    .choose(&self.draft.ledger, Request { seed, ..request })
+                self.launcher.placers.get(&blueprint.hash)?.choose(
+                    &self.draft.ledger,
+                    self.count,
+                    Request { seed, ..request },
+                )
             }
         };
         chosen
@@ -273,28 +273,36 @@ impl<'a> GroupPlanner<'a, '_> {
         blueprint: &Blueprint,
         failures: Option<Failures>,
         at: &Placement,
-    ) -> Rehearsal {
+    ) -> (Box<Pod>, PodAttempt) {
         let (group, template) = (self.name.to_owned(), blueprint.hash.clone());
         let instance = Instance { group, index, attempt, template, ports: at.ports.clone(), failures };
-        let pod = pod::render(&self.cx.owner, blueprint, &instance, at, self.cx.settings.binding);
-        Rehearsal(Box::new(pod), PodAttempt { group: instance.group, index, template: instance.template })
+        let pod = pod::render(self.cx, blueprint, &instance, at);
+        (Box::new(pod), PodAttempt { group: instance.group, index, template: instance.template })
     }
 
     /// Why the pod is created, unless it is the instance's first.
     fn announcement(&self, slot: &Slot, purpose: Purpose, failed: Option<Attempt>) -> Option<String> {
         if let Some(failed) = failed {
-            return Some(format!(
-                "{} failed ({})",
-                failed.describe(),
-                failed.pod.trouble.as_deref().unwrap_or("it ended")
-            ));
+            return Some(format!("{} failed ({})", failed.describe(), cause_of(failed)));
         }
-        if let Purpose::Update(old) = purpose {
-            return Some(format!("{} is outdated", old.describe()));
+        if let Purpose::Succeed(old) = purpose {
+            return Some(format!(
+                "{} {}",
+                old.describe(),
+                if old.displaced { "must move" } else { "is outdated" }
+            ));
         }
         let lost = slot.stranded().map(|lost| format!("{} is lost", lost.describe()));
         lost.or_else(|| {
             (self.attempts.next(slot.index) > 0).then(|| format!("instance {} had no pod", slot.index))
         })
+    }
+}
+
+/// The same for as long as a pod goes on crashing, so that each crash is not a write.
+fn cause_of(failed: Attempt<'_>) -> &str {
+    match failed.pod.ending {
+        None if !failed.pod.crashes.is_empty() => "its containers have used up their restarts",
+        _ => failed.pod.trouble.as_deref().unwrap_or("it ended"),
     }
 }

@@ -4,25 +4,39 @@
 
 mod at_most_one;
 mod attempts;
+mod batch;
+mod cron;
 mod cull;
+mod deployment;
+mod dispatch;
 mod env;
 mod failover;
 mod group;
 mod launch;
+mod periodic;
 mod pod;
+mod policy;
 mod recipe;
+mod replace;
 mod report;
+mod retry;
 mod rollout;
+mod roster;
 mod slot;
+mod stop;
 mod sweep;
 #[cfg(test)]
 mod tests;
 mod versions;
 mod waiting;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use self::slot::Attempt;
+use self::{
+    deployment::{Course, Progress},
+    report::{Activity, State},
+    slot::Attempt,
+};
 pub use self::{
     recipe::{Blueprint, Recipe},
     versions::Versions,
@@ -30,12 +44,12 @@ pub use self::{
 use super::{
     Plan, Settings,
     action::{Action, Confirm, Lane, Refusal, Write},
-    catalog,
+    catalog::{self, Overlay},
     placement::Ledger,
-    time::Now,
-    world::{Departure, JobView, Link, Owner, TemplateHash, World},
+    time::{Moment, Now},
+    world::{Departure, JobView, Link, Owner, World},
 };
-use crate::api::{JobStatus, WaitReason, Waiting};
+use crate::api::{GroupStatus, JobResult, JobStatus, WaitReason, Waiting};
 
 pub struct Input<'a> {
     pub world: &'a World,
@@ -43,6 +57,8 @@ pub struct Input<'a> {
     /// This Job's writes that the API server has refused.
     pub refusals: &'a [Refusal],
     pub allowance: Allowance,
+    /// When our last outage ended.
+    pub hearing_since: Moment,
     pub now: &'a Now,
 }
 
@@ -72,7 +88,12 @@ struct Context<'a> {
     now: &'a Now,
     job: &'a JobView,
     owner: Owner,
+    /// The spec. After a revert, the course has another version to run.
     recipe: &'a Recipe,
+    course: &'a Course<'a>,
+    suspended: bool,
+    /// The UIDs of the pods that are in the catalog.
+    registered: BTreeSet<&'a str>,
     status: &'a JobStatus,
     versions: &'a Versions<'a>,
 }
@@ -91,6 +112,13 @@ struct Draft {
     status_confirms: Vec<Confirm>,
     ledger: Ledger,
     allowance: Allowance,
+    catalog: Overlay,
+    progress: Vec<Progress>,
+    /// A pod is on its way to being stopped.
+    busy: bool,
+    is_migrating: bool,
+    /// Some batch instance has not finished.
+    has_work_left: bool,
     needs_room: bool,
     truncated: bool,
 }
@@ -106,29 +134,101 @@ pub fn plan(input: &Input, owner: &Owner) -> Plan {
     Plan { actions, wake: input.now.take_alarm(), needs_room, truncated }
 }
 
+/// The highest priority of the Job's groups. When room is short, Jobs are planned in this order.
+pub fn priority(world: &World, owner: &Owner) -> i32 {
+    let own = world.job(owner).and_then(|job| job.recipe.as_deref().ok()).filter(|it| !it.groups.is_empty());
+    let pinned = || world.revisions.linked(Link::Owner(owner.clone())).find_map(|it| it.recipe.as_deref());
+    own.or_else(pinned)
+        .iter()
+        .flat_map(|recipe| &recipe.groups)
+        .map(|it| it.priority(world))
+        .max()
+        .unwrap_or(0)
+}
+
 fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
-    let &Input { world, settings, refusals, now, .. } = input;
-    let owner = job.meta.as_owner();
-    let versions = Versions::new(world, &owner, job.recipe.as_deref().ok());
+    let (world, now) = (input.world, input.now);
+    let versions = Versions::new(world, &job.meta.as_owner(), job.recipe.as_deref().ok());
+    let say = |status: &JobStatus, summary| report::write(job, status, status.clone(), &summary, now);
+    let mut actions = Vec::new();
+    match (job.status.as_ref().filter(|_| !job.meta.deleting), job.recipe.as_deref()) {
+        (None, _) => {}
+        (Some(status), Err(error)) => {
+            actions.extend(say(status, State::Stalled.because("InvalidSpec", error)))
+        }
+        (Some(status), Ok(own)) => {
+            let pinned = versions.readable().next().map(|stored| stored.recipe);
+            let recipe = if own.spec.dispatch.is_some() { pinned } else { Some(own) };
+            draft.actions.extend(expiry(job, status, recipe.unwrap_or(own), now));
+            match (recipe, &own.spec.dispatch, &own.timetable) {
+                _ if !draft.actions.is_empty() => return,
+                (None, Some(dispatch), _) => {
+                    actions.extend(dispatch::admit(input, job, status, &own.spec, dispatch))
+                }
+                (_, _, Some(timetable)) => actions = periodic::plan(input, job, status, own, timetable),
+                (Some(recipe), ..) if own.spec.parameterized.is_none() => {
+                    return run(input, job, status, (recipe, own.spec.suspend), versions, draft);
+                }
+                _ if own.spec.suspend => {
+                    actions.extend(say(status, State::Ready.because("Suspended", "dispatches wait")))
+                }
+                _ => actions.extend(say(
+                    status,
+                    State::Ready.because("AwaitingDispatch", "it runs when it is dispatched"),
+                )),
+            }
+        }
+    }
     // The catalog follows the pods whatever state their Job is in.
-    let catalog = catalog::derive(world, job, &versions, refusals);
-    draft.actions = catalog.actions;
-    let Some(status) = job.status.as_ref().filter(|_| !job.meta.deleting) else { return };
-    let recipe = match &job.recipe {
-        Ok(recipe) => recipe,
-        Err(error) => return draft.actions.extend(report::invalid(job, status, error, now)),
+    draft.actions = catalog::derive(world, job, &versions, &draft.catalog, input.refusals).actions;
+    draft.actions.extend(actions);
+}
+
+/// Deletes a Job that has been finished for its retention time.
+fn expiry(job: &JobView, status: &JobStatus, recipe: &Recipe, now: &Now) -> Option<Action> {
+    let is_finished = status.result.is_some() && status.observed_generation == job.meta.generation;
+    let retention = recipe.retention(job.parent.is_some()).filter(|_| is_finished)?;
+    now.reached(job.stage_since + retention)
+        .then(|| Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone())))
+}
+
+/// Plans a Job that has pods of its own.
+fn run<'a>(
+    input: &Input<'a>,
+    job: &'a JobView,
+    before: &'a JobStatus,
+    (recipe, suspended): (&'a Recipe, bool),
+    versions: Versions<'a>,
+    draft: &mut Draft,
+) {
+    let (&Input { world, settings, refusals, now, .. }, owner) = (input, job.meta.as_owner());
+    let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
+    let versions = &versions.running(course.recipe);
+    let registrations = world.registrations.linked(Link::Owner(owner.clone())).filter(|it| !it.meta.deleting);
+    let registered =
+        registrations.filter_map(|it| it.spec.as_ref()?.pod_ref.as_ref()?.uid.as_deref()).collect();
+    draft.ledger = Ledger::new(world, &owner);
+    let cx = Context {
+        world,
+        settings,
+        refusals,
+        now,
+        job,
+        owner,
+        recipe,
+        course,
+        suspended,
+        registered,
+        status: before,
+        versions,
     };
 
-    let cx = Context { world, settings, refusals, now, job, owner, recipe, status, versions: &versions };
-    let mut pods = sort_pods(&cx, draft);
+    let pods = sort_pods(&cx, draft);
     let in_use: Vec<_> =
         pods.values().flatten().map(|it| (it.instance.group.as_str(), &it.instance.template)).collect();
-    let mut groups = Vec::new();
-    for blueprint in &recipe.groups {
-        let name = blueprint.group.name.as_str();
-        groups.extend(group::plan(&cx, draft, name, pods.remove(name).unwrap_or_default()));
-    }
-    groups.extend(pods.into_iter().filter_map(|(name, pods)| group::plan(&cx, draft, name, pods)));
+    let mut groups = plan_groups(&cx, draft, pods);
+    let catalog = catalog::derive(world, job, versions, &draft.catalog, refusals);
+    draft.actions.splice(..0, catalog.actions);
     for (name, message) in catalog.obstacles {
         draft.needs_room = true;
         if let Some(group) = groups.iter_mut().find(|group| group.name == name) {
@@ -136,16 +236,43 @@ fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
         }
     }
 
-    let stable: Vec<_> = (status.groups.iter())
-        .filter_map(|group| {
-            Some((group.name.as_str(), TemplateHash::from(group.stable_template.as_deref()?)))
-        })
-        .collect();
-    let in_use: Vec<_> = in_use.into_iter().chain(stable.iter().map(|(name, hash)| (*name, hash))).collect();
-    let report =
-        report::progress(job, status, versions.number(recipe), groups, !draft.actions.is_empty(), now);
-    draft.actions.extend(report.map(|report| report.confirming(std::mem::take(&mut draft.status_confirms))));
-    draft.actions.extend(versions.record(job, recipe, &in_use));
+    let mut status = report::totals(groups);
+    (status.version, status.running_version) = (Some(versions.number(recipe)), course.running_version);
+    (status.deployment, status.stable_revision) = course.conclude(before, &draft.progress, suspended);
+    let result = if status.failed == 0 { JobResult::Complete } else { JobResult::Failed };
+    status.result = (recipe.spec.type_.is_batch() && !draft.has_work_left).then_some(result);
+    let activity = Activity {
+        suspended,
+        is_migrating: draft.is_migrating,
+        busy: draft.busy || !draft.actions.is_empty(),
+    };
+    let summary = match &course.bad_request {
+        Some(problem) => State::Stalled.because("InvalidRequest", problem),
+        None => report::summarize(&status, &activity),
+    };
+    let report = report::write(job, before, status, &summary, now);
+    // Status goes first, since the steps after this plan's wait for what it records.
+    draft.actions.splice(..0, report.map(|it| it.confirming(std::mem::take(&mut draft.status_confirms))));
+    draft.actions.extend(versions.record(job, before, recipe, &in_use));
+}
+
+/// Plans the groups in order of priority, and reports them in the order of the spec.
+fn plan_groups<'a>(
+    cx: &'a Context<'a>,
+    draft: &mut Draft,
+    mut pods: BTreeMap<&'a str, Vec<Attempt<'a>>>,
+) -> Vec<GroupStatus> {
+    let mut order: Vec<_> = cx.course.recipe.groups.iter().enumerate().collect();
+    order.sort_by_key(|(_, blueprint)| std::cmp::Reverse(blueprint.priority(cx.world)));
+    let mut planned = BTreeMap::new();
+    for (position, Blueprint { group, .. }) in order {
+        planned.insert(
+            position,
+            group::plan(cx, draft, &group.name, pods.remove(group.name.as_str()).unwrap_or_default()),
+        );
+    }
+    let removed = pods.into_iter().map(|(name, pods)| group::plan(cx, draft, name, pods));
+    planned.into_values().chain(removed).flatten().collect()
 }
 
 /// The Job's pods by group, with an entry for every group in its status.

@@ -1,28 +1,25 @@
 //! Makes the pod for one attempt from its group's template.
 
 use k8s_openapi::api::core::v1::{
-    ContainerPort, EnvVar, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, Toleration,
+    ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, NodeSelector,
+    NodeSelectorRequirement, NodeSelectorTerm, ObjectFieldSelector, Pod, PodSpec, Toleration, Volume,
+    VolumeMount,
 };
 
-use super::{Blueprint, env};
+use super::{Blueprint, Context, env};
 use crate::{
     api::labels,
     plan::{
         Binding, names,
         placement::Placement,
-        world::{AssignedPort, Instance, NODE_NAME_FIELD, Owner, protocol_named},
+        world::{AssignedPort, Instance, NODE_NAME_FIELD, protocol_named},
     },
 };
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
-pub fn render(
-    owner: &Owner,
-    blueprint: &Blueprint,
-    instance: &Instance,
-    placement: &Placement,
-    binding: Binding,
-) -> Pod {
+pub fn render(cx: &Context, blueprint: &Blueprint, instance: &Instance, placement: &Placement) -> Pod {
+    let (owner, binding) = (&cx.owner, cx.settings.binding);
     let allocation = names::allocation(&owner.uid, &instance.group, instance.index, instance.attempt);
     let mut metadata = names::pod(&owner.job, &instance.group, instance.index, &allocation).to_metadata();
     metadata
@@ -34,7 +31,21 @@ pub fn render(
     metadata.owner_references = Some(vec![owner.to_reference()]);
 
     let mut spec = blueprint.group.template.spec.clone();
-    set_env(&mut spec, &env::shared(&owner.job, instance, &allocation, placement));
+    let mut shared = env::shared(&owner.job, instance, &allocation, placement);
+    let dispatcher = cx.recipe.spec.dispatch.as_ref().map(|dispatch| dispatch.job.as_str());
+    let parent = dispatcher.or(cx.job.parent.as_ref().map(|parent| &*parent.job.name));
+    shared.extend(
+        parent.map(|name| env::literal("JOB_PARENT_ID", name)).into_iter().chain(env::meta(&blueprint.meta)),
+    );
+    set_env(&mut spec, &shared);
+    if let Some((path, text)) = &blueprint.payload {
+        metadata.annotations.get_or_insert_default().insert(labels::PAYLOAD.to_owned(), text.clone());
+        mount_payload(&mut spec, path);
+    }
+    if blueprint.type_.is_batch() {
+        let restarts = blueprint.policy.restarts.is_some_and(|(attempts, _)| attempts > 0);
+        spec.restart_policy.get_or_insert_with(|| if restarts { "OnFailure" } else { "Never" }.to_owned());
+    }
     for (name, port) in &instance.ports {
         publish(&mut spec, name, *port);
     }
@@ -55,6 +66,30 @@ fn set_env(spec: &mut PodSpec, shared: &[EnvVar]) {
         let mut all: Vec<_> = ours.filter(|ours| own.iter().all(|it| it.name != ours.name)).collect();
         all.extend(own);
         container.env = Some(all);
+    }
+}
+
+/// The file is projected from the pod's own annotation, so it needs no other object.
+fn mount_payload(spec: &mut PodSpec, path: &str) {
+    let (name, file) = ("drover-payload".to_owned(), "payload".to_owned());
+    let field_path = format!("metadata.annotations['{}']", labels::PAYLOAD);
+    let field_ref = Some(ObjectFieldSelector { api_version: None, field_path });
+    let items = Some(vec![DownwardAPIVolumeFile { path: file.clone(), field_ref, ..Default::default() }]);
+    let downward_api = Some(DownwardAPIVolumeSource { items, default_mode: None });
+    spec.volumes.get_or_insert_default().push(Volume {
+        name: name.clone(),
+        downward_api,
+        ..Volume::default()
+    });
+    let mount = VolumeMount {
+        name,
+        mount_path: path.to_owned(),
+        sub_path: Some(file),
+        read_only: Some(true),
+        ..Default::default()
+    };
+    for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
+        container.volume_mounts.get_or_insert_default().push(mount.clone());
     }
 }
 

@@ -2,66 +2,123 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::env;
+use super::{
+    cron::Timetable,
+    env,
+    policy::{Policy, or_seconds},
+};
 use crate::{
-    api::{Group, JobSpec, labels},
+    api::{Affinity, Constraint, Group, JobSpec, JobType, Spread, labels},
     plan::{
         names::{self, Digest},
+        placement::rules::{RuleError, Rules},
         world::{HostPort, Key, Needs, TemplateHash, World},
     },
 };
 
-const DEFAULT_MIN_HEALTHY_TIME: Duration = Duration::from_secs(10);
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
+const DEFAULT_RETENTION_SECONDS: u64 = 4 * 3600;
+const DEFAULT_PAYLOAD_PATH: &str = "/local/payload";
 
 /// What is wrong with a spec that the schema let through.
 #[derive(Debug, thiserror::Error)]
-pub enum SpecError {
-    #[error("spec.groups[{group}].ports: {first} and {second} would set the same NOMAD_PORT_ variable")]
-    PortNames { group: usize, first: String, second: String },
+#[error("{field}: {problem}")]
+pub struct SpecError {
+    field: String,
+    problem: String,
+}
+
+impl SpecError {
+    pub fn new(field: &str, problem: String) -> Self {
+        Self { field: field.to_owned(), problem }
+    }
 }
 
 #[derive(Debug)]
 pub struct Recipe {
-    /// The spec without its counts, which is what a version holds: scaling makes no new version.
-    pub versioned: JobSpec,
+    pub spec: JobSpec,
+    /// Of the spec without its counts and `suspend`: scaling and suspending make no new version.
+    pub version: String,
     pub groups: Vec<Blueprint>,
+    pub timetable: Option<Timetable>,
 }
 
 /// One group of one version.
 #[derive(Debug)]
 pub struct Blueprint {
     pub group: Group,
+    pub type_: JobType,
     pub count: u16,
     pub hash: TemplateHash,
     /// Resources, and the host ports that are known before a node is.
     pub needs: Needs,
+    pub rules: Rules,
+    pub policy: Policy,
+    pub meta: BTreeMap<String, String>,
+    /// A dispatch's payload: its path in the containers, and its text.
+    pub payload: Option<(String, String)>,
 }
 
 impl Recipe {
-    pub fn new(mut spec: JobSpec) -> Result<Self, SpecError> {
-        let groups =
-            spec.groups.iter().enumerate().map(|(position, group)| Blueprint::new(&spec, position, group));
+    pub fn new(spec: JobSpec) -> Result<Self, SpecError> {
+        let groups = spec.groups.iter().enumerate().map(|(position, it)| Blueprint::new(&spec, position, it));
         let groups = groups.collect::<Result<_, _>>()?;
-        spec.count = None;
-        spec.groups.iter_mut().for_each(|group| group.count = None);
-        Ok(Self { versioned: spec, groups })
+        let timetable = spec.periodic.as_ref().map(Timetable::new).transpose()?;
+        let mut versioned = JobSpec { count: None, suspend: false, ..spec.clone() };
+        versioned.groups.iter_mut().for_each(|group| group.count = None);
+        Ok(Self { version: Digest::of_json(&versioned).hex(32), spec, groups, timetable })
     }
 
     pub fn group(&self, name: &str) -> Option<&Blueprint> {
         self.groups.iter().find(|blueprint| blueprint.group.name == name)
     }
+
+    pub fn pod_retention(&self) -> Duration {
+        or_seconds(self.spec.retention.pods, DEFAULT_RETENTION_SECONDS)
+    }
+
+    /// `None` for a periodic Job's run that its parent's history limits look after.
+    pub fn retention(&self, has_parent: bool) -> Option<Duration> {
+        let given = self.spec.retention.job;
+        (given.is_some() || !has_parent).then(|| or_seconds(given, DEFAULT_RETENTION_SECONDS))
+    }
+}
+
+fn add_rules(
+    rules: &mut Rules,
+    path: &str,
+    lists: (&[Constraint], &[Affinity], &[Spread]),
+) -> Result<(), SpecError> {
+    let at = |list: &str, position: usize, error: RuleError| {
+        SpecError::new(&format!("{path}.{list}[{position}].{}", error.field), error.problem)
+    };
+    for (position, constraint) in lists.0.iter().enumerate() {
+        rules.constrain(constraint, path == "spec").map_err(|error| at("constraints", position, error))?;
+    }
+    for (position, affinity) in lists.1.iter().enumerate() {
+        rules.prefer(affinity).map_err(|error| at("affinities", position, error))?;
+    }
+    for (position, spread) in lists.2.iter().enumerate() {
+        rules.spread(spread).map_err(|error| at("spreads", position, error))?;
+    }
+    Ok(())
 }
 
 impl Blueprint {
     fn new(spec: &JobSpec, position: usize, group: &Group) -> Result<Self, SpecError> {
+        let path = format!("spec.groups[{position}]");
         let mut variables = BTreeMap::new();
         for port in &group.ports {
-            if let Some(first) = variables.insert(env::port_label(&port.name), port.name.clone()) {
-                return Err(SpecError::PortNames { group: position, first, second: port.name.clone() });
+            if let Some(first) = variables.insert(env::label(&port.name), &port.name) {
+                let problem = format!("{first} and {} would set the same NOMAD_PORT_ variable", port.name);
+                return Err(SpecError::new(&format!("{path}.ports"), problem));
             }
         }
+        let mut rules = Rules::new(spec.algorithm);
+        add_rules(&mut rules, "spec", (&spec.constraints, &spec.affinities, &spec.spreads))?;
+        add_rules(&mut rules, &path, (&group.constraints, &group.affinities, &group.spreads))?;
+
         let mut needs = Needs::of(&group.template.spec);
         for port in &group.ports {
             let shared = port.to.filter(|_| group.template.spec.host_network == Some(true));
@@ -71,8 +128,30 @@ impl Blueprint {
         }
         // Reordering the ports changes nothing that a pod could notice.
         let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();
-        let hash = Digest::of_json(&(&group.template, ports)).hex(5).into();
-        Ok(Self { group: group.clone(), count: spec.count_of(group), hash, needs })
+        let digest = match spec.meta.is_empty() {
+            true => Digest::of_json(&(&group.template, ports)),
+            false => Digest::of_json(&(&group.template, ports, &spec.meta)),
+        };
+        let path = spec
+            .parameterized
+            .as_ref()
+            .and_then(|it| it.payload_path.as_deref())
+            .unwrap_or(DEFAULT_PAYLOAD_PATH);
+        Ok(Self {
+            group: group.clone(),
+            type_: spec.type_,
+            count: if spec.type_.is_per_node() { 0 } else { spec.count_of(group) },
+            hash: digest.hex(5).into(),
+            needs,
+            rules,
+            policy: Policy::new(spec.type_, group),
+            meta: spec.meta.clone(),
+            payload: spec.dispatch.as_ref().and_then(|it| Some((path.to_owned(), it.payload.clone()?))),
+        })
+    }
+
+    pub fn priority(&self, world: &World) -> i32 {
+        world.priority(self.group.template.spec.priority_class_name.as_deref())
     }
 
     /// The labels that all of the group's pods share.
@@ -95,7 +174,7 @@ impl Blueprint {
 
     /// Whether two pods of one instance could write to the same data, and so must never overlap on a
     /// live node.
-    pub fn is_exclusive(&self, world: &World, job: &Key) -> bool {
+    fn is_exclusive(&self, world: &World, job: &Key) -> bool {
         let spec = &self.group.template.spec;
         let on_host =
             |name: &str| spec.volumes.iter().flatten().any(|it| it.name == name && it.host_path.is_some());
@@ -105,19 +184,13 @@ impl Blueprint {
             || self.single_writer_claim(world, job).is_some()
     }
 
+    /// Whether a new pod of an instance may start while a live node still runs the old one.
+    pub fn may_overlap(&self, world: &World, job: &Key) -> bool {
+        self.type_ == JobType::Service && !self.is_at_most_one() && !self.is_exclusive(world, job)
+    }
+
     pub fn is_at_most_one(&self) -> bool {
         self.group.disconnect.replace == Some(false)
-    }
-
-    pub fn max_parallel(&self) -> usize {
-        match self.group.update.max_parallel.unwrap_or(1) {
-            0 => usize::MAX,
-            limit => limit.into(),
-        }
-    }
-
-    pub fn min_healthy_time(&self) -> Duration {
-        self.group.update.min_healthy_time.map_or(DEFAULT_MIN_HEALTHY_TIME, |time| time.0)
     }
 
     pub fn grace_period(&self) -> Duration {

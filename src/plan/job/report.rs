@@ -1,7 +1,7 @@
 //! Sums a plan up as the Job's status, and announces what has changed in it.
 
 use crate::{
-    api::{GroupStatus, JobStatus, WaitReason, labels},
+    api::{DeploymentState, GroupStatus, JobResult, JobStatus, WaitReason, labels},
     plan::{
         action::{Action, Lane, Note, Write},
         condition::{self, Conditions},
@@ -12,73 +12,104 @@ use crate::{
 };
 
 /// The one thing to say of a Job.
-struct Summary {
-    reason: String,
-    message: String,
-    state: State,
+pub struct Summary {
+    pub state: State,
+    pub reason: String,
+    pub message: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+pub enum State {
     Ready,
     Reconciling,
     Stalled,
 }
 
-/// `busy` says that writes to pods or registrations are still outstanding.
-pub fn progress(
-    job: &JobView,
-    before: &JobStatus,
-    version: i64,
-    groups: Vec<GroupStatus>,
-    busy: bool,
-    now: &Now,
-) -> Option<Action> {
+impl State {
+    pub fn because(self, reason: &str, message: impl Into<String>) -> Summary {
+        Summary { state: self, reason: reason.to_owned(), message: message.into() }
+    }
+}
+
+/// What a status does not show.
+pub struct Activity {
+    pub suspended: bool,
+    pub is_migrating: bool,
+    /// Writes to pods or registrations are outstanding.
+    pub busy: bool,
+}
+
+/// A status with the groups' sums.
+pub fn totals(groups: Vec<GroupStatus>) -> JobStatus {
     let sum = |field: fn(&GroupStatus) -> u32| groups.iter().map(field).sum();
-    let status = JobStatus {
-        version: Some(version),
+    JobStatus {
         desired: sum(|group| group.desired),
         replicas: sum(|group| group.replicas),
         ready: sum(|group| group.ready),
         updated: sum(|group| group.updated),
+        completed: sum(|group| group.completed),
+        failed: sum(|group| group.failed),
         groups,
         ..JobStatus::default()
-    };
-    let summary = summarize(&status, busy);
-    write(job, before, status, &summary, now)
+    }
 }
 
-/// Everything else is kept as it was: the attempts and claims still hold.
-pub fn invalid(job: &JobView, before: &JobStatus, error: &str, now: &Now) -> Option<Action> {
-    let summary =
-        Summary { reason: "InvalidSpec".to_owned(), message: error.to_owned(), state: State::Stalled };
-    write(job, before, before.clone(), &summary, now)
-}
-
-fn summarize(status: &JobStatus, busy: bool) -> Summary {
+pub fn summarize(status: &JobStatus, activity: &Activity) -> Summary {
+    let JobStatus { desired, replicas, ready, updated, completed, failed, .. } = *status;
     let waiting =
         status.groups.iter().flat_map(|group| group.waiting.iter().map(move |waiting| (group, waiting)));
-    if let Some((group, waiting)) = waiting.min_by_key(|(_, waiting)| waiting.reason) {
-        let refused = matches!(waiting.reason, WaitReason::PodRefused | WaitReason::RegistrationRefused);
-        return Summary {
-            reason: waiting.reason.to_string(),
-            message: format!("group {}: {}", group.name, waiting.message),
-            state: if refused { State::Stalled } else { State::Reconciling },
-        };
+    let waiting = waiting
+        .min_by_key(|(_, it)| it.reason)
+        .map(|(group, it)| (it.reason, format!("group {}: {}", group.name, it.message)));
+    let version = status.version.unwrap_or_default();
+    let deployment = status.deployment.as_ref().filter(|_| !activity.suspended);
+    let state = deployment
+        .map(|it| it.state)
+        .filter(|&it| status.running_version.is_none() || it == DeploymentState::Reverted);
+
+    if let Some(state @ (DeploymentState::Failed | DeploymentState::Reverted)) = state {
+        let failure = deployment.and_then(|it| it.failure.as_deref()).unwrap_or_default();
+        let instead =
+            status.running_version.map(|it| format!("; version {it} runs instead")).unwrap_or_default();
+        let besides = waiting.map(|(_, message)| format!("; {message}")).unwrap_or_default();
+        let reason = if state == DeploymentState::Failed { "DeploymentFailed" } else { "Reverted" };
+        return State::Stalled
+            .because(reason, format!("version {version} failed: {failure}{instead}{besides}"));
     }
-    let JobStatus { desired, replicas, ready, updated, .. } = *status;
-    let (reason, state) = match () {
-        () if replicas > desired => ("ScalingDown", State::Reconciling),
-        () if updated < replicas => ("Updating", State::Reconciling),
-        () if ready < desired => ("Starting", State::Reconciling),
-        () if busy => ("Converging", State::Reconciling),
-        () => ("Running", State::Ready),
+    if let Some((reason, message)) = waiting {
+        let refused = matches!(reason, WaitReason::PodRefused | WaitReason::RegistrationRefused);
+        return if refused { State::Stalled } else { State::Reconciling }
+            .because(&reason.to_string(), message);
+    }
+    let counts = match (completed + failed, status.running_version) {
+        (1.., _) => format!("{completed} of {desired} instances completed, {failed} failed, {ready} running"),
+        (0, Some(running)) => {
+            format!("{ready} of {desired} instances ready, {updated} reverted to version {running}")
+        }
+        (0, None) => format!("{ready} of {desired} instances ready, {updated} up to date"),
     };
-    let message = format!("{ready} of {desired} instances ready, {updated} up to date");
-    Summary { reason: reason.to_owned(), message, state }
+    let unfinished = desired.saturating_sub(completed + failed);
+    let reason = match (status.result, state) {
+        (Some(JobResult::Failed), _) => return State::Stalled.because("Failed", counts),
+        (Some(_), _) => return State::Ready.because("Complete", counts),
+        (_, Some(DeploymentState::AwaitingPromotion)) => {
+            let message =
+                format!("the canaries are healthy: annotate the Job with {}={version}", labels::PROMOTE);
+            return State::Reconciling.because("AwaitingPromotion", message);
+        }
+        _ if replicas > unfinished => "ScalingDown",
+        _ if updated < replicas => "Updating",
+        _ if ready < unfinished => "Starting",
+        _ if activity.is_migrating => "Migrating",
+        (_, Some(DeploymentState::Running)) => "Updating",
+        _ if activity.busy => "Converging",
+        _ => return State::Ready.because(if activity.suspended { "Suspended" } else { "Running" }, counts),
+    };
+    State::Reconciling.because(reason, counts)
 }
 
-fn write(
+/// The write that makes the Job's status say this, unless it does already.
+pub fn write(
     job: &JobView,
     before: &JobStatus,
     mut status: JobStatus,
@@ -88,16 +119,20 @@ fn write(
     let conditions = Conditions { previous: &before.conditions, generation: job.meta.generation, now };
     status.observed_generation = job.meta.generation;
     status.selector = Some(format!("{}={}", labels::JOB, names::job_label(&job.meta.key.name)));
-    status.conditions =
-        [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)]
-            .map(|(type_, state)| {
-                conditions.state(type_, summary.state == state, &summary.reason, &summary.message)
-            })
-            .into();
+    let states = [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)];
+    let states = states.map(|(type_, state)| (type_, summary.state == state));
+    let results =
+        status.result.map(|result| (if result == JobResult::Failed { "Failed" } else { "Complete" }, true));
+    let state = |(type_, holds)| conditions.state(type_, holds, &summary.reason, &summary.message);
+    status.conditions = states.into_iter().chain(results).map(state).collect();
     if status == *before {
         return None;
     }
+    let notes = announce(job, before, &status, summary);
+    Some(Action::new(Lane::Urgent, Write::SetJobStatus(job.meta.clone(), Box::new(status))).noting(notes))
+}
 
+fn announce(job: &JobView, before: &JobStatus, status: &JobStatus, summary: &Summary) -> Vec<Note> {
     let mut notes = Vec::new();
     for group in &status.groups {
         let earlier = before.groups.iter().filter(|it| it.name == group.name).flat_map(|it| &it.waiting);
@@ -109,14 +144,20 @@ fn write(
     }
     let is_news =
         condition::find(&before.conditions, "Ready").is_none_or(|ready| ready.reason != summary.reason);
-    match summary.state {
-        State::Ready if is_news => {
-            notes.push(Note::normal(Kind::Job, &job.meta, &summary.reason, &summary.message))
-        }
-        State::Stalled if is_news && notes.is_empty() => {
-            notes.push(Note::warning(Kind::Job, &job.meta, &summary.reason, &summary.message));
-        }
-        _ => {}
+    if is_news && notes.iter().all(|note| note.reason != summary.reason) {
+        let note = if summary.state == State::Stalled { Note::warning } else { Note::normal };
+        let is_milestone = summary.state != State::Reconciling || summary.reason == "AwaitingPromotion";
+        notes.extend(is_milestone.then(|| note(Kind::Job, &job.meta, &summary.reason, &summary.message)));
     }
-    Some(Action::new(Lane::Urgent, Write::SetJobStatus(job.meta.clone(), Box::new(status))).noting(notes))
+    if let (Some(old), Some(new)) = (&before.deployment, &status.deployment)
+        && old.revision == new.revision
+    {
+        let version = status.version.unwrap_or_default();
+        let note =
+            |reason, what| Note::normal(Kind::Job, &job.meta, reason, &format!("Version {version} {what}."));
+        notes.extend((new.promoted && !old.promoted).then(|| note("Promoted", "is promoted")));
+        let succeeded = new.state == DeploymentState::Successful && old.state != new.state;
+        notes.extend(succeeded.then(|| note("DeploymentSuccessful", "is rolled out")));
+    }
+    notes
 }

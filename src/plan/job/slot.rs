@@ -2,16 +2,11 @@
 
 use std::time::Duration;
 
+use super::{Blueprint, retry::Retry};
 use crate::plan::{
-    time::{Moment, Now, doubled},
-    world::{Failures, Instance, NodeView, PodView, Stage, TemplateHash, World},
+    time::Now,
+    world::{Instance, NodeName, NodeView, PodView, Stage, TemplateHash, World},
 };
-
-/// The first failure is retried at once, and each further one waits twice as long, up to the cap.
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const MAX_BACKOFF: Duration = Duration::from_secs(300);
-/// How many of the nodes on which an instance failed are remembered.
-const AVOIDED_NODES: usize = 5;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Standing {
@@ -30,6 +25,8 @@ pub struct Attempt<'a> {
     pub instance: &'a Instance,
     pub node: Option<&'a NodeView>,
     pub standing: Standing,
+    /// It must leave its node, which is draining or no longer meets the constraints.
+    pub displaced: bool,
 }
 
 impl<'a> Attempt<'a> {
@@ -44,7 +41,7 @@ impl<'a> Attempt<'a> {
         } else {
             Standing::Live
         };
-        Self { pod, instance, node, standing }
+        Self { pod, instance, node, standing, displaced: false }
     }
 
     pub fn number(&self) -> u32 {
@@ -63,6 +60,10 @@ impl<'a> Attempt<'a> {
         self.node.is_some_and(NodeView::is_down)
     }
 
+    pub fn is_on_draining_node(&self) -> bool {
+        self.node.is_some_and(|node| node.drain().is_some())
+    }
+
     /// Its node has just come back, and a rebooted kubelet renews its lease before it corrects its pods.
     pub fn is_unproven(&self) -> bool {
         self.node.is_some_and(|node| node.status.settling)
@@ -70,20 +71,6 @@ impl<'a> Attempt<'a> {
 
     pub fn is_healthy(&self, for_at_least: Duration, now: &Now) -> bool {
         self.is_ready() && now.reached(self.pod.since + for_at_least)
-    }
-
-    /// The run of failures that ends with this pod's, and when the next attempt may start.
-    pub fn as_failure(&self) -> (Failures, Moment) {
-        let mut run = self.instance.failures.clone().filter(|_| !self.pod.was_steady).unwrap_or_default();
-        let delay = run
-            .count
-            .checked_sub(1)
-            .map_or(Duration::ZERO, |times| doubled(FIRST_BACKOFF, times, MAX_BACKOFF));
-        run.count = run.count.saturating_add(1);
-        run.nodes.retain(|node| Some(node) != self.pod.node.as_ref());
-        run.nodes.extend(self.pod.node.clone());
-        run.nodes.drain(..run.nodes.len().saturating_sub(AVOIDED_NODES));
-        (run, self.pod.since + delay)
     }
 
     /// The pod and its node, for messages.
@@ -95,8 +82,12 @@ impl<'a> Attempt<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Slot<'a> {
     pub index: u16,
+    /// The node that the instance of a System or SysBatch Job stands for.
+    pub node: Option<NodeName>,
     /// The oldest first.
     pub attempts: Vec<Attempt<'a>>,
+    /// The last pod to go, if it crashed or succeeded and none has come since.
+    pub departed: Option<Attempt<'a>>,
 }
 
 impl<'a> Slot<'a> {
@@ -109,9 +100,12 @@ impl<'a> Slot<'a> {
         self.all(Standing::Live).next_back()
     }
 
-    /// The newest pod, if it ended while running this template.
-    pub fn failure_of(&self, template: &TemplateHash) -> Option<Attempt<'a>> {
-        self.attempts.last().copied().filter(|last| last.standing == Standing::Ended && last.runs(template))
+    /// The newest pod and what follows from it, if it ran this template, has failed and no longer runs.
+    pub fn failure_of(&self, blueprint: &Blueprint, now: &Now) -> Option<(Attempt<'a>, Retry)> {
+        let last = self.departed.or(self.attempts.last().copied()).filter(|last| {
+            last.runs(&blueprint.hash) && matches!(last.standing, Standing::Ended | Standing::Leaving)
+        })?;
+        Some((last, last.retry(blueprint, now)?))
     }
 
     /// A pod that a live kubelet is still stopping.
@@ -121,10 +115,6 @@ impl<'a> Slot<'a> {
 
     /// A pod that may still hold something on a Down node.
     pub fn stranded(&self) -> Option<Attempt<'a>> {
-        self.attempts
-            .iter()
-            .rev()
-            .copied()
-            .find(|attempt| attempt.is_on_down_node() && !attempt.pod.has_ended())
+        self.attempts.iter().rev().copied().find(|it| it.is_on_down_node() && !it.pod.has_ended())
     }
 }

@@ -13,7 +13,9 @@ pub fn remains(input: &Input, owner: &Owner) -> Vec<Action> {
     let registrations = world.registrations.linked(link()).map(|it| &it.meta).filter(staying).cloned();
     let pods = world.pods.linked(link()).map(|it| &it.meta).filter(staying).cloned();
     let revisions = world.revisions.linked(link()).map(|it| &it.meta).filter(staying).cloned();
+    let runs = world.jobs.linked(link()).map(|it| &it.meta).filter(staying).cloned();
     (registrations.map(Write::DeleteRegistration))
+        .chain(runs.map(Write::DeleteJob))
         .chain(pods.map(|pod| Write::DeletePod { pod, force: false }))
         .chain(revisions.map(Write::DeleteRevision))
         .map(|write| {

@@ -79,10 +79,10 @@ fn a_replacement_gives_way_to_the_original_only_after_its_node_has_settled() {
 fn pods_that_kubelets_refuse_move_on_ever_more_slowly_and_only_the_last_is_kept() {
     let mut scene = Scene::new(3);
     scene.apply(version("v1", 1, "{}"));
-    scene.report(0, Report::Failed);
+    scene.report(0, Report::Refused);
     assert_eq!(scene.layout(), "0:v1@n1 0:v1@n2");
     for (delay, failed, next) in [(1, "n2", "n3"), (2, "n3", "n1"), (4, "n1", "n2")] {
-        scene.report(1, Report::Failed);
+        scene.report(1, Report::Refused);
         scene.wait(secs(delay - 1));
         assert_eq!(scene.layout(), format!("0:v1@{failed}"));
         assert!(scene.summary("web").starts_with("BackingOff"));
@@ -121,8 +121,12 @@ fn a_pod_that_holds_what_its_successor_needs_stops_first_if_that_would_be_admitt
     let mut scene = running(2, 2, group);
     let key = Key::new("default", "web");
     scene.store.edit_spec(&key, |it: &mut Job| it.spec = version("v2", 2, group).spec);
-    let stop =
-        scene.plan(&key).actions.into_iter().find(|it| matches!(it.write, Write::DeletePod { .. })).unwrap();
+    let stop = scene
+        .plan(&key)
+        .actions
+        .into_iter()
+        .find(|it| matches!(it.write, Write::DeleteRegistration(_)))
+        .unwrap();
     assert!(stop.confirm.iter().any(|it| matches!(it, Confirm::Admissible(_))));
 
     scene.settle();

@@ -4,16 +4,24 @@ use k8s_openapi::{api::apps::v1::ControllerRevision, apimachinery::pkg::runtime:
 
 use super::{Blueprint, Recipe};
 use crate::{
-    api::labels,
+    api::{GroupStatus, JobSpec, JobStatus, labels},
     plan::{
         action::{Action, Confirm, Lane, Note, Write},
         names::{self, Digest},
-        world::{JobView, Kind, Link, Owner, RevisionView, TemplateHash, World},
+        world::{JobView, Key, Kind, Link, Meta, Owner, RevisionView, TemplateHash, World},
     },
 };
 
 /// How many versions are kept, besides those that pods still run.
 const HISTORY: usize = 6;
+
+/// A version that can be run.
+#[derive(Clone, Copy)]
+pub struct Stored<'a> {
+    pub name: &'a str,
+    pub number: i64,
+    pub recipe: &'a Recipe,
+}
 
 pub struct Versions<'a> {
     current: Option<&'a Recipe>,
@@ -35,11 +43,38 @@ impl<'a> Versions<'a> {
         recipes.filter_map(|recipe| recipe.group(group)).find(|blueprint| blueprint.hash == *template)
     }
 
+    pub fn named(&self, name: &str) -> Option<Stored<'a>> {
+        self.readable().find(|stored| stored.name == name)
+    }
+
+    pub fn numbered(&self, number: i64) -> Option<Stored<'a>> {
+        self.readable().find(|stored| stored.number == number)
+    }
+
+    /// The newest first.
+    pub fn readable(&self) -> impl Iterator<Item = Stored<'a>> + '_ {
+        self.stored.iter().filter_map(|it| {
+            Some(Stored { name: &it.meta.key.name, number: it.number, recipe: it.recipe.as_deref()? })
+        })
+    }
+
+    /// The name of the revision that holds `recipe`, or will.
+    pub fn name(&self, job: &Meta, recipe: &Recipe) -> String {
+        let fresh = || names::revision(&job.key, &job.uid, &Digest::of(&[&recipe.version]));
+        self.holding(recipe).map_or_else(fresh, |it| it.meta.key.clone()).name.to_string()
+    }
+
+    /// Puts `recipe` first among the versions that pods are looked up in.
+    pub fn running(mut self, recipe: &'a Recipe) -> Self {
+        self.current = Some(recipe);
+        self
+    }
+
     fn holding(&self, recipe: &Recipe) -> Option<&'a RevisionView> {
         self.stored
             .iter()
             .copied()
-            .find(|it| it.recipe.as_ref().is_some_and(|it| it.versioned == recipe.versioned))
+            .find(|it| it.recipe.as_ref().is_some_and(|it| it.version == recipe.version))
     }
 
     /// The number that `recipe` has, or will have: going back to an older spec makes it the newest.
@@ -51,7 +86,13 @@ impl<'a> Versions<'a> {
     }
 
     /// Stores `recipe` as the newest version, and drops old ones that are not `in_use`.
-    pub fn record(&self, job: &JobView, recipe: &Recipe, in_use: &[(&str, &TemplateHash)]) -> Vec<Action> {
+    pub fn record(
+        &self,
+        job: &JobView,
+        status: &JobStatus,
+        recipe: &Recipe,
+        in_use: &[(&str, &TemplateHash)],
+    ) -> Vec<Action> {
         let number = self.number(recipe);
         let write = match self.holding(recipe) {
             Some(stored) if stored.number == number => None,
@@ -59,7 +100,10 @@ impl<'a> Versions<'a> {
                 let renumbered = ControllerRevision { revision: number, ..(*stored.stored).clone() };
                 Some(Write::ReplaceRevision(Box::new(renumbered)))
             }
-            None => Some(Write::CreateRevision(Box::new(revision(job, recipe, number)))),
+            None => {
+                let key = job.meta.key.sibling(&self.name(&job.meta, recipe));
+                Some(Write::CreateRevision(Box::new(revision(job, &key, &recipe.spec, number))))
+            }
         };
         let unchanged = || [Confirm::JobUnchanged(job.meta.clone())];
         if let Some(write) = write {
@@ -69,11 +113,18 @@ impl<'a> Versions<'a> {
         }
         let needed = |revision: &RevisionView| {
             let mut groups = revision.recipe.iter().flat_map(|recipe| &recipe.groups);
-            groups.any(|blueprint| {
-                let newest = self.blueprint(&blueprint.group.name, &blueprint.hash);
-                in_use.contains(&(&blueprint.group.name, &blueprint.hash))
-                    && newest.is_some_and(|newest| std::ptr::eq(newest, blueprint))
-            })
+            let is_stable = status.stable_revision.as_deref() == Some(&revision.meta.key.name);
+            is_stable
+                || status.running_version == Some(revision.number)
+                || groups.any(|blueprint| {
+                    let newest = self.blueprint(&blueprint.group.name, &blueprint.hash);
+                    let is_stable =
+                        |it: &&GroupStatus| it.stable_template.as_deref() == Some(&blueprint.hash);
+                    let is_stable =
+                        status.groups.iter().filter(is_stable).any(|it| it.name == blueprint.group.name);
+                    (is_stable || in_use.contains(&(&blueprint.group.name, &blueprint.hash)))
+                        && newest.is_some_and(|newest| std::ptr::eq(newest, blueprint))
+                })
         };
         let expired = self.stored.iter().skip(HISTORY).filter(|it| !it.meta.deleting && !needed(it));
         expired
@@ -82,11 +133,10 @@ impl<'a> Versions<'a> {
     }
 }
 
-fn revision(job: &JobView, recipe: &Recipe, number: i64) -> ControllerRevision {
-    let mut metadata =
-        names::revision(&job.meta.key, &job.meta.uid, &Digest::of_json(&recipe.versioned)).to_metadata();
+pub fn revision(job: &JobView, key: &Key, spec: &JobSpec, number: i64) -> ControllerRevision {
+    let mut metadata = key.to_metadata();
     metadata.labels = Some([(labels::JOB.to_owned(), names::job_label(&job.meta.key.name))].into());
     metadata.owner_references = Some(vec![job.meta.as_owner().to_reference()]);
-    let data = serde_json::to_value(&recipe.versioned).ok().map(RawExtension);
+    let data = serde_json::to_value(spec).ok().map(RawExtension);
     ControllerRevision { metadata, data, revision: number }
 }

@@ -101,6 +101,7 @@ pub struct Round {
 pub struct Monitor {
     vitals: BTreeMap<NodeName, Vitals>,
     hearing: bool,
+    hearing_since: Moment,
     braked_since: Option<Moment>,
     last_condemned: Option<Moment>,
     probes_in_flight: usize,
@@ -109,6 +110,11 @@ pub struct Monitor {
 impl Monitor {
     pub fn vitals(&self, node: &NodeName) -> Option<&Vitals> {
         self.vitals.get(node)
+    }
+
+    /// When our last outage ended.
+    pub fn hearing_since(&self) -> Moment {
+        self.hearing_since
     }
 
     pub fn is_braked(&self) -> bool {
@@ -142,6 +148,9 @@ impl Monitor {
     fn listen(&mut self, world: &World, hearing: bool, now: Moment) {
         let afresh = hearing && !self.hearing;
         self.hearing = hearing;
+        if afresh {
+            self.hearing_since = now;
+        }
         self.vitals.retain(|name, _| world.machine(name).is_some() || world.node(name).is_some());
         for meta in world.machines.iter().map(|it| &it.meta).chain(world.nodes.iter().map(|it| &it.meta)) {
             self.vitals.entry(meta.key.node_name()).or_insert_with(|| Vitals::new(now));

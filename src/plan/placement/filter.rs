@@ -23,6 +23,9 @@ pub fn open<'a>(machine: &Machine, node: Option<&'a NodeView>) -> Result<&'a Nod
         Some(NodePhase::Ready) if machine.facts.ready == Some(true) => {
             let spec = node.spec.as_ref().ok().filter(|spec| spec.eligible && !spec.force_down);
             let spec = spec.ok_or(Rejection::Ineligible)?;
+            if spec.drain.is_some() {
+                return Err(Rejection::Draining);
+            }
             if machine.facts.cordoned { Err(Rejection::Cordoned) } else { Ok(spec) }
         }
         _ => Err(Rejection::NotReady),
@@ -42,7 +45,11 @@ pub fn suits(machine: &Machine, template: &PodSpec, volumes: &[&NodeSelector]) -
     let affinity = template.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
     let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
     check(required.is_none_or(|selector| selects(selector, machine)), Rejection::NodeAffinity)?;
-    check(volumes.iter().all(|selector| selects(selector, machine)), Rejection::Volume)?;
+    check(volumes.iter().all(|selector| selects(selector, machine)), Rejection::Volume)
+}
+
+/// Unlike a selector, a taint keeps new pods off without saying that those already there do not belong.
+pub fn tolerated(machine: &Machine, template: &PodSpec) -> Result<(), Rejection> {
     let mut barring = machine.facts.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
     barring
         .find(|taint| !tolerates(template, taint))

@@ -1,9 +1,11 @@
 //! Chooses a node and host ports for one instance: filter, score, and break ties by name.
 
+mod census;
 mod explain;
 mod filter;
 mod neighbours;
 mod ports;
+pub mod rules;
 mod score;
 mod selector;
 #[cfg(test)]
@@ -12,21 +14,30 @@ mod tests;
 use std::{borrow::Cow, collections::BTreeMap};
 
 pub use self::explain::Explanation;
-use self::{explain::Rejection, neighbours::Neighbours, score::Score};
+use self::{
+    census::{Census, Residents},
+    explain::Rejection,
+    neighbours::Neighbours,
+    rules::Site,
+    score::Score,
+};
 use super::{
     Settings,
     job::Blueprint,
-    world::{AssignedPort, HostPort, Link, Machine, NodeName, Owner, PodView, Usage, World},
+    world::{AssignedPort, HostPort, Machine, NodeName, Owner, PodView, Usage, World},
 };
 use crate::api::{NodeSpec, quantity::Amount};
 
-/// The usage of the nodes on which this plan has already placed something.
+/// What one Job's plan has placed so far, on top of the world.
 #[derive(Debug, Default)]
-pub struct Ledger(BTreeMap<NodeName, Usage>);
+pub struct Ledger {
+    usage: BTreeMap<NodeName, Usage>,
+    residents: Residents,
+}
 
 impl Ledger {
-    fn usage<'a>(&'a self, world: &'a World, node: &NodeName) -> Cow<'a, Usage> {
-        self.0.get(node).or_else(|| world.usage(node)).map_or_else(Cow::default, Cow::Borrowed)
+    pub fn new(world: &World, owner: &Owner) -> Self {
+        Self { usage: BTreeMap::new(), residents: Residents::of(world, owner) }
     }
 }
 
@@ -53,13 +64,19 @@ pub struct Placement<'a> {
     pub ports: BTreeMap<String, AssignedPort>,
 }
 
+/// What a node is to a group, room aside.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Welcome {
+    Open,
+    /// It takes no new pod now, but one that is there belongs there.
+    Closed,
+    /// The group's constraints or selectors rule it out.
+    Unsuited,
+}
+
 struct Candidate<'a> {
-    name: NodeName,
-    machine: &'a Machine,
-    settings: &'a NodeSpec,
+    site: Site<'a>,
     fixed: Score,
-    /// Instances of the same group that are there.
-    peers: u32,
 }
 
 /// Places the instances of one group and template. Making one looks at every node, once.
@@ -67,79 +84,87 @@ pub struct Placer<'a> {
     world: &'a World,
     settings: &'a Settings,
     blueprint: &'a Blueprint,
-    count: u16,
-    candidates: Vec<Candidate<'a>>,
-    rejected: Vec<(NodeName, Rejection)>,
+    candidates: BTreeMap<NodeName, Candidate<'a>>,
+    rejected: BTreeMap<NodeName, (Rejection, Welcome)>,
     neighbours: Neighbours<'a>,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(
-        world: &'a World,
-        settings: &'a Settings,
-        owner: &'a Owner,
-        blueprint: &'a Blueprint,
-        count: u16,
-    ) -> Self {
+    pub fn new(world: &'a World, settings: &'a Settings, owner: &'a Owner, blueprint: &'a Blueprint) -> Self {
         let template = &blueprint.group.template.spec;
         let claims = blueprint.volume_claims(&owner.job).filter_map(|key| world.volume_claims.get(&key));
         let volumes = claims.filter_map(|claim| world.volumes.get(claim.volume.as_ref()?));
         let reach: Vec<_> = volumes.filter_map(|volume| volume.reachable_from.as_ref()).collect();
 
-        let mut peers = BTreeMap::<_, u32>::new();
-        for pod in world.pods.linked(Link::Owner(owner.clone())).filter(|pod| !pod.meta.deleting) {
-            if pod.instance.as_ref().is_some_and(|instance| instance.group == blueprint.group.name) {
-                *peers.entry(pod.occupies()).or_default() += 1;
-            }
-        }
-        let (mut candidates, mut rejected) = (Vec::new(), Vec::new());
+        let (mut candidates, mut rejected) = (BTreeMap::new(), BTreeMap::new());
         for machine in world.machines.iter() {
             let name = machine.meta.key.node_name();
-            let open = filter::suits(machine, template, &reach);
-            match filter::open(machine, world.node(&name)).and_then(|settings| open.map(|()| settings)) {
+            let suited = filter::suits(machine, template, &reach)
+                .and_then(|()| Site::of(world, &name).map_or(Ok(()), |site| blueprint.rules.admit(site)));
+            let welcome = if suited.is_ok() { Welcome::Closed } else { Welcome::Unsuited };
+            let open = filter::open(machine, world.node(&name));
+            match open
+                .and_then(|settings| suited.and(filter::tolerated(machine, template)).map(|()| settings))
+            {
                 Ok(settings) => {
-                    let peers = peers.get(&Some(&name)).copied().unwrap_or(0);
-                    candidates.push(Candidate {
-                        name,
-                        machine,
-                        settings,
-                        fixed: score::fixed(machine, template),
-                        peers,
-                    });
+                    let site = Site { machine, settings };
+                    let fixed = score::fixed(machine, template).with(blueprint.rules.attraction(site));
+                    candidates.insert(name, Candidate { site, fixed });
                 }
-                Err(rejection) => rejected.push((name, rejection)),
+                Err(rejection) => rejected.extend([(name, (rejection, welcome))]),
             }
         }
-        let machines: Vec<_> = candidates.iter().map(|candidate| candidate.machine).collect();
+        let machines: Vec<_> = candidates.values().map(|candidate| candidate.site.machine).collect();
         let neighbours = Neighbours::new(world, owner, blueprint, &machines);
-        Self { world, settings, blueprint, count, candidates, rejected, neighbours }
+        Self { world, settings, blueprint, candidates, rejected, neighbours }
     }
 
-    /// The best node for the request. It is not taken until it is [booked](Self::book).
-    pub fn choose(&self, ledger: &Ledger, request: Request) -> Result<Placement<'a>, Explanation> {
-        let allowed = |name| request.only.is_none_or(|only| only == name) && request.except != Some(name);
+    pub fn open_nodes(&self) -> impl Iterator<Item = &NodeName> {
+        self.candidates.keys()
+    }
+
+    pub fn welcome(&self, node: &NodeName) -> Welcome {
+        match self.rejected.get(node) {
+            Some((_, welcome)) => *welcome,
+            None if self.candidates.contains_key(node) => Welcome::Open,
+            None => Welcome::Closed,
+        }
+    }
+
+    /// The best node for one of `count` instances. It is not taken until it is [booked](Self::book).
+    pub fn choose(
+        &self,
+        ledger: &Ledger,
+        count: u16,
+        request: Request,
+    ) -> Result<Placement<'a>, Explanation> {
+        let sites = self.candidates.values().map(|candidate| candidate.site);
+        let group = (self.blueprint.group.name.as_str(), &self.blueprint.rules);
+        let census = Census::new(self.world, &ledger.residents, group, sites, request);
         let mut explanation = Explanation::default();
         let mut ranked = Vec::new();
-        for candidate in self.candidates.iter().filter(|candidate| allowed(&candidate.name)) {
-            match self.score(candidate, &self.usage(ledger, candidate, request), request) {
-                Ok(score) => {
-                    let failed = request.avoid.iter().rposition(|name| *name == candidate.name);
-                    ranked.push((failed, score, candidate));
-                }
-                Err((rejection, free)) => explanation.add(&candidate.name, rejection, free),
+        for (name, candidate) in allowed(&self.candidates, request) {
+            match self.score(name, candidate, &self.usage(ledger, name, request), &census, (count, request)) {
+                Ok(score) => ranked.push((
+                    request.avoid.iter().rposition(|it| it == name),
+                    score,
+                    name,
+                    candidate.site,
+                )),
+                Err((rejection, free)) => explanation.add(name, rejection, free),
             }
         }
         // The sort is stable and candidates are in name order. Ports are costly to find, so they come last.
         ranked.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-        for (_, _, candidate @ &Candidate { machine, settings, .. }) in ranked {
-            let (usage, reserved) = (self.usage(ledger, candidate, request), &settings.reserved_ports.0);
+        for (_, _, name, Site { machine, settings }) in ranked {
+            let (usage, reserved) = (self.usage(ledger, name, request), &settings.reserved_ports.0);
             match ports::assign(self.blueprint, &usage, reserved, &self.settings.dynamic_ports, request.seed)
             {
-                Ok(ports) => return Ok(Placement { node: candidate.name.clone(), machine, settings, ports }),
-                Err(rejection) => explanation.add(&candidate.name, rejection, Amount::default()),
+                Ok(ports) => return Ok(Placement { node: name.clone(), machine, settings, ports }),
+                Err(rejection) => explanation.add(name, rejection, Amount::default()),
             }
         }
-        for (name, rejection) in self.rejected.iter().filter(|(name, _)| allowed(name)) {
+        for (name, (rejection, _)) in allowed(&self.rejected, request) {
             explanation.add(name, rejection.clone(), Amount::default());
         }
         Err(explanation)
@@ -154,12 +179,9 @@ impl<'a> Placer<'a> {
         needs.ports.sort_unstable();
         needs.ports.dedup();
         let known = || self.world.usage(&placement.node).cloned().unwrap_or_default();
-        ledger.0.entry(placement.node.clone()).or_insert_with(known).add(&needs);
+        ledger.usage.entry(placement.node.clone()).or_insert_with(known).add(&needs);
+        ledger.residents.add(&placement.node, &self.blueprint.group.name);
         self.neighbours.book(placement.machine);
-        if let Some(candidate) = self.candidates.iter_mut().find(|candidate| candidate.name == placement.node)
-        {
-            candidate.peers += 1;
-        }
     }
 
     /// Whether anti-affinity keeps a new pod off `node` for as long as `pod` exists.
@@ -167,10 +189,13 @@ impl<'a> Placer<'a> {
         self.world.machine(node).is_some_and(|machine| self.neighbours.is_barred_by(machine, pod))
     }
 
-    fn usage<'l>(&'l self, ledger: &'l Ledger, candidate: &Candidate, request: Request) -> Cow<'l, Usage> {
-        let mut usage = ledger.usage(self.world, &candidate.name);
-        if let Some(pod) =
-            request.replacing.filter(|pod| request.goes_first && pod.occupies() == Some(&candidate.name))
+    fn usage<'l>(&'l self, ledger: &'l Ledger, node: &NodeName, request: Request) -> Cow<'l, Usage> {
+        let mut usage = ledger
+            .usage
+            .get(node)
+            .or_else(|| self.world.usage(node))
+            .map_or_else(Cow::default, Cow::Borrowed);
+        if let Some(pod) = request.replacing.filter(|pod| request.goes_first && pod.occupies() == Some(node))
         {
             usage.to_mut().remove(&pod.needs);
         }
@@ -179,23 +204,36 @@ impl<'a> Placer<'a> {
 
     fn score(
         &self,
-        candidate: &Candidate<'a>,
+        name: &NodeName,
+        &Candidate { site, fixed }: &Candidate<'a>,
         usage: &Usage,
-        request: Request,
+        census: &Census,
+        (count, request): (u16, Request),
     ) -> Result<f64, (Rejection, Amount)> {
-        let (machine, asked) = (candidate.machine, &self.blueprint.needs.resources);
+        let (machine, asked) = (site.machine, &self.blueprint.needs.resources);
+        let company = census
+            .admit(site)
+            .and_then(|()| self.neighbours.judge(machine, request.replacing, request.goes_first));
+        let company = company.map_err(|rejection| (rejection, Amount::default()))?;
         for (resource, amount) in asked.iter() {
             let free = machine.facts.allocatable.get(resource).minus(usage.resources.get(resource));
             if amount > free {
                 return Err((Rejection::Short { resource: resource.to_owned(), asked: amount }, free));
             }
         }
-        let company = self.neighbours.judge(machine, request.replacing, request.goes_first);
-        let company = company.map_err(|rejection| (rejection, Amount::default()))?;
-        let leaves = request.replacing.is_some_and(|pod| pod.occupies() == Some(&candidate.name));
-        let score = (candidate.fixed.with(company))
-            .with(Some(score::packing(machine, &usage.resources, asked)))
-            .with(score::crowding(candidate.peers.saturating_sub(leaves.into()), self.count));
+        let score = (fixed.with(company).with(census.spread(site, count)))
+            .with(Some(score::packing(self.blueprint.rules.algorithm, machine, &usage.resources, asked)))
+            .with(score::crowding(census.peers(name), count));
         Ok(score.mean())
     }
+}
+
+fn allowed<'m, T>(
+    nodes: &'m BTreeMap<NodeName, T>,
+    request: Request<'m>,
+) -> impl Iterator<Item = (&'m NodeName, &'m T)> {
+    let range = request
+        .only
+        .map_or_else(|| nodes.range::<NodeName, _>(..), |only| nodes.range::<NodeName, _>(only..=only));
+    range.filter(move |(name, _)| request.except != Some(name))
 }

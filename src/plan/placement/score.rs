@@ -3,7 +3,10 @@
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::selector::{term_matches, tolerates};
-use crate::plan::world::{CPU, MEMORY, Machine, Resources};
+use crate::{
+    api::Algorithm,
+    plan::world::{CPU, MEMORY, Machine, Resources},
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Score {
@@ -22,13 +25,14 @@ impl Score {
 }
 
 /// Higher the fuller the node would be, so that whole nodes stay free for large instances. The curve is
-/// steep at the empty end, and favours nodes whose CPU and memory fill evenly.
-pub fn packing(machine: &Machine, used: &Resources, asked: &Resources) -> f64 {
+/// steep at the empty end, and favours nodes whose CPU and memory fill evenly. `Spread` turns it over.
+pub fn packing(algorithm: Algorithm, machine: &Machine, used: &Resources, asked: &Resources) -> f64 {
     let slack = |name| {
         let share = used.get(name).plus(asked.get(name)).share_of(machine.facts.allocatable.get(name));
         10f64.powf(1.0 - share)
     };
-    (20.0 - slack(CPU) - slack(MEMORY)).clamp(0.0, 18.0) / 18.0
+    let fullness = (20.0 - slack(CPU) - slack(MEMORY)).clamp(0.0, 18.0) / 18.0;
+    if algorithm == Algorithm::Spread { 1.0 - fullness } else { fullness }
 }
 
 /// A penalty for joining instances of the same group, so that one node does not hold a whole service.

@@ -1,10 +1,10 @@
 //! Applies a change to the world, and works out whose plans it makes out of date.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Departure, JobView, Key, Kind, LeaseView, Link, Machine, Meta, NodeName, NodeView, Owner, PodView,
-    RegistrationView, RevisionView, Stage, Target, Volume, VolumeClaim, World,
+    Departure, Ending, JobView, Key, Kind, LeaseView, Link, Machine, Meta, NodeName, NodeView, Owner,
+    PodView, Priority, RegistrationView, RevisionView, Stage, Target, Volume, VolumeClaim, World,
 };
 use crate::plan::time::Moment;
 
@@ -20,6 +20,7 @@ pub enum Object {
     Revision(RevisionView),
     VolumeClaim(VolumeClaim),
     Volume(Volume),
+    Priority(Priority),
 }
 
 impl Object {
@@ -34,6 +35,7 @@ impl Object {
             Self::Revision(row) => (Kind::Revision, &row.meta),
             Self::VolumeClaim(row) => (Kind::VolumeClaim, &row.meta),
             Self::Volume(row) => (Kind::Volume, &row.meta),
+            Self::Priority(row) => (Kind::Priority, &row.meta),
         }
     }
 
@@ -69,13 +71,14 @@ impl World {
         match object {
             Object::Job(row) => self.set_job(&key, Some(row)),
             Object::Node(row) => self.set_node(&key, Some(row)),
-            Object::Registration(row) => self.set_registration(&key, Some(row)),
+            Object::Registration(row) => self.set_registration(&key, Some(row), now),
             Object::Machine(row) => self.set_machine(&key, Some(row)),
             Object::Lease(row) => self.set_lease(&key, Some(row)),
             Object::Pod(row) => self.set_pod(&key, Some(row), now),
             Object::Revision(row) => self.set_revision(&key, Some(row)),
             Object::VolumeClaim(row) => self.set_volume_claim(&key, Some(row)),
             Object::Volume(row) => self.set_volume(&key, Some(row)),
+            Object::Priority(row) => drop(self.priorities.set(&key, Some(row))),
         }
     }
 
@@ -83,13 +86,14 @@ impl World {
         match kind {
             Kind::Job => self.set_job(key, None),
             Kind::Node => self.set_node(key, None),
-            Kind::Registration => self.set_registration(key, None),
+            Kind::Registration => self.set_registration(key, None, now),
             Kind::Machine => self.set_machine(key, None),
             Kind::Lease => self.set_lease(key, None),
             Kind::Pod => self.set_pod(key, None, now),
             Kind::Revision => self.set_revision(key, None),
             Kind::VolumeClaim => self.set_volume_claim(key, None),
             Kind::Volume => self.set_volume(key, None),
+            Kind::Priority => drop(self.priorities.set(key, None)),
         }
     }
 
@@ -100,9 +104,10 @@ impl World {
     /// Everything there is to plan.
     pub fn subjects(&self) -> BTreeSet<Subject> {
         let nodes = self.nodes.iter().map(|it| &it.meta).chain(self.machines.iter().map(|it| &it.meta));
-        let owners = (self.jobs.iter().map(|job| job.meta.as_owner()))
-            .chain(self.pods.iter().filter_map(|pod| pod.owner.clone()))
-            .chain(self.revisions.iter().filter_map(|revision| revision.owner.clone()));
+        let owners =
+            (self.jobs.iter().flat_map(|job| job.parent.clone().into_iter().chain([job.meta.as_owner()])))
+                .chain(self.pods.iter().filter_map(|pod| pod.owner.clone()))
+                .chain(self.revisions.iter().filter_map(|revision| revision.owner.clone()));
         (nodes.map(|meta| Subject::Node(meta.key.node_name())))
             .chain(owners.map(Subject::Job))
             .chain(self.registrations.iter().map(registration_subject))
@@ -113,13 +118,18 @@ impl World {
         let previous = self.jobs.set(key, row);
         for job in previous.iter().chain(self.jobs.get(key)) {
             self.touched.subjects.insert(Subject::Job(job.meta.as_owner()));
-            // A claim keeps the Node of a deleted machine from being collected.
+            // A claim keeps the Node of a deleted machine from being collected, and a run's end lets its
+            // parent launch the next.
             for link in super::Row::links(job) {
-                if let Link::Node(name) = link {
-                    self.touched.subjects.insert(Subject::Node(name));
+                match link {
+                    Link::Node(name) => self.touched.subjects.extend([Subject::Node(name)]),
+                    Link::Owner(parent) => self.touched.subjects.extend([Subject::Job(parent)]),
+                    Link::Pod(_) | Link::Template(_) => {}
                 }
             }
         }
+        let dispatches = self.jobs.linked(Link::Template(key.clone()));
+        self.touched.subjects.extend(dispatches.map(|job| Subject::Job(job.meta.as_owner())));
     }
 
     fn set_node(&mut self, key: &Key, row: Option<NodeView>) {
@@ -170,6 +180,10 @@ impl World {
         // Arrivals count too: one can meet a pod affinity, and any changes what a blocked Job reports.
         let footprint = |pod: &PodView| (pod.occupies().cloned(), pod.needs.clone(), pod.labels.clone());
         self.touched.room |= previous.as_ref().map(footprint) != current.map(footprint);
+        let nodes = previous.iter().chain(current).filter_map(|pod| pod.node.clone());
+        let draining =
+            nodes.filter(|name| self.nodes.get(&name.key()).is_some_and(|node| node.drain().is_some()));
+        self.touched.subjects.extend(draining.map(Subject::Node));
         let owners = previous.iter().chain(current).filter_map(|pod| pod.owner.clone());
         self.touched.subjects.extend(owners.map(Subject::Job));
         self.touched
@@ -181,29 +195,35 @@ impl World {
             previous.filter(|pod| pod.stage != Stage::Assumed && Some(&pod.meta.uid) != current.as_ref())
         {
             self.touched.subjects.extend(gone.node.clone().map(Subject::Node));
-            self.record_departure(&gone, now);
+            self.record_departure(gone, now);
         }
     }
 
-    fn record_departure(&mut self, pod: &PodView, at: Moment) {
-        let (Some(owner), Some(instance)) = (&pod.owner, &pod.instance) else { return };
+    fn record_departure(&mut self, pod: PodView, at: Moment) {
+        let (Some(owner), Some(instance)) = (&pod.owner, pod.instance.clone()) else { return };
         let Some(job) = self.jobs.get_mut(&owner.job).filter(|job| job.meta.uid == owner.uid) else { return };
+        let departures = job.departures.entry(instance.group).or_default();
+        if departures.get(&instance.index).is_some_and(|last| last.attempt > instance.attempt) {
+            return;
+        }
         // Only a pod's final state, which is marked deleted, shows that it was never bound.
         let stopped = pod.has_stopped() || (!pod.bound && pod.meta.deleting);
-        let departure = Departure { attempt: instance.attempt, stopped, at, generation: job.meta.generation };
-        let last = job
-            .departures
-            .entry(instance.group.clone())
-            .or_default()
-            .entry(instance.index)
-            .or_insert(departure);
-        if last.attempt <= departure.attempt {
-            *last = departure;
-        }
+        let matters = pod.ending == Some(Ending::Succeeded) || !pod.crashes.is_empty();
+        let remains =
+            matters.then(|| Arc::new(PodView { meta: Meta { deleting: true, ..pod.meta.clone() }, ..pod }));
+        let departure =
+            Departure { attempt: instance.attempt, stopped, at, generation: job.meta.generation, remains };
+        departures.insert(instance.index, departure);
     }
 
-    fn set_registration(&mut self, key: &Key, row: Option<RegistrationView>) {
+    fn set_registration(&mut self, key: &Key, row: Option<RegistrationView>, now: Moment) {
+        let is_withdrawn = row.as_ref().is_none_or(|row| row.meta.deleting);
         let previous = self.registrations.set(key, row);
+        let withdrawn =
+            previous.as_ref().filter(|it| is_withdrawn && !it.meta.deleting && it.owner.is_some());
+        if let Some(pod) = withdrawn.and_then(|it| self.pods.get_mut(&it.pod()?)) {
+            pod.withdrawn = now;
+        }
         // A foreign registration may have been holding a name that a Job wants.
         self.touched.room |= previous.as_ref().is_some_and(|it| it.owner.is_none());
         self.touched

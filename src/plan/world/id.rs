@@ -76,10 +76,11 @@ pub enum Kind {
     Revision,
     VolumeClaim,
     Volume,
+    Priority,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Job,
         Self::Node,
         Self::Registration,
@@ -89,6 +90,7 @@ impl Kind {
         Self::Revision,
         Self::VolumeClaim,
         Self::Volume,
+        Self::Priority,
     ];
 
     /// The name that kubectl knows it by.
@@ -103,6 +105,7 @@ impl Kind {
             Self::Revision => "controllerrevisions",
             Self::VolumeClaim => "persistentvolumeclaims",
             Self::Volume => "persistentvolumes",
+            Self::Priority => "priorityclasses",
         }
     }
 }

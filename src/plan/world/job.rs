@@ -2,12 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use k8s_openapi::{api::apps::v1::ControllerRevision, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{
+    api::apps::v1::ControllerRevision, apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp,
+};
 use serde::Deserialize;
 
-use super::{Link, Meta, NodeName, Owner, Row};
+use super::{Link, Meta, NodeName, Owner, PodView, Row};
 use crate::{
-    api::{Claim, JobSpec, JobStatus},
+    api::{Claim, JobResult, JobSpec, JobStatus, labels},
     plan::{job::Recipe, time::Moment},
 };
 
@@ -18,14 +20,23 @@ pub struct JobView {
     pub recipe: Result<Arc<Recipe>, String>,
     /// `None` if it cannot be read, in which case it must not be overwritten: it may hold claims.
     pub status: Option<JobStatus>,
+    /// The periodic Job that this is a run of, and the time that it was scheduled for.
+    pub parent: Option<Owner>,
+    pub scheduled_for: Option<Timestamp>,
+    /// The annotations by which people steer a deployment.
+    pub promote: Option<String>,
+    pub revert: Option<String>,
+    /// When we first saw its spec, its deployment and its result all as they are now.
+    pub stage_since: Moment,
     /// The last pod that we saw go, by group and index.
     pub departures: BTreeMap<String, BTreeMap<u16, Departure>>,
     /// When we first saw each claim, by group, index and attempt.
     claimed: BTreeMap<(String, u16, u32), Moment>,
 }
 
-/// How a pod left. Forgetting this is safe: it only ever shortens a wait or saves a read.
-#[derive(Clone, Copy, Debug)]
+/// How a pod left. Forgetting this is safe: it shortens a wait, saves a read, or at most
+/// costs one more attempt.
+#[derive(Clone, Debug)]
 pub struct Departure {
     pub attempt: u32,
     /// Its kubelet reported it stopped, or it never reached a kubelet.
@@ -33,6 +44,8 @@ pub struct Departure {
     pub at: Moment,
     /// The Job's generation at the time.
     pub generation: i64,
+    /// Its last state, if it crashed or succeeded.
+    pub remains: Option<Arc<PodView>>,
 }
 
 impl JobView {
@@ -46,7 +59,27 @@ impl JobView {
         let groups = status.iter().flat_map(|status| &status.groups);
         let claims = groups.flat_map(|group| group.claims.iter().map(|claim| claim_id(&group.name, claim)));
         let claimed = claims.map(|id| (id, now)).collect();
-        Self { meta: Meta::of(metadata), recipe, status, departures: BTreeMap::new(), claimed }
+        let annotation = |name: &str| metadata.annotations.as_ref()?.get(name).cloned();
+        Self {
+            meta: Meta::of(metadata),
+            recipe,
+            status,
+            parent: Owner::of(metadata),
+            scheduled_for: annotation(labels::SCHEDULED_FOR).and_then(|text| text.parse().ok()),
+            promote: annotation(labels::PROMOTE),
+            revert: annotation(labels::REVERT),
+            stage_since: now,
+            departures: BTreeMap::new(),
+            claimed,
+        }
+    }
+
+    pub fn result(&self) -> Option<JobResult> {
+        self.status.as_ref()?.result
+    }
+
+    fn stage(&self) -> impl PartialEq + '_ {
+        (self.meta.generation, self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)))
     }
 
     pub fn claimed_since(&self, group: &str, claim: &Claim) -> Option<Moment> {
@@ -65,10 +98,17 @@ impl Row for JobView {
 
     fn links(&self) -> Vec<Link> {
         let claims = self.status.iter().flat_map(|status| &status.groups).flat_map(|group| &group.claims);
-        claims.map(|claim| Link::Node(NodeName::from(claim.node.as_str()))).collect()
+        let dispatch = self.recipe.as_ref().ok().and_then(|recipe| recipe.spec.dispatch.as_ref());
+        (claims.map(|claim| Link::Node(NodeName::from(claim.node.as_str()))))
+            .chain(self.parent.clone().map(Link::Owner))
+            .chain(dispatch.map(|dispatch| Link::Template(self.meta.key.sibling(&dispatch.job))))
+            .collect()
     }
 
     fn inherit(&mut self, previous: &Self) {
+        if self.stage() == previous.stage() {
+            self.stage_since = previous.stage_since;
+        }
         for (id, since) in &mut self.claimed {
             *since = previous.claimed.get(id).copied().unwrap_or(*since);
         }

@@ -1,11 +1,13 @@
 //! The observed state that planners read: slim copies of the watched objects, with indexes.
 
 mod change;
+mod crashes;
 mod id;
 mod job;
 mod needs;
 mod node;
 mod pod;
+mod priority;
 mod registration;
 mod table;
 mod volume;
@@ -17,11 +19,13 @@ use k8s_openapi::jiff::Timestamp;
 use self::table::{Metas, Row, Table};
 pub use self::{
     change::{Object, Subject, Touched},
+    crashes::Crashes,
     id::{Key, Kind, Meta, NodeName, Owner, Target, TemplateHash, Uid, Version},
     job::{Departure, JobView, RevisionView},
     needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
     node::{LeaseView, Machine, NodeView},
-    pod::{AssignedPort, Failures, Instance, NODE_NAME_FIELD, PodView, Stage},
+    pod::{AssignedPort, Ending, Failures, Instance, NODE_NAME_FIELD, PodView, RECOVERY, Stage, Window},
+    priority::Priority,
     registration::RegistrationView,
     table::Link,
     volume::{Volume, VolumeClaim},
@@ -38,6 +42,7 @@ pub struct World {
     pub revisions: Table<RevisionView>,
     pub volume_claims: Table<VolumeClaim>,
     pub volumes: Table<Volume>,
+    pub priorities: Table<Priority>,
     usage: BTreeMap<NodeName, Usage>,
     touched: Touched,
 }
@@ -70,6 +75,12 @@ impl World {
         self.node(pod.node.as_ref()?).filter(|node| node.is_down())
     }
 
+    /// The priority of pods that name this class, or none.
+    pub fn priority(&self, class: Option<&str>) -> i32 {
+        let named = class.and_then(|name| self.priorities.get(&Key::global(name)));
+        named.or_else(|| self.priorities.iter().find(|it| it.is_default)).map_or(0, |it| it.value)
+    }
+
     pub fn meta(&self, target: &Target) -> Option<&Meta> {
         self.table(target.kind).meta(&target.key)
     }
@@ -89,6 +100,7 @@ impl World {
             Kind::Revision => &self.revisions,
             Kind::VolumeClaim => &self.volume_claims,
             Kind::Volume => &self.volumes,
+            Kind::Priority => &self.priorities,
         }
     }
 }

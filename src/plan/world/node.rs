@@ -12,9 +12,9 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 
-use super::{Key, Meta, Resources, Row};
+use super::{CPU, Key, MEMORY, Meta, Resources, Row};
 use crate::{
-    api::{NodePhase, NodeSpec, NodeStatus, labels},
+    api::{Drain, NodePhase, NodeSpec, NodeStatus, labels, quantity::Amount},
     plan::time::Moment,
 };
 
@@ -37,7 +37,19 @@ pub struct MachineFacts {
     pub ready: Option<bool>,
     pub allocatable: Resources,
     pub address: Option<IpAddr>,
+    pub system: System,
     kubelet_port: Option<u16>,
+}
+
+/// What the kubelet reports of its host. A text that it does not report is empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct System {
+    pub os: String,
+    pub image: String,
+    pub kernel: String,
+    pub architecture: String,
+    pub cores: Option<Amount>,
+    pub memory: Option<Amount>,
 }
 
 impl Machine {
@@ -56,7 +68,18 @@ impl Machine {
             status.conditions.iter().flatten().find(|it| it.type_ == "Ready").map(|it| it.status.as_str());
         let port =
             status.daemon_endpoints.as_ref().and_then(|it| it.kubelet_endpoint.as_ref()).map(|it| it.port);
+        let info = status.node_info.clone().unwrap_or_default();
+        let capacity = |name: &str| status.capacity.as_ref()?.get(name)?.0.parse().ok();
+        let system = System {
+            os: info.operating_system,
+            image: info.os_image,
+            kernel: info.kernel_version,
+            architecture: info.architecture,
+            cores: capacity(CPU),
+            memory: capacity(MEMORY),
+        };
         let facts = MachineFacts {
+            system,
             labels: node.metadata.labels.unwrap_or_default(),
             taints: spec.taints.unwrap_or_default(),
             cordoned: spec.unschedulable == Some(true) || meta.deleting,
@@ -122,6 +145,8 @@ pub struct NodeView {
     pub unedited: bool,
     /// When we first saw it in this phase.
     pub since: Moment,
+    /// When we first saw it draining, if it is.
+    pub draining_since: Moment,
 }
 
 impl NodeView {
@@ -135,7 +160,7 @@ impl NodeView {
         let unedited = labels.eq([labels::MANAGED_BY])
             && metadata.annotations.as_ref().is_none_or(BTreeMap::is_empty)
             && spec.as_ref().is_ok_and(|spec| *spec == NodeSpec::default());
-        Self { meta: Meta::of(metadata), spec, status, unedited, since: now }
+        Self { meta: Meta::of(metadata), spec, status, unedited, since: now, draining_since: now }
     }
 
     pub fn is_down(&self) -> bool {
@@ -145,6 +170,10 @@ impl NodeView {
     /// Ready, and for long enough that what its kubelet last said of its pods can be believed.
     pub fn is_settled(&self) -> bool {
         self.status.phase == Some(NodePhase::Ready) && !self.status.settling
+    }
+
+    pub fn drain(&self) -> Option<&Drain> {
+        self.spec.as_ref().ok()?.drain.as_ref()
     }
 
     pub fn is_forced_down(&self) -> bool {
@@ -163,6 +192,9 @@ impl Row for NodeView {
     }
 
     fn inherit(&mut self, previous: &Self) {
+        if previous.drain().is_some() {
+            self.draining_since = previous.draining_since;
+        }
         if self.status.phase == previous.status.phase {
             self.since = previous.since;
         }

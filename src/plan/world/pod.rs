@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodSpec, PodStatus};
 use serde::{Deserialize, Serialize};
 
-use super::{Link, Meta, Needs, NodeName, Owner, Row, TemplateHash};
+use super::{Crashes, Link, Meta, Needs, NodeName, Owner, Row, TemplateHash};
 use crate::{
     api::{Protocol, labels},
     plan::time::Moment,
@@ -14,8 +14,8 @@ use crate::{
 /// The node field that pins a pod for kube-scheduler.
 pub const NODE_NAME_FIELD: &str = "metadata.name";
 
-/// A pod that was ready for this long has outlived whatever made its predecessors fail.
-const STEADY: Duration = Duration::from_secs(600);
+/// A pod that has been ready for this long has recovered from its crashes.
+pub const RECOVERY: Duration = Duration::from_secs(60);
 
 /// Which attempt of which instance a pod is. Stored on the pod as JSON, so fields may only be added,
 /// and only with a default.
@@ -38,6 +38,28 @@ pub struct Failures {
     pub count: u32,
     /// The last few nodes, the most recent last.
     pub nodes: Vec<NodeName>,
+    /// How many of them were failures of the workload's own.
+    #[serde(default)]
+    pub crashes: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+}
+
+/// The stretch of time over which `reschedule.attempts` is counted.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Window {
+    /// In seconds since 1970.
+    pub opened: i64,
+    pub used: u32,
+}
+
+/// How a pod ended, if it did so before anyone deleted it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Ending {
+    Succeeded,
+    Failed,
+    /// Kubernetes refused it, evicted it or shut it down, whatever its containers then returned.
+    Disrupted,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -75,8 +97,15 @@ pub struct PodView {
     pub stage: Stage,
     /// When we first saw it at this stage.
     pub since: Moment,
-    /// It has been ready for a long time at some point.
-    pub was_steady: bool,
+    pub first_seen: Moment,
+    /// The longest that it was ready before its present stage.
+    pub longest_ready: Duration,
+    pub crashes: Crashes,
+    /// Crashes before this are behind it.
+    pub recovered: Moment,
+    pub ending: Option<Ending>,
+    /// When its last registration went, or else when we first saw it.
+    pub withdrawn: Moment,
     /// When we first saw it being deleted.
     pub deleting_since: Option<Moment>,
     /// It was deleted without a grace period, and only a finalizer holds it.
@@ -108,7 +137,12 @@ impl PodView {
             needs: Needs::of(&spec),
             stage,
             since: now,
-            was_steady: false,
+            first_seen: now,
+            longest_ready: Duration::ZERO,
+            crashes: Crashes::observe(containers(&status).filter(|_| !meta.deleting), now),
+            recovered: Moment::default(),
+            ending: ending(stage, &status).filter(|_| !meta.deleting),
+            withdrawn: now,
             deleting_since: meta.deleting.then_some(now),
             forced: pod.metadata.deletion_grace_period_seconds == Some(0),
             running: running.map(|it| it.name.clone()).collect(),
@@ -140,7 +174,7 @@ impl PodView {
 
 const COLLECTED: &str = "Kubernetes gave it up with its node";
 
-fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> + Clone {
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 
@@ -164,6 +198,17 @@ fn stage(spec: &PodSpec, status: &PodStatus) -> Stage {
             Stage::Unschedulable
         }
         _ => Stage::Starting,
+    }
+}
+
+fn ending(stage: Stage, status: &PodStatus) -> Option<Ending> {
+    let refused = status.reason.as_deref().is_some_and(|reason| !["", "DeadlineExceeded"].contains(&reason));
+    let disrupted = refused || condition(status, "DisruptionTarget").is_some_and(|it| it.status == "True");
+    match stage {
+        Stage::Succeeded | Stage::Failed if disrupted => Some(Ending::Disrupted),
+        Stage::Succeeded => Some(Ending::Succeeded),
+        Stage::Failed => Some(Ending::Failed),
+        _ => None,
     }
 }
 
@@ -215,8 +260,18 @@ impl Row for PodView {
     }
 
     fn inherit(&mut self, previous: &Self) {
-        let lasted = self.since.since(previous.since);
-        self.was_steady = previous.was_steady || (previous.stage == Stage::Ready && lasted >= STEADY);
+        let now = self.first_seen;
+        let was_ready = previous.stage == Stage::Ready;
+        let lasted = if was_ready { now.since(previous.since) } else { Duration::ZERO };
+        self.longest_ready = if self.stage == previous.stage {
+            previous.longest_ready
+        } else {
+            previous.longest_ready.max(lasted)
+        };
+        self.recovered = if lasted >= RECOVERY { previous.since } else { previous.recovered };
+        self.crashes = previous.crashes.followed_by(&self.crashes, now);
+        (self.first_seen, self.withdrawn) = (previous.first_seen, previous.withdrawn);
+        self.ending = previous.ending.or(self.ending);
         if self.stage == previous.stage {
             self.since = previous.since;
         }

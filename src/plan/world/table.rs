@@ -10,6 +10,8 @@ pub enum Link {
     Owner(Owner),
     Node(NodeName),
     Pod(Key),
+    /// The parameterized Job that a dispatch names.
+    Template(Key),
 }
 
 pub trait Row {

@@ -49,6 +49,136 @@ spec:
           spec:
             description: "What to run: one or more groups of identical instances."
             properties:
+              affinities:
+                description: Tests that make a node more or less attractive, for every group.
+                items:
+                  description: A test that makes a node more or less attractive.
+                  properties:
+                    attribute:
+                      description: What of the node to test, as in a constraint.
+                      maxLength: 400
+                      pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
+                      type: string
+                    operator:
+                      default: "="
+                      description: How to test it.
+                      enum:
+                      - "="
+                      - ==
+                      - is
+                      - "!="
+                      - not
+                      - <
+                      - <=
+                      - ">"
+                      - ">="
+                      - regexp
+                      - version
+                      - semver
+                      - set_contains
+                      - set_contains_all
+                      - set_contains_any
+                      - is_set
+                      - is_not_set
+                      - distinct_hosts
+                      - distinct_property
+                      type: string
+                    value:
+                      description: What to test it against.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                    weight:
+                      description: From -100, to avoid the nodes that pass, to 100, to seek them. Defaults to 50.
+                      format: int8
+                      maximum: 100.0
+                      minimum: -100.0
+                      nullable: true
+                      type: integer
+                  required:
+                  - attribute
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .operator
+                    message: distinct_hosts and distinct_property are constraints only
+                    rule: "!(self.operator in ['distinct_hosts', 'distinct_property'])"
+                  - fieldPath: .value
+                    message: is_set and is_not_set take no value, and comparisons need one
+                    rule: has(self.value) != (self.operator in ['is_set', 'is_not_set'])
+                  - fieldPath: .weight
+                    message: a weight of 0 would have no effect
+                    rule: self.?weight.orValue(50) != 0
+                maxItems: 32
+                type: array
+              algorithm:
+                description: "`BinPack`, the default, prefers the fullest node that fits. `Spread` prefers the emptiest."
+                enum:
+                - BinPack
+                - Spread
+                type: string
+              constraints:
+                description: >-
+                  Tests that a node must pass, for every group. An instance on a node that stops
+                  passing is moved.
+                items:
+                  description: A test that a node must pass.
+                  properties:
+                    attribute:
+                      description: |-
+                        What of the node to test: `meta.<key>`, `label.<key>`, `node.datacenter`, `node.class`, `node.pool`,
+                        `node.unique.name`, `node.unique.id`, or an `attr.` name such as `attr.cpu.arch`.
+                      maxLength: 400
+                      nullable: true
+                      pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
+                      type: string
+                    operator:
+                      default: "="
+                      description: How to test it.
+                      enum:
+                      - "="
+                      - ==
+                      - is
+                      - "!="
+                      - not
+                      - <
+                      - <=
+                      - ">"
+                      - ">="
+                      - regexp
+                      - version
+                      - semver
+                      - set_contains
+                      - set_contains_all
+                      - set_contains_any
+                      - is_set
+                      - is_not_set
+                      - distinct_hosts
+                      - distinct_property
+                      type: string
+                    value:
+                      description: What to test it against.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .attribute
+                    message: distinct_hosts takes no attribute, and every other operator needs one
+                    rule: has(self.attribute) == (self.operator != 'distinct_hosts')
+                  - fieldPath: .value
+                    message: is_set, is_not_set and distinct_hosts take no value, and comparisons need one
+                    rule: >-
+                      self.operator == 'distinct_property' || has(self.value) != (self.operator in
+                      ['is_set', 'is_not_set', 'distinct_hosts'])
+                  - fieldPath: .value
+                    message: >-
+                      the value of distinct_property is the most instances for one value, from 1 to
+                      9999
+                    rule: >-
+                      self.operator != 'distinct_property' || !has(self.value) ||
+                      self.value.matches('^[1-9][0-9]{0,3}$')
+                maxItems: 32
+                type: array
               count:
                 description: |-
                   The number of instances, for a Job with a single group that has no `count` of its own.
@@ -58,11 +188,172 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              dispatch:
+                description: Make this Job one run of a parameterized Job, of the same type.
+                nullable: true
+                properties:
+                  idempotencyKey:
+                    description: >-
+                      Of the dispatches of one Job that share a key, one runs; the others finish as
+                      `Duplicate`.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  job:
+                    description: >-
+                      The parameterized Job, in this namespace. The run uses its spec as it is when
+                      the run is accepted.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  meta:
+                    additionalProperties:
+                      maxLength: 1024
+                      type: string
+                    description: Values for its meta keys, which pods read as `NOMAD_META_<key>`.
+                    maxProperties: 64
+                    type: object
+                  payload:
+                    description: Text that pods find in a file.
+                    maxLength: 16384
+                    nullable: true
+                    type: string
+                required:
+                - job
+                type: object
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
               groups:
                 description: The groups. Each instance of a group is one pod.
                 items:
                   description: A set of identical instances.
                   properties:
+                    affinities:
+                      description: Tests that make a node more or less attractive, besides the Job's.
+                      items:
+                        description: A test that makes a node more or less attractive.
+                        properties:
+                          attribute:
+                            description: What of the node to test, as in a constraint.
+                            maxLength: 400
+                            pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
+                            type: string
+                          operator:
+                            default: "="
+                            description: How to test it.
+                            enum:
+                            - "="
+                            - ==
+                            - is
+                            - "!="
+                            - not
+                            - <
+                            - <=
+                            - ">"
+                            - ">="
+                            - regexp
+                            - version
+                            - semver
+                            - set_contains
+                            - set_contains_all
+                            - set_contains_any
+                            - is_set
+                            - is_not_set
+                            - distinct_hosts
+                            - distinct_property
+                            type: string
+                          value:
+                            description: What to test it against.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                          weight:
+                            description: From -100, to avoid the nodes that pass, to 100, to seek them. Defaults to 50.
+                            format: int8
+                            maximum: 100.0
+                            minimum: -100.0
+                            nullable: true
+                            type: integer
+                        required:
+                        - attribute
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .operator
+                          message: distinct_hosts and distinct_property are constraints only
+                          rule: "!(self.operator in ['distinct_hosts', 'distinct_property'])"
+                        - fieldPath: .value
+                          message: is_set and is_not_set take no value, and comparisons need one
+                          rule: has(self.value) != (self.operator in ['is_set', 'is_not_set'])
+                        - fieldPath: .weight
+                          message: a weight of 0 would have no effect
+                          rule: self.?weight.orValue(50) != 0
+                      maxItems: 32
+                      type: array
+                    constraints:
+                      description: >-
+                        Tests that a node must pass, besides the Job's. An instance on a node that
+                        stops passing is moved.
+                      items:
+                        description: A test that a node must pass.
+                        properties:
+                          attribute:
+                            description: |-
+                              What of the node to test: `meta.<key>`, `label.<key>`, `node.datacenter`, `node.class`, `node.pool`,
+                              `node.unique.name`, `node.unique.id`, or an `attr.` name such as `attr.cpu.arch`.
+                            maxLength: 400
+                            nullable: true
+                            pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
+                            type: string
+                          operator:
+                            default: "="
+                            description: How to test it.
+                            enum:
+                            - "="
+                            - ==
+                            - is
+                            - "!="
+                            - not
+                            - <
+                            - <=
+                            - ">"
+                            - ">="
+                            - regexp
+                            - version
+                            - semver
+                            - set_contains
+                            - set_contains_all
+                            - set_contains_any
+                            - is_set
+                            - is_not_set
+                            - distinct_hosts
+                            - distinct_property
+                            type: string
+                          value:
+                            description: What to test it against.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .attribute
+                          message: distinct_hosts takes no attribute, and every other operator needs one
+                          rule: has(self.attribute) == (self.operator != 'distinct_hosts')
+                        - fieldPath: .value
+                          message: is_set, is_not_set and distinct_hosts take no value, and comparisons need one
+                          rule: >-
+                            self.operator == 'distinct_property' || has(self.value) != (self.operator in
+                            ['is_set', 'is_not_set', 'distinct_hosts'])
+                        - fieldPath: .value
+                          message: >-
+                            the value of distinct_property is the most instances for one value, from 1 to
+                            9999
+                          rule: >-
+                            self.operator != 'distinct_property' || !has(self.value) ||
+                            self.value.matches('^[1-9][0-9]{0,3}$')
+                      maxItems: 32
+                      type: array
                     count:
                       description: The number of instances. Defaults to the Job's `count`, or else 1.
                       format: uint16
@@ -92,6 +383,45 @@ spec:
                       - fieldPath: .lostAfter
                         message: "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped"
                         rule: self.?replace.orValue(true) || !has(self.lostAfter)
+                    migrate:
+                      description: >-
+                        The pace at which instances leave nodes that are draining or no longer meet the
+                        constraints.
+                      properties:
+                        healthyDeadline:
+                          description: >-
+                            An instance that is still not healthy after this long no longer holds up the
+                            others. Defaults to 5m.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                        maxParallel:
+                          description: >-
+                            How many of the group's instances may be moving or unhealthy at a time.
+                            Defaults to 1.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        minHealthyTime:
+                          description: >-
+                            How long a replacement must stay ready before its original stops. Defaults to
+                            10s.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .healthyDeadline
+                        message: >-
+                          healthyDeadline (5m by default) must be longer than minHealthyTime (10s by
+                          default)
+                        rule: >-
+                          duration(self.?minHealthyTime.orValue('10s')) <
+                          duration(self.?healthyDeadline.orValue('5m'))
                     name:
                       description: The group's name, unique in the Job.
                       maxLength: 63
@@ -155,6 +485,90 @@ spec:
                         rule: >-
                           self.all(a, !has(a.to) || self.exists_one(b, has(b.to) && b.to == a.to &&
                           b.protocol == a.protocol))
+                    reschedule:
+                      description: When a failed pod is replaced by a new one, on another node if there is one.
+                      properties:
+                        attempts:
+                          description: >-
+                            Replacements allowed within `interval`. A Service has no limit by default; a
+                            Batch Job has 1.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        delay:
+                          description: The wait before the first replacement. Defaults to 30s, or 5s for a Batch Job.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be at least 5s
+                            rule: duration(self) >= duration('5s')
+                        delayFunction:
+                          description: |-
+                            How the wait grows with each failure in a row. Defaults to `Exponential`, or `Constant` for a
+                            Batch Job.
+                          enum:
+                          - Constant
+                          - Exponential
+                          - Fibonacci
+                          - null
+                          nullable: true
+                          type: string
+                        interval:
+                          description: Defaults to 24h.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be at least 15s
+                            rule: duration(self) >= duration('15s')
+                        maxDelay:
+                          description: The most that the wait grows to. Defaults to 1h.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                        unlimited:
+                          description: Replace without limit.
+                          nullable: true
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .unlimited
+                        message: "unlimited: true takes no attempts or interval, and unlimited: false needs attempts"
+                        rule: "!has(self.unlimited) || (self.unlimited ? !has(self.attempts) && !has(self.interval) : has(self.attempts))"
+                      - fieldPath: .interval
+                        message: an interval needs attempts
+                        rule: "!has(self.interval) || has(self.attempts)"
+                      - fieldPath: .maxDelay
+                        message: maxDelay is shorter than delay
+                        rule: "!has(self.maxDelay) || !has(self.delay) || duration(self.delay) <= duration(self.maxDelay)"
+                    restart:
+                      description: >-
+                        How often the kubelet may restart a container in place before its pod counts as
+                        failed.
+                      properties:
+                        attempts:
+                          description: Restarts allowed within `interval`. Defaults to 2, or 3 for batch Jobs.
+                          format: uint8
+                          maximum: 16.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        interval:
+                          description: Defaults to 30m, or 24h for batch Jobs.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be at least 5s
+                            rule: duration(self) >= duration('5s')
+                      type: object
                     services:
                       description: >-
                         The services that each running instance is registered under. Changing them
@@ -162,6 +576,13 @@ spec:
                       items:
                         description: A service that a group's instances provide.
                         properties:
+                          canaryTags:
+                            description: Tags to use instead while the instance is a canary.
+                            items:
+                              maxLength: 1024
+                              type: string
+                            maxItems: 64
+                            type: array
                           container:
                             description: Register only while this container runs.
                             maxLength: 63
@@ -201,6 +622,65 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                    shutdownDelay:
+                      description: >-
+                        When Drover stops an instance, how long its pod runs on after it has left the
+                        catalog.
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                      type: string
+                    spreads:
+                      description: Attributes to share the instances out over, besides the Job's.
+                      items:
+                        description: A wish to share instances out over the values of an attribute.
+                        properties:
+                          attribute:
+                            description: What of the node to spread over, as in a constraint.
+                            maxLength: 400
+                            pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
+                            type: string
+                          targets:
+                            description: >-
+                              Shares for particular values; the others share the rest. Without targets the
+                              spread is even.
+                            items:
+                              description: The share of instances wanted on nodes with one value.
+                              properties:
+                                percent:
+                                  description: The percentage of the group's count.
+                                  format: uint8
+                                  maximum: 100.0
+                                  minimum: 0.0
+                                  type: integer
+                                value:
+                                  description: The attribute's value.
+                                  maxLength: 253
+                                  type: string
+                              required:
+                              - percent
+                              - value
+                              type: object
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - value
+                            x-kubernetes-list-type: map
+                            x-kubernetes-validations:
+                            - message: the percentages add up to more than 100
+                              rule: self.map(t, t.percent).sum() <= 100
+                          weight:
+                            description: Its weight against the other spreads, from 1 to 100. Defaults to 50.
+                            format: uint8
+                            maximum: 100.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                        required:
+                        - attribute
+                        type: object
+                      maxItems: 8
+                      type: array
                     template:
                       description: The pod that each instance runs. Changing it replaces the pods.
                       properties:
@@ -3555,6 +4035,32 @@ spec:
                     update:
                       description: How instances are replaced when the template or the ports change.
                       properties:
+                        autoPromote:
+                          description: |-
+                            Promote as soon as the canaries are healthy. Otherwise, annotate the Job with
+                            `drover.dev/promote=<version>`.
+                          type: boolean
+                        autoRevert:
+                          description: >-
+                            If the deployment fails, run the last stable version again. The spec is not
+                            changed.
+                          type: boolean
+                        canary:
+                          description: >-
+                            How many new pods run beside the old ones, with nothing replaced, until the
+                            version is promoted.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                        healthyDeadline:
+                          description: >-
+                            The deployment fails if a new pod is not healthy after this long. Defaults to
+                            5m.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
                         maxParallel:
                           description: How many instances are replaced at a time; 0 means all at once. Defaults to 1.
                           format: uint16
@@ -3563,12 +4069,39 @@ spec:
                           nullable: true
                           type: integer
                         minHealthyTime:
-                          description: How long a new pod must stay ready before the update moves on. Defaults to 10s.
+                          description: How long a new pod must stay ready to count as healthy. Defaults to 10s.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                          type: string
+                        progressDeadline:
+                          description: |-
+                            The deployment fails if no pod becomes healthy for this long; with 0, when a new pod first fails.
+                            Defaults to 10m.
                           maxLength: 32
                           nullable: true
                           pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .healthyDeadline
+                        message: >-
+                          healthyDeadline (5m by default) must be longer than minHealthyTime (10s by
+                          default)
+                        rule: >-
+                          duration(self.?minHealthyTime.orValue('10s')) <
+                          duration(self.?healthyDeadline.orValue('5m'))
+                      - fieldPath: .progressDeadline
+                        message: >-
+                          progressDeadline (10m by default) must be 0, or longer than healthyDeadline (5m
+                          by default)
+                        rule: >-
+                          duration(self.?progressDeadline.orValue('10m')) == duration('0s') ||
+                          duration(self.?healthyDeadline.orValue('5m')) <
+                          duration(self.?progressDeadline.orValue('10m'))
+                      - fieldPath: .autoPromote
+                        message: autoPromote needs canaries
+                        rule: "!self.?autoPromote.orValue(false) || self.?canary.orValue(0) > 0"
                   required:
                   - name
                   - template
@@ -3586,40 +4119,266 @@ spec:
                   - fieldPath: .count
                     message: "a group with disconnect.replace: false can have at most 256 instances"
                     rule: "!has(self.count) || self.count <= 256 || self.?disconnect.?replace.orValue(true)"
+                  - fieldPath: .shutdownDelay
+                    message: shutdownDelay is the time after deregistration, so it needs services
+                    rule: "!has(self.shutdownDelay) || has(self.services)"
+                  - fieldPath: .update.canary
+                    message: "a canary runs beside the old pod, which disconnect.replace: false forbids"
+                    rule: self.?update.?canary.orValue(0) == 0 || self.?disconnect.?replace.orValue(true)
+                  - fieldPath: .services
+                    message: canaryTags needs update.canary
+                    rule: >-
+                      self.?update.?canary.orValue(0) > 0 || !has(self.services) ||
+                      self.services.all(s, !has(s.canaryTags))
+                  - fieldPath: .restart
+                    message: "with restartPolicy: Never, nothing is restarted in place"
+                    rule: "!has(self.restart) || self.template.spec.?restartPolicy.orValue('') != 'Never'"
                 maxItems: 32
                 minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              meta:
+                additionalProperties:
+                  maxLength: 1024
+                  type: string
+                description: >-
+                  Keys and values that pods read as `NOMAD_META_<key>`. Changing them replaces
+                  the pods.
+                maxProperties: 64
+                type: object
+              parameterized:
+                description: Run this Job only when it is dispatched.
+                nullable: true
+                properties:
+                  metaOptional:
+                    description: Meta keys that a dispatch may set. `spec.meta` gives their defaults.
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9_][-.A-Za-z0-9_]*$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  metaRequired:
+                    description: Meta keys that a dispatch must set.
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9_][-.A-Za-z0-9_]*$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  payload:
+                    description: Whether a dispatch carries a payload. Defaults to `Optional`.
+                    enum:
+                    - Optional
+                    - Required
+                    - Forbidden
+                    type: string
+                  payloadPath:
+                    description: The file in each container that holds the payload. Defaults to `/local/payload`.
+                    maxLength: 1024
+                    nullable: true
+                    pattern: ^(/[^/:]+)+$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .metaOptional
+                  message: a key cannot be both required and optional
+                  rule: "!has(self.metaRequired) || !has(self.metaOptional) || !sets.intersects(self.metaRequired, self.metaOptional)"
+                - fieldPath: .payloadPath
+                  message: a forbidden payload has no path
+                  rule: "!has(self.payloadPath) || self.?payload.orValue('') != 'Forbidden'"
+              periodic:
+                description: Run a copy of this Job on a schedule, instead of running it.
+                nullable: true
+                properties:
+                  completedHistory:
+                    description: How many completed runs are kept. Defaults to 3.
+                    format: uint8
+                    maximum: 255.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  crons:
+                    description: |-
+                      Cron lines; the earliest next time wins. Five fields are minute to weekday, a sixth is the year,
+                      and seven start with the second. `@hourly`, `@daily` and the like work too.
+                    items:
+                      maxLength: 256
+                      pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4,6})\s*$
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                  failedHistory:
+                    description: How many failed runs are kept. Defaults to 1.
+                    format: uint8
+                    maximum: 255.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  prohibitOverlap:
+                    description: Skip a run while an earlier one has not finished.
+                    type: boolean
+                  timeZone:
+                    description: An IANA time zone, such as `Europe/Oslo`. Defaults to UTC.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - crons
+                type: object
+              retention:
+                description: How long a finished batch Job and its pods are kept.
+                properties:
+                  job:
+                    description: |-
+                      The Job is deleted this long after it finishes. Defaults to 4h; the runs of a periodic Job are kept
+                      by its history limits unless this is set.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                    type: string
+                  pods:
+                    description: >-
+                      A finished instance's pod, and with it its log, is deleted after this long.
+                      Defaults to 4h.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                    type: string
+                type: object
+              spreads:
+                description: Attributes to share the instances out over, for every group.
+                items:
+                  description: A wish to share instances out over the values of an attribute.
+                  properties:
+                    attribute:
+                      description: What of the node to spread over, as in a constraint.
+                      maxLength: 400
+                      pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
+                      type: string
+                    targets:
+                      description: >-
+                        Shares for particular values; the others share the rest. Without targets the
+                        spread is even.
+                      items:
+                        description: The share of instances wanted on nodes with one value.
+                        properties:
+                          percent:
+                            description: The percentage of the group's count.
+                            format: uint8
+                            maximum: 100.0
+                            minimum: 0.0
+                            type: integer
+                          value:
+                            description: The attribute's value.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - percent
+                        - value
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - value
+                      x-kubernetes-list-type: map
+                      x-kubernetes-validations:
+                      - message: the percentages add up to more than 100
+                        rule: self.map(t, t.percent).sum() <= 100
+                    weight:
+                      description: Its weight against the other spreads, from 1 to 100. Defaults to 50.
+                      format: uint8
+                      maximum: 100.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                  required:
+                  - attribute
+                  type: object
+                maxItems: 8
+                type: array
+              suspend:
+                description: >-
+                  Stop all instances and start no runs, but keep the Job and its record of
+                  finished work.
+                type: boolean
               type:
                 default: Service
-                description: How the instances are run. `Service` keeps `count` of them running.
+                description: |-
+                  How the instances are run. `Service` keeps `count` of them running, and `Batch` runs each to its
+                  end once. `System` and `SysBatch` do the same with one instance on every eligible node.
                 enum:
                 - Service
+                - System
+                - Batch
+                - SysBatch
                 type: string
-            required:
-            - groups
             type: object
             x-kubernetes-validations:
             - fieldPath: .count
               message: >-
                 spec.count, which `kubectl scale` sets, needs a single group that has no count
                 of its own
-              rule: "!has(self.count) || (size(self.groups) == 1 && !has(self.groups[0].count))"
+              rule: "!has(self.count) || (has(self.groups) && size(self.groups) == 1 && !has(self.groups[0].count))"
             - fieldPath: .count
               message: "a group with disconnect.replace: false can have at most 256 instances"
-              rule: "!has(self.count) || self.count <= 256 || self.groups[0].?disconnect.?replace.orValue(true)"
+              rule: "!has(self.count) || self.count <= 256 || !has(self.groups) || self.groups[0].?disconnect.?replace.orValue(true)"
+            - fieldPath: .type
+              message: a Job's type cannot be changed
+              rule: self.type == oldSelf.type
+            - fieldPath: .groups
+              message: a Job needs groups, unless it is a dispatch, which has none
+              rule: has(self.groups) != has(self.dispatch)
+            - fieldPath: .type
+              message: periodic, parameterized and dispatch cannot be added to a Job or removed from it
+              rule: >-
+                has(self.dispatch) == has(oldSelf.dispatch) && has(self.periodic) ==
+                has(oldSelf.periodic) && has(self.parameterized) == has(oldSelf.parameterized)
+            - fieldPath: .periodic
+              message: only one of periodic, parameterized and dispatch can be set
+              rule: "[has(self.periodic), has(self.parameterized), has(self.dispatch)].filter(x, x).size() <= 1"
+            - fieldPath: .type
+              message: periodic, parameterized, dispatch and retention need type Batch or SysBatch
+              rule: >-
+                self.type in ['Batch', 'SysBatch'] || !(has(self.periodic) ||
+                has(self.parameterized) || has(self.dispatch) || has(self.retention))
+            - fieldPath: .dispatch
+              message: a dispatch takes all but suspend from the Job that it names
+              rule: "!has(self.dispatch) || !(has(self.constraints) || has(self.affinities) || has(self.spreads) || has(self.algorithm) || has(self.meta) || has(self.retention))"
+            - fieldPath: .type
+              message: >-
+                System and SysBatch Jobs run on every node, so they take no count, affinities,
+                spreads or algorithm
+              rule: "!(self.type in ['System', 'SysBatch']) || !(has(self.count) || has(self.affinities) || has(self.spreads) || has(self.algorithm))"
+            - fieldPath: .groups
+              message: >-
+                the groups of System and SysBatch Jobs stay on their nodes, so they take no
+                count, affinities, spreads, reschedule, migrate, disconnect or update.canary; a
+                System group, no restart
+              rule: "!(self.type in ['System', 'SysBatch']) || !has(self.groups) || self.groups.all(g, !(has(g.count) || has(g.affinities) || has(g.spreads) || has(g.reschedule) || has(g.migrate) || has(g.disconnect) || g.?update.?canary.orValue(0) > 0 || (self.type == 'System' && has(g.restart))))"
+            - fieldPath: .groups
+              message: "the groups of Batch and SysBatch Jobs run to their end, so they take no update, migrate or restartPolicy: Always"
+              rule: "!(self.type in ['Batch', 'SysBatch']) || !has(self.groups) || self.groups.all(g, !has(g.update) && !has(g.migrate) && g.template.spec.?restartPolicy.orValue('') != 'Always')"
           status:
             default:
               observedGeneration: -1
             description: What Drover last observed of a Job.
             nullable: true
             properties:
+              completed:
+                description: Batch instances that have succeeded.
+                format: uint32
+                minimum: 0.0
+                type: integer
               conditions:
                 description: |-
                   `Ready`: all that is wanted runs and is registered. `Reconciling`: Drover is working towards that.
                   `Stalled`: it cannot get there until someone changes the Job or the cluster's policy.
+                  Batch Jobs also have `Complete` and `Failed`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -3669,9 +4428,41 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deployment:
+                description: How the rollout of `version` stands.
+                nullable: true
+                properties:
+                  failure:
+                    description: Why it failed.
+                    nullable: true
+                    type: string
+                  promoted:
+                    description: Its canaries have been promoted.
+                    type: boolean
+                  revision:
+                    description: The name of the version's ControllerRevision.
+                    type: string
+                  state:
+                    description: "`Running`, `AwaitingPromotion`, `Successful`, `Failed` or `Reverted`."
+                    enum:
+                    - Running
+                    - AwaitingPromotion
+                    - Successful
+                    - Failed
+                    - Reverted
+                    type: string
+                required:
+                - revision
+                - state
+                type: object
               desired:
                 default: 0
                 description: Instances wanted, over all groups.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              failed:
+                description: Batch instances that have failed for good.
                 format: uint32
                 minimum: 0.0
                 type: integer
@@ -3724,14 +4515,56 @@ spec:
                         - node
                         type: object
                       type: array
+                    completed:
+                      description: Batch instances that have succeeded.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     desired:
                       description: Instances wanted.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    failed:
+                      description: Batch instances that have failed for good.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     name:
                       description: The group's name.
                       type: string
+                    outcomes:
+                      description: >-
+                        Which batch instances have finished, so that none runs again once its pod is
+                        gone.
+                      nullable: true
+                      properties:
+                        completed:
+                          description: The indexes that succeeded, as ranges.
+                          pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
+                          type: string
+                        completedOn:
+                          description: For a SysBatch Job, the nodes on which it succeeded.
+                          items:
+                            type: string
+                          type: array
+                        failed:
+                          description: The indexes that failed for good.
+                          pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
+                          type: string
+                        failedOn:
+                          description: For a SysBatch Job, the nodes on which it failed.
+                          items:
+                            type: string
+                          type: array
+                        template:
+                          description: >-
+                            The hash of the template that they ran. A new template is new work, and runs
+                            again.
+                          type: string
+                      required:
+                      - template
+                      type: object
                     ready:
                       description: Instances that have a ready pod on a node that is not Down.
                       format: uint32
@@ -3796,8 +4629,43 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              result:
+                description: "How a batch Job ended: `Complete`, `Failed`, or for a dispatch `Duplicate`."
+                enum:
+                - Complete
+                - Failed
+                - Duplicate
+                - null
+                nullable: true
+                type: string
+              runningVersion:
+                description: After a revert, the version that runs in place of `version`.
+                format: int64
+                nullable: true
+                type: integer
+              schedule:
+                description: When a periodic Job runs.
+                nullable: true
+                properties:
+                  last:
+                    description: The last scheduled time that was run or skipped.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  next:
+                    description: The next scheduled time. There is none while the Job is suspended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               selector:
                 description: A label selector for the Job's pods.
+                nullable: true
+                type: string
+              stableRevision:
+                description: >-
+                  The name of the ControllerRevision of the last version that was healthy on
+                  every instance.
                 nullable: true
                 type: string
               updated:
@@ -3820,6 +4688,8 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .spec.type
+    - jsonPath: .spec.dispatch.job
+    - jsonPath: .status.result
     served: true
     storage: true
     subresources:

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Drained")].status
+      name: Drained
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -46,12 +49,36 @@ spec:
             default: {}
             description: An operator's settings for the Kubernetes node of the same name.
             properties:
+              class:
+                description: The node's class, which constraints read as `node.class`.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
               datacenter:
                 default: dc1
-                description: The node's datacenter, which pods read as `NOMAD_DC`.
+                description: >-
+                  The node's datacenter, which pods read as `NOMAD_DC` and constraints as
+                  `node.datacenter`.
                 maxLength: 63
                 minLength: 1
                 type: string
+              drain:
+                description: Move Drover's work off the node, and give it no more until this is removed.
+                nullable: true
+                properties:
+                  deadline:
+                    description: >-
+                      What is still there after this long is stopped, whatever its limits say.
+                      Defaults to 1h.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                    type: string
+                  ignoreSystemJobs:
+                    description: Leave the instances of System and SysBatch Jobs running.
+                    type: boolean
+                type: object
               eligible:
                 default: true
                 description: Whether the node takes new work. Turning it off moves nothing.
@@ -61,6 +88,19 @@ spec:
                   Your word that this silent node is dead. It goes Down as soon as a heartbeat is overdue, and its
                   at-most-one instances start elsewhere. Drover clears the field if the node's lease is renewed.
                 type: boolean
+              meta:
+                additionalProperties:
+                  maxLength: 1024
+                  type: string
+                description: Keys and values that constraints read as `meta.<key>`.
+                maxProperties: 64
+                type: object
+              pool:
+                default: default
+                description: The node's pool, which constraints read as `node.pool`.
+                maxLength: 63
+                minLength: 1
+                type: string
               reservedPorts:
                 description: "Host ports that Drover never gives to a pod, as ranges: `22,8000-8999`."
                 maxLength: 1024
@@ -81,7 +121,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "`Ready` is True in the Ready phase; its reason says what Drover observed."
+                description: |-
+                  `Ready` is True in the Ready phase; its reason says what Drover observed. While the node
+                  drains, `Drained` says whether it is empty.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -182,6 +224,7 @@ spec:
     - jsonPath: .status.phase
     - jsonPath: .spec.eligible
     - jsonPath: .spec.datacenter
+    - jsonPath: .spec.pool
     served: true
     storage: true
     subresources:

@@ -1,0 +1,127 @@
+//! Records which batch instances have finished, and only then lets their pods go.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Blueprint,
+    group::GroupPlanner,
+    roster::Roster,
+    slot::{Slot, Standing},
+    stop::Cause,
+};
+use crate::{
+    api::Outcomes,
+    plan::{time::Now, world::Ending},
+};
+
+/// Instances, by index or for a SysBatch Job by node.
+#[derive(Clone, Debug, Default)]
+struct Instances {
+    indexes: BTreeSet<u16>,
+    nodes: BTreeSet<String>,
+}
+
+impl Instances {
+    fn contains(&self, slot: &Slot) -> bool {
+        slot.node
+            .as_deref()
+            .map_or_else(|| self.indexes.contains(&slot.index), |node| self.nodes.contains(node))
+    }
+
+    fn insert(&mut self, slot: &Slot) {
+        match &slot.node {
+            Some(node) => self.nodes.insert(node.to_string()),
+            None => self.indexes.insert(slot.index),
+        };
+    }
+
+    fn count(&self, below: u16) -> u32 {
+        u32::try_from(self.indexes.range(..below).count() + self.nodes.len()).unwrap_or(u32::MAX)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    completed: Instances,
+    failed: Instances,
+}
+
+impl Record {
+    /// Empty if what is stored is about another template.
+    pub fn read(stored: Option<&Outcomes>, target: &Blueprint) -> Self {
+        let Some(stored) = stored.filter(|it| it.template == *target.hash) else { return Self::default() };
+        let instances = |indexes: &crate::api::Ranges, nodes: &[String]| Instances {
+            indexes: indexes.iter().collect(),
+            nodes: nodes.iter().cloned().collect(),
+        };
+        Self {
+            completed: instances(&stored.completed, &stored.completed_on),
+            failed: instances(&stored.failed, &stored.failed_on),
+        }
+    }
+
+    pub fn write(&self, target: &Blueprint) -> Outcomes {
+        Outcomes {
+            template: target.hash.to_string(),
+            completed: self.completed.indexes.iter().copied().collect(),
+            failed: self.failed.indexes.iter().copied().collect(),
+            completed_on: self.completed.nodes.iter().cloned().collect(),
+            failed_on: self.failed.nodes.iter().cloned().collect(),
+        }
+    }
+
+    /// How many have completed and how many have failed, of the first `count`.
+    pub fn totals(&self, count: u16) -> (u32, u32) {
+        (self.completed.count(count), self.failed.count(count))
+    }
+
+    fn contains(&self, slot: &Slot) -> bool {
+        self.completed.contains(slot) || self.failed.contains(slot)
+    }
+
+    fn judge(&mut self, slot: &Slot, target: &Blueprint, now: &Now) {
+        if self.contains(slot) {
+            return;
+        }
+        let mut pods = slot.attempts.iter().chain(&slot.departed).filter(|it| it.runs(&target.hash));
+        let crashing =
+            slot.head().filter(|head| head.runs(&target.hash)).and_then(|head| head.retry(target, now));
+        let failed = slot.failure_of(target, now).filter(|_| slot.head().is_none()).map(|(_, retry)| retry);
+        if pods.any(|attempt| attempt.pod.ending == Some(Ending::Succeeded)) {
+            self.completed.insert(slot);
+        } else if crashing.or(failed).is_some_and(|retry| retry.is_limited) {
+            self.failed.insert(slot);
+        }
+    }
+}
+
+impl<'a> GroupPlanner<'a, '_> {
+    /// Moves the instances that have finished out of the others' way, and returns the new record.
+    pub fn record_outcomes(&mut self, roster: &mut Roster<'a>, target: &'a Blueprint) -> Record {
+        let stored = Record::read(self.before.and_then(|it| it.outcomes.as_ref()), target);
+        let mut record = stored.clone();
+        for list in [&mut roster.wanted, &mut roster.surplus, &mut roster.idle] {
+            list.iter().for_each(|slot| record.judge(slot, target, self.cx.now));
+            roster.finished.extend(list.extract_if(.., |slot| record.contains(slot)));
+        }
+        for slot in roster.finished.iter().filter(|slot| stored.contains(slot)) {
+            let held = self.review_claim(slot, Some(target)).map(|claim| claim.attempt);
+            for &attempt in &slot.attempts {
+                if attempt.standing != Standing::Ended {
+                    self.retire(attempt, Cause::Finished);
+                } else if held != Some(attempt.number())
+                    && self.cx.now.reached(attempt.pod.since + self.cx.recipe.pod_retention())
+                {
+                    self.retire(attempt, Cause::Collected);
+                }
+            }
+        }
+        record
+    }
+
+    /// A SysBatch Job that has finished does not start again for a node that joins later.
+    pub fn has_finished(&self, target: &Blueprint) -> bool {
+        let outcomes = self.before.and_then(|it| it.outcomes.as_ref());
+        self.cx.status.result.is_some() && outcomes.is_some_and(|it| it.template == *target.hash)
+    }
+}

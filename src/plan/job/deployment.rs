@@ -1,0 +1,181 @@
+//! Decides which version of a Job runs, and how the rollout of its newest one stands.
+//!
+//! A decision takes effect only once it is stored in the Job's status, so a promotion or a revert
+//! outlives the leader that made it. Reverting never touches the spec.
+
+use super::{Recipe, Versions};
+use crate::{
+    api::{Deployment, DeploymentState, JobStatus, labels},
+    plan::{time::Moment, world::JobView},
+};
+
+/// What the stored state means for this plan.
+pub struct Course<'a> {
+    /// The version to run.
+    pub recipe: &'a Recipe,
+    /// Its number, if it is not the spec's.
+    pub running_version: Option<i64>,
+    pub holds_canaries: bool,
+    pub has_failed: bool,
+    /// When deadlines count from, while there are any.
+    pub watched_since: Option<Moment>,
+    /// What is wrong with the Job's annotations.
+    pub bad_request: Option<String>,
+    /// `None` for batch Jobs, which have no deployments.
+    deployment: Option<Deployment>,
+    /// A person asked for `recipe`, so the deployment is left as it is.
+    is_overridden: bool,
+    /// The revision that holds `recipe`.
+    revision: String,
+    has_word: bool,
+    can_revert: bool,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Canaries {
+    NotNeeded,
+    Pending,
+    /// Healthy, and the group has `autoPromote`.
+    Promotable,
+    /// Healthy, and waiting for a person.
+    AwaitingWord,
+}
+
+/// How far one group has come.
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub is_complete: bool,
+    /// Pods have shown the template to work. A group with no instances is complete without that.
+    pub is_proven: bool,
+    pub canaries: Canaries,
+    pub failure: Option<String>,
+    pub reverts: bool,
+}
+
+impl<'a> Course<'a> {
+    /// `hearing_since` keeps an outage of our own from counting against a deadline.
+    pub fn new(
+        job: &JobView,
+        status: &JobStatus,
+        recipe: &'a Recipe,
+        versions: &Versions<'a>,
+        hearing_since: Moment,
+    ) -> Self {
+        let (revision, number) = (versions.name(&job.meta, recipe), versions.number(recipe));
+        let stored = status.deployment.as_ref().filter(|it| it.revision == revision);
+        let fresh = || Deployment {
+            revision: revision.clone(),
+            state: DeploymentState::Running,
+            promoted: false,
+            failure: None,
+        };
+        let deployment = (!recipe.spec.type_.is_batch()).then(|| stored.cloned().unwrap_or_else(fresh));
+        let state = deployment.as_ref().map(|it| it.state);
+        let stable = status
+            .stable_revision
+            .as_deref()
+            .filter(|name| *name != revision)
+            .and_then(|it| versions.named(it));
+
+        let requested = job
+            .revert
+            .as_deref()
+            .map(|text| requested(text, number, versions))
+            .transpose()
+            .map(Option::flatten);
+        let word = job.promote.as_deref().map(|text| {
+            text.trim()
+                .parse::<i64>()
+                .map_err(|_| format!("the {} annotation must be a version number", labels::PROMOTE))
+        });
+        let bad_request =
+            requested.as_ref().err().or(word.as_ref().and_then(|it| it.as_ref().err())).cloned();
+        let requested = requested.ok().flatten();
+        let other = requested.or(stable.filter(|_| state == Some(DeploymentState::Reverted)));
+        let is_open = other.is_none() && state.is_some_and(|state| state != DeploymentState::Successful);
+        let is_watched = stored.is_some_and(|it| {
+            matches!(it.state, DeploymentState::Running | DeploymentState::AwaitingPromotion)
+        });
+        Self {
+            recipe: other.map_or(recipe, |it| it.recipe),
+            running_version: other.map(|it| it.number),
+            holds_canaries: is_open && deployment.as_ref().is_some_and(|it| !it.promoted),
+            has_failed: is_open && matches!(state, Some(DeploymentState::Failed | DeploymentState::Reverted)),
+            watched_since: (is_open && is_watched && !recipe.spec.suspend)
+                .then(|| job.stage_since.max(hearing_since)),
+            bad_request,
+            deployment,
+            is_overridden: requested.is_some(),
+            revision: other.map_or(revision, |it| it.name.to_owned()),
+            has_word: word == Some(Ok(number)),
+            can_revert: stable.is_some(),
+        }
+    }
+
+    /// The deployment and the stable revision to store. A version is reverted to at most once: the
+    /// version that comes back has no deployment of its own to fail.
+    pub fn conclude(
+        &self,
+        before: &JobStatus,
+        groups: &[Progress],
+        suspended: bool,
+    ) -> (Option<Deployment>, Option<String>) {
+        let mut deployment = self.deployment.clone();
+        let is_frozen = suspended || self.is_overridden || self.running_version.is_some();
+        if let Some(deployment) =
+            deployment.as_mut().filter(|it| !is_frozen && it.state != DeploymentState::Successful)
+        {
+            self.advance(deployment, groups);
+        }
+        let is_sound = self.is_overridden
+            || deployment.as_ref().is_some_and(|it| it.state == DeploymentState::Successful);
+        let is_proven = groups.iter().all(|it| it.is_complete) && groups.iter().any(|it| it.is_proven);
+        let is_stable = is_sound && is_proven && !suspended;
+        (deployment, if is_stable { Some(self.revision.clone()) } else { before.stable_revision.clone() })
+    }
+
+    fn advance(&self, deployment: &mut Deployment, groups: &[Progress]) {
+        let any = |canaries| groups.iter().any(|group| group.canaries == canaries);
+        let canaries_are_healthy =
+            !any(Canaries::Pending) && (any(Canaries::Promotable) || any(Canaries::AwaitingWord));
+        if groups.iter().all(|group| group.is_complete) {
+            // It may have failed by being slow, and got there all the same.
+            (deployment.state, deployment.failure) = (DeploymentState::Successful, None);
+        } else if let Some((group, failure)) = groups.iter().find_map(|it| Some((it, it.failure.clone()?))) {
+            let reverts = group.reverts && self.can_revert;
+            deployment.state = if reverts { DeploymentState::Reverted } else { DeploymentState::Failed };
+            deployment.failure = Some(failure);
+        } else if canaries_are_healthy {
+            deployment.promoted = self.has_word || !any(Canaries::AwaitingWord);
+            deployment.state = if deployment.promoted {
+                DeploymentState::Running
+            } else {
+                DeploymentState::AwaitingPromotion
+            };
+            deployment.failure = None;
+        } else if deployment.state == DeploymentState::AwaitingPromotion {
+            deployment.state = DeploymentState::Running;
+        }
+    }
+}
+
+/// The version that `from:to` asks for, if the spec is still version `from`.
+fn requested<'a>(
+    text: &str,
+    current: i64,
+    versions: &Versions<'a>,
+) -> Result<Option<super::versions::Stored<'a>>, String> {
+    let numbers = text
+        .split_once(':')
+        .and_then(|(from, to)| from.trim().parse::<i64>().ok().zip(to.trim().parse().ok()));
+    let name = labels::REVERT;
+    match numbers
+        .ok_or_else(|| format!("the {name} annotation must be <current version>:<version to run>"))?
+    {
+        (from, to) if from != current || to == current => Ok(None),
+        (_, to) => versions
+            .numbered(to)
+            .map(Some)
+            .ok_or_else(|| format!("the {name} annotation asks for version {to}, which is not stored")),
+    }
+}

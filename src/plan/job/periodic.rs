@@ -1,0 +1,112 @@
+//! Launches a periodic Job's runs, each a Job of its own.
+//!
+//! A run's name is its scheduled time, so however many leaders try, one is created. The next time is
+//! stored and moves on only when that run exists, and a run is collected only after that.
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+
+use super::{
+    Input, Recipe,
+    cron::Timetable,
+    report::{self, State},
+};
+use crate::{
+    api::{Job, JobResult, JobSpec, JobStatus, Periodic, Schedule, labels},
+    plan::{
+        action::{Action, Confirm, Lane, Note, Write},
+        names,
+        world::{JobView, Kind, Link},
+    },
+};
+
+pub fn plan(
+    input: &Input,
+    job: &JobView,
+    before: &JobStatus,
+    recipe: &Recipe,
+    timetable: &Timetable,
+) -> Vec<Action> {
+    let (now, Some(periodic)) = (input.now, &recipe.spec.periodic) else { return Vec::new() };
+    let runs: Vec<_> = input.world.jobs.linked(Link::Owner(job.meta.as_owner())).collect();
+    let stored = before.schedule.clone().unwrap_or_default();
+    let (mut last, mut next) = (stored.last.map(|it| it.0), stored.next.map(|it| it.0));
+    let mut actions = expired(&runs, periodic, last);
+
+    // A new or edited schedule starts from now, unless a run is owed that it would have made too.
+    if before.observed_generation != job.meta.generation || next.is_none() {
+        let is_owed = |next: &Timestamp| *next <= now.wall && timetable.last_up_to(*next) == Some(*next);
+        let from = last.map_or(now.wall, |last| last.max(now.wall));
+        next = next.filter(is_owed).or_else(|| timetable.first_after(from));
+    }
+    next = next.filter(|_| !recipe.spec.suspend);
+
+    let mut skipped = None;
+    if let Some(due) = next.filter(|&due| now.reached_wall(due)) {
+        // Of the times that were missed, only the latest is made up for.
+        let made = runs.iter().filter_map(|run| run.scheduled_for).filter(|&time| time >= due).max();
+        let time = made.or_else(|| timetable.last_up_to(now.wall)).unwrap_or(due).max(due);
+        let run = new_run(job, &recipe.spec, time);
+        let is_running = |run: &&JobView| run.result().is_none() && !run.meta.deleting;
+        if made.is_none() {
+            if periodic.prohibit_overlap && runs.iter().any(is_running) {
+                skipped = Some("the run before it has not finished");
+            } else if input.world.jobs.get(&crate::plan::world::Key::of(&run.metadata)).is_some() {
+                skipped = Some("another Job has its name");
+            }
+        }
+        if made.is_some() || skipped.is_some() {
+            (last, next) = (Some(time), timetable.first_after(time));
+            next.inspect(|&next| _ = now.reached_wall(next));
+        } else {
+            let message =
+                format!("Created Job {} for {time}.", run.metadata.name.as_deref().unwrap_or_default());
+            let create = Action::new(Lane::Urgent, Write::CreateJob(Box::new(run)));
+            let note = Note::normal(Kind::Job, &job.meta, "RunLaunched", &message);
+            actions.push(create.confirming([Confirm::Unchanged(Kind::Job, job.meta.clone())]).noting([note]));
+        }
+    }
+
+    let summary = match (
+        input.refusals.iter().find(|it| it.target.kind == Kind::Job && it.target.key != job.meta.key),
+        next,
+    ) {
+        (Some(refusal), _) => State::Stalled.because("RunRefused", &refusal.message),
+        (None, _) if recipe.spec.suspend => State::Ready.because("Suspended", "no run is scheduled"),
+        (None, Some(next)) => State::Ready.because("Scheduled", format!("the next run is at {next}")),
+        (None, None) => State::Stalled.because("InvalidSpec", "spec.periodic.crons: no future time matches"),
+    };
+    let note = skipped.zip(last).map(|(why, time)| {
+        Note::warning(Kind::Job, &job.meta, "RunSkipped", &format!("Skipped {time}: {why}."))
+    });
+    let status = JobStatus {
+        schedule: Some(Schedule { last: last.map(Time), next: next.map(Time) }),
+        ..JobStatus::default()
+    };
+    actions.extend(report::write(job, before, status, &summary, now).map(|write| write.noting(note)));
+    actions
+}
+
+fn new_run(parent: &JobView, spec: &JobSpec, time: Timestamp) -> Job {
+    let mut metadata = names::run(&parent.meta.key, time).to_metadata();
+    metadata.labels = Some([(labels::PARENT.to_owned(), names::job_label(&parent.meta.key.name))].into());
+    metadata.annotations = Some([(labels::SCHEDULED_FOR.to_owned(), time.to_string())].into());
+    metadata.owner_references = Some(vec![parent.meta.as_owner().to_reference()]);
+    Job { metadata, spec: JobSpec { periodic: None, ..spec.clone() }, status: None }
+}
+
+/// The finished runs past the history limits.
+fn expired(runs: &[&JobView], periodic: &Periodic, recorded: Option<Timestamp>) -> Vec<Action> {
+    let limits = [
+        (JobResult::Complete, periodic.completed_history.unwrap_or(3)),
+        (JobResult::Failed, periodic.failed_history.unwrap_or(1)),
+    ];
+    let mut actions = Vec::new();
+    for (result, limit) in limits {
+        let mut finished: Vec<_> =
+            runs.iter().filter(|run| run.result() == Some(result) && !run.meta.deleting).collect();
+        finished.sort_by_key(|run| std::cmp::Reverse(run.scheduled_for));
+        let old = finished.into_iter().skip(limit.into()).filter(|run| run.scheduled_for <= recorded);
+        actions.extend(old.map(|run| Action::new(Lane::Bulk, Write::DeleteJob(run.meta.clone()))));
+    }
+    actions
+}

@@ -1,0 +1,109 @@
+//! Replaces a pod that still runs: one that is outdated, must leave its node, or keeps crashing.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Blueprint,
+    group::GroupPlanner,
+    launch::{Launch, Purpose},
+    rollout::Rollout,
+    slot::{Attempt, Slot, Standing},
+    stop::Cause,
+};
+use crate::{
+    api::WaitReason,
+    plan::{placement::Request, world::Stage},
+};
+
+impl<'a> GroupPlanner<'a, '_> {
+    /// `standing` holds each instance whose pod is neither being created nor stopped by this plan.
+    pub fn replace(
+        &mut self,
+        wanted: &[Slot<'a>],
+        mut standing: Vec<(&Slot<'a>, Attempt<'a>)>,
+        rollout: &mut Rollout<'a>,
+    ) {
+        let target = rollout.target;
+        // What is not serving, or has to move anyway, costs nothing to replace, so it comes first.
+        standing.sort_by_key(|(slot, head)| (head.is_ready(), !head.displaced, slot.index));
+        let mut migrating = self.migrating(wanted, target);
+        for (slot, head) in standing {
+            let is_due = !head.runs(&target.hash) && rollout.may_move(slot.index);
+            let must_wait = head.displaced
+                && !migrating.contains(&slot.index)
+                && migrating.len() >= target.policy.migrate.max_parallel;
+            let own = self.cx.versions.blueprint(self.name, &head.instance.template).unwrap_or(target);
+            let under_way = if is_due
+                && self.succeed(slot, head, target, rollout.is_on_probation()) == Launch::UnderWay
+            {
+                rollout.moves(slot.index);
+                true
+            } else if head.displaced && !must_wait {
+                self.succeed(slot, head, own, false) == Launch::UnderWay
+            } else {
+                self.reschedule(slot, head, own);
+                false
+            };
+            migrating.extend((under_way && head.displaced).then_some(slot.index));
+        }
+    }
+
+    /// The instances that use up `migrate.maxParallel`: those that are moving, and those that are not
+    /// healthy for any other reason, since taking away one more would hurt just as much.
+    fn migrating(&self, slots: &[Slot], target: &Blueprint) -> BTreeSet<u16> {
+        if !slots.iter().filter_map(Slot::head).any(|head| head.displaced) {
+            return BTreeSet::new();
+        }
+        let (pace, now) = (target.policy.migrate, self.cx.now);
+        let is_busy = |slot: &&Slot| match slot.head() {
+            None => slot.stopping().is_some() || self.filling.contains(&slot.index),
+            Some(head) if head.displaced => false,
+            Some(head) if head.is_healthy(pace.min_healthy_time, now) => {
+                slot.all(Standing::Live).any(|it| it.displaced)
+            }
+            Some(head) => !now.reached(head.pod.first_seen + pace.healthy_deadline),
+        };
+        slots.iter().filter(is_busy).map(|slot| slot.index).collect()
+    }
+
+    /// Starts the new pod beside the old one where that is possible and safe. Otherwise stops the old one.
+    fn succeed(&mut self, slot: &Slot<'a>, old: Attempt<'a>, new: &'a Blueprint, is_canary: bool) -> Launch {
+        let beside = Request { replacing: Some(old.pod), ..Request::default() };
+        let may_overlap = new.may_overlap(self.cx.world, &self.cx.owner.job);
+        if may_overlap && (is_canary || self.fits(new, beside)) {
+            self.launch(slot, new, Purpose::Succeed(old), beside)
+        } else if is_canary {
+            let message = || "a canary cannot run beside a pod that writes to the same volume".to_owned();
+            self.waiting.add(WaitReason::Unplaceable, slot.index, message);
+            Launch::Blocked
+        } else {
+            self.stop_for(slot, old, new, Cause::MakesWay)
+        }
+    }
+
+    /// Stops the old pod, but only if the new one would fit once it is gone and the API server would accept it.
+    fn stop_for(&mut self, slot: &Slot<'a>, old: Attempt<'a>, new: &'a Blueprint, cause: Cause) -> Launch {
+        // A silent kubelet would not stop it, and the instance would be left with nothing.
+        if old.pod.bound && !old.node.is_some_and(|node| node.is_settled()) {
+            let message = || format!("{} is replaced once its node is steadily Ready", old.describe());
+            self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
+            return Launch::Blocked;
+        }
+        let request = Request { replacing: Some(old.pod), goes_first: true, ..Request::default() };
+        let Some(guard) = self.rehearse(slot, new, request) else { return Launch::Blocked };
+        self.retire_if(old, cause, guard);
+        Launch::UnderWay
+    }
+
+    /// A service's crashing pod is left to the kubelet until its replacement is due, in case it recovers.
+    /// A batch pod is stopped at once, or it would go on using restarts that it does not have.
+    fn reschedule(&mut self, slot: &Slot<'a>, head: Attempt<'a>, blueprint: &'a Blueprint) {
+        let now = self.cx.now;
+        let Some(retry) = head.crashed_out(blueprint, now).and(head.retry(blueprint, now)) else { return };
+        if blueprint.type_.is_batch() {
+            self.retire(head, Cause::CrashLoop);
+        } else if self.is_due(head, &retry) && head.pod.stage != Stage::Ready {
+            self.stop_for(slot, head, blueprint, Cause::CrashLoop);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A group's constraints, affinities and spreads, with its Job's, parsed once.
+
+mod attribute;
+mod check;
+mod spread;
+#[cfg(test)]
+mod tests;
+mod version;
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+pub use self::attribute::Site;
+use self::{attribute::Attribute, check::Check, spread::SpreadRule};
+use super::{Rejection, score};
+use crate::api::{Affinity, Algorithm, Constraint, Operator, Spread};
+
+const DEFAULT_WEIGHT: i32 = 50;
+
+/// Instances by the value of some attribute on their nodes.
+pub type Counts<'a> = BTreeMap<Cow<'a, str>, u32>;
+
+/// What is wrong with one field of one rule.
+#[derive(Debug)]
+pub struct RuleError {
+    pub field: &'static str,
+    pub problem: String,
+}
+
+/// At most `limit` instances for each value of an attribute.
+#[derive(Clone, Debug)]
+pub struct Distinct {
+    pub attribute: Attribute,
+    pub limit: u32,
+    /// It counts the instances of all of the Job's groups.
+    pub job_wide: bool,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    constraints: Vec<Check>,
+    affinities: Vec<(i32, Check)>,
+    pub distinct: Vec<Distinct>,
+    pub spreads: Vec<SpreadRule>,
+    pub algorithm: Algorithm,
+}
+
+fn attribute(text: &str) -> Result<Attribute, RuleError> {
+    text.parse().map_err(|error| RuleError { field: "attribute", problem: format!("{error}") })
+}
+
+impl Rules {
+    pub fn new(algorithm: Algorithm) -> Self {
+        Self { algorithm, ..Self::default() }
+    }
+
+    pub fn constrain(&mut self, constraint: &Constraint, job_wide: bool) -> Result<(), RuleError> {
+        let (operator, value) = (constraint.operator, constraint.value.as_deref());
+        let attribute = || attribute(constraint.attribute.as_deref().unwrap_or_default());
+        match operator {
+            Operator::DistinctHosts => {
+                self.distinct.push(Distinct {
+                    attribute: Attribute::node_name(),
+                    limit: 1,
+                    job_wide,
+                    text: operator.to_string(),
+                });
+            }
+            Operator::DistinctProperty => {
+                let limit = value.map_or(Ok(1), str::parse);
+                let limit =
+                    limit.map_err(|error| RuleError { field: "value", problem: format!("{error}") })?;
+                let attribute = attribute()?;
+                self.distinct.push(Distinct {
+                    text: format!("{operator} {attribute}"),
+                    attribute,
+                    limit,
+                    job_wide,
+                });
+            }
+            _ => self.constraints.push(Check::new(attribute()?, operator, value.unwrap_or_default())?),
+        }
+        Ok(())
+    }
+
+    pub fn prefer(&mut self, affinity: &Affinity) -> Result<(), RuleError> {
+        let check = Check::new(
+            attribute(&affinity.attribute)?,
+            affinity.operator,
+            affinity.value.as_deref().unwrap_or_default(),
+        )?;
+        self.affinities.push((affinity.weight.map_or(DEFAULT_WEIGHT, i32::from), check));
+        Ok(())
+    }
+
+    pub fn spread(&mut self, spread: &Spread) -> Result<(), RuleError> {
+        self.spreads.push(SpreadRule {
+            attribute: attribute(&spread.attribute)?,
+            weight: spread.weight.map_or(DEFAULT_WEIGHT, i32::from).into(),
+            targets: spread.targets.iter().map(|target| (target.value.clone(), target.percent)).collect(),
+        });
+        Ok(())
+    }
+
+    /// The constraints that look at the node alone.
+    pub(super) fn admit(&self, site: Site) -> Result<(), Rejection> {
+        let failed = self.constraints.iter().find(|check| !check.passes(site));
+        failed.map_or(Ok(()), |check| Err(Rejection::Constraint(check.to_string())))
+    }
+
+    pub fn admits(&self, site: Site) -> bool {
+        self.constraints.iter().all(|check| check.passes(site))
+    }
+
+    pub(super) fn attraction(&self, site: Site) -> Option<f64> {
+        score::weighted(self.affinities.iter().map(|(weight, check)| (*weight, check.passes(site))))
+    }
+}
