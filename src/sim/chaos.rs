@@ -10,17 +10,35 @@ use std::{
 
 use k8s_openapi::{api::core::v1::Pod, jiff::SignedDuration};
 
-use super::{Sim, host::BROKEN_IMAGE, invariants::FOREIGN, replica::Link, store::FORBIDDEN_IMAGE};
+use super::{
+    Sim,
+    host::{BROKEN_IMAGE, CRASHING_IMAGE},
+    invariants::FOREIGN,
+    replica::Link,
+    store::FORBIDDEN_IMAGE,
+};
 use crate::{
-    api::{Job, Node, ServiceRegistration},
+    api::{Drain, Job, JobType, Node, ServiceRegistration},
     plan::world::{Key, Kind},
     testkit::{job, secs, yaml},
 };
 
-const JOBS: [(&str, &str); 4] = [
-    ("web", "{update: {maxParallel: 2, minHealthyTime: 2s}}"),
+const JOBS: [(&str, &str); 6] = [
+    (
+        "web",
+        "{update: {maxParallel: 2, minHealthyTime: 2s}, shutdownDelay: 3s, migrate: {minHealthyTime: 2s}}",
+    ),
     ("edge", "{ports: [{name: http, static: 80}], update: {minHealthyTime: 1s}}"),
-    ("api", "{ports: [{name: http, to: 80, dynamic: true}], disconnect: {lostAfter: 20s}}"),
+    (
+        "api",
+        "{ports: [{name: http, to: 80, dynamic: true}], disconnect: {lostAfter: 20s}, reschedule: {delay: 5s, maxDelay: 20s}, \
+         constraints: [{operator: distinct_hosts}, {attribute: meta.state, operator: '!=', value: bad}]}",
+    ),
+    (
+        "shop",
+        "{update: {canary: 1, autoPromote: true, autoRevert: true, minHealthyTime: 1s, healthyDeadline: 15s}}",
+    ),
+    ("agent", "{update: {minHealthyTime: 1s}}"),
     ("solo", "{disconnect: {replace: false}, update: {minHealthyTime: 1s}}"),
 ];
 /// The first hosts are never lost for good, so that there is always room for everything.
@@ -54,7 +72,13 @@ fn a_seed_plays_the_same_every_time() {
 fn play(seed: u64) -> (Duration, usize, usize) {
     let mut choices = fastrand::Rng::with_seed(!seed);
     let mut sim = Sim::new(seed, choices.usize(3..=5), secs(if choices.u8(..3) == 0 { 8 } else { 40 }));
-    sim.fence = choices.bool();
+    sim.fence = choices.bool() || seed % 6 == 1;
+    if seed % 6 == 1 {
+        sim.launch_work_once();
+        sim.converge();
+        sim.expect_quiet();
+        return (sim.now, sim.writes, sim.store.log.len());
+    }
     sim.populate();
     sim.converge();
     assert_eq!(sim.kubelet_refusals, 0, "a kubelet had to refuse a pod although nothing had gone wrong");
@@ -82,13 +106,19 @@ fn play(seed: u64) -> (Duration, usize, usize) {
     (sim.now, sim.writes, sim.store.log.len())
 }
 
+fn chaos_job(name: &str, count: u16, group: &str) -> Job {
+    let mut job = job(name, count, group);
+    job.spec.type_ = if name == "agent" { JobType::System } else { JobType::Service };
+    job
+}
+
 impl Sim {
     fn populate(&mut self) {
         // At-most-one relies on the fence to stop a deposed leader's create.
-        for (name, group) in JOBS.into_iter().take(if self.fence { 4 } else { 3 }) {
-            if name == "web" || self.rng.bool() {
+        for (name, group) in JOBS.into_iter().take(JOBS.len() - usize::from(!self.fence)) {
+            if name == "web" || self.rng.u8(..3) == 0 {
                 let count = self.rng.u16(1..=Self::most_of(name));
-                self.store.create(job(name, count, group)).unwrap();
+                self.store.create(chaos_job(name, count, group)).unwrap();
             }
         }
         let labels = format!(
@@ -124,7 +154,7 @@ impl Sim {
         });
     }
 
-    fn trouble_the_controller(&mut self) {
+    pub(super) fn trouble_the_controller(&mut self) {
         let replica = self
             .leaders()
             .first()
@@ -208,7 +238,7 @@ impl Sim {
         let mut pods = self.store.all::<Pod>();
         pods.retain(|pod| pod.metadata.owner_references.is_some());
         let pod = self.rng.choice(pods);
-        let choice = self.rng.u8(..15);
+        let choice = self.rng.u8(..19);
         self.say(&format!(
             "FAULT {choice} on n{host}, job {name}, pod {:?}",
             pod.as_ref().map(|it| &it.metadata.name)
@@ -241,14 +271,32 @@ impl Sim {
                 self.edit_job(name, |job| job.spec.count = Some(count));
             }
             (9 | 10, _) => {
-                let image = ["v1", "v2", "v3", BROKEN_IMAGE, FORBIDDEN_IMAGE][self.rng.usize(..5)];
+                let image =
+                    ["v1", "v2", "v3", BROKEN_IMAGE, CRASHING_IMAGE, FORBIDDEN_IMAGE][self.rng.usize(..6)];
                 self.set_image(name, image);
             }
             (11, _) => self.edit_job(name, |job| job.spec.groups[0].services[0].tags.push("more".to_owned())),
             // A Job that is made again is another Job, and at-most-one does not reach across that.
             (12, _) if name != "solo" => {
                 self.store.remove(Kind::Job, &Key::new("default", name));
-                self.store.create(job(name, 1, group)).unwrap();
+                self.store.create(chaos_job(name, 1, group)).unwrap();
+            }
+            (14 | 15, _) => {
+                let drain: Drain = yaml(if self.rng.bool() { "{deadline: 20s}" } else { "{}" });
+                self.for_a_while("a node drains", 60, move |sim, on| {
+                    sim.store.edit_spec(&node, |node: &mut Node| node.spec.drain = on.then(|| drain.clone()));
+                });
+            }
+            (16, _) => {
+                self.for_a_while("a node breaks a constraint", 60, move |sim, on| {
+                    let meta = yaml(if on { "{state: bad}" } else { "{}" });
+                    sim.store.edit_spec(&node, |node: &mut Node| node.spec.meta = meta);
+                });
+            }
+            (17, _) => {
+                self.for_a_while("a job is suspended", 30, move |sim, on| {
+                    sim.edit_job(name, |job| job.spec.suspend = on)
+                });
             }
             (13, _) => {
                 let limit = self.store.all::<Pod>().len();
@@ -277,11 +325,11 @@ impl Sim {
     fn calm_down(&mut self) {
         self.say("CALM");
         for job in self.store.all::<Job>() {
-            if matches!(
-                job.spec.groups[0].template.spec.containers[0].image.as_deref(),
-                Some(BROKEN_IMAGE | FORBIDDEN_IMAGE)
-            ) {
-                self.set_image(job.metadata.name.as_ref().unwrap(), "v1");
+            let image = job.spec.groups[0].template.spec.containers[0].image.as_deref();
+            // A sound version can miss a deadline too, in a storm, and stays reverted until it is edited.
+            let may_be_reverted = job.spec.groups[0].update.auto_revert && self.baseline.is_none();
+            if may_be_reverted || matches!(image, Some(BROKEN_IMAGE | CRASHING_IMAGE | FORBIDDEN_IMAGE)) {
+                self.set_image(job.metadata.name.as_ref().unwrap(), "mended");
             }
         }
         for host in (0..self.hosts.len())

@@ -20,6 +20,10 @@ use crate::{
 
 /// Pods of this image start and never become ready.
 pub const BROKEN_IMAGE: &str = "broken";
+/// Pods of this image crash for ever.
+pub const CRASHING_IMAGE: &str = "crashing";
+/// Pods of this image succeed where others would become ready.
+pub const FINITE_IMAGE: &str = "finite";
 
 #[derive(Debug)]
 pub struct Host {
@@ -159,11 +163,23 @@ impl Sim {
             } else if !self.hosts[host].running.contains_key(&uid) && !self.start(host, &pod) {
                 Report::Refused
             } else if self.hosts[host].running[&uid].ready_at.is_some_and(|at| at <= self.now) {
-                Report::Ready
+                self.outcome(host, &pod)
             } else {
                 Report::Unready
             };
             self.report(&key, &uid, report);
+        }
+    }
+
+    /// What a pod does once it has started.
+    fn outcome(&mut self, host: usize, pod: &Pod) -> Report {
+        let (running, uid) = (&mut self.hosts[host].running, pod.metadata.uid.as_ref().unwrap());
+        match pod.spec.as_ref().unwrap().containers[0].image.as_deref() {
+            Some(FINITE_IMAGE) => running.remove(uid).map_or(Report::Unready, |_| Report::Succeeded),
+            Some(CRASHING_IMAGE) => {
+                Report::Crashed(((self.now - running[uid].ready_at.unwrap()).as_secs() / 5) as i32)
+            }
+            _ => Report::Ready,
         }
     }
 

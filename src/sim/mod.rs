@@ -8,6 +8,7 @@ pub mod host;
 mod incidents;
 #[path = "../../tests/invariants/mod.rs"]
 mod invariants;
+mod launches;
 mod network;
 mod replica;
 pub mod store;
@@ -135,7 +136,8 @@ impl Sim {
         }
         for job in self.store.all::<Job>() {
             let ready = job.status.as_ref().and_then(|status| status.conditions.first());
-            if ready.is_none_or(|ready| ready.status != "True") {
+            let is_unfinished = job.spec.type_.is_batch() && ready.is_some_and(|it| it.reason == "Running");
+            if is_unfinished || ready.is_none_or(|ready| ready.status != "True") {
                 return Err(format!("{:?} is not ready: {ready:?}", job.metadata.name));
             }
         }

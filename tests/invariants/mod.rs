@@ -37,11 +37,14 @@ macro_rules! require {
     };
 }
 
+mod jobs;
+
 /// What holds across any change, whatever faults are under way.
 pub fn always(before: &Snapshot, after: &Snapshot) -> Verdict {
-    attempts_only_go_up(before, after)?;
+    nothing_recorded_is_forgotten(before, after)?;
     foreign_objects_are_untouched(before, after)?;
     no_attempt_has_two_pods(after)?;
+    jobs::a_key_is_dispatched_once(after)?;
     at_most_one_runs_on_one_node(after)
 }
 
@@ -66,7 +69,7 @@ pub fn undisturbed(before: &Snapshot, after: &Snapshot) -> Verdict {
 /// What holds once faults have stopped and Drover has had time to act.
 pub fn settled(now: &Snapshot) -> Verdict {
     for job in &now.jobs {
-        runs_what_is_wanted(now, job).map_err(|error| format!("job {}: {error}", job.name_any()))?;
+        jobs::runs_what_is_wanted(now, job).map_err(|error| format!("job {}: {error}", job.name_any()))?;
     }
     for pod in now.pods.iter().filter(|pod| now.is_live(pod) && owner(&pod.metadata).is_some()) {
         require!(now.job_of(&pod.metadata).is_some(), "pod {} outlives its Job", pod.name_any());
@@ -135,7 +138,7 @@ fn staying<'a>(all: impl Iterator<Item = &'a ObjectMeta>) -> BTreeSet<(String, S
     all.filter(|it| it.deletion_timestamp.is_none()).map(identity).collect()
 }
 
-fn attempts_only_go_up(before: &Snapshot, after: &Snapshot) -> Verdict {
+fn nothing_recorded_is_forgotten(before: &Snapshot, after: &Snapshot) -> Verdict {
     for old in &before.jobs {
         let Some(new) =
             after.jobs.iter().find(|new| new.metadata.uid == old.metadata.uid && !Arc::ptr_eq(old, new))
@@ -145,6 +148,7 @@ fn attempts_only_go_up(before: &Snapshot, after: &Snapshot) -> Verdict {
         for old in old.status.iter().flat_map(|status| &status.groups) {
             let mut groups = new.status.iter().flat_map(|status| &status.groups);
             let Some(new) = groups.find(|new| new.name == old.name) else { continue };
+            jobs::finished_work_stays_finished(old, new)?;
             for (index, next) in
                 old.attempts.iter().flat_map(|it| it.instances.iter().map(|index| (index, it.next)))
             {
@@ -201,46 +205,6 @@ fn at_most_one_runs_on_one_node(now: &Snapshot) -> Verdict {
                 require!(other.is_none(), "{prefix}{index} runs on both {node} and {other:?}");
             }
         }
-    }
-    Ok(())
-}
-
-/// Each instance has exactly one pod, ready and of the current template, unless its group says why not.
-fn runs_what_is_wanted(now: &Snapshot, job: &Job) -> Verdict {
-    let status = job.status.as_ref().ok_or("it has no status")?;
-    require!(Some(status.observed_generation) == job.metadata.generation, "its status is out of date");
-    let is_own = |pod: &Pod| owner(&pod.metadata).map(|it| &it.uid) == job.metadata.uid.as_ref();
-    let live: Vec<_> = now.pods.iter().filter(|pod| is_own(pod) && now.is_live(pod)).collect();
-    for pod in &live {
-        let index = label(pod, labels::INDEX).parse::<u16>().ok();
-        let wanted =
-            now.group_of(pod).zip(index).is_some_and(|(group, index)| index < job.spec.count_of(group));
-        require!(wanted, "pod {} is not wanted", pod.name_any());
-    }
-    for group in &job.spec.groups {
-        let reported =
-            status.groups.iter().find(|it| it.name == group.name).ok_or("a group has no status")?;
-        let images = |spec: &k8s_openapi::api::core::v1::PodSpec| {
-            spec.containers.iter().map(|it| it.image.clone()).collect::<Vec<_>>()
-        };
-        let mut ready = 0;
-        for index in 0..job.spec.count_of(group) {
-            let is_instance = |pod: &Pod| {
-                label(pod, labels::GROUP) == group.name && label(pod, labels::INDEX) == index.to_string()
-            };
-            let pods: Vec<_> = live.iter().filter(|pod| is_instance(pod)).collect();
-            let names: Vec<_> = pods.iter().map(|pod| pod.name_any()).collect();
-            let serving = pods.iter().filter(|pod| is_ready(pod)).count();
-            ready += u32::from(serving > 0);
-            require!(serving <= 1, "{}[{index}] runs twice: {names:?}", group.name);
-            let as_wanted = matches!(pods[..], [pod] if is_ready(pod) && pod.spec.as_ref().map(images) == Some(images(&group.template.spec)));
-            require!(
-                as_wanted || !reported.waiting.is_empty(),
-                "{}[{index}] has {names:?}, and no reason to wait",
-                group.name
-            );
-        }
-        require!(reported.ready == ready, "{} reports {} ready, not {ready}", group.name, reported.ready);
     }
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! What becomes of an instance through failures, failovers and updates.
 
+mod batch;
+mod deployments;
+
 use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Pod};
 
 use crate::{

@@ -1,0 +1,123 @@
+//! Work that runs to an end, on demand or on a schedule.
+
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use kube::ResourceExt;
+
+use super::super::cron::Timetable;
+use crate::{
+    api::{Job, JobResult, JobType, NodePhase},
+    plan::world::{Key, Kind},
+    sim::host::Report,
+    testkit::{Scene, job, secs, yaml},
+};
+
+fn typed(type_: JobType, count: u16) -> Job {
+    let mut job = job("web", count, "{}");
+    job.spec.type_ = type_;
+    job
+}
+
+#[test]
+fn a_finished_instance_does_not_run_again_when_its_pod_and_node_go() {
+    let mut scene = Scene::new(2);
+    scene.apply(typed(JobType::Batch, 2));
+    let key = Key::of(&scene.pods()[0].metadata);
+    // It ends and is deleted between two plans.
+    scene.store.edit(&key, |pod: &mut Pod| pod.status = Some(crate::sim::host::status(Report::Succeeded)));
+    scene.store.delete_pod(&key, true);
+    scene.store.remove(Kind::Machine, &Key::global("n1"));
+    scene.settle();
+    assert_eq!((scene.layout().as_str(), scene.status("web").completed), ("1:v1@n2", 1));
+
+    scene.report(0, Report::Succeeded);
+    assert_eq!(scene.status("web").result, Some(JobResult::Complete));
+    scene.wait(secs(4 * 3600));
+    assert!(scene.store.all::<Job>().is_empty());
+}
+
+#[test]
+fn a_batch_instance_is_rescheduled_once_and_then_fails_but_evictions_do_not_count() {
+    let mut scene = Scene::new(2);
+    scene.apply(typed(JobType::Batch, 1));
+    scene.report(0, Report::Refused);
+    scene.report(1, Report::Crashed(3));
+    scene.finish_deletions();
+    scene.wait(secs(4));
+    assert!(scene.summary("web").starts_with("BackingOff"), "{}", scene.summary("web"));
+    scene.wait(secs(1));
+    scene.report(scene.pods().len() - 1, Report::Failed);
+    assert_eq!(scene.summary("web"), "Failed: 0 of 1 instances completed, 1 failed, 0 running");
+}
+
+#[test]
+fn a_system_job_follows_nodes_and_is_not_moved_off_a_dead_one() {
+    let mut scene = Scene::new(2);
+    scene.apply(typed(JobType::System, 1));
+    scene.start_all();
+    scene.set_phase("n1", NodePhase::Down);
+    scene.add_node("n3", "{}", "{}");
+    scene.add_node("n4", "{}", "{eligible: false}");
+    scene.settle();
+    assert_eq!((scene.layout().as_str(), scene.status("web").desired), ("0:v1@n1 1:v1@n2 2:v1@n3", 2));
+}
+
+#[test]
+fn a_sysbatch_job_that_has_finished_does_not_start_again_for_a_new_node() {
+    let mut scene = Scene::new(1);
+    scene.apply(typed(JobType::SysBatch, 1));
+    scene.report(0, Report::Succeeded);
+    scene.add_node("n2", "{}", "{}");
+    scene.settle();
+    assert_eq!((scene.layout().as_str(), scene.status("web").result), ("0:v1@n1", Some(JobResult::Complete)));
+}
+
+fn periodic(settings: &str) -> Scene {
+    let (mut scene, mut job) = (Scene::new(1), typed(JobType::Batch, 1));
+    job.spec.periodic = Some(yaml(settings));
+    scene.apply(job);
+    scene
+}
+
+fn runs(scene: &Scene) -> Vec<String> {
+    scene.store.all::<Job>().iter().map(|job| job.name_any()).filter(|name| name != "web").collect()
+}
+
+#[test]
+fn missed_times_are_made_up_for_once() {
+    let mut scene = periodic("{crons: ['* * * * *']}");
+    scene.wait(secs(60));
+    scene.wait(secs(605));
+    assert_eq!(runs(&scene), ["web-60", "web-660"]);
+}
+
+#[test]
+fn a_time_that_would_overlap_is_skipped_and_history_is_bounded() {
+    let mut scene = periodic("{crons: ['* * * * *'], prohibitOverlap: true, completedHistory: 0}");
+    scene.wait(secs(60));
+    scene.wait(secs(60));
+    assert_eq!(runs(&scene), ["web-60"]);
+    scene.report(0, Report::Succeeded);
+    assert_eq!(runs(&scene), [""; 0]);
+    scene.wait(secs(60));
+    assert_eq!(runs(&scene), ["web-180"]);
+}
+
+#[test]
+fn a_fixed_time_runs_once_on_the_days_that_the_clocks_change() {
+    let times = |cron: &str, from: &str| {
+        let timetable =
+            Timetable::new(&yaml(&format!("{{crons: ['{cron}'], timeZone: Europe/Oslo}}"))).unwrap();
+        let next = |time: &Timestamp| timetable.first_after(*time);
+        std::iter::successors(next(&from.parse().unwrap()), next)
+            .take(2)
+            .map(|it| it.to_string())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(times("30 2 * * *", "2026-03-29T00:00:00Z"), ["2026-03-29T01:00:00Z", "2026-03-30T00:30:00Z"]);
+    assert_eq!(times("30 2 * * *", "2026-10-25T00:00:00Z"), ["2026-10-25T00:30:00Z", "2026-10-26T01:30:00Z"]);
+    // The sixth field is the year.
+    assert_eq!(
+        times("*/5 * * * * 2027", "2026-06-01T00:00:00Z"),
+        ["2026-12-31T23:00:00Z", "2026-12-31T23:05:00Z"]
+    );
+}

@@ -1,0 +1,161 @@
+//! Canaries, deadlines, reverts, reschedule and drains.
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::{running, version};
+use crate::{
+    api::{Job, JobType, Node, ServiceRegistration, labels},
+    plan::{job::policy::Policy, world::Key},
+    sim::host::Report,
+    testkit::{Scene, job, secs, yaml},
+};
+
+fn annotate(scene: &mut Scene, name: &str, value: &str) {
+    let annotations = Some([(name.to_owned(), value.to_owned())].into());
+    scene.store.edit(&Key::new("default", "web"), |job: &mut Job| job.metadata.annotations = annotations);
+    scene.settle();
+}
+
+fn tags(scene: &Scene) -> String {
+    let mut tags: Vec<_> =
+        scene.store.all::<ServiceRegistration>().iter().flat_map(|it| it.spec.tags.clone()).collect();
+    tags.sort();
+    tags.join(" ")
+}
+
+#[test]
+fn canaries_replace_nothing_until_their_own_version_is_promoted() {
+    let group =
+        "{update: {canary: 1}, services: [{name: web, port: http, tags: [live], canaryTags: [canary]}]}";
+    let mut scene = running(1, 2, group);
+    scene.apply(version("v2", 2, group));
+    scene.start_all();
+    scene.wait(secs(10));
+    annotate(&mut scene, labels::PROMOTE, "1");
+    scene.wait(secs(86_400));
+    assert!(scene.summary("web").starts_with("AwaitingPromotion"));
+    assert_eq!(
+        (scene.layout().as_str(), tags(&scene).as_str()),
+        ("0:v1@n1 0:v2@n1 1:v1@n1", "canary live live")
+    );
+
+    annotate(&mut scene, labels::PROMOTE, "2");
+    assert_eq!((scene.layout().as_str(), tags(&scene).as_str()), ("0:v2@n1 1:v1@n1 1:v2@n1", "live live"));
+}
+
+#[test]
+fn a_version_that_misses_its_deadline_is_reverted_once_and_the_spec_is_left_alone() {
+    let group = "{update: {autoRevert: true}}";
+    let mut scene = running(1, 2, group);
+    scene.apply(version("v2", 2, group));
+    scene.wait(secs(299));
+    assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1 1:v1@n1");
+    scene.wait(secs(1));
+    assert!(scene.summary("web").starts_with("Reverted: version 2 failed: group app: pod web-app-0-"));
+    scene.wait(secs(86_400));
+    assert_eq!(scene.layout(), "0:v1@n1 1:v1@n1");
+    assert_eq!(scene.store.all::<Job>()[0].spec, version("v2", 2, group).spec);
+
+    scene.apply(version("v2", 3, group));
+    assert_eq!(scene.layout(), "0:v1@n1 1:v1@n1 2:v1@n1");
+}
+
+#[test]
+fn a_revert_by_hand_holds_until_the_spec_changes() {
+    let mut scene = running(1, 1, "{}");
+    let roll_out = |scene: &mut Scene| {
+        scene.start_all();
+        scene.wait(secs(10));
+        scene.finish_deletions();
+        scene.layout()
+    };
+    scene.apply(version("v2", 1, "{}"));
+    assert_eq!(roll_out(&mut scene), "0:v2@n1");
+    annotate(&mut scene, labels::REVERT, "2:9");
+    assert!(scene.summary("web").starts_with("InvalidRequest"));
+    annotate(&mut scene, labels::REVERT, "2:1");
+    assert_eq!(roll_out(&mut scene), "0:v1@n1");
+    scene.apply(version("v3", 1, "{}"));
+    assert_eq!(roll_out(&mut scene), "0:v3@n1");
+}
+
+#[test]
+fn a_crash_looping_pod_moves_on_after_its_restarts_and_the_delay() {
+    let mut scene = running(2, 1, "{}");
+    scene.report(0, Report::Crashed(1));
+    scene.wait(secs(100));
+    scene.report(0, Report::Crashed(2));
+    scene.wait(secs(29));
+    assert_eq!(scene.layout(), "0:v1@n1");
+    scene.wait(secs(1));
+    assert_eq!(scene.layout(), "0:v1@n2");
+}
+
+#[test]
+fn reschedule_delays_grow_as_asked_up_to_their_cap() {
+    let delays = |reschedule: &str| {
+        let policy = Policy::new(
+            JobType::Service,
+            &job("web", 1, &format!("{{reschedule: {reschedule}}}")).spec.groups[0],
+        );
+        [0, 1, 2, 3, 4, u32::MAX].map(|earlier| policy.reschedule_delay(earlier).as_secs())
+    };
+    assert_eq!(delays("{}"), [30, 60, 120, 240, 480, 3600]);
+    assert_eq!(delays("{delay: 5s, delayFunction: Fibonacci, maxDelay: 1m}"), [5, 5, 10, 15, 25, 60]);
+    assert_eq!(delays("{delay: 7s, delayFunction: Constant}"), [7; 6]);
+}
+
+#[test]
+fn a_service_that_has_used_its_reschedule_attempts_waits_out_the_interval() {
+    let mut scene = running(2, 1, "{reschedule: {attempts: 1, interval: 10m}}");
+    scene.report(0, Report::Failed);
+    scene.wait(secs(30));
+    scene.report(1, Report::Failed);
+    scene.wait(secs(599));
+    assert!(scene.summary("web").starts_with("RescheduleLimit"));
+    scene.wait(secs(1));
+    assert_eq!(scene.layout(), "0:v1@n2 0:v1@n1");
+}
+
+#[test]
+fn a_pod_leaves_the_catalog_and_waits_before_it_is_deleted() {
+    let group = "{shutdownDelay: 5s}";
+    let mut scene = running(1, 1, group);
+    scene.wait(secs(60));
+    scene.apply(version("v1", 0, group));
+    scene.wait(secs(4));
+    assert_eq!((scene.layout().as_str(), scene.store.all::<ServiceRegistration>().len()), ("0:v1@n1", 0));
+    scene.wait(secs(1));
+    assert_eq!(scene.layout(), "");
+}
+
+#[test]
+fn a_drain_moves_services_in_turn_lets_batch_work_run_and_stops_system_jobs_last() {
+    let mut scene = running(1, 2, "{}");
+    for (name, type_) in [("batch", JobType::Batch), ("system", JobType::System)] {
+        let mut job = job(name, 1, "{}");
+        job.spec.type_ = type_;
+        job.spec.groups[0].template.spec.containers[0].image = Some(name.to_owned());
+        scene.apply(job);
+    }
+    scene.add_node("n2", "{}", "{}");
+    scene.settle();
+    scene.start_all();
+    scene.wait(secs(10));
+    scene
+        .store
+        .edit_spec(&Key::global("n1"), |node: &mut Node| node.spec.drain = Some(yaml("{deadline: 1m}")));
+    scene.settle();
+    let left = |scene: &Scene| {
+        scene.layout().split(' ').filter_map(|it| it.strip_suffix("@n1")).collect::<Vec<_>>().join(" ")
+    };
+    for expected in ["0:batch 0:system 1:v1", "0:batch 0:system"] {
+        scene.start_all();
+        scene.wait(secs(10));
+        scene.finish_deletions();
+        assert_eq!(left(&scene), expected);
+    }
+    scene.wait(secs(40));
+    scene.finish_deletions();
+    assert_eq!((left(&scene).as_str(), scene.store.all::<Pod>().len()), ("", 4));
+}
