@@ -115,6 +115,12 @@ use super::{
         "message": "the groups of Batch and SysBatch Jobs run to their end, so they take no update, migrate or restartPolicy: Always",
         "fieldPath": ".groups",
     },
+    {
+        "rule": "!self.?retention.?pods.hasValue() || (has(self.periodic) && !has(self.retention.job)) \
+                 || duration(self.retention.pods) <= duration(self.retention.?job.orValue('4h'))",
+        "message": "pods go with their Job, so they cannot be kept for longer than it is (4h by default)",
+        "fieldPath": ".retention.pods",
+    },
 ]))]
 pub struct JobSpec {
     /// How the instances are run. `Service` keeps `count` of them running, and `Batch` runs each to its

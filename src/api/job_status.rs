@@ -237,7 +237,7 @@ pub enum WaitReason {
     Unplaceable,
     /// A volume is missing, or still held by another node.
     WaitingForVolume,
-    /// The pod must stop before it is replaced, and its node is not in touch.
+    /// The instance can go on only when its node is back.
     WaitingForNode,
     /// kube-scheduler will not bind the pod to the node that Drover chose.
     Unschedulable,

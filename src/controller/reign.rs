@@ -61,6 +61,9 @@ pub struct Reign {
     contenders: BTreeSet<Subject>,
     /// The queued subjects that found the urgent lane full.
     wants_urgent: BTreeSet<Subject>,
+    /// In this round, the highest priority that has more pods to place than it could write. Lower ones
+    /// wait, or they would take its room.
+    claimant: Option<i32>,
 }
 
 impl Reign {
@@ -74,6 +77,7 @@ impl Reign {
             setbacks: BTreeMap::new(),
             contenders: BTreeSet::new(),
             wants_urgent: BTreeSet::new(),
+            claimant: None,
         }
     }
 
@@ -128,6 +132,7 @@ impl Reign {
         });
 
         let (mut started, mut passed_over) = (Vec::new(), Vec::new());
+        self.claimant = None;
         for subject in order {
             let free = self.free();
             let is_worthwhile =
@@ -186,12 +191,16 @@ impl Reign {
             cache.forget_assumed(target, now.moment);
         }
         let mut free = self.share(subject, &setbacks, now);
-        let waits = matches!(subject, Subject::Job(_)) && self.is_meeting_nodes(cache.world(), now);
+        let priority =
+            if let Subject::Job(owner) = subject { Some(job::priority(cache.world(), owner)) } else { None };
+        let waits =
+            priority.is_some() && (priority < self.claimant || self.is_meeting_nodes(cache.world(), now));
         let allowance = Allowance { bulk: if waits { 0 } else { free.bulk }, ..free };
         let retry = now.take_alarm();
 
         let plan = plan(subject, cache.world(), counsel, &setbacks, allowance, now);
         let mut unfinished = plan.truncated;
+        self.claimant = self.claimant.max(priority.filter(|_| plan.truncated && !setbacks.has_unanswered()));
         for action in plan.actions {
             let target = action.write.target();
             let version = cache.world().meta(&target).map(|meta| meta.version);

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use crate::{
     cluster::writer::Failure,
     plan::{
-        action::{PodAttempt, Refusal},
+        action::{BUDGET_MESSAGE, PodAttempt, Refusal},
         time::{Moment, Now, doubled},
         world::{Target, TemplateHash, Version},
     },
@@ -70,13 +70,14 @@ impl Setbacks {
             }
             return;
         };
+        // A disruption budget refuses the old pod's eviction, and has nothing against the new pod.
+        let attempt = sent.attempt.clone().filter(|_| !failure.to_string().contains(BUDGET_MESSAGE));
         let refusal = if let Failure::Refused(message) = failure {
-            Some((sent.attempt.clone(), message.clone()))
+            Some((attempt.clone(), message.clone()))
         } else {
             None
         };
-        let key =
-            (sent.target.clone(), refusal.as_ref().and(sent.attempt.as_ref()).map(|it| it.template.clone()));
+        let key = (sent.target.clone(), refusal.as_ref().and(attempt.as_ref()).map(|it| it.template.clone()));
         let count = self.entries.get(&key).map_or(0, |previous| previous.count);
         let pause = match refusal {
             Some(_) => doubled(FIRST_RETRY_IF_REFUSED, count, SLOWEST_RETRY_IF_REFUSED),

@@ -22,6 +22,8 @@ pub enum Confirm {
     JobUnchanged(Meta),
     /// The Job's status still records this claim for this group.
     Claimed(Meta, String, Claim),
+    /// The Job's status does not yet record this attempt of this group's instance, nor a later one.
+    Untried(Meta, String, u16, u32),
     /// The API server would accept this pod.
     Admissible(Box<Pod>),
     /// No PodDisruptionBudget would refuse this pod's eviction.
@@ -37,7 +39,9 @@ impl Confirm {
             Self::PodGone(key, _) => (Kind::Pod, key.clone()),
             Self::JobGone(key, _) => (Kind::Job, key.clone()),
             Self::Unchanged(kind, meta) => (*kind, meta.key.clone()),
-            Self::JobUnchanged(job) | Self::Claimed(job, ..) => (Kind::Job, job.key.clone()),
+            Self::JobUnchanged(job) | Self::Claimed(job, ..) | Self::Untried(job, ..) => {
+                (Kind::Job, job.key.clone())
+            }
             Self::Evictable(pod) => (Kind::Pod, pod.key.clone()),
             Self::Admissible(pod) => (Kind::Pod, Key::of(&pod.metadata)),
         };
@@ -64,7 +68,14 @@ impl Confirm {
                 let mut groups = job.status.iter().flat_map(|status| &status.groups);
                 job.meta.uid == cached.uid && groups.any(|it| it.name == *group && it.claims.contains(claim))
             }
-            (Self::Claimed(..) | Self::Admissible(_) | Self::Evictable(_), _) => false,
+            (Self::Untried(cached, group, index, attempt), Some(Object::Job(job))) => {
+                let groups =
+                    job.status.iter().flat_map(|status| &status.groups).filter(|it| it.name == *group);
+                let mut attempts = groups.flat_map(|group| &group.attempts);
+                job.meta.uid == cached.uid
+                    && !attempts.any(|it| it.instances.contains(*index) && it.next > *attempt)
+            }
+            (Self::Claimed(..) | Self::Untried(..) | Self::Admissible(_) | Self::Evictable(_), _) => false,
         }
     }
 }

@@ -39,7 +39,8 @@ fn duplicates<'a>(
 
     // The original came back before its replacement was ready, or an update or a drain was abandoned.
     let preferred = |older: Attempt| {
-        let sound = older.is_ready() && older.node.is_some_and(NodeView::is_settled);
+        let sound =
+            older.is_ready() && !rollout.is_canary(older) && older.node.is_some_and(NodeView::is_settled);
         let merit = |it: Attempt| (!it.displaced, it.runs(&target.hash));
         sound && (merit(older) > merit(head) || (merit(older) == merit(head) && !head.is_ready()))
     };

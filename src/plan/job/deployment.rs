@@ -93,9 +93,7 @@ impl<'a> Course<'a> {
         let requested = requested.ok().flatten();
         let other = requested.or(stable.filter(|_| state == Some(DeploymentState::Reverted)));
         let is_open = other.is_none() && state.is_some_and(|state| state != DeploymentState::Successful);
-        let is_watched = stored.is_some_and(|it| {
-            matches!(it.state, DeploymentState::Running | DeploymentState::AwaitingPromotion)
-        });
+        let is_watched = stored.is_some_and(|it| it.state == DeploymentState::Running);
         Self {
             recipe: other.map_or(recipe, |it| it.recipe),
             running_version: other.map(|it| it.number),

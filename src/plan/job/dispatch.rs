@@ -15,6 +15,7 @@ use crate::{
     api::{Dispatch, JobResult, JobSpec, JobStatus, Parameterized, PayloadRule},
     plan::{
         action::{Action, Confirm, Lane, Write},
+        condition,
         names::{self, Digest},
         world::{JobView, Key, Kind},
     },
@@ -36,7 +37,9 @@ pub fn admit(
         report::write(job, before, JobStatus { result, ..before.clone() }, &summary, now)
     };
     if before.result.is_some() {
-        return None;
+        let ready = condition::find(&before.conditions, "Ready")?;
+        let state = if ready.status == "True" { State::Ready } else { State::Stalled };
+        return say(state.because(&ready.reason, &ready.message), before.result);
     }
     let (parent, spec) = match resolve(input, job, own, dispatch) {
         Ok(resolved) => resolved,

@@ -118,7 +118,7 @@ impl<'a> GroupPlanner<'a, '_> {
         }
 
         let stable = rollout.stable_template(wanted, !self.filling.is_empty());
-        self.draft.progress.push(rollout.progress(wanted, stable.as_ref()));
+        self.draft.progress.push(rollout.progress(roster, stable.as_ref()));
         if rollout.is_on_probation() {
             self.draft.catalog.canaries.insert(self.name.to_owned(), target.hash.clone());
         }
@@ -168,7 +168,7 @@ impl<'a> GroupPlanner<'a, '_> {
         (status.completed, status.failed) = record.totals(count);
         status.outcomes = Some(record.write(target));
         status.desired = status.completed + status.failed;
-        let is_running = roster.idle.iter().any(|slot| slot.head().is_some());
+        let is_interrupted = roster.idle.iter().any(|slot| !slot.attempts.is_empty());
         let has_nowhere_to_run =
             target.type_.is_per_node() && status.desired == 0 && roster.wanted.is_empty();
         let is_outstanding = if target.type_.is_per_node() {
@@ -176,8 +176,12 @@ impl<'a> GroupPlanner<'a, '_> {
         } else {
             status.desired < count.into()
         };
-        self.draft.has_work_left |= is_running || has_nowhere_to_run || is_outstanding;
-        if has_nowhere_to_run && !is_running && !self.cx.suspended {
+        self.draft.has_work_left |= is_interrupted || has_nowhere_to_run || is_outstanding;
+        for slot in roster.idle.iter().filter(|slot| slot.head().is_none() && !slot.attempts.is_empty()) {
+            let message = || format!("node {} takes no new pod", slot.node.as_deref().unwrap_or_default());
+            self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
+        }
+        if has_nowhere_to_run && !is_interrupted && !self.cx.suspended {
             self.waiting.add(WaitReason::Unplaceable, 0, || "no node is eligible".to_owned());
         }
     }

@@ -105,9 +105,9 @@ impl<'a> GroupPlanner<'a, '_> {
         });
         let confirm = match purpose {
             Purpose::Redeem(claim) => {
-                Some(Confirm::Claimed(self.cx.job.meta.clone(), self.name.to_owned(), claim.clone()))
+                vec![Confirm::Claimed(self.cx.job.meta.clone(), self.name.to_owned(), claim.clone())]
             }
-            _ => self.unseen_predecessor(slot.index, attempt).map(|key| Confirm::PodGone(key, None)),
+            _ => self.history(slot.index, attempt, blueprint),
         };
         let create = Action::new(lane, Write::CreatePod(pod)).confirming(confirm).noting(note);
         self.draft.actions.push(Action { attempt: Some(about), ..create });
@@ -209,6 +209,18 @@ impl<'a> GroupPlanner<'a, '_> {
     fn next_attempt(&self, index: u16) -> u32 {
         let is_free = |attempt: &u32| self.cx.world.pods.get(&self.pod_key(index, *attempt)).is_none();
         (self.attempts.next(index)..u32::MAX).find(is_free).unwrap_or(u32::MAX)
+    }
+
+    /// What to confirm of a past that our caches may not have caught up with: that the last pod is gone,
+    /// and for batch work that it was not recorded as finished and collected.
+    fn history(&self, index: u16, attempt: u32, blueprint: &Blueprint) -> Vec<Confirm> {
+        let job = &self.cx.job.meta;
+        let gone = self.unseen_predecessor(index, attempt).map(|key| Confirm::PodGone(key, None));
+        let unfinished = match gone {
+            Some(_) => Confirm::Unchanged(Kind::Job, job.clone()),
+            None => Confirm::Untried(job.clone(), self.name.to_owned(), index, attempt),
+        };
+        gone.into_iter().chain(blueprint.type_.is_batch().then_some(unfinished)).collect()
     }
 
     /// The pod before this one, if the Job's status is all that tells us of it. Our cache of pods may

@@ -159,7 +159,7 @@ fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
         (Some(status), Ok(own)) => {
             let pinned = versions.readable().next().map(|stored| stored.recipe);
             let recipe = if own.spec.dispatch.is_some() { pinned } else { Some(own) };
-            draft.actions.extend(expiry(job, status, recipe.unwrap_or(own), now));
+            draft.actions.extend(expiry(world, job, recipe.unwrap_or(own), now));
             match (recipe, &own.spec.dispatch, &own.timetable) {
                 _ if !draft.actions.is_empty() => return,
                 (None, Some(dispatch), _) => {
@@ -185,8 +185,15 @@ fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
 }
 
 /// Deletes a Job that has been finished for its retention time.
-fn expiry(job: &JobView, status: &JobStatus, recipe: &Recipe, now: &Now) -> Option<Action> {
-    let is_finished = status.result.is_some() && status.observed_generation == job.meta.generation;
+fn expiry(world: &World, job: &JobView, recipe: &Recipe, now: &Now) -> Option<Action> {
+    let status = job.status.as_ref()?;
+    // Until its parent has recorded it, a run's existence is all that keeps its time from being run again.
+    let schedule =
+        job.parent.as_ref().and_then(|parent| world.job(parent)?.status.as_ref()?.schedule.as_ref());
+    let is_recorded =
+        schedule.is_none_or(|schedule| job.scheduled_for <= schedule.last.as_ref().map(|last| last.0));
+    let is_finished =
+        is_recorded && status.result.is_some() && status.observed_generation == job.meta.generation;
     let retention = recipe.retention(job.parent.is_some()).filter(|_| is_finished)?;
     now.reached(job.stage_since + retention)
         .then(|| Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone())))
@@ -240,7 +247,7 @@ fn run<'a>(
     (status.version, status.running_version) = (Some(versions.number(recipe)), course.running_version);
     (status.deployment, status.stable_revision) = course.conclude(before, &draft.progress, suspended);
     let result = if status.failed == 0 { JobResult::Complete } else { JobResult::Failed };
-    status.result = (recipe.spec.type_.is_batch() && !draft.has_work_left).then_some(result);
+    status.result = (status.completed + status.failed > 0 && !draft.has_work_left).then_some(result);
     let activity = Activity {
         suspended,
         is_migrating: draft.is_migrating,

@@ -28,12 +28,16 @@ impl<'a> GroupPlanner<'a, '_> {
         standing.sort_by_key(|(slot, head)| (head.is_ready(), !head.displaced, slot.index));
         let mut migrating = self.migrating(wanted, target);
         for (slot, head) in standing {
-            let is_due = !head.runs(&target.hash) && rollout.may_move(slot.index);
+            let has_canary = slot.all(Standing::Live).any(|it| rollout.is_canary(it));
+            let is_due = !head.runs(&target.hash) && !has_canary && rollout.may_move(slot.index);
             let must_wait = head.displaced
                 && !migrating.contains(&slot.index)
                 && migrating.len() >= target.policy.migrate.max_parallel;
             let own = self.cx.versions.blueprint(self.name, &head.instance.template).unwrap_or(target);
-            let under_way = if is_due
+            let under_way = if let Some(stable) = rollout.missing_beside(slot, head) {
+                // A canary never stands in for its instance. It is started again beside the new pod.
+                self.succeed(slot, head, stable, true) == Launch::UnderWay
+            } else if is_due
                 && self.succeed(slot, head, target, rollout.is_on_probation()) == Launch::UnderWay
             {
                 rollout.moves(slot.index);
@@ -67,12 +71,18 @@ impl<'a> GroupPlanner<'a, '_> {
     }
 
     /// Starts the new pod beside the old one where that is possible and safe. Otherwise stops the old one.
-    fn succeed(&mut self, slot: &Slot<'a>, old: Attempt<'a>, new: &'a Blueprint, is_canary: bool) -> Launch {
+    fn succeed(
+        &mut self,
+        slot: &Slot<'a>,
+        old: Attempt<'a>,
+        new: &'a Blueprint,
+        must_overlap: bool,
+    ) -> Launch {
         let beside = Request { replacing: Some(old.pod), ..Request::default() };
         let may_overlap = new.may_overlap(self.cx.world, &self.cx.owner.job);
-        if may_overlap && (is_canary || self.fits(new, beside)) {
+        if may_overlap && (must_overlap || self.fits(new, beside)) {
             self.launch(slot, new, Purpose::Succeed(old), beside)
-        } else if is_canary {
+        } else if must_overlap {
             let message = || "a canary cannot run beside a pod that writes to the same volume".to_owned();
             self.waiting.add(WaitReason::Unplaceable, slot.index, message);
             Launch::Blocked

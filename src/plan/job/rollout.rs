@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::{
     Blueprint, Context,
     deployment::{Canaries, Progress},
+    roster::Roster,
     slot::{Attempt, Slot, Standing},
 };
 use crate::{
@@ -41,17 +42,23 @@ impl<'a> Rollout<'a> {
         let under_way =
             slots.iter().flat_map(|slot| &slot.attempts).any(|attempt| !attempt.runs(&target.hash));
         let canaries = usize::from(target.group.update.canary).min(slots.len());
-        let on_probation = cx.course.holds_canaries && canaries > 0 && fallback.is_some() && under_way;
+        let on_probation = cx.course.holds_canaries && canaries > 0 && fallback.is_some();
         let is_moving = |slot: &&Slot| match slot.head() {
             Some(head) if head.runs(&target.hash) => {
                 on_probation
                     || !head.is_healthy(target.policy.update.min_healthy_time, cx.now)
                     || slot.all(Standing::Live).any(|it| !it.runs(&target.hash))
             }
+            Some(_) if on_probation && slot.all(Standing::Live).any(|it| it.runs(&target.hash)) => true,
             None if slot.stopping().is_some_and(|it| !it.runs(&target.hash)) => !on_probation,
             _ => slot.failure_of(target, cx.now).is_some(),
         };
-        let moving = slots.iter().filter(|_| under_way).filter(is_moving).map(|slot| slot.index).collect();
+        let moving = slots
+            .iter()
+            .filter(|_| under_way || on_probation)
+            .filter(is_moving)
+            .map(|slot| slot.index)
+            .collect();
         let limit = match (on_probation, cx.course.has_failed) {
             (true, _) => canaries,
             // Nothing more is replaced while any new pod is unhealthy.
@@ -67,6 +74,12 @@ impl<'a> Rollout<'a> {
 
     pub fn is_canary(&self, attempt: Attempt) -> bool {
         self.on_probation && attempt.runs(&self.target.hash)
+    }
+
+    /// The stable template, if this canary's instance has no pod of it left that can stay.
+    pub fn missing_beside(&self, slot: &Slot, head: Attempt) -> Option<&'a Blueprint> {
+        let is_covered = slot.all(Standing::Live).any(|it| !self.is_canary(it) && !it.displaced);
+        self.fallback.filter(|_| self.is_canary(head) && !is_covered)
     }
 
     pub fn may_move(&self, index: u16) -> bool {
@@ -110,7 +123,8 @@ impl<'a> Rollout<'a> {
         if proven { Some(target.hash.clone()) } else { self.stable.clone() }
     }
 
-    pub fn progress(&self, slots: &[Slot], stable: Option<&TemplateHash>) -> Progress {
+    pub fn progress(&self, roster: &Roster, stable: Option<&TemplateHash>) -> Progress {
+        let slots = &roster.wanted;
         let (target, now) = (self.target, self.cx.now);
         let is_proven = stable == Some(&target.hash);
         let is_healthy = |head: Attempt| {
@@ -122,8 +136,9 @@ impl<'a> Rollout<'a> {
             _ if target.group.update.auto_promote => Canaries::Promotable,
             _ => Canaries::AwaitingWord,
         };
-        let is_complete = is_proven || slots.is_empty();
-        let is_watched = !is_complete && matches!(canaries, Canaries::NotNeeded | Canaries::Pending);
+        let is_complete = is_proven || (slots.is_empty() && roster.idle.is_empty());
+        let is_watched =
+            !is_complete && !slots.is_empty() && matches!(canaries, Canaries::NotNeeded | Canaries::Pending);
         let failure =
             self.cx.course.watched_since.filter(|_| is_watched).and_then(|since| self.failure(slots, since));
         let failure = failure.map(|why| format!("group {}: {why}", target.group.name));

@@ -95,6 +95,13 @@ impl<'a> GroupPlanner<'a, '_> {
             let Some(site) = attempt.pod.node.as_ref().and_then(|node| Site::of(self.cx.world, node)) else {
                 continue;
             };
+            // An outdated pod answers to its own version's rules, as a replacement of that version would.
+            if !attempt.runs(&target.hash) {
+                let own = self.cx.versions.blueprint(self.name, &attempt.instance.template);
+                attempt.displaced =
+                    attempt.is_on_draining_node() || own.is_some_and(|own| !own.rules.admits(site));
+                continue;
+            }
             let values: Vec<_> = target.rules.distinct.iter().map(|rule| rule.attribute.of(site)).collect();
             let is_crowded =
                 (target.rules.distinct.iter().zip(&values).zip(&counts)).any(|((rule, value), counts)| {

@@ -128,6 +128,10 @@ impl World {
                 }
             }
         }
+        let runs =
+            self.jobs.get(key).into_iter().flat_map(|job| self.jobs.linked(Link::Owner(job.meta.as_owner())));
+        let finished = runs.filter(|run| run.result().is_some());
+        self.touched.subjects.extend(finished.map(|run| Subject::Job(run.meta.as_owner())));
         let dispatches = self.jobs.linked(Link::Template(key.clone()));
         self.touched.subjects.extend(dispatches.map(|job| Subject::Job(job.meta.as_owner())));
     }

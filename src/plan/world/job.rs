@@ -26,7 +26,8 @@ pub struct JobView {
     /// The annotations by which people steer a deployment.
     pub promote: Option<String>,
     pub revert: Option<String>,
-    /// When we first saw its spec, its deployment and its result all as they are now.
+    /// When we first saw its deployment, its result and `suspend` all as they are now. Scaling does not
+    /// reset this, or an autoscaler could keep a deployment from ever missing a deadline.
     pub stage_since: Moment,
     /// The last pod that we saw go, by group and index.
     pub departures: BTreeMap<String, BTreeMap<u16, Departure>>,
@@ -79,7 +80,8 @@ impl JobView {
     }
 
     fn stage(&self) -> impl PartialEq + '_ {
-        (self.meta.generation, self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)))
+        let suspended = self.recipe.as_ref().map(|recipe| recipe.spec.suspend).ok();
+        (suspended, self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)))
     }
 
     pub fn claimed_since(&self, group: &str, claim: &Claim) -> Option<Moment> {

@@ -4363,6 +4363,11 @@ spec:
             - fieldPath: .groups
               message: "the groups of Batch and SysBatch Jobs run to their end, so they take no update, migrate or restartPolicy: Always"
               rule: "!(self.type in ['Batch', 'SysBatch']) || !has(self.groups) || self.groups.all(g, !has(g.update) && !has(g.migrate) && g.template.spec.?restartPolicy.orValue('') != 'Always')"
+            - fieldPath: .retention.pods
+              message: >-
+                pods go with their Job, so they cannot be kept for longer than it is (4h by
+                default)
+              rule: "!self.?retention.?pods.hasValue() || (has(self.periodic) && !has(self.retention.job)) || duration(self.retention.pods) <= duration(self.retention.?job.orValue('4h'))"
           status:
             default:
               observedGeneration: -1

@@ -121,3 +121,16 @@ fn a_fixed_time_runs_once_on_the_days_that_the_clocks_change() {
         ["2026-12-31T23:00:00Z", "2026-12-31T23:05:00Z"]
     );
 }
+
+#[test]
+fn work_that_has_not_run_is_not_complete() {
+    let mut scene = Scene::new(2);
+    scene.apply(typed(JobType::Batch, 0));
+    assert_eq!(scene.status("web").result, None);
+
+    let mut scene = Scene::new(2);
+    scene.apply(typed(JobType::SysBatch, 1));
+    scene.set_phase("n2", NodePhase::Down);
+    scene.report(0, Report::Succeeded);
+    assert!(scene.summary("web").starts_with("WaitingForNode"));
+}

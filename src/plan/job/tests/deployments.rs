@@ -159,3 +159,67 @@ fn a_drain_moves_services_in_turn_lets_batch_work_run_and_stops_system_jobs_last
     scene.finish_deletions();
     assert_eq!((left(&scene).as_str(), scene.store.all::<Pod>().len()), ("", 4));
 }
+
+fn awaiting_promotion(nodes: usize) -> Scene {
+    let group = "{update: {canary: 1, autoRevert: true}}";
+    let mut scene = running(nodes, 1, group);
+    scene.apply(version("v2", 1, group));
+    scene.start_all();
+    scene.wait(secs(10));
+    scene.wait(secs(3600));
+    scene
+}
+
+#[test]
+fn a_canary_that_has_waited_long_survives_a_blip() {
+    let mut scene = awaiting_promotion(1);
+    scene.report(1, Report::Unready);
+    scene.report(1, Report::Ready);
+    scene.wait(secs(10));
+    assert!(scene.summary("web").starts_with("AwaitingPromotion"), "{}", scene.summary("web"));
+}
+
+#[test]
+fn a_canary_does_not_take_over_when_the_pod_beside_it_goes() {
+    let mut scene = awaiting_promotion(1);
+    scene.store.delete_pod(&Key::of(&scene.pods()[0].metadata), true);
+    scene.settle();
+    assert_eq!(scene.layout(), "0:v2@n1 0:v1@n1");
+    for _ in 0..2 {
+        scene.start_all();
+        scene.wait(secs(10));
+    }
+    assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1");
+    assert!(scene.summary("web").starts_with("AwaitingPromotion"));
+}
+
+#[test]
+fn a_drain_moves_an_instance_that_has_a_canary() {
+    let mut scene = awaiting_promotion(2);
+    scene.store.edit_spec(&Key::global("n1"), |node: &mut Node| node.spec.drain = Some(yaml("{}")));
+    scene.settle();
+    for _ in 0..3 {
+        scene.start_all();
+        scene.wait(secs(10));
+    }
+    assert_eq!(scene.layout(), "0:v1@n2 0:v2@n2");
+}
+
+#[test]
+fn a_new_version_that_fits_nowhere_leaves_the_old_one_alone() {
+    let mut scene = running(2, 1, "{}");
+    let changes = scene.store.all::<Pod>();
+    scene.apply(version("v2", 1, "{constraints: [{attribute: meta.rack, value: typo}]}"));
+    assert_eq!(scene.store.all::<Pod>(), changes);
+    assert!(scene.summary("web").starts_with("Unplaceable"));
+}
+
+#[test]
+fn scaling_does_not_put_off_a_deadline() {
+    let mut scene = running(1, 2, "{}");
+    for count in [2, 3, 2] {
+        scene.apply(version("v2", count, "{}"));
+        scene.wait(secs(100));
+    }
+    assert!(scene.summary("web").starts_with("DeploymentFailed"));
+}
