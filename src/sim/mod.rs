@@ -43,6 +43,8 @@ pub struct Sim {
     sequence: u64,
     pub store: Store,
     pub api_up: bool,
+    /// When the API server's present outage began, and when the last one too long to miss ended.
+    outage: (Option<Duration>, Option<Duration>),
     /// Whether the API server refuses writes from a replica that does not hold the Lease.
     pub fence: bool,
     leader_leases: [Option<Box<Lease>>; 2],
@@ -70,6 +72,7 @@ impl Sim {
             sequence: 0,
             store: Store::default(),
             api_up: true,
+            outage: (None, None),
             fence: false,
             leader_leases: [None, None],
             hosts: Vec::new(),
@@ -191,6 +194,11 @@ impl Sim {
 
     /// Tells watches and kubelets of new changes, and checks the invariants on them.
     fn propagate(&mut self) {
+        if !self.api_up {
+            self.outage.0.get_or_insert(self.now);
+        } else if self.outage.0.take().is_some_and(|began| self.now - began >= secs(8)) {
+            self.outage.1 = Some(self.now);
+        }
         let fresh = &self.store.log[std::mem::replace(&mut self.announced, self.store.log.len())..];
         let kinds: BTreeSet<_> = fresh.iter().map(|change| change.object.kind()).collect();
         let pods =

@@ -15,6 +15,7 @@ use crate::{
     plan::{
         action::{Action, Confirm, Write},
         liveness::Timing,
+        world::NodeName,
     },
     testkit::{millis, secs},
 };
@@ -88,6 +89,14 @@ impl Sim {
     }
 
     pub(super) fn perform(&mut self, pid: Pid, action: Action) {
+        if let Some((node, back)) = silent_node(&action).zip(self.outage.1) {
+            let lease = self.hosts.iter().find(|host| *host.name == **node).unwrap().lease;
+            let heard = self.now - back;
+            assert!(
+                heard >= Timing::new(Some(lease)).ttl().mul_f64(0.99),
+                "{node} goes Down {heard:?} after an outage"
+            );
+        }
         let term = self.process(pid).term;
         self.proceed(Errand { pid, term, action, confirmed: 0, seen: Vec::new() });
     }
@@ -102,9 +111,7 @@ impl Sim {
             return self.write(errand);
         };
         errand.confirmed += 1;
-        let unaided =
-            matches!(&errand.action.write, Write::SetNodeStatus(_, status) if !status.confirmed_dead);
-        let goes_down = unaided && errand.action.notes.iter().any(|note| note.reason == "NodeDown");
+        let goes_down = silent_node(&errand.action).is_some();
         let read = move |sim: &mut Self| sim.confirm(&confirm, goes_down);
         self.request(pid, secs(3), read, move |sim, reply| {
             let (result, found) = reply.unwrap_or((Err(timeout()), None));
@@ -169,6 +176,17 @@ impl Sim {
             process.engine.finished(&errand.action.write.target(), Outcome { result, seen }, now);
         }
     }
+}
+
+/// The node that the action marks Down for its silence alone.
+fn silent_node(action: &Action) -> Option<&NodeName> {
+    let unaided = matches!(&action.write, Write::SetNodeStatus(_, status) if !status.confirmed_dead);
+    let falls = unaided && action.notes.iter().any(|note| note.reason == "NodeDown");
+    action
+        .confirm
+        .iter()
+        .find_map(|it| if let Confirm::Heartbeat(node, _) = it { Some(node) } else { None })
+        .filter(|_| falls)
 }
 
 fn timeout() -> Failure {
