@@ -22,7 +22,8 @@ sim: ## Run the simulation over SEEDS seeds, or replay one with SEED=n
 	DROVER_SEEDS=$(SEEDS) $(if $(SEED),DROVER_SEED=$(SEED)) cargo test --locked --lib $(OPTIMIZED) sim::chaos::any_seed
 
 soak: ## Run 100,000 seeds, the fault scenarios at full length, and random faults on the lab
-	$(MAKE) sim SEEDS=100000 OPTIMIZED='--config profile.dev.package.drover.opt-level=2'
+	$(MAKE) sim SEEDS=100000 CARGO_INCREMENTAL=0 \
+		OPTIMIZED='--config profile.dev.package.drover.opt-level=2 --config profile.dev.package.drover.debug=0'
 	DROVER_SOAK=1 cargo test --locked --test scenarios -- --test-threads $(THREADS) --show-output incidents:: soak::
 
 lint: ## Check formatting, lints, the chart, and that generated files are current

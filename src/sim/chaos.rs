@@ -1,6 +1,7 @@
 //! Seeded runs: a random cluster, random faults, and then the demand that it converges and goes quiet.
 //!
-//! `DROVER_SEEDS` sets how many seeds are run. `DROVER_SEED` replays one, and prints what happens in it.
+//! `DROVER_SEEDS` sets how many seeds are run, from `DROVER_FIRST_SEED` on.
+//! `DROVER_SEED` replays one, and prints what happens in it.
 
 use std::{
     panic::catch_unwind,
@@ -47,7 +48,9 @@ const SURVIVORS: usize = 2;
 #[test]
 fn any_seed_converges_and_then_goes_quiet() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a number"));
-    let seeds = number("DROVER_SEED").map_or(0..number("DROVER_SEEDS").unwrap_or(20), |seed| seed..seed + 1);
+    let first = number("DROVER_FIRST_SEED").unwrap_or(0);
+    let seeds = first..first + number("DROVER_SEEDS").unwrap_or(20);
+    let seeds = number("DROVER_SEED").map_or(seeds, |seed| seed..seed + 1);
     let next = AtomicU64::new(seeds.start);
     let work = || loop {
         let seed = next.fetch_add(1, Ordering::Relaxed);
