@@ -60,6 +60,7 @@ use super::{
         "fieldPath": ".restart",
     },
 ]))]
+#[non_exhaustive]
 pub struct Group {
     /// The group's name, unique in the Job.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
@@ -149,6 +150,7 @@ pub struct Group {
         "fieldPath": ".dynamic",
     },
 ]))]
+#[non_exhaustive]
 pub struct Port {
     /// The name that services and `NOMAD_PORT_<name>` refer to.
     #[schemars(length(max = 63), pattern("^[A-Za-z0-9_][-A-Za-z0-9_]*$"))]
@@ -193,6 +195,7 @@ impl fmt::Display for Protocol {
 /// A service that a group's instances provide.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Service {
     /// The name in the catalog. Several groups and Jobs may share one.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
@@ -225,6 +228,7 @@ pub struct Service {
 
 /// A pod template, as in a Deployment.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct PodTemplate {
     /// Labels and annotations for each pod.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -237,6 +241,7 @@ pub struct PodTemplate {
 
 /// The part of a pod's metadata that a template can set.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct TemplateMetadata {
     /// Labels for each pod. Drover's own `drover.dev/` labels take precedence.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -122,6 +122,7 @@ use super::{
         "fieldPath": ".retention.pods",
     },
 ]))]
+#[non_exhaustive]
 pub struct JobSpec {
     /// How the instances are run. `Service` keeps `count` of them running, and `Batch` runs each to its
     /// end once. `System` and `SysBatch` do the same with one instance on every eligible node.

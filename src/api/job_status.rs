@@ -11,6 +11,7 @@ use super::{Ranges, is_default, unobserved};
 /// What Drover last observed of a Job.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct JobStatus {
     /// The generation of the spec that this status describes; -1 until Drover has seen the Job.
     #[serde(default = "unobserved")]
@@ -83,6 +84,7 @@ pub struct JobStatus {
 /// What Drover last observed of one group.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct GroupStatus {
     /// The group's name.
     pub name: String,
@@ -131,6 +133,7 @@ pub struct GroupStatus {
 
 /// The rollout of one version.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Deployment {
     /// The name of the version's ControllerRevision.
     pub revision: String,
@@ -146,6 +149,7 @@ pub struct Deployment {
 
 /// How a rollout stands.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub enum DeploymentState {
     Running,
     AwaitingPromotion,
@@ -156,6 +160,7 @@ pub enum DeploymentState {
 
 /// How a batch Job ended.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub enum JobResult {
     Complete,
     Failed,
@@ -164,6 +169,7 @@ pub enum JobResult {
 
 /// When a periodic Job runs.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Schedule {
     /// The last scheduled time that was run or skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -176,6 +182,7 @@ pub struct Schedule {
 /// The instances of a batch group that have finished.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Outcomes {
     /// The hash of the template that they ran. A new template is new work, and runs again.
     pub template: String,
@@ -195,6 +202,7 @@ pub struct Outcomes {
 
 /// Instances that have made the same number of attempts.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Attempts {
     /// Their indexes, as ranges.
     pub instances: Ranges,
@@ -204,6 +212,7 @@ pub struct Attempts {
 
 /// An at-most-one instance's hold on a node.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Claim {
     /// The instance's index.
     pub instance: u16,
@@ -215,6 +224,7 @@ pub struct Claim {
 
 /// Instances that wait for the same reason.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Waiting {
     /// The reason, as it also appears in conditions and Events.
     #[schemars(with = "String")]

@@ -12,6 +12,7 @@ const META_KEY: &str = "^[A-Za-z0-9_][-.A-Za-z0-9_]*$";
 /// Runs a copy of the Job on a schedule.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Periodic {
     /// Cron lines; the earliest next time wins. Five fields are minute to weekday, a sixth is the year,
     /// and seven start with the second. `@hourly`, `@daily` and the like work too.
@@ -54,6 +55,7 @@ pub struct Periodic {
         "fieldPath": ".payloadPath",
     },
 ]))]
+#[non_exhaustive]
 pub struct Parameterized {
     /// Whether a dispatch carries a payload. Defaults to `Optional`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -77,6 +79,7 @@ pub struct Parameterized {
 
 /// Whether a dispatch carries a payload.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub enum PayloadRule {
     #[default]
     Optional,
@@ -87,6 +90,7 @@ pub enum PayloadRule {
 /// One run of a parameterized Job.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Dispatch {
     /// The parameterized Job, in this namespace. The run uses its spec as it is when the run is accepted.
     #[schemars(length(min = 1, max = 253))]

@@ -1,7 +1,8 @@
 //! The three resources of `drover.dev/v1alpha1`, and the value types in their fields.
 //!
 //! Field docs here are what `kubectl explain` prints. Validation is declared beside each field and
-//! enforced by the API server.
+//! enforced by the API server. The types are non-exhaustive, so that a release can add a field: make them
+//! with `Default` or by deserializing.
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 

@@ -46,6 +46,7 @@ use super::{GoDuration, PortRanges, is_default, unobserved};
     )
 )]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct NodeSpec {
     /// Whether the node takes new work. Turning it off moves nothing.
     pub eligible: bool,
@@ -100,6 +101,7 @@ impl Default for NodeSpec {
 /// How a node is emptied.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Drain {
     /// What is still there after this long is stopped, whatever its limits say. Defaults to 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,6 +115,7 @@ pub struct Drain {
 /// Drover's verdict on a node.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct NodeStatus {
     /// The generation of the spec that this status describes; -1 until Drover has seen the Node.
     #[serde(default = "unobserved")]

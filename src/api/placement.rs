@@ -29,6 +29,7 @@ const ATTRIBUTE: &str = r"^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$";
         "fieldPath": ".value",
     },
 ]))]
+#[non_exhaustive]
 pub struct Constraint {
     /// What of the node to test: `meta.<key>`, `label.<key>`, `node.datacenter`, `node.class`, `node.pool`,
     /// `node.unique.name`, `node.unique.id`, or an `attr.` name such as `attr.cpu.arch`.
@@ -62,6 +63,7 @@ pub struct Constraint {
     },
     {"rule": "self.?weight.orValue(50) != 0", "message": "a weight of 0 would have no effect", "fieldPath": ".weight"},
 ]))]
+#[non_exhaustive]
 pub struct Affinity {
     /// What of the node to test, as in a constraint.
     #[schemars(length(max = 400), pattern(ATTRIBUTE))]
@@ -85,6 +87,7 @@ pub struct Affinity {
 
 /// A wish to share instances out over the values of an attribute.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Spread {
     /// What of the node to spread over, as in a constraint.
     #[schemars(length(max = 400), pattern(ATTRIBUTE))]
@@ -107,6 +110,7 @@ pub struct Spread {
 
 /// The share of instances wanted on nodes with one value.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct SpreadTarget {
     /// The attribute's value.
     #[schemars(length(max = 253))]
@@ -119,6 +123,7 @@ pub struct SpreadTarget {
 /// How an attribute is tested.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Operator {
     #[default]
     #[serde(rename = "=")]
@@ -157,6 +162,7 @@ impl fmt::Display for Operator {
 
 /// Which of the nodes that fit are preferred.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub enum Algorithm {
     #[default]
     BinPack,

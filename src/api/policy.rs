@@ -26,6 +26,7 @@ use super::{GoDuration, is_default};
         "fieldPath": ".autoPromote",
     },
 ]))]
+#[non_exhaustive]
 pub struct Update {
     /// How many instances are replaced at a time; 0 means all at once. Defaults to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,6 +61,7 @@ pub struct Update {
 
 /// How often the kubelet may restart a container in place before its pod counts as failed.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Restart {
     /// Restarts allowed within `interval`. Defaults to 2, or 3 for batch Jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,6 +94,7 @@ pub struct Restart {
         "fieldPath": ".maxDelay",
     },
 ]))]
+#[non_exhaustive]
 pub struct Reschedule {
     /// Replacements allowed within `interval`. A Service has no limit by default; a Batch Job has 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,6 +126,7 @@ pub struct Reschedule {
 
 /// How a delay grows.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub enum DelayFunction {
     Constant,
     Exponential,
@@ -137,6 +141,7 @@ pub enum DelayFunction {
     "message": "healthyDeadline (5m by default) must be longer than minHealthyTime (10s by default)",
     "fieldPath": ".healthyDeadline",
 }]))]
+#[non_exhaustive]
 pub struct Migrate {
     /// How many of the group's instances may be moving or unhealthy at a time. Defaults to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -154,6 +159,7 @@ pub struct Migrate {
 
 /// How long finished work is kept.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Retention {
     /// The Job is deleted this long after it finishes. Defaults to 4h; the runs of a periodic Job are kept
     /// by its history limits unless this is set.
@@ -173,6 +179,7 @@ pub struct Retention {
     "message": "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped",
     "fieldPath": ".lostAfter",
 }]))]
+#[non_exhaustive]
 pub struct Disconnect {
     /// `true`, the default, starts a replacement at once, so a node that is only cut off may run a copy
     /// beside it. `false` means at most one: the instance waits until its pod is known to have stopped.

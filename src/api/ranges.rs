@@ -12,6 +12,7 @@ pub struct Ranges(Vec<(u16, u16)>);
 
 /// Why a text is not a list of ranges.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum RangesError {
     /// A bound is not a number that fits.
     #[error("{0:?} is not a number from 0 to 65535")]

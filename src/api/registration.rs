@@ -35,6 +35,7 @@ use super::{DNS_LABEL, Protocol, is_default};
     printcolumn(name = "Tags", type_ = "string", priority = 1, json_path = ".spec.tags")
 )]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ServiceRegistrationSpec {
     /// The service's name.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
@@ -80,6 +81,7 @@ const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 
 /// A pod in the registration's namespace.
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct PodRef {
     /// The pod's name.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
@@ -93,6 +95,7 @@ pub struct PodRef {
 
 /// What Drover last observed of a registration.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct ServiceRegistrationStatus {
     /// `Passing` if the address should get traffic, else `Critical`. Missing health is not passing.
     #[serde(skip_serializing_if = "Option::is_none")]

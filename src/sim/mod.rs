@@ -4,6 +4,7 @@
 //! invariants are checked after every change to the store.
 
 mod chaos;
+mod faults;
 pub mod host;
 mod incidents;
 #[path = "../../tests/invariants/mod.rs"]

@@ -10,7 +10,7 @@ use super::{
     stop::Cause,
 };
 use crate::{
-    api::Outcomes,
+    api::{Outcomes, Ranges},
     plan::{time::Now, world::Ending},
 };
 
@@ -50,7 +50,7 @@ impl Record {
     /// Empty if what is stored is about another template.
     pub fn read(stored: Option<&Outcomes>, target: &Blueprint) -> Self {
         let Some(stored) = stored.filter(|it| it.template == *target.hash) else { return Self::default() };
-        let instances = |indexes: &crate::api::Ranges, nodes: &[String]| Instances {
+        let instances = |indexes: &Ranges, nodes: &[String]| Instances {
             indexes: indexes.iter().collect(),
             nodes: nodes.iter().cloned().collect(),
         };

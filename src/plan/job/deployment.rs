@@ -3,7 +3,7 @@
 //! A decision takes effect only once it is stored in the Job's status, so a promotion or a revert
 //! outlives the leader that made it. Reverting never touches the spec.
 
-use super::{Recipe, Versions};
+use super::{Recipe, Versions, versions::Stored};
 use crate::{
     api::{Deployment, DeploymentState, JobStatus, labels},
     plan::{time::Moment, world::JobView},
@@ -158,11 +158,7 @@ impl<'a> Course<'a> {
 }
 
 /// The version that `from:to` asks for, if the spec is still version `from`.
-fn requested<'a>(
-    text: &str,
-    current: i64,
-    versions: &Versions<'a>,
-) -> Result<Option<super::versions::Stored<'a>>, String> {
+fn requested<'a>(text: &str, current: i64, versions: &Versions<'a>) -> Result<Option<Stored<'a>>, String> {
     let numbers = text
         .split_once(':')
         .and_then(|(from, to)| from.trim().parse::<i64>().ok().zip(to.trim().parse().ok()));

@@ -22,6 +22,7 @@ mod report;
 mod retry;
 mod rollout;
 mod roster;
+mod run;
 mod slot;
 mod stop;
 mod sweep;
@@ -30,12 +31,11 @@ mod tests;
 mod versions;
 mod waiting;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use self::{
     deployment::{Course, Progress},
-    report::{Activity, State},
-    slot::Attempt,
+    report::State,
 };
 pub use self::{
     recipe::{Blueprint, Recipe},
@@ -49,7 +49,7 @@ use super::{
     time::{Moment, Now},
     world::{Departure, JobView, Link, Owner, World},
 };
-use crate::api::{GroupStatus, JobResult, JobStatus, WaitReason, Waiting};
+use crate::api::JobStatus;
 
 pub struct Input<'a> {
     pub world: &'a World,
@@ -167,7 +167,7 @@ fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
                 }
                 (_, _, Some(timetable)) => actions = periodic::plan(input, job, status, own, timetable),
                 (Some(recipe), ..) if own.spec.parameterized.is_none() => {
-                    return run(input, job, status, (recipe, own.spec.suspend), versions, draft);
+                    return run::plan(input, job, status, (recipe, own.spec.suspend), versions, draft);
                 }
                 _ if own.spec.suspend => {
                     actions.extend(say(status, State::Ready.because("Suspended", "dispatches wait")))
@@ -197,106 +197,4 @@ fn expiry(world: &World, job: &JobView, recipe: &Recipe, now: &Now) -> Option<Ac
     let retention = recipe.retention(job.parent.is_some()).filter(|_| is_finished)?;
     now.reached(job.stage_since + retention)
         .then(|| Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone())))
-}
-
-/// Plans a Job that has pods of its own.
-fn run<'a>(
-    input: &Input<'a>,
-    job: &'a JobView,
-    before: &'a JobStatus,
-    (recipe, suspended): (&'a Recipe, bool),
-    versions: Versions<'a>,
-    draft: &mut Draft,
-) {
-    let (&Input { world, settings, refusals, now, .. }, owner) = (input, job.meta.as_owner());
-    let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
-    let versions = &versions.running(course.recipe);
-    let registrations = world.registrations.linked(Link::Owner(owner.clone())).filter(|it| !it.meta.deleting);
-    let registered =
-        registrations.filter_map(|it| it.spec.as_ref()?.pod_ref.as_ref()?.uid.as_deref()).collect();
-    draft.ledger = Ledger::new(world, &owner);
-    let cx = Context {
-        world,
-        settings,
-        refusals,
-        now,
-        job,
-        owner,
-        recipe,
-        course,
-        suspended,
-        registered,
-        status: before,
-        versions,
-    };
-
-    let pods = sort_pods(&cx, draft);
-    let in_use: Vec<_> =
-        pods.values().flatten().map(|it| (it.instance.group.as_str(), &it.instance.template)).collect();
-    let mut groups = plan_groups(&cx, draft, pods);
-    let catalog = catalog::derive(world, job, versions, &draft.catalog, refusals);
-    draft.actions.splice(..0, catalog.actions);
-    for (name, message) in catalog.obstacles {
-        draft.needs_room = true;
-        if let Some(group) = groups.iter_mut().find(|group| group.name == name) {
-            group.waiting.push(Waiting { reason: WaitReason::RegistrationRefused, message });
-        }
-    }
-
-    let mut status = report::totals(groups);
-    (status.version, status.running_version) = (Some(versions.number(recipe)), course.running_version);
-    (status.deployment, status.stable_revision) = course.conclude(before, &draft.progress, suspended);
-    let result = if status.failed == 0 { JobResult::Complete } else { JobResult::Failed };
-    status.result = (status.completed + status.failed > 0 && !draft.has_work_left).then_some(result);
-    let activity = Activity {
-        suspended,
-        is_migrating: draft.is_migrating,
-        busy: draft.busy || !draft.actions.is_empty(),
-    };
-    let summary = match &course.bad_request {
-        Some(problem) => State::Stalled.because("InvalidRequest", problem),
-        None => report::summarize(&status, &activity),
-    };
-    let report = report::write(job, before, status, &summary, now);
-    // Status goes first, since the steps after this plan's wait for what it records.
-    draft.actions.splice(..0, report.map(|it| it.confirming(std::mem::take(&mut draft.status_confirms))));
-    draft.actions.extend(versions.record(job, before, recipe, &in_use));
-}
-
-/// Plans the groups in order of priority, and reports them in the order of the spec.
-fn plan_groups<'a>(
-    cx: &'a Context<'a>,
-    draft: &mut Draft,
-    mut pods: BTreeMap<&'a str, Vec<Attempt<'a>>>,
-) -> Vec<GroupStatus> {
-    let mut order: Vec<_> = cx.course.recipe.groups.iter().enumerate().collect();
-    order.sort_by_key(|(_, blueprint)| std::cmp::Reverse(blueprint.priority(cx.world)));
-    let mut planned = BTreeMap::new();
-    for (position, Blueprint { group, .. }) in order {
-        planned.insert(
-            position,
-            group::plan(cx, draft, &group.name, pods.remove(group.name.as_str()).unwrap_or_default()),
-        );
-    }
-    let removed = pods.into_iter().map(|(name, pods)| group::plan(cx, draft, name, pods));
-    planned.into_values().chain(removed).flatten().collect()
-}
-
-/// The Job's pods by group, with an entry for every group in its status.
-fn sort_pods<'a>(cx: &Context<'a>, draft: &mut Draft) -> BTreeMap<&'a str, Vec<Attempt<'a>>> {
-    let mut groups: BTreeMap<_, Vec<_>> =
-        cx.status.groups.iter().map(|it| (it.name.as_str(), Vec::new())).collect();
-    for pod in cx.world.pods.linked(Link::Owner(cx.owner.clone())) {
-        match &pod.instance {
-            Some(instance) => {
-                groups.entry(&instance.group).or_default().push(Attempt::new(cx.world, pod, instance))
-            }
-            None if pod.meta.deleting => {}
-            // It is ours, but no longer says which instance it is, so that instance gets a new pod.
-            None => draft
-                .actions
-                .push(Action::new(Lane::Bulk, Write::DeletePod { pod: pod.meta.clone(), force: false })),
-        }
-    }
-    groups
 }

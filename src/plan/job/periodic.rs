@@ -15,7 +15,7 @@ use crate::{
     plan::{
         action::{Action, Confirm, Lane, Note, Write},
         names,
-        world::{JobView, Kind, Link},
+        world::{JobView, Key, Kind, Link},
     },
 };
 
@@ -50,7 +50,7 @@ pub fn plan(
         if made.is_none() {
             if periodic.prohibit_overlap && runs.iter().any(is_running) {
                 skipped = Some("the run before it has not finished");
-            } else if input.world.jobs.get(&crate::plan::world::Key::of(&run.metadata)).is_some() {
+            } else if input.world.jobs.get(&Key::of(&run.metadata)).is_some() {
                 skipped = Some("another Job has its name");
             }
         }

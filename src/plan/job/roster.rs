@@ -8,6 +8,7 @@ use super::{
     slot::{Attempt, Slot, Standing},
     stop::Cause,
 };
+use crate::api::JobType;
 use crate::plan::{
     drain,
     placement::{
@@ -154,8 +155,8 @@ impl<'a> GroupPlanner<'a, '_> {
                 pods.into_iter().partition(|it| it.instance.index == index);
             twins.into_iter().for_each(|twin| self.retire(twin, Cause::Superseded));
             let departed = gone.get(&node).copied().filter(|_| attempts.is_empty());
-            let is_evacuated = target.type_ == crate::api::JobType::System
-                && drain::is_time_for_system_jobs(cx.world, &node);
+            let is_evacuated =
+                target.type_ == JobType::System && drain::is_time_for_system_jobs(cx.world, &node);
             let list = match self.placer(target).welcome(&node) {
                 _ if cx.suspended || is_evacuated => &mut roster.surplus,
                 Welcome::Unsuited => &mut roster.surplus,

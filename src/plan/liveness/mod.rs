@@ -6,17 +6,17 @@
 mod brake;
 mod host;
 mod timing;
+mod vitals;
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
-use k8s_openapi::jiff::Timestamp;
-
+use self::brake::Census;
 pub use self::timing::{MIN_UNPROBED_LIMIT, Timing};
-use self::{brake::Census, host::Host};
+pub use self::vitals::Vitals;
 use super::{
     Settings,
     time::{Moment, Now},
-    world::{NodeName, NodeView, World},
+    world::{NodeName, World},
 };
 use crate::api::NodePhase;
 
@@ -70,23 +70,6 @@ pub enum Doubt {
 pub enum Evidence {
     HostUnreachable,
     SilentTooLong,
-}
-
-#[derive(Debug)]
-pub struct Vitals {
-    pub verdict: Verdict,
-    pub timing: Timing,
-    /// The lease has been renewed since `forceDown` was set.
-    pub force_lapsed: bool,
-    heartbeat: Option<Timestamp>,
-    /// The last renewal, or the end of our own last outage.
-    silent_from: Moment,
-    /// The same, less the time spent under the brake.
-    charged_from: Moment,
-    was_forced: bool,
-    /// It is stored as Down, or its turn has come to go Down under the brake.
-    condemned: bool,
-    host: Host,
 }
 
 /// The outcome of one look at all nodes.
@@ -287,55 +270,5 @@ struct Survey {
 impl Survey {
     fn is_complete(&self) -> bool {
         self.outstanding == 0
-    }
-}
-
-impl Vitals {
-    fn new(now: Moment) -> Self {
-        Self {
-            verdict: Verdict::Unheard,
-            timing: Timing::new(None),
-            force_lapsed: false,
-            heartbeat: None,
-            silent_from: now,
-            charged_from: now,
-            was_forced: false,
-            condemned: false,
-            host: Host::default(),
-        }
-    }
-
-    fn listen(&mut self, name: &NodeName, world: &World, hearing: bool, now: Moment) {
-        let forced = world.node(name).is_some_and(|node| node.is_forced_down());
-        // A deleted lease is no renewal.
-        if let Some(lease) = world.leases.get(&name.key()).filter(|lease| lease.renewed.is_some()) {
-            self.timing = Timing::new(lease.duration);
-            if lease.renewed != self.heartbeat {
-                // The first sight of a lease is no renewal.
-                self.force_lapsed |= self.was_forced && self.heartbeat.is_some();
-                self.heartbeat = lease.renewed;
-                self.host.renewed(now);
-                self.count_afresh(now);
-            }
-        }
-        self.force_lapsed &= forced;
-        // While we are deaf, a renewal that reaches us may be older than the word that it would undo.
-        self.was_forced = forced && hearing;
-    }
-
-    /// Whether the present silence has been written down with this phase.
-    fn is_stored_as(&self, phase: NodePhase, node: Option<&NodeView>) -> bool {
-        node.is_some_and(|node| node.status.phase == Some(phase) && node.last_heartbeat() == self.heartbeat)
-    }
-
-    fn count_afresh(&mut self, now: Moment) {
-        (self.silent_from, self.charged_from, self.condemned) = (now, now, false);
-        self.host.forget_failures(now);
-    }
-
-    fn conclude(&mut self, name: &NodeName, verdict: Verdict, round: &mut Round) {
-        if std::mem::replace(&mut self.verdict, verdict) != verdict {
-            round.changed.push(name.clone());
-        }
     }
 }

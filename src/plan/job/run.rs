@@ -1,0 +1,121 @@
+//! Plans a Job that has pods of its own: its groups, then its catalog, then its status.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Blueprint, Context, Draft, Input, Recipe, Versions,
+    deployment::Course,
+    group,
+    report::{self, Activity, State},
+    slot::Attempt,
+};
+use crate::{
+    api::{GroupStatus, JobResult, JobStatus, WaitReason, Waiting},
+    plan::{
+        action::{Action, Lane, Write},
+        catalog,
+        placement::Ledger,
+        world::{JobView, Link},
+    },
+};
+
+pub(super) fn plan<'a>(
+    input: &Input<'a>,
+    job: &'a JobView,
+    before: &'a JobStatus,
+    (recipe, suspended): (&'a Recipe, bool),
+    versions: Versions<'a>,
+    draft: &mut Draft,
+) {
+    let (&Input { world, settings, refusals, now, .. }, owner) = (input, job.meta.as_owner());
+    let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
+    let versions = &versions.running(course.recipe);
+    let registrations = world.registrations.linked(Link::Owner(owner.clone())).filter(|it| !it.meta.deleting);
+    let registered =
+        registrations.filter_map(|it| it.spec.as_ref()?.pod_ref.as_ref()?.uid.as_deref()).collect();
+    draft.ledger = Ledger::new(world, &owner);
+    let cx = Context {
+        world,
+        settings,
+        refusals,
+        now,
+        job,
+        owner,
+        recipe,
+        course,
+        suspended,
+        registered,
+        status: before,
+        versions,
+    };
+
+    let pods = sort_pods(&cx, draft);
+    let in_use: Vec<_> =
+        pods.values().flatten().map(|it| (it.instance.group.as_str(), &it.instance.template)).collect();
+    let mut groups = plan_groups(&cx, draft, pods);
+    let catalog = catalog::derive(world, job, versions, &draft.catalog, refusals);
+    draft.actions.splice(..0, catalog.actions);
+    for (name, message) in catalog.obstacles {
+        draft.needs_room = true;
+        if let Some(group) = groups.iter_mut().find(|group| group.name == name) {
+            group.waiting.push(Waiting { reason: WaitReason::RegistrationRefused, message });
+        }
+    }
+
+    let mut status = report::totals(groups);
+    (status.version, status.running_version) = (Some(versions.number(recipe)), course.running_version);
+    (status.deployment, status.stable_revision) = course.conclude(before, &draft.progress, suspended);
+    let result = if status.failed == 0 { JobResult::Complete } else { JobResult::Failed };
+    status.result = (status.completed + status.failed > 0 && !draft.has_work_left).then_some(result);
+    let activity = Activity {
+        suspended,
+        is_migrating: draft.is_migrating,
+        busy: draft.busy || !draft.actions.is_empty(),
+    };
+    let summary = match &course.bad_request {
+        Some(problem) => State::Stalled.because("InvalidRequest", problem),
+        None => report::summarize(&status, &activity),
+    };
+    let report = report::write(job, before, status, &summary, now);
+    // Status goes first, since the steps after this plan's wait for what it records.
+    draft.actions.splice(..0, report.map(|it| it.confirming(std::mem::take(&mut draft.status_confirms))));
+    draft.actions.extend(versions.record(job, before, recipe, &in_use));
+}
+
+/// Plans the groups in order of priority, and reports them in the order of the spec.
+fn plan_groups<'a>(
+    cx: &'a Context<'a>,
+    draft: &mut Draft,
+    mut pods: BTreeMap<&'a str, Vec<Attempt<'a>>>,
+) -> Vec<GroupStatus> {
+    let mut order: Vec<_> = cx.course.recipe.groups.iter().enumerate().collect();
+    order.sort_by_key(|(_, blueprint)| std::cmp::Reverse(blueprint.priority(cx.world)));
+    let mut planned = BTreeMap::new();
+    for (position, Blueprint { group, .. }) in order {
+        planned.insert(
+            position,
+            group::plan(cx, draft, &group.name, pods.remove(group.name.as_str()).unwrap_or_default()),
+        );
+    }
+    let removed = pods.into_iter().map(|(name, pods)| group::plan(cx, draft, name, pods));
+    planned.into_values().chain(removed).flatten().collect()
+}
+
+/// The Job's pods by group, with an entry for every group in its status.
+fn sort_pods<'a>(cx: &Context<'a>, draft: &mut Draft) -> BTreeMap<&'a str, Vec<Attempt<'a>>> {
+    let mut groups: BTreeMap<_, Vec<_>> =
+        cx.status.groups.iter().map(|it| (it.name.as_str(), Vec::new())).collect();
+    for pod in cx.world.pods.linked(Link::Owner(cx.owner.clone())) {
+        match &pod.instance {
+            Some(instance) => {
+                groups.entry(&instance.group).or_default().push(Attempt::new(cx.world, pod, instance))
+            }
+            None if pod.meta.deleting => {}
+            // It is ours, but no longer says which instance it is, so that instance gets a new pod.
+            None => draft
+                .actions
+                .push(Action::new(Lane::Bulk, Write::DeletePod { pod: pod.meta.clone(), force: false })),
+        }
+    }
+    groups
+}
