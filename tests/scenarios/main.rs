@@ -7,6 +7,7 @@ mod install;
 #[path = "../invariants/mod.rs"]
 mod invariants;
 mod jobs;
+mod model;
 mod nodes;
 mod placement;
 mod ports;

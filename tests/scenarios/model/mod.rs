@@ -1,0 +1,6 @@
+//! The job model, feature by feature.
+
+mod launches;
+mod refusals;
+mod rules;
+mod types;
