@@ -1,6 +1,10 @@
 //! The job model, feature by feature.
 
+mod deployments;
+mod drains;
 mod launches;
 mod refusals;
+mod rescheduling;
 mod rules;
+mod traffic;
 mod types;

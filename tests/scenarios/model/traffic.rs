@@ -1,0 +1,196 @@
+//! Deployments and a drain as clients feel them, on real nodes and under the chart's RBAC and fence.
+
+use std::{cell::RefCell, collections::BTreeSet, convert::Infallible, net::SocketAddr, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use drover::api::{NodePhase, ServiceRegistration};
+use drover_lab::{Image, Lab, Release, checkout, eventually, real_nodes_testable, secs};
+use kube::{Api, ResourceExt, api::ListParams};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    harness::{
+        Cluster, Manifest, PATIENCE,
+        user::{homes, uids},
+    },
+    invariants::{is_passing, node_of},
+};
+
+/// Each service of the examples, and its count.
+const SERVICES: [(&str, usize); 3] = [("shop", 3), ("api", 2), ("front", 3)];
+
+/// Like a load balancer, the client goes on using addresses for a while after it has read them.
+const CATALOG_AGE: Duration = Duration::from_millis(1500);
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn no_request_fails_through_an_update_a_revert_a_promotion_and_a_drain() -> Result<()> {
+    if !real_nodes_testable() {
+        return Ok(());
+    }
+    let binary = checkout::static_binary().await?;
+    let cluster = Cluster::bare(Lab::real(3)).await;
+    cluster.release().import(&binary).await;
+    cluster.import(Image::busybox("busybox:1.37")).await;
+    cluster.release().install().await?;
+    for node in cluster.nodes() {
+        cluster.until_node_is(node.name(), NodePhase::Ready).await;
+    }
+    cluster.submit(include_str!("../../../examples/rollout.yaml")).await;
+    cluster.submit(include_str!("../../../examples/canary.yaml")).await;
+    cluster.submit(include_str!("../../../examples/drain.yaml")).await;
+    for (job, _) in SERVICES {
+        cluster.until_rolled_out(job).await;
+    }
+
+    let client = Client::default();
+    let operator = async {
+        client.until_served("shop", &["live: shop 1"]).await;
+        tokio::join!(update_and_revert(&cluster, &client), async {
+            promote(&cluster, &client).await;
+            run_periodic(&cluster).await;
+            dispatch(&cluster).await;
+        });
+        drain(&cluster, &client).await;
+    };
+    tokio::select! {
+        result = client.run(&cluster) => match result? {},
+        () = operator => {}
+    }
+    assert_eq!(cluster.forbidden_to(Release::USER), [""; 0]);
+    Ok(())
+}
+
+async fn update_and_revert(cluster: &Cluster, client: &Client) {
+    cluster.edit("djob/shop", r#"{"spec": {"meta": {"release": "2"}}}"#).await;
+    let good = cluster.until_rolled_out("shop").await;
+    client.until_served("shop", &["live: shop 2"]).await;
+
+    cluster.edit("djob/shop", r#"{"spec": {"meta": {"release": "broken"}}}"#).await;
+    cluster.until_job_says("shop", "Reverted", &["version 3 failed", "version 2 runs instead"]).await;
+    eventually("only the good pods are left", PATIENCE, async || {
+        uids(&cluster.pods("shop").await) == uids(&good)
+    })
+    .await;
+    client.until_served("shop", &["live: shop 2"]).await;
+    assert_eq!(cluster.job("shop").await.unwrap().spec.meta["release"], "broken");
+}
+
+async fn promote(cluster: &Cluster, client: &Client) {
+    cluster.edit("djob/api", r#"{"spec": {"meta": {"release": "2"}}}"#).await;
+    cluster.until_job_is("api", "AwaitingPromotion").await;
+    client.until_served("api", &["canary: api 2", "live: api 1"]).await;
+    cluster.ctl("annotate djob/api drover.dev/promote=2").await;
+    cluster.until_rolled_out("api").await;
+    client.until_served("api", &["live: api 2"]).await;
+}
+
+async fn drain(cluster: &Cluster, client: &Client) {
+    let node = node_of(&cluster.pods("front").await[0]).to_owned();
+    let mark = cluster.mark();
+    cluster.edit(&format!("dnode/{node}"), r#"{"spec": {"drain": {}}}"#).await;
+    eventually("the node is drained", secs(120), async || {
+        cluster.kubectl(&["wait", &format!("dnode/{node}"), "--for=condition=Drained", "--timeout=10s"]).await
+    })
+    .await;
+    let running = cluster.node(&node).running().await;
+    assert!(running.iter().all(|pod| pod.namespace != "default"), "{running:?}");
+    for (job, count) in SERVICES {
+        // A pod's object outlasts its containers.
+        eventually(&format!("{job} is whole on the other nodes"), PATIENCE, async || {
+            let pods = cluster.pods(job).await;
+            ensure!(pods.len() == count && !homes(&pods).contains(&&*node), "{:?}", homes(&pods));
+            Ok(())
+        })
+        .await;
+    }
+    let writes = cluster.writes_by(Release::USER, mark);
+    assert!(writes.iter().any(|it| it.subresource == "eviction" && it.succeeded()), "{writes:#?}");
+    client.until_served("front", &["live: front"]).await;
+    client.until_served("shop", &["live: shop 2"]).await;
+}
+
+fn batch(name: &str, script: &str) -> Manifest {
+    Manifest::service(name, 1)
+        .job("spec: {type: Batch}")
+        .group("{ports: null, services: null, update: null}")
+        .container(&format!("{{image: 'busybox:1.37', command: [sh, -c, '{script}']}}"))
+}
+
+async fn run_periodic(cluster: &Cluster) {
+    let schedule = "spec: {periodic: {crons: ['*/5 * * * * * *'], prohibitOverlap: true}}";
+    cluster.submit(batch("tick", "echo tock").job(schedule)).await;
+    let run = eventually("a run completes", PATIENCE, async || {
+        let complete = "--field-selector=status.result=Complete";
+        let runs = cluster.ctl(&format!("get djob -l drover.dev/parent=tick {complete} -o name")).await;
+        Some(runs.lines().last()?.rsplit('/').next()?.to_owned())
+    })
+    .await;
+    cluster.edit("djob/tick", r#"{"spec": {"suspend": true}}"#).await;
+    assert_eq!(log_of(cluster, &run).await, "tock");
+}
+
+async fn dispatch(cluster: &Cluster) {
+    let parameters = "spec: {parameterized: {payload: Required, metaRequired: [customer]}}";
+    cluster
+        .submit(batch("bill", r#"echo "$NOMAD_META_customer owes $(cat /local/payload)""#).job(parameters))
+        .await;
+    let run = "apiVersion: drover.dev/v1alpha1\nkind: Job\nmetadata: {name: bill-ada}\n\
+               spec: {type: Batch, dispatch: {job: bill, meta: {customer: Ada}, payload: '12 €'}}";
+    cluster.kubectl_with_stdin(&["create", "--filename=-"], run).await.unwrap();
+    cluster.until_job_is("bill-ada", "Complete").await;
+    assert_eq!(log_of(cluster, "bill-ada").await, "Ada owes 12 €");
+}
+
+async fn log_of(cluster: &Cluster, job: &str) -> String {
+    let pods = cluster.pods(job).await;
+    assert_eq!(pods.len(), 1, "{job} runs once");
+    cluster.ctl(&format!("logs {}", pods[0].name_any())).await.trim().to_owned()
+}
+
+/// Asks every passing address for its page, over and over.
+#[derive(Default)]
+struct Client {
+    /// The service, and the tag and page, of each answer in the latest round.
+    answers: RefCell<Vec<(String, String)>>,
+}
+
+impl Client {
+    /// Ends at the first request that fails, or when a service is short of addresses.
+    async fn run(&self, cluster: &Cluster) -> Result<Infallible> {
+        let catalog = Api::<ServiceRegistration>::default_namespaced(cluster.client());
+        loop {
+            let mut passing = catalog.list(&ListParams::default()).await?.items;
+            passing.retain(is_passing);
+            for (service, count) in SERVICES {
+                let addresses = passing.iter().filter(|it| it.spec.service == service).count();
+                ensure!(addresses >= count, "{service} has only {addresses} passing addresses");
+            }
+            let read = Instant::now();
+            while read.elapsed() < CATALOG_AGE {
+                let mut answers = Vec::new();
+                for it in &passing {
+                    let address = SocketAddr::new(it.spec.address, it.spec.port);
+                    let what = || format!("{} at {address}, listed {:?} ago", it.name_any(), read.elapsed());
+                    let page = cluster.get(address, "/").await.with_context(what)?;
+                    ensure!(page.status == 200, "{} answered {}", what(), page.status);
+                    let tag = it.spec.tags.first().map_or("live", String::as_str);
+                    answers.push((it.spec.service.clone(), format!("{tag}: {}", page.body.trim())));
+                }
+                self.answers.replace(answers);
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+
+    /// Waits for a new round in which the service gives these answers and no others.
+    async fn until_served(&self, service: &str, wanted: &[&str]) {
+        self.answers.take();
+        eventually(&format!("{service} serves {wanted:?}"), PATIENCE, async || {
+            let answers = self.answers.borrow();
+            let seen: BTreeSet<_> = answers.iter().filter(|it| it.0 == service).map(|it| &*it.1).collect();
+            ensure!(seen.iter().eq(wanted), "{seen:?}");
+            Ok(())
+        })
+        .await;
+    }
+}
