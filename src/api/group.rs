@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, Constraint, DNS_LABEL, Disconnect, GoDuration, Migrate, Reschedule, Restart, Spread, Update,
-    is_default,
+    Affinity, Constraint, DNS_LABEL, Disconnect, File, GoDuration, Migrate, Reschedule, Restart, Spread,
+    Update, is_default,
 };
 
 /// A set of identical instances.
@@ -109,7 +109,13 @@ pub struct Group {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub services: Vec<Service>,
 
-    /// How instances are replaced when the template or the ports change.
+    /// Files that are rendered for each pod. Changing them replaces the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub files: Vec<File>,
+
+    /// How instances are replaced when the template, the ports or the files change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub update: Update,
 
@@ -135,6 +141,14 @@ pub struct Group {
 
     /// The pod that each instance runs. Changing it replaces the pods.
     pub template: PodTemplate,
+}
+
+impl Group {
+    /// The port that this service has on its Kubernetes Service.
+    pub(crate) fn service_port(&self, service: &Service) -> Option<(u16, Protocol)> {
+        let port = self.ports.iter().find(|port| port.name == service.port)?;
+        Some((service.service_port.or(port.to).or(port.static_).unwrap_or(80), port.protocol))
+    }
 }
 
 /// A named port of a group.
@@ -195,6 +209,9 @@ impl fmt::Display for Protocol {
 /// A service that a group's instances provide.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": SERVICE_PORT_RULE, "message": "with expose: None there is no Service to have a port", "fieldPath": ".servicePort"},
+]))]
 #[non_exhaustive]
 pub struct Service {
     /// The name in the catalog. Several groups and Jobs may share one.
@@ -224,7 +241,30 @@ pub struct Service {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "super::crd::meta_schema")]
     pub meta: BTreeMap<String, String>,
+
+    /// The Kubernetes Service of this name: `ClusterIP`, the default, `Headless` or `None`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expose: Expose,
+
+    /// The port of that Service. Defaults to the port's `to`, then to its `static`, then to 80.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub service_port: Option<u16>,
 }
+
+/// The kind of Kubernetes Service that a name in the catalog gets.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[non_exhaustive]
+pub enum Expose {
+    #[default]
+    #[serde(rename = "ClusterIP")]
+    ClusterIp,
+    Headless,
+    None,
+}
+
+/// A rule of both a Job's services and registrations.
+pub(super) const SERVICE_PORT_RULE: &str = "!has(self.servicePort) || self.?expose.orValue('') != 'None'";
 
 /// A pod template, as in a Deployment.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

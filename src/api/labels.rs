@@ -8,6 +8,10 @@ pub const GROUP: &str = "drover.dev/group";
 pub const INDEX: &str = "drover.dev/index";
 /// On registrations: the service's name.
 pub const SERVICE: &str = "drover.dev/service";
+/// On a Job's registrations: the `NOMAD_ALLOC_ID` of their pod.
+pub const ALLOC: &str = "drover.dev/alloc";
+/// On Secrets and ConfigMaps: `source` lets templates read one, and `rendered` marks a rendered file.
+pub const FILES: &str = "drover.dev/files";
 /// On the runs of a periodic Job: that Job's name, shortened like [`JOB`].
 pub const PARENT: &str = "drover.dev/parent";
 
@@ -17,6 +21,8 @@ pub const PROMOTE: &str = "drover.dev/promote";
 pub const REVERT: &str = "drover.dev/revert";
 /// An annotation on the runs of a periodic Job: the time that they were scheduled for.
 pub const SCHEDULED_FOR: &str = "drover.dev/scheduled-for";
+/// An annotation on a source of [`FILES`]: the path that templates know it by, if not by its name.
+pub const PATH: &str = "drover.dev/path";
 
 /// The pod annotation that a dispatch's payload file is projected from.
 pub(crate) const PAYLOAD: &str = "drover.dev/payload";

@@ -8,6 +8,7 @@
 
 pub(crate) mod crd;
 mod duration;
+mod file;
 mod group;
 mod job;
 mod job_status;
@@ -21,7 +22,8 @@ mod ranges;
 mod registration;
 
 pub use duration::{DurationError, GoDuration};
-pub use group::{Group, PodTemplate, Port, Protocol, Service, TemplateMetadata};
+pub use file::{File, OnChange};
+pub use group::{Expose, Group, PodTemplate, Port, Protocol, Service, TemplateMetadata};
 pub use job::{Job, JobSpec, JobType};
 pub use job_status::{
     Attempts, Claim, Deployment, DeploymentState, GroupStatus, JobResult, JobStatus, Outcomes, Schedule,

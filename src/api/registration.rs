@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DNS_LABEL, Protocol, is_default};
+use super::{DNS_LABEL, Expose, Protocol, group::SERVICE_PORT_RULE, is_default};
 
 /// Where one instance of a service can be reached.
 #[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -35,15 +35,24 @@ use super::{DNS_LABEL, Protocol, is_default};
     printcolumn(name = "Tags", type_ = "string", priority = 1, json_path = ".spec.tags")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": SERVICE_PORT_RULE, "message": "with expose: None there is no Service to have a port", "fieldPath": ".servicePort"},
+]))]
 #[non_exhaustive]
 pub struct ServiceRegistrationSpec {
     /// The service's name.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub service: String,
 
-    /// An IPv4 or IPv6 address.
+    /// An IPv4 or IPv6 address. Loopback, link-local, multicast and unspecified addresses are refused.
     #[schemars(with = "String", length(max = 45))]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "isIP(self)", "message": "must be an IPv4 or IPv6 address"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "isIP(self)", "message": "must be an IPv4 or IPv6 address"},
+        {
+            "rule": "!isIP(self) || ip(self).isGlobalUnicast()",
+            "message": "must not be a loopback, link-local, multicast or unspecified address",
+        },
+    ]))]
     pub address: IpAddr,
 
     /// The port at that address.
@@ -75,6 +84,20 @@ pub struct ServiceRegistrationSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub node_name: Option<String>,
+
+    /// The datacenter that consumers of the catalog are told. Defaults to `dc1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub datacenter: Option<String>,
+
+    /// The Kubernetes Service of this name: `ClusterIP`, the default, `Headless` or `None`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expose: Expose,
+
+    /// The port of that Service. Defaults to `port`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub service_port: Option<u16>,
 }
 
 const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";

@@ -14,6 +14,7 @@ mod names;
 pub mod node;
 mod placement;
 mod refusal;
+pub mod template;
 pub mod time;
 pub mod world;
 

@@ -245,7 +245,7 @@ pub fn status(report: Report) -> PodStatus {
         phase: Some(phase.to_owned()),
         reason: (report == Report::Refused).then(|| "Evicted".to_owned()),
         pod_ip: Some("192.0.2.1".to_owned()),
-        host_ip: Some("127.0.0.1".to_owned()),
+        host_ip: Some("198.19.0.1".to_owned()),
         conditions: Some(vec![PodCondition {
             type_: "ContainersReady".to_owned(),
             status: if report == Report::Ready { "True" } else { "False" }.to_owned(),

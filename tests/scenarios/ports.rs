@@ -34,7 +34,7 @@ async fn ports_are_published_registered_and_told_to_the_workload() {
 
     for (index, pod) in pods.iter().enumerate() {
         let pod_ip = pod.status.as_ref().unwrap().pod_ip.clone().unwrap();
-        let node_ip = cluster.node(node_of(pod)).address().to_string();
+        let node_ip = cluster.node(node_of(pod)).host_address().to_string();
         let published = host_ports(pod);
         let admin = published[&9000];
         assert!((25512..=25514).contains(&admin), "{admin} is reserved or out of range");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{health_of, set_health};
 use crate::{
-    api::{PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, labels},
+    api::{Expose, Group, PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, labels},
     plan::{
         action::{Action, Confirm, Guard, Lane, Refusal, Write},
         condition::bounded,
@@ -33,7 +33,7 @@ pub struct Overlay {
 
 struct Wanted<'a> {
     pod: &'a PodView,
-    group: &'a str,
+    instance: &'a Instance,
     spec: ServiceRegistrationSpec,
 }
 
@@ -49,7 +49,10 @@ pub fn derive(
     let mut derived = Derived::default();
     for refusal in refusals.iter().filter(|refusal| refusal.target.kind == Kind::Registration) {
         if let Some(wanted) = wanted.get(&refusal.target.key) {
-            derived.obstacles.entry(wanted.group.to_owned()).or_insert_with(|| bounded(&refusal.message));
+            derived
+                .obstacles
+                .entry(wanted.instance.group.clone())
+                .or_insert_with(|| bounded(&refusal.message));
         }
     }
 
@@ -69,7 +72,7 @@ pub fn derive(
         if world.registrations.get(&key).is_some() {
             let clash =
                 || format!("the ServiceRegistration {} exists and does not belong to this Job", key.name);
-            derived.obstacles.entry(wanted.group.to_owned()).or_insert_with(clash);
+            derived.obstacles.entry(wanted.instance.group.clone()).or_insert_with(clash);
             continue;
         }
         let mut metadata = key.to_metadata();
@@ -102,7 +105,7 @@ fn wanted<'a>(
                 .group
                 .services
                 .iter()
-                .filter_map(|it| spec_of(pod, instance, it, is_canary))
+                .filter_map(|it| spec_of(world, (pod, instance), &blueprint.group, it, is_canary))
                 .collect(),
             None => {
                 let existing = world.registrations.linked(link()).filter_map(|it| it.spec.as_ref());
@@ -111,7 +114,7 @@ fn wanted<'a>(
         };
         for spec in specs {
             let key = names::registration(&pod.meta.key, &pod.meta.uid, &spec.service);
-            wanted.insert(key, Wanted { pod, group: &instance.group, spec });
+            wanted.insert(key, Wanted { pod, instance, spec });
         }
     }
     wanted
@@ -128,8 +131,9 @@ fn reference_to(pod: &PodView) -> PodRef {
 }
 
 fn spec_of(
-    pod: &PodView,
-    instance: &Instance,
+    world: &World,
+    (pod, instance): (&PodView, &Instance),
+    group: &Group,
     service: &Service,
     is_canary: bool,
 ) -> Option<ServiceRegistrationSpec> {
@@ -137,24 +141,34 @@ fn spec_of(
         return None;
     }
     let port = instance.ports.get(&service.port)?;
+    let number = port.host.unwrap_or(port.to);
+    let node = pod.node.as_ref().and_then(|name| world.node(name)?.spec.as_ref().ok());
     Some(ServiceRegistrationSpec {
         service: service.name.clone(),
         address: if port.host.is_some() { pod.host_address } else { pod.address }?,
-        port: port.host.unwrap_or(port.to),
+        port: number,
         protocol: port.protocol,
         tags: if is_canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags }
             .clone(),
         meta: service.meta.clone(),
         pod_ref: Some(reference_to(pod)),
         node_name: pod.node.as_deref().map(str::to_owned),
+        datacenter: node.map(|it| it.datacenter.clone()).filter(|it| !it.is_empty()),
+        expose: service.expose,
+        service_port: group
+            .service_port(service)
+            .map(|(port, _)| port)
+            .filter(|&it| it != number && service.expose != Expose::None),
     })
 }
 
-fn labels_of(job: &JobView, wanted: &Wanted) -> [(String, String); 3] {
+fn labels_of(job: &JobView, wanted: &Wanted) -> [(String, String); 4] {
+    let Instance { group, index, attempt, .. } = wanted.instance;
     [
+        (labels::ALLOC.to_owned(), names::allocation(&job.meta.uid, group, *index, *attempt).uuid()),
         (labels::SERVICE.to_owned(), wanted.spec.service.clone()),
         (labels::JOB.to_owned(), names::job_label(&job.meta.key.name)),
-        (labels::GROUP.to_owned(), wanted.group.to_owned()),
+        (labels::GROUP.to_owned(), wanted.instance.group.clone()),
     ]
 }
 

@@ -1,12 +1,14 @@
 //! Decides what the service catalog holds.
 
 mod derived;
+mod entry;
 mod manual;
 #[cfg(test)]
 mod tests;
 
 pub use self::{
     derived::{Overlay, derive},
+    entry::Entry,
     manual::Orphans,
 };
 use super::{

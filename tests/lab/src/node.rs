@@ -104,6 +104,14 @@ impl Node {
         self.kubelet_address().ip()
     }
 
+    /// The address at which its host ports are registered.
+    pub fn host_address(&self) -> IpAddr {
+        match &self.0 {
+            Kind::Simulated(machine) => machine.host_address(),
+            Kind::Real(_) => self.address(),
+        }
+    }
+
     pub fn kubelet_address(&self) -> SocketAddr {
         match &self.0 {
             Kind::Simulated(machine) => machine.address,

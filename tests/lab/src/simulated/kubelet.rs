@@ -95,7 +95,7 @@ fn errand(machine: &Machine, pod: &Pod, workload: &Workload) -> Option<Errand> {
     if workload.overwritten == pod.metadata.resource_version {
         return None;
     }
-    let status = Some(status::report(pod, workload, machine.address.ip()));
+    let status = Some(status::report(pod, workload, machine.host_address()));
     (status != pod.status).then(|| Errand::Report(Pod { status, ..pod.clone() }))
 }
 
@@ -125,13 +125,13 @@ fn is_terminal(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
-/// Pods take addresses from 198.18.0.0/15, which is set aside for tests. Nothing answers there.
+/// Pods take addresses from 198.18.0.0/16, which is set aside for tests. Nothing answers there.
 /// Loopback would not do, since an EndpointSlice refuses it.
 fn address_for(machine: &Machine, pod: &Pod) -> IpAddr {
     static ISSUED: AtomicU32 = AtomicU32::new(1);
     if pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)) {
-        return machine.address.ip();
+        return machine.host_address();
     }
-    let offset = ISSUED.fetch_add(1, Ordering::Relaxed) % (1 << 17);
+    let offset = ISSUED.fetch_add(1, Ordering::Relaxed) % (1 << 16);
     Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 0).to_bits() + offset).into()
 }

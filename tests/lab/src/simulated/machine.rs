@@ -1,7 +1,7 @@
 //! The truth about one simulated node: its power, its network and its containers.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -58,6 +58,13 @@ impl State {
 }
 
 impl Machine {
+    /// What its pods report as `hostIP`. Probes need a loopback address, which a catalog must refuse.
+    pub fn host_address(&self) -> IpAddr {
+        let IpAddr::V4(probed) = self.address.ip() else { return self.address.ip() };
+        let [_, _, high, low] = probed.octets();
+        [198, 19, high, low].into()
+    }
+
     pub(super) fn new(spec: NodeSpec, lease_seconds: u32, listener: Listener, client: kube::Client) -> Self {
         Self {
             spec,
