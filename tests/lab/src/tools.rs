@@ -20,6 +20,10 @@ const CONDA_PACKAGES: &[&str] = &[
     "cni-plugins=1.3.0",
 ];
 
+/// Consumers of the catalog, each in a package of its own name. Few tests need them, and they are large.
+const CONSUMERS: &[(&str, &str)] =
+    &[("coredns", "1.8.4"), ("traefik", "3.7.1"), ("nomad", "1.11.3"), ("consul", "1.7.3")];
+
 const CLUSTER_PROGRAMS: &[&str] =
     &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
 const NODE_PROGRAMS: &[&str] = &["kubelet", "kube-proxy", "runc"];
@@ -57,6 +61,17 @@ impl Tools {
         on_path.map_or_else(|| Self::from_conda(&names), Ok)
     }
 
+    /// Where `coredns`, `traefik`, `nomad` or `consul` is, in its pinned version. Installs it on first use.
+    pub async fn consumer(name: &'static str) -> Result<PathBuf> {
+        let (_, version) =
+            CONSUMERS.iter().find(|it| it.0 == name).with_context(|| format!("{name} is not a consumer"))?;
+        tokio::task::spawn_blocking(move || {
+            let prefix = conda_prefix(name, &[&format!("{name}={version}")])?;
+            locate(name, &[prefix.join("bin")]).with_context(|| incomplete(&prefix))
+        })
+        .await?
+    }
+
     /// The directory that holds helm. It holds the other tools too, unless they came from `PATH`.
     pub fn bin_dir(&self) -> PathBuf {
         self.path("helm").parent().map(Path::to_owned).unwrap_or_default()
@@ -81,33 +96,44 @@ impl Tools {
     }
 
     fn from_conda(names: &[&'static str]) -> Result<Self> {
-        let _lock = lock_cache()?;
-        let prefix =
-            cache_dir()?.join(format!("tools-{}", &sha256(CONDA_PACKAGES.join(" ").as_bytes())[..8]));
-        // Written last, so that an interrupted installation is done again.
-        let stamp = prefix.join(".complete");
-        if !stamp.exists() {
-            let dirs = search_path();
-            let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|name| locate(name, &dirs))
-            else {
-                bail!("install micromamba, mamba or conda, or put these on PATH: {}", names.join(", "));
-            };
-            eprintln!("Installing the Kubernetes tools from conda-forge into {}", prefix.display());
-            if prefix.exists() {
-                fs::remove_dir_all(&prefix)?;
-            }
-            install(
-                Command::new(conda)
-                    .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
-                    .arg("--prefix")
-                    .arg(&prefix)
-                    .args(CONDA_PACKAGES),
-            )?;
-            File::create(stamp)?;
-        }
-        Self::find(names, &[prefix.join("bin")])
-            .with_context(|| format!("tools are missing from {}: delete it and try again", prefix.display()))
+        let prefix = conda_prefix("tools", CONDA_PACKAGES)
+            .with_context(|| format!("these are not all on PATH: {}", names.join(", ")))?;
+        Self::find(names, &[prefix.join("bin")]).with_context(|| incomplete(&prefix))
     }
+}
+
+/// A directory in the cache that holds these packages from conda-forge. Blocks while it installs them.
+fn conda_prefix(label: &str, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = cache_dir()?.join(format!("{label}-{}", &sha256(packages.join(" ").as_bytes())[..8]));
+    // Written last, so that an interrupted installation is done again.
+    let stamp = prefix.join(".complete");
+    if stamp.exists() {
+        return Ok(prefix);
+    }
+    let _lock = lock_cache()?;
+    if !stamp.exists() {
+        let dirs = search_path();
+        let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|name| locate(name, &dirs)) else {
+            bail!("install micromamba, mamba or conda");
+        };
+        eprintln!("Installing {} from conda-forge into {}", packages.join(" "), prefix.display());
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        install(
+            Command::new(conda)
+                .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
+                .arg("--prefix")
+                .arg(&prefix)
+                .args(packages),
+        )?;
+        File::create(stamp)?;
+    }
+    Ok(prefix)
+}
+
+fn incomplete(prefix: &Path) -> String {
+    format!("tools are missing from {}: delete it and try again", prefix.display())
 }
 
 /// `PATH`, and the directories of system programs, which it often lacks.
