@@ -8,13 +8,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::control_plane::ControlPlane;
 use crate::lab::Fleet;
 use crate::site::Site;
-use crate::{Lab, NodeSpec, Tools, real, real_nodes_possible, simulated};
+use crate::{Lab, NodeSpec, Tools, outside, real, real_nodes_possible, simulated};
 
 /// A lab to be. Begin with [`Lab::simulated`] or [`Lab::real`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
     pub(crate) real: bool,
+    isolated: bool,
     pub(crate) controller_manager: bool,
     pub(crate) scheduler: bool,
     pub(crate) kube_proxy: bool,
@@ -39,6 +40,7 @@ impl Builder {
     fn new(real: bool, nodes: usize) -> Self {
         Self {
             real,
+            isolated: real,
             controller_manager: real,
             scheduler: real,
             kube_proxy: false,
@@ -79,6 +81,12 @@ impl Builder {
         self
     }
 
+    /// Gives simulated nodes a network namespace with no route out, as real ones always have. Needs root.
+    pub fn isolated(mut self) -> Self {
+        self.isolated = true;
+        self
+    }
+
     /// Passes one more flag to kube-apiserver.
     pub fn api_server_flag(mut self, flag: &str) -> Self {
         self.api_server_flags.push(flag.to_owned());
@@ -100,7 +108,7 @@ impl Builder {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
 
-        let (site, janitor) = Site::open(tools, self.real).await?;
+        let (site, janitor) = Site::open(tools, self.isolated).await?;
         let site = Arc::new(site);
         let (control_plane, fleet) = self.assemble(&site).await.inspect_err(|_| janitor.print_logs())?;
         let lab = Lab { janitor, site, control_plane, fleet, nodes: Mutex::default() };
@@ -111,6 +119,8 @@ impl Builder {
     async fn assemble(&self, site: &Arc<Site>) -> Result<(ControlPlane, Fleet)> {
         if self.real {
             real::wiring::lay_out(site).await?;
+        } else if self.isolated {
+            outside::lay_out(site).await?;
         }
         let control_plane = ControlPlane::start(site.clone(), self).await?;
         control_plane.settle(self).await?;

@@ -38,11 +38,9 @@ pub(crate) struct ControlPlane {
 impl ControlPlane {
     pub async fn start(site: Arc<Site>, options: &Builder) -> Result<Self> {
         let (etcd, etcd_url) = start_etcd(&site)?;
-        let (address, host_address) = if options.real {
-            (API_SERVER, forward_from_host(&site, API_SERVER)?)
-        } else {
-            site.network.free_address().map(|address| (address, address))?
-        };
+        let address = if options.real { API_SERVER } else { site.network.free_address()? };
+        let host_address =
+            if site.network.is_isolated() { forward_from_host(&site, address)? } else { address };
         let authority = Authority::new(&site)?;
         let admin = authority.issue(&site, "lab:admin", Some(MASTERS), &[])?;
         let kubeconfig = authority.kubeconfig(&site, host_address, admin.as_user())?;
@@ -201,7 +199,7 @@ fn api_flags(
 }
 
 /// Opens a port on the host's loopback that leads to an address on the lab's network.
-fn forward_from_host(site: &Arc<Site>, target: SocketAddr) -> Result<SocketAddr> {
+pub(crate) fn forward_from_host(site: &Arc<Site>, target: SocketAddr) -> Result<SocketAddr> {
     let _runtime = site.runtime.enter();
     let listener = Listener::bind(&Namespace::default(), (Ipv4Addr::LOCALHOST, 0).into())
         .context("cannot listen on loopback")?;

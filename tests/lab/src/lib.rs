@@ -16,6 +16,7 @@ mod lab;
 mod listener;
 mod network;
 mod node;
+mod outside;
 mod pki;
 mod process;
 mod real;
