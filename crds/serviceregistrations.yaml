@@ -54,12 +54,29 @@ spec:
             description: Where one instance of a service can be reached.
             properties:
               address:
-                description: An IPv4 or IPv6 address.
+                description: >-
+                  An IPv4 or IPv6 address. Loopback, link-local, multicast and unspecified
+                  addresses are refused.
                 maxLength: 45
                 type: string
                 x-kubernetes-validations:
                 - message: must be an IPv4 or IPv6 address
                   rule: isIP(self)
+                - message: must not be a loopback, link-local, multicast or unspecified address
+                  rule: "!isIP(self) || ip(self).isGlobalUnicast()"
+              datacenter:
+                description: The datacenter that consumers of the catalog are told. Defaults to `dc1`.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
+              expose:
+                description: "The Kubernetes Service of this name: `ClusterIP`, the default, `Headless` or `None`."
+                enum:
+                - ClusterIP
+                - Headless
+                - None
+                type: string
               meta:
                 additionalProperties:
                   maxLength: 1024
@@ -114,6 +131,13 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              servicePort:
+                description: The port of that Service. Defaults to `port`.
+                format: uint16
+                maximum: 65535.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               tags:
                 description: Tags for consumers of the catalog.
                 items:
@@ -126,6 +150,10 @@ spec:
             - port
             - service
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .servicePort
+              message: "with expose: None there is no Service to have a port"
+              rule: "!has(self.servicePort) || self.?expose.orValue('') != 'None'"
           status:
             description: What Drover last observed of a registration.
             nullable: true

@@ -383,6 +383,98 @@ spec:
                       - fieldPath: .lostAfter
                         message: "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped"
                         rule: self.?replace.orValue(true) || !has(self.lostAfter)
+                    files:
+                      description: Files that are rendered for each pod. Changing them replaces the pods.
+                      items:
+                        description: >-
+                          A file that Drover renders for each pod, from the catalog and from labelled
+                          Secrets and ConfigMaps.
+                        properties:
+                          containers:
+                            description: >-
+                              The containers that get it; by default, all. The template's `env` function
+                              reads the first one's variables.
+                            items:
+                              maxLength: 63
+                              type: string
+                            maxItems: 32
+                            type: array
+                          debounce:
+                            description: |-
+                              How long new content must stay the same before it takes effect; content that keeps changing takes
+                              effect after four times as long. Defaults to 5s with `Restart`, and otherwise to 1s.
+                            maxLength: 32
+                            nullable: true
+                            pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
+                            type: string
+                          env:
+                            description: >-
+                              Read its `KEY=value` lines as environment variables. A container's own `env`
+                              takes precedence.
+                            type: boolean
+                          leftDelimiter:
+                            description: What opens an action in the template. Defaults to `{{`.
+                            maxLength: 32
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          mode:
+                            description: Its permission bits, as for a volume. Defaults to 0644.
+                            format: uint16
+                            maximum: 511.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          name:
+                            description: The file's name, unique in the group.
+                            maxLength: 40
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          onChange:
+                            description: |-
+                              What follows when its content changes. `Restart`, the default: the pods are replaced, within the
+                              group's update limits. `Update`: the file changes in the running pod, and its directory becomes a
+                              read-only volume of rendered files. `Ignore`: a running container keeps what it started with.
+                            enum:
+                            - Restart
+                            - Update
+                            - Ignore
+                            type: string
+                          path:
+                            description: The absolute path at which containers find it.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^(/[^/]+)+$
+                            type: string
+                          rightDelimiter:
+                            description: What closes an action in the template. Defaults to `}}`.
+                            maxLength: 32
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          template:
+                            description: The content, in Nomad's template language.
+                            maxLength: 262144
+                            type: string
+                        required:
+                        - name
+                        - template
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .path
+                          message: "a file needs a path, or env: true"
+                          rule: has(self.path) || self.?env.orValue(false)
+                        - fieldPath: .env
+                          message: a file is mounted at a path or read as env, not both
+                          rule: "!(has(self.path) && self.?env.orValue(false))"
+                        - fieldPath: .env
+                          message: variables have no mode, and cannot be updated in a running container
+                          rule: has(self.path) || (!has(self.mode) && self.?onChange.orValue('') != 'Update')
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
                     migrate:
                       description: >-
                         The pace at which instances leave nodes that are draining or no longer meet the
@@ -588,6 +680,13 @@ spec:
                             maxLength: 63
                             nullable: true
                             type: string
+                          expose:
+                            description: "The Kubernetes Service of this name: `ClusterIP`, the default, `Headless` or `None`."
+                            enum:
+                            - ClusterIP
+                            - Headless
+                            - None
+                            type: string
                           meta:
                             additionalProperties:
                               maxLength: 1024
@@ -606,6 +705,15 @@ spec:
                               any other, the pod's.
                             maxLength: 63
                             type: string
+                          servicePort:
+                            description: >-
+                              The port of that Service. Defaults to the port's `to`, then to its `static`,
+                              then to 80.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
                           tags:
                             description: Tags for consumers of the catalog.
                             items:
@@ -617,6 +725,10 @@ spec:
                         - name
                         - port
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .servicePort
+                          message: "with expose: None there is no Service to have a port"
+                          rule: "!has(self.servicePort) || self.?expose.orValue('') != 'None'"
                       maxItems: 32
                       type: array
                       x-kubernetes-list-map-keys:
@@ -4033,7 +4145,7 @@ spec:
                       - spec
                       type: object
                     update:
-                      description: How instances are replaced when the template or the ports change.
+                      description: How instances are replaced when the template, the ports or the files change.
                       properties:
                         autoPromote:
                           description: |-
