@@ -10,6 +10,7 @@
 extern crate self as drover;
 
 pub mod api;
+mod catalog;
 mod cli;
 mod cluster;
 mod controller;

@@ -9,6 +9,7 @@ use std::{
 
 use tracing_subscriber::EnvFilter;
 
+use super::catalog;
 use crate::{
     api::{GoDuration, Ranges},
     cluster::config,
@@ -69,6 +70,12 @@ pub struct Args {
     /// The least severe messages to log: error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
+
+    #[command(flatten)]
+    nomad_api: catalog::NomadApi,
+
+    #[command(flatten)]
+    consul: catalog::Consul,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -81,6 +88,8 @@ enum LogFormat {
 pub enum Error {
     #[error("cannot start the runtime: {0}")]
     Runtime(io::Error),
+    #[error(transparent)]
+    Flags(#[from] catalog::SchemeError),
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]
@@ -118,6 +127,7 @@ fn dynamic_ports(text: &str) -> Result<Ranges, String> {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
+    let (nomad_api, consul) = (args.nomad_api.into_options(), args.consul.into_options()?);
     start_logging(args.log_format, args.log_level);
     // Planning runs on this thread. The workers decode watches and renew the Lease, whatever it does.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -130,6 +140,8 @@ pub fn run(args: Args) -> Result<(), Error> {
             lease_name: args.lease_name,
             lease_duration: args.lease_duration,
             listen: args.listen,
+            nomad_api,
+            consul,
             settings: Settings {
                 binding: args.binding,
                 max_silence: args.max_silence,

@@ -1,5 +1,6 @@
 //! The commands. A failure is reported once, here, as one line.
 
+mod catalog;
 mod controller;
 mod crds;
 

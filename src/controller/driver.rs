@@ -10,6 +10,7 @@ use tokio::{
 
 use super::{engine::Engine, http::Pulse, metrics::Metrics};
 use crate::{
+    catalog::Directory,
     cluster::{
         cache::Update,
         clock::Clock,
@@ -52,6 +53,7 @@ pub struct Driver {
     pub standing: watch::Receiver<Standing>,
     pub fit_until: watch::Sender<Option<Moment>>,
     pub pulse: watch::Sender<Pulse>,
+    pub directory: watch::Sender<Directory>,
 }
 
 impl Driver {
@@ -78,6 +80,10 @@ impl Driver {
             }
             // Whatever woke us, plan from all that is known by now.
             updates.extend(std::iter::from_fn(|| self.updates.try_recv().ok()).take(BATCH));
+            // Without the Nomad API and the Consul mirror, nobody reads the directory.
+            if !self.directory.is_closed() {
+                self.directory.send_if_modified(|it| it.observe(&updates, self.clock.moment()));
+            }
             for update in updates.drain(..) {
                 self.engine.observe(update, self.clock.moment());
             }

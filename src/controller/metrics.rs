@@ -3,10 +3,12 @@
 use prometheus::{
     GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, core::Collector,
 };
+use tokio::runtime::Handle;
 
 use super::engine::Engine;
 use crate::{
     api::NodePhase,
+    catalog,
     cluster::writer::Failure,
     plan::{action::Write, liveness::ProbeResult, time::Moment, world::Kind},
 };
@@ -16,6 +18,9 @@ pub struct Metrics {
     pub leader: IntGauge,
     pub terms: IntCounter,
     pub dropped_events: IntCounter,
+    pub catalog: catalog::Metrics,
+    /// Those whose tasks are counted.
+    pub runtimes: Vec<Handle>,
     writes: IntCounterVec,
     probes: IntCounterVec,
     nodes: IntGaugeVec,
@@ -58,6 +63,8 @@ impl Metrics {
             queue: gauge("queue_depth", "Jobs, nodes and registrations that wait for capacity to write.")?,
             cache_age: add(&registry, GaugeVec::new(cache_age, &["resource"]))?,
             tasks: gauge("tasks", "Asynchronous tasks that are alive.")?,
+            catalog: catalog::Metrics::new(&registry)?,
+            runtimes: vec![Handle::current()],
             registry,
         })
     }
@@ -103,6 +110,6 @@ impl Metrics {
         );
         self.brake.set(engine.monitor().is_braked().into());
         self.queue.set(whole(engine.queue_length()));
-        self.tasks.set(whole(tokio::runtime::Handle::current().metrics().num_alive_tasks()));
+        self.tasks.set(whole(self.runtimes.iter().map(|it| it.metrics().num_alive_tasks()).sum()));
     }
 }

@@ -21,6 +21,7 @@ use tokio::{
 
 use self::{driver::Driver, engine::Engine, http::Pulse, metrics::Metrics};
 use crate::{
+    catalog::{Directory, consul, nomad},
     cluster::{
         clock::Clock,
         connection::{self, Connection},
@@ -37,6 +38,8 @@ pub struct Options {
     pub lease_name: String,
     pub lease_duration: Duration,
     pub listen: Option<SocketAddr>,
+    pub nomad_api: Option<nomad::Options>,
+    pub consul: Option<consul::Options>,
     pub settings: Settings,
 }
 
@@ -50,6 +53,10 @@ pub enum Error {
     Rejected(String, connection::Error),
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
+    #[error("cannot serve the Nomad API: {0}")]
+    NomadApi(#[from] nomad::Error),
+    #[error("cannot mirror to Consul: {0}")]
+    Consul(#[from] consul::Error),
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
     #[error("cannot set up metrics: {0}")]
@@ -59,11 +66,11 @@ pub enum Error {
 }
 
 /// Runs until SIGTERM or SIGINT.
-pub async fn run(config: Config, options: Options) -> Result<(), Error> {
+pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let mut stopped = std::pin::pin!(termination().map_err(Error::Signals)?);
     let connect = || Connection::new(config.clone()).map_err(Error::Client);
     let (watches, writes, lease) = (Arc::new(connect()?), Arc::new(connect()?), connect()?);
-    let (clock, metrics) = (Clock::start(), Metrics::new()?);
+    let (clock, mut metrics) = (Clock::start(), Metrics::new()?);
 
     let mut tasks = JoinSet::new();
     let pulse = watch::Sender::new(Pulse::default());
@@ -71,6 +78,14 @@ pub async fn run(config: Config, options: Options) -> Result<(), Error> {
         let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
         tasks.spawn(http::serve(listener, metrics.registry.clone(), pulse.subscribe(), clock));
     }
+    let directory = watch::Sender::new(Directory::default());
+    if let Some(api) = options.nomad_api.take() {
+        let (runtime, ended) =
+            nomad::start(api, directory.subscribe(), connect()?, clock, metrics.catalog.clone())?;
+        metrics.runtimes.push(runtime);
+        tasks.spawn(ended);
+    }
+    options.consul.iter().try_for_each(consul::Options::check)?;
     let server = config.cluster_url.to_string();
     tokio::select! {
         checked = preflight::check(&watches, &server, &options) => checked?,
@@ -94,6 +109,18 @@ pub async fn run(config: Config, options: Options) -> Result<(), Error> {
     }
 
     let (standing, fit_until) = (watch::Sender::new(Standing::default()), watch::Sender::new(None));
+    if let Some(options) = options.consul {
+        let mirror = consul::Mirror {
+            options,
+            directory: directory.subscribe(),
+            standing: standing.subscribe(),
+            fit_until: fit_until.subscribe(),
+            connection: connect()?,
+            clock,
+            metrics: metrics.catalog.clone(),
+        };
+        tasks.spawn(mirror.run());
+    }
     let identity = options.identity.as_str().into();
     let writer = Writer { connection: writes, clock, standing: standing.subscribe(), identity };
     let candidate = Candidate {
@@ -108,7 +135,8 @@ pub async fn run(config: Config, options: Options) -> Result<(), Error> {
     let (resign, resigned) = oneshot::channel();
     let mut election = tokio::spawn(candidate.run(resigned));
     let (engine, standing) = (Engine::new(options.settings), writer.standing.clone());
-    let driver = Driver { engine, clock, writer, metrics, updates, relist, standing, fit_until, pulse };
+    let driver =
+        Driver { engine, clock, writer, metrics, updates, relist, standing, fit_until, pulse, directory };
 
     // Leaving this drops the driver, which cancels its writes, before the Lease is given back.
     let result = tokio::select! {
@@ -118,6 +146,8 @@ pub async fn run(config: Config, options: Options) -> Result<(), Error> {
         _ = &mut election => return Err(Error::TaskStopped),
     };
     tracing::info!("stopping");
+    // The mirror writes too.
+    tasks.abort_all();
     drop(resign);
     election.await.map_err(|_| Error::TaskStopped).and(result)
 }

@@ -1,0 +1,137 @@
+//! Consul's catalog over HTTP. Every call has a deadline and a limit on its reply.
+
+use std::{error::Error as _, path::PathBuf, sync::Arc, time::Duration};
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{Method, Request, StatusCode, Uri, body::Bytes, header::HeaderValue};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, pki_types::ServerName, sign::SingleCertAndKey};
+
+use super::{
+    diff::Write,
+    wire::{Check, Deregistration, Held, Node, Registration},
+};
+use crate::catalog::pem::{self, KeyPairFiles};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+/// Room for some 100,000 entries.
+const MAX_REPLY_BYTES: usize = 128 << 20;
+const MAX_COMPLAINT_CHARS: usize = 200;
+
+/// Where Consul is, and the files that let us in.
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub url: Uri,
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub key_pair: Option<KeyPairFiles>,
+    /// The name in Consul's certificate, if not the URL's host.
+    pub server_name: Option<ServerName<'static>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Files(#[from] pem::Error),
+    #[error("{0} does not hold a token")]
+    Token(PathBuf),
+    #[error("Consul answered {0}: {1}")]
+    Refused(StatusCode, String),
+    #[error("no answer from Consul in time")]
+    Timeout,
+    #[error("{0}")]
+    Transport(String),
+    #[error("malformed JSON: {0}")]
+    Json(#[from] serde_json::Error),
+}
+
+pub struct Client {
+    http: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    base: String,
+    token: Option<HeaderValue>,
+}
+
+impl Client {
+    /// Reads the files as they are now.
+    pub fn new(access: &Access) -> Result<Self, Error> {
+        let mut connector = HttpsConnectorBuilder::new().with_tls_config(tls(access)?).https_or_http();
+        if let Some(name) = access.server_name.clone() {
+            connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let token = access.token_file.as_ref().map(|path| {
+            let token = HeaderValue::from_bytes(pem::read(path)?.trim_ascii()).ok();
+            let mut token = token.filter(|it| !it.is_empty()).ok_or_else(|| Error::Token(path.clone()))?;
+            token.set_sensitive(true);
+            Ok::<_, Error>(token)
+        });
+        Ok(Self {
+            http: legacy::Client::builder(TokioExecutor::new()).build(connector.enable_http1().build()),
+            base: access.url.to_string().trim_end_matches('/').to_owned(),
+            token: token.transpose()?,
+        })
+    }
+
+    /// The reads are consistent: a stale one would hide a change, or have it written twice.
+    pub async fn read(&self, node: &Node) -> Result<Held, Error> {
+        let get = |part| self.call(Method::GET, format!("{part}/node/{}?consistent", node.node), Vec::new());
+        let held: Option<Held> = serde_json::from_slice(&get("catalog").await?)?;
+        let checks: Option<Vec<Check>> = serde_json::from_slice(&get("health").await?)?;
+        let checks = checks.into_iter().flatten().map(|check| (check.id.clone(), check)).collect();
+        Ok(Held { checks, ..held.unwrap_or_default() })
+    }
+
+    pub async fn write(&self, Node { node, address, meta, .. }: &Node, write: &Write) -> Result<(), Error> {
+        let body = match write {
+            Write::Register(entry) => {
+                let (service, check) = &**entry;
+                serde_json::to_vec(&Registration { node, address, node_meta: meta, service, check })
+            }
+            Write::Deregister(service_id) => serde_json::to_vec(&Deregistration { node, service_id }),
+        };
+        self.call(Method::PUT, format!("catalog/{}", write.verb()), body?).await.map(drop)
+    }
+
+    async fn call(&self, method: Method, path: String, body: Vec<u8>) -> Result<Bytes, Error> {
+        let mut request = Request::builder().method(method).uri(format!("{}/v1/{path}", self.base));
+        if let Some(token) = &self.token {
+            request = request.header("x-consul-token", token);
+        }
+        let request = request.body(body.into()).map_err(|error| Error::Transport(error.to_string()))?;
+        let exchange = async {
+            let response = self.http.request(request).await.map_err(|error| {
+                let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+                Error::Transport(root.map_or_else(|| error.to_string(), ToString::to_string))
+            })?;
+            let status = response.status();
+            let body = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await;
+            let body = body.map_err(|error| Error::Transport(error.to_string()))?.to_bytes();
+            if status.is_success() {
+                return Ok(body);
+            }
+            let complaint =
+                String::from_utf8_lossy(body.trim_ascii()).chars().take(MAX_COMPLAINT_CHARS).collect();
+            Err(Error::Refused(status, complaint))
+        };
+        tokio::time::timeout(DEADLINE, exchange).await.unwrap_or(Err(Error::Timeout))
+    }
+}
+
+fn tls(access: &Access) -> Result<ClientConfig, pem::Error> {
+    let mut roots = RootCertStore::empty();
+    if let Some(path) = &access.ca_file {
+        for certificate in pem::certificates(path)? {
+            roots.add(certificate).map_err(|error| pem::Error::Unusable(path.clone(), error))?;
+        }
+    }
+    let config =
+        ClientConfig::builder_with_provider(pem::provider()).with_safe_default_protocol_versions()?;
+    let config = config.with_root_certificates(roots);
+    Ok(match &access.key_pair {
+        Some(files) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(files.load()?))),
+        None => config.with_no_client_auth(),
+    })
+}

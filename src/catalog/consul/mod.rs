@@ -1,0 +1,213 @@
+//! Mirrors the registrations of some namespaces into Consul, while this replica leads.
+//!
+//! Each pass reads what Consul holds and writes the difference, so nothing that an earlier pass or
+//! another leader did needs remembering. It is a task of its own, and nothing waits for it.
+
+mod client;
+mod diff;
+mod wire;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Api;
+use tokio::sync::watch;
+
+pub use self::client::Access;
+use self::{
+    client::Client,
+    diff::{Cluster, Write},
+};
+use super::{Directory, Metrics, shelf::Scope};
+use crate::{
+    cluster::{
+        clock::Clock,
+        connection::{self, Connection},
+    },
+    leader::Standing,
+    plan::{
+        time::{Moment, doubled},
+        world::Version,
+    },
+};
+
+/// Few enough that a withdrawal never waits long behind the first copy of a large catalog.
+const WRITES_PER_PASS: usize = 256;
+const WRITES_IN_FLIGHT: usize = 8;
+/// Between passes, so that a burst of changes is read and compared once.
+const PAUSE: Duration = Duration::from_millis(200);
+const IDENTITY_DEADLINE: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Options {
+    pub access: Access,
+    pub namespaces: BTreeSet<String>,
+    /// `None` for the UID of the namespace `kube-system`, which no other cluster has by mistake.
+    pub cluster: Option<String>,
+    /// How often Consul is compared when nothing changes here.
+    pub interval: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Consul(#[from] client::Error),
+    #[error(transparent)]
+    Taken(#[from] diff::Taken),
+    #[error("cannot read the cluster's identity from the namespace kube-system: {0}")]
+    Identity(connection::Error),
+}
+
+impl Options {
+    /// Finds unusable files at the start. Consul itself may be away.
+    pub fn check(&self) -> Result<(), Error> {
+        Ok(Client::new(&self.access).map(drop)?)
+    }
+}
+
+pub struct Mirror {
+    pub options: Options,
+    pub directory: watch::Receiver<Directory>,
+    pub standing: watch::Receiver<Standing>,
+    /// Until when the watches are fresh enough to act on.
+    pub fit_until: watch::Receiver<Option<Moment>>,
+    pub connection: Connection,
+    pub clock: Clock,
+    pub metrics: Metrics,
+}
+
+/// When Consul last refused each entry. Those wait, and then go last, so that they hold up no other.
+type Refusals = BTreeMap<String, Moment>;
+
+impl Mirror {
+    pub async fn run(mut self) {
+        let (mut refusals, mut failures) = (Refusals::new(), 0);
+        loop {
+            if !self.may_write() {
+                self.metrics.consul_failing.set(0);
+                self.metrics.consul_pending.set(0);
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            }
+            let indexes = indexes(&self.directory.borrow(), &self.options);
+            let result = self.pass(&mut refusals).await;
+            self.metrics.consul_failing.set(result.is_err().into());
+            match &result {
+                Err(error) if failures == 0 => {
+                    tracing::warn!(%error, "cannot mirror to Consul, and will keep trying")
+                }
+                Ok(_) if failures > 0 => tracing::info!("the Consul mirror works again"),
+                _ => {}
+            }
+            failures = if result.is_ok() { 0 } else { failures + 1 };
+            tokio::time::sleep(doubled(PAUSE, failures, self.options.interval)).await;
+            if matches!(result, Ok(Progress::Done)) {
+                let change = self.directory.wait_for(|now| self::indexes(now, &self.options) != indexes);
+                drop(tokio::time::timeout(self.options.interval, change).await);
+            }
+        }
+    }
+
+    /// Consul has no fence. A write that still arrives late is undone by the next leader's next pass.
+    fn may_write(&self) -> bool {
+        let now = self.clock.moment();
+        self.standing.borrow().term_at(now).is_some()
+            && self.fit_until.borrow().is_some_and(|limit| now < limit)
+    }
+
+    async fn pass(&mut self, refusals: &mut Refusals) -> Result<Progress, Error> {
+        let cluster = self.cluster().await?;
+        // A client for each pass: it has the files as they are now, and no socket that an outage has killed.
+        let (client, node) = (Client::new(&self.options.access)?, cluster.node());
+        let held = client.read(&node).await?;
+        let services = {
+            let directory = self.directory.borrow();
+            if indexes(&directory, &self.options).is_none() {
+                return Ok(Progress::More);
+            }
+            scopes(&self.options).flat_map(|scope| directory.services().items(scope)).collect::<Vec<_>>()
+        };
+        let entries = services.iter().flat_map(|it| it.value.values()).map(|it| &it.entry);
+        let mut writes = cluster.diff(entries, &held)?;
+        self.metrics.consul_pending.set(i64::try_from(writes.len()).unwrap_or(i64::MAX));
+
+        let ids: BTreeSet<_> = writes.iter().map(Write::id).collect();
+        refusals.retain(|id, _| ids.contains(id.as_str()));
+        let now = self.clock.moment();
+        writes.retain(|it| refusals.get(it.id()).is_none_or(|&at| now.since(at) >= self.options.interval));
+        writes.sort_by_key(|it| refusals.get(it.id()).copied());
+        let progress = if writes.len() > WRITES_PER_PASS { Progress::More } else { Progress::Done };
+        writes.truncate(WRITES_PER_PASS);
+        for batch in writes.chunks(WRITES_IN_FLIGHT) {
+            if !self.may_write() {
+                return Ok(Progress::More);
+            }
+            let results = join_all(batch.iter().map(|write| client.write(&node, write))).await;
+            let results =
+                batch.iter().zip(results).map(|(write, result)| self.settle(write, result, refusals));
+            results.collect::<Vec<_>>().into_iter().collect::<Result<(), _>>()?;
+        }
+        Ok(progress)
+    }
+
+    /// Fails if the pass should end: a refusal concerns one entry, but silence concerns all.
+    fn settle(
+        &self,
+        write: &Write,
+        result: Result<(), client::Error>,
+        refusals: &mut Refusals,
+    ) -> Result<(), Error> {
+        let (verb, id) = (write.verb(), write.id());
+        let count = |result| self.metrics.consul_writes.with_label_values(&[verb, result]).inc();
+        match result {
+            Ok(()) => {
+                count("ok");
+                tracing::debug!(verb, id, "wrote to Consul");
+                self.metrics.consul_pending.dec();
+                refusals.remove(id);
+            }
+            Err(error @ client::Error::Refused(..)) => {
+                count("refused");
+                if refusals.insert(id.to_owned(), self.clock.moment()).is_none() {
+                    tracing::warn!(verb, id, %error, "Consul refused an entry");
+                }
+            }
+            Err(error) => {
+                count("unavailable");
+                return Err(error.into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn cluster(&mut self) -> Result<Cluster, Error> {
+        if let Some(name) = &self.options.cluster {
+            return Ok(Cluster(name.clone()));
+        }
+        let read = |client| async move {
+            let uid = Api::<Namespace>::all(client).get("kube-system").await?.metadata.uid;
+            uid.ok_or_else(|| connection::Error::Transport("it has no UID".to_owned()))
+        };
+        let uid = self.connection.call(IDENTITY_DEADLINE, read).await.map_err(Error::Identity)?;
+        tracing::info!(cluster = uid, "mirroring to Consul");
+        Ok(Cluster(self.options.cluster.insert(uid).clone()))
+    }
+}
+
+enum Progress {
+    Done,
+    More,
+}
+
+fn scopes(options: &Options) -> impl Iterator<Item = Scope<'_>> {
+    options.namespaces.iter().map(|namespace| Scope { namespace: Some(namespace), name: None })
+}
+
+/// `None` until the registrations have been listed, when an empty directory does not mean an empty catalog.
+fn indexes(directory: &Directory, options: &Options) -> Option<Vec<Version>> {
+    scopes(options).map(|scope| Some(directory.services().stamp(scope)?.index)).collect()
+}

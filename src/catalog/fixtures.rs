@@ -1,0 +1,57 @@
+//! Registrations and directories for the tests of this module.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::{Directory, directory::Instance};
+use crate::{
+    api::{Health, ServiceRegistrationSpec},
+    cluster::cache::Update,
+    plan::{
+        catalog::Entry,
+        time::Moment,
+        world::{Key, Kind, Object, RegistrationView, Version},
+    },
+    testkit::yaml,
+};
+
+/// A passing registration, given as `namespace/name`.
+pub fn registration(path: &str, service: &str, version: u64) -> RegistrationView {
+    let (namespace, name) = path.split_once('/').unwrap();
+    let metadata = ObjectMeta {
+        resource_version: Some(version.to_string()),
+        uid: Some(format!("{name}-uid")),
+        ..Key::new(namespace, name).to_metadata()
+    };
+    let spec: ServiceRegistrationSpec =
+        yaml(&format!("{{service: {service}, address: 192.0.2.1, port: 80}}"));
+    RegistrationView::new(metadata, Some(spec), Some(Health::Passing))
+}
+
+pub fn entry(path: &str, service: &str) -> Entry {
+    Entry::of(&registration(path, service, 1)).unwrap()
+}
+
+pub fn instance(entry: Entry) -> Arc<Instance> {
+    Arc::new(Instance { id: entry.id(), entry, created: Version(1), modified: Version(1) })
+}
+
+pub fn listed(version: u64, registrations: impl IntoIterator<Item = RegistrationView>) -> Update {
+    let objects = registrations.into_iter().map(Object::Registration).collect();
+    Update::Listed(Kind::Registration, Version(version), objects)
+}
+
+pub fn changed(registration: RegistrationView) -> Update {
+    Update::Changed(Object::Registration(registration))
+}
+
+pub fn deleted(registration: RegistrationView) -> Update {
+    Update::Deleted(Object::Registration(registration))
+}
+
+pub fn directory(updates: &[Update]) -> Directory {
+    let mut directory = Directory::default();
+    directory.observe(updates, Moment::default());
+    directory
+}

@@ -1,0 +1,232 @@
+//! The `filter` parameter: Nomad's boolean expressions, over the fields of an instance.
+
+use std::{borrow::Cow, iter::Peekable, str::Chars};
+
+use regex::{Regex, RegexBuilder};
+
+use super::reply::Problem;
+use crate::catalog::directory::Instance;
+
+/// Bounds both the depth of the recursion and the work for each instance.
+const MAX_TOKENS: usize = 128;
+const MAX_PATTERN_BYTES: usize = 256 << 10;
+
+#[derive(Debug)]
+pub enum Filter {
+    Or(Box<Self>, Box<Self>),
+    And(Box<Self>, Box<Self>),
+    Not(Box<Self>),
+    Tagged(String),
+    Untagged,
+    Equals(Field, String),
+    Contains(Field, String),
+    Matches(Field, Regex),
+}
+
+/// Reads a field that holds one value.
+type Field = for<'a> fn(&'a Instance) -> Cow<'a, str>;
+
+fn field(name: &str) -> Result<Field, String> {
+    Ok(match name {
+        "ID" => |it| it.id.as_str().into(),
+        "ServiceName" => |it| it.entry.service.as_str().into(),
+        "Namespace" => |it| it.namespace().into(),
+        "Datacenter" => |it| it.entry.datacenter.as_str().into(),
+        "JobID" => |it| it.entry.job.as_deref().unwrap_or_default().into(),
+        "AllocID" => |it| it.entry.alloc_id.as_str().into(),
+        "NodeID" => |it| it.entry.node_id().into(),
+        "Address" => |it| it.entry.address.to_string().into(),
+        "Port" => |it| it.entry.port.to_string().into(),
+        "Tags" => return Err("Tags is a list: use contains, in or is empty".to_owned()),
+        _ => return Err(format!("there is no field {name:?}")),
+    })
+}
+
+impl Filter {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let parse = || {
+            let mut parser = Parser(tokens(text)?.into_iter().peekable());
+            let filter = parser.any()?;
+            parser.0.next().map_or(Ok(filter), |_| Err("expected and, or, or the end".to_owned()))
+        };
+        parse().map_err(|why| Problem::BadRequest(format!("cannot read the filter: {why}")))
+    }
+
+    pub fn admits(&self, instance: &Instance) -> bool {
+        match self {
+            Self::Or(a, b) => a.admits(instance) || b.admits(instance),
+            Self::And(a, b) => a.admits(instance) && b.admits(instance),
+            Self::Not(inner) => !inner.admits(instance),
+            Self::Tagged(tag) => instance.entry.tags.contains(tag),
+            Self::Untagged => instance.entry.tags.is_empty(),
+            Self::Equals(field, value) => field(instance) == **value,
+            Self::Contains(field, value) => field(instance).contains(value),
+            Self::Matches(field, pattern) => pattern.is_match(&field(instance)),
+        }
+    }
+
+    fn negated_if(self, is_negated: bool) -> Self {
+        if is_negated { Self::Not(Box::new(self)) } else { self }
+    }
+
+    fn holding(name: &str, value: String) -> Result<Self, String> {
+        Ok(if name == "Tags" { Self::Tagged(value) } else { Self::Contains(field(name)?, value) })
+    }
+}
+
+#[derive(PartialEq)]
+enum Token {
+    /// A keyword, an operator, a field, or a value without quotes.
+    Word(String),
+    Quoted(String),
+    Open,
+    Close,
+}
+
+fn tokens(text: &str) -> Result<Vec<Token>, String> {
+    let (mut chars, mut tokens) = (text.chars().peekable(), Vec::new());
+    let is_operator = |c: char| matches!(c, '=' | '!');
+    while let Some(first) = chars.next() {
+        tokens.push(match first {
+            '(' => Token::Open,
+            ')' => Token::Close,
+            '"' | '`' => Token::Quoted(quoted(first, &mut chars)?),
+            _ if first.is_whitespace() => continue,
+            _ => {
+                let goes_on = |c: &char| {
+                    !c.is_whitespace() && !"()\"`".contains(*c) && is_operator(*c) == is_operator(first)
+                };
+                Token::Word(
+                    [first].into_iter().chain(std::iter::from_fn(|| chars.next_if(goes_on))).collect(),
+                )
+            }
+        });
+    }
+    if tokens.len() > MAX_TOKENS { Err(format!("it has over {MAX_TOKENS} words")) } else { Ok(tokens) }
+}
+
+/// Backticks take everything as it is. Double quotes take JSON's escapes.
+fn quoted(quote: char, chars: &mut Peekable<Chars>) -> Result<String, String> {
+    let mut raw = String::new();
+    loop {
+        match chars.next().ok_or("a quote is not closed")? {
+            '`' if quote == '`' => return Ok(raw),
+            '"' if quote == '"' => {
+                return serde_json::from_str(&format!("\"{raw}\"")).map_err(|_| "a bad escape".to_owned());
+            }
+            '\\' if quote == '"' => raw.extend(['\\'].into_iter().chain(chars.next())),
+            other => raw.push(other),
+        }
+    }
+}
+
+struct Parser(Peekable<std::vec::IntoIter<Token>>);
+
+impl Parser {
+    fn takes(&mut self, word: &str) -> bool {
+        self.0.next_if(|token| matches!(token, Token::Word(it) if it == word)).is_some()
+    }
+
+    fn operand(&mut self) -> Result<String, String> {
+        match self.0.next() {
+            Some(Token::Word(text) | Token::Quoted(text)) => Ok(text),
+            _ => Err("expected a field or a value".to_owned()),
+        }
+    }
+
+    fn any(&mut self) -> Result<Filter, String> {
+        let first = self.all()?;
+        Ok(if self.takes("or") { Filter::Or(first.into(), self.any()?.into()) } else { first })
+    }
+
+    fn all(&mut self) -> Result<Filter, String> {
+        let first = self.term()?;
+        Ok(if self.takes("and") { Filter::And(first.into(), self.all()?.into()) } else { first })
+    }
+
+    fn term(&mut self) -> Result<Filter, String> {
+        if self.takes("not") {
+            return Ok(self.term()?.negated_if(true));
+        }
+        if self.0.next_if_eq(&Token::Open).is_none() {
+            return self.comparison();
+        }
+        let inner = self.any()?;
+        self.0.next_if_eq(&Token::Close).map(|_| inner).ok_or_else(|| "expected )".to_owned())
+    }
+
+    fn comparison(&mut self) -> Result<Filter, String> {
+        let left = self.operand()?;
+        for (operator, is_negated) in [("==", false), ("!=", true)] {
+            if self.takes(operator) {
+                return Ok(Filter::Equals(field(&left)?, self.operand()?).negated_if(is_negated));
+            }
+        }
+        let (is_state, is_negated) = (self.takes("is"), self.takes("not"));
+        let filter = match (is_state, self.operand().unwrap_or_default().as_str()) {
+            (true, "empty") if left == "Tags" => Filter::Untagged,
+            (true, "empty") => Filter::Equals(field(&left)?, String::new()),
+            (false, "contains") => Filter::holding(&left, self.operand()?)?,
+            (false, "in") => Filter::holding(&self.operand()?, left)?,
+            (false, "matches") => {
+                let mut pattern = RegexBuilder::new(&self.operand()?);
+                let pattern = pattern.size_limit(MAX_PATTERN_BYTES).build();
+                Filter::Matches(field(&left)?, pattern.map_err(|_| "a bad or huge regular expression")?)
+            }
+            _ => return Err(format!("expected ==, !=, contains, in, matches or is empty after {left:?}")),
+        };
+        Ok(filter.negated_if(is_negated))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        catalog::fixtures::{entry, instance},
+        plan::catalog::Entry,
+    };
+
+    #[test]
+    fn a_filter_admits_what_it_describes() {
+        let tags = ["traefik.enable=true", "say \"hi\""].map(String::from).into();
+        let web = instance(Entry { tags, ..entry("a/w1", "web") });
+        for (text, expected) in [
+            (r#"Tags contains "traefik.enable=true""#, true),
+            (r#"Tags contains "traefik.enable""#, false),
+            (r#""say \"hi\"" in Tags and `say "hi"` in Tags"#, true),
+            ("canary not in Tags and Tags not contains canary", true),
+            ("Tags is not empty and JobID is empty", true),
+            (r#"Port==80 and Address != "192.0.2.2" and ServiceName contains e"#, true),
+            (r#"ID matches `^a\.w\d+$` and Namespace not matches "b""#, true),
+            ("Port == 80 or Port == 1 and Port == 2", true),
+            ("(Port == 80 or Port == 1) and Port == 2", false),
+            ("not Port == 1 and not (Datacenter == dc1)", false),
+        ] {
+            assert_eq!(Filter::parse(text).unwrap().admits(&web), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_filter_that_is_malformed_or_too_costly_is_refused() {
+        let deep = format!("{}Port == 1{}", "(".repeat(2000), ")".repeat(2000));
+        let bad =
+            ["Tags", "Tags contains", "Tags == a", "Colour == red", "Port = 1", "(Port == 1", "Port == 1)"];
+        let worse =
+            [r#"ID == "a"#, r#"ID == "\q""#, "ID matches `(`", "ID matches `(a{999}){999}`", " ", &deep];
+        for text in bad.into_iter().chain(worse) {
+            assert!(matches!(Filter::parse(text), Err(Problem::BadRequest(_))), "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_tag_can_be_asked_for(tag: String) {
+            let filter = Filter::parse(&format!("Tags contains {}", serde_json::json!(tag))).unwrap();
+            let tagged = instance(Entry { tags: vec![tag], ..entry("a/w1", "web") });
+            prop_assert!(filter.admits(&tagged) && !filter.admits(&instance(entry("a/w1", "web"))));
+        }
+    }
+}

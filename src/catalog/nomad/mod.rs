@@ -1,0 +1,100 @@
+//! Nomad's read API for services, on every replica.
+//!
+//! It has a thread of its own, so that no number of clients can delay a renewal of the Lease or a watch.
+
+mod access;
+mod endpoints;
+mod filter;
+mod memo;
+mod params;
+mod reply;
+mod select;
+mod server;
+mod stall;
+mod stream;
+mod tls;
+mod wait;
+mod wire;
+
+use std::{io, net::SocketAddr, sync::Arc, thread};
+
+use tokio::{
+    net::TcpSocket,
+    runtime::{Builder, Handle},
+    sync::{oneshot, watch},
+};
+
+pub use self::memo::Lifetimes;
+use self::{
+    access::Gate,
+    endpoints::Api,
+    reply::Outbox,
+    server::{Limits, Server},
+    tls::Certificate,
+};
+use super::{
+    Directory, Metrics,
+    pem::{self, KeyPairFiles},
+};
+use crate::cluster::{clock::Clock, connection::Connection};
+
+/// Room for every client of a replica that has just stopped to arrive at once.
+const BACKLOG: u32 = 4096;
+
+#[derive(Debug)]
+pub struct Options {
+    pub listen: SocketAddr,
+    pub tls: Option<KeyPairFiles>,
+    /// The namespaces that need no token. `*` stands for all.
+    pub anonymous: Vec<String>,
+    pub lifetimes: Lifetimes,
+    pub max_connections: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    #[error(transparent)]
+    Tls(#[from] pem::Error),
+    #[error("cannot start its thread: {0}")]
+    Thread(io::Error),
+}
+
+/// Serves until the process ends. Returns the thread's runtime, and a future that ends if the thread does.
+pub fn start(
+    options: Options,
+    directory: watch::Receiver<Directory>,
+    reviews: Connection,
+    clock: Clock,
+    metrics: Metrics,
+) -> Result<(Handle, impl Future<Output = ()>), Error> {
+    let certificate = options.tls.map(Certificate::load).transpose()?;
+    let tls = certificate.clone().map(Certificate::acceptor).transpose()?;
+    let socket = bind(options.listen).map_err(|error| Error::Listen(options.listen, error))?;
+    let gate = Gate::new(options.anonymous, options.lifetimes, reviews, clock, metrics.clone());
+    let api = Arc::new(Api { directory, gate, clock, outbox: Outbox::default(), metrics: metrics.clone() });
+    let server = Server { tls, limits: Limits::within_file_limit(options.max_connections), metrics };
+
+    let runtime = Builder::new_current_thread().enable_all().build().map_err(Error::Thread)?;
+    let (handle, (alive, ended)) = (runtime.handle().clone(), oneshot::channel::<()>());
+    if let Some(certificate) = certificate {
+        runtime.spawn(certificate.follow_files());
+    }
+    let serve = async move {
+        let _alive = alive;
+        match socket.listen(BACKLOG) {
+            Ok(listener) => server.serve(listener, move |request| api.clone().answer(request)).await,
+            Err(error) => tracing::error!(%error, "the Nomad API cannot listen"),
+        }
+    };
+    let thread = thread::Builder::new().name("nomad-api".to_owned());
+    thread.spawn(move || runtime.block_on(serve)).map_err(Error::Thread)?;
+    Ok((handle, async move { drop(ended.await) }))
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).map(|()| socket)
+}

@@ -1,0 +1,137 @@
+//! A request's query string, checked.
+
+use std::{str::FromStr, time::Duration};
+
+use super::reply::Problem;
+use crate::{api::GoDuration, plan::world::Version};
+
+const MAX_QUERY_BYTES: usize = 4096;
+const DEFAULT_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(600);
+const MAX_NAMESPACE_BYTES: usize = 63;
+
+#[derive(Debug)]
+pub struct Params {
+    /// `None` for all.
+    pub namespace: Option<String>,
+    /// 0 does not block.
+    pub index: Version,
+    pub wait: Duration,
+    pub prefix: String,
+    /// Still text: it is compiled only for a caller who may read.
+    pub filter: Option<String>,
+    pub choose: Option<Choose>,
+    pub paging: Paging,
+    pub only_passing: bool,
+    pub is_pretty: bool,
+    pub topics: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Choose {
+    pub count: usize,
+    pub key: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Paging {
+    /// 0 for all.
+    pub per_page: usize,
+    /// The first ID of the page.
+    pub next_token: Option<String>,
+    pub is_reversed: bool,
+}
+
+impl Params {
+    /// As in Nomad, an empty value is no value, and a parameter that means nothing here, such as `stale`
+    /// or `region`, is no error.
+    pub fn parse(query: &str) -> Result<Self, Problem> {
+        if query.len() > MAX_QUERY_BYTES {
+            return Err(Problem::TooLong);
+        }
+        let mut params = Self {
+            namespace: Some("default".to_owned()),
+            index: Version(0),
+            wait: DEFAULT_WAIT,
+            prefix: String::new(),
+            filter: None,
+            choose: None,
+            paging: Paging::default(),
+            only_passing: true,
+            is_pretty: false,
+            topics: Vec::new(),
+        };
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            match (&*name, &*value) {
+                ("pretty", value) => params.is_pretty = !matches!(value, "0" | "false"),
+                (_, "") => {}
+                ("namespace", "*") => params.namespace = None,
+                ("namespace", value) if value.len() > MAX_NAMESPACE_BYTES => {
+                    return Err(invalid("namespace", "a namespace's name, or *"));
+                }
+                ("namespace", value) => params.namespace = Some(value.to_owned()),
+                ("index", value) => params.index = Version(parsed(&name, value, "a whole number")?),
+                ("wait", value) => {
+                    let GoDuration(wait) = parsed(&name, value, "a duration such as 30s")?;
+                    params.wait = if wait.is_zero() { DEFAULT_WAIT } else { wait.min(MAX_WAIT) };
+                }
+                ("prefix", value) => params.prefix = value.to_owned(),
+                ("filter", value) => params.filter = Some(value.to_owned()),
+                ("choose", value) => params.choose = Some(parsed(&name, value, "<count>|<key>")?),
+                ("per_page", value) => params.paging.per_page = parsed(&name, value, "a whole number")?,
+                ("next_token", value) => params.paging.next_token = Some(value.to_owned()),
+                ("reverse", value) => params.paging.is_reversed = parsed(&name, value, "true or false")?,
+                ("passing", value) => params.only_passing = parsed(&name, value, "true or false")?,
+                ("topic", value) => params.topics.push(value.to_owned()),
+                _ => {}
+            }
+        }
+        Ok(params)
+    }
+}
+
+impl FromStr for Choose {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (count, key) = text.split_once('|').filter(|(_, key)| !key.is_empty()).ok_or(())?;
+        Ok(Self { count: count.parse().map_err(drop)?, key: key.to_owned() })
+    }
+}
+
+fn parsed<T: FromStr>(name: &str, value: &str, form: &str) -> Result<T, Problem> {
+    value.parse().map_err(|_| invalid(name, form))
+}
+
+fn invalid(name: &str, form: &str) -> Problem {
+    Problem::BadRequest(format!("{name} must be {form}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_nomads_clients_send_is_understood() {
+        let params =
+            Params::parse("stale=&region=global&namespace=%2A&index=7&wait=1500ms&choose=2%7Ca|b").unwrap();
+        assert_eq!((params.namespace, params.index, params.wait.as_millis()), (None, Version(7), 1500));
+        assert_eq!(params.choose, Some(Choose { count: 2, key: "a|b".to_owned() }));
+        assert_eq!(Params::parse("namespace=").unwrap().namespace.as_deref(), Some("default"));
+    }
+
+    #[test]
+    fn waits_and_queries_are_bounded() {
+        assert_eq!(Params::parse("wait=9999h").unwrap().wait, MAX_WAIT);
+        assert_eq!(Params::parse(&"a".repeat(MAX_QUERY_BYTES + 1)).unwrap_err(), Problem::TooLong);
+    }
+
+    #[test]
+    fn a_malformed_value_is_a_bad_request() {
+        let bad = "index=-1 index=x wait=5 wait=-1s wait=9e99h choose=-1|k choose=2 choose=2| choose=|k \
+                   per_page=-1 passing=perhaps index=99999999999999999999";
+        for query in bad.split_whitespace() {
+            assert!(matches!(Params::parse(query), Err(Problem::BadRequest(_))), "{query}");
+        }
+    }
+}

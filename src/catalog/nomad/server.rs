@@ -1,0 +1,212 @@
+//! Accepts connections, and bounds what each can hold. A connection is one task, which owns all that
+//! its requests use, so nothing outlives it.
+
+use std::{convert::Infallible, error::Error, io, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use hyper::{Response, http::request::Parts, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{reply::Body, stall::Impatient};
+use crate::catalog::{Metrics, metrics::Counted};
+
+/// The request line and all headers. A token with many groups takes a few kilobytes.
+const MAX_HEAD_BYTES: usize = 32 * 1024;
+/// Longer than Traefik's 15 s between polls, so that it keeps its connection.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// File descriptors that clients may never take from the watches, writes and probes.
+const RESERVED_FILES: u64 = 768;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    connections: usize,
+    /// For a handshake, for the next request's head, and for a client to take a reply.
+    patience: Duration,
+}
+
+impl Limits {
+    /// Raises the process's soft limit on open files if need be: container runtimes often leave it at 1,024.
+    pub fn within_file_limit(wanted: usize) -> Self {
+        let (limit, needed) = (getrlimit(Resource::Nofile), wanted as u64 + RESERVED_FILES);
+        let mut files = limit.current.unwrap_or(u64::MAX);
+        let raised = needed.min(limit.maximum.unwrap_or(u64::MAX));
+        if files < raised && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok() {
+            files = raised;
+        }
+        let room = files.saturating_sub(RESERVED_FILES).max(files / 4);
+        let connections = wanted.min(usize::try_from(room).unwrap_or(usize::MAX));
+        if connections < wanted {
+            tracing::warn!(
+                connections,
+                files,
+                "the limit on open files lowers the Nomad API's on connections"
+            );
+        }
+        Self { connections, patience: PATIENCE }
+    }
+}
+
+pub struct Server {
+    pub tls: Option<TlsAcceptor>,
+    pub limits: Limits,
+    pub metrics: Metrics,
+}
+
+impl Server {
+    pub async fn serve<F>(self, listener: TcpListener, answer: impl Fn(Parts) -> F + Clone + Send + 'static)
+    where
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        let seats = Arc::new(Semaphore::new(self.limits.connections));
+        let server = Arc::new(self);
+        loop {
+            let Ok((stream, peer)) = listener.accept().await else {
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
+            // Closed at once rather than left in the queue, so that the client can try another replica.
+            let Ok(seat) = seats.clone().try_acquire_owned() else {
+                server.metrics.turned_away.inc();
+                continue;
+            };
+            let (server, answer) = (server.clone(), answer.clone());
+            tokio::spawn(async move {
+                let _held = (seat, Counted::new(&server.metrics.connections));
+                if let Err(error) = server.attend(stream, answer).await {
+                    tracing::debug!(%peer, %error, "a connection to the Nomad API has ended");
+                }
+            });
+        }
+    }
+
+    async fn attend<F>(&self, stream: TcpStream, answer: impl Fn(Parts) -> F) -> Result<(), Box<dyn Error>>
+    where
+        F: Future<Output = Response<Body>>,
+    {
+        notice_dead_peer(&stream)?;
+        stream.set_nodelay(true)?;
+        match &self.tls {
+            Some(tls) => {
+                let stream = timeout(self.limits.patience, tls.accept(stream)).await??;
+                Ok(self.converse(stream, answer).await?)
+            }
+            None => Ok(self.converse(stream, answer).await?),
+        }
+    }
+
+    async fn converse<F>(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        answer: impl Fn(Parts) -> F,
+    ) -> hyper::Result<()>
+    where
+        F: Future<Output = Response<Body>>,
+    {
+        let stream = TokioIo::new(Impatient::new(stream, self.limits.patience));
+        let service = service_fn(move |request| answer(request.into_parts().0).map(Ok::<_, Infallible>));
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.limits.patience).max_buf_size(MAX_HEAD_BYTES);
+        http.serve_connection(stream, service).await
+    }
+}
+
+/// A host that loses power closes nothing. The kernel is asked to find that out within a minute.
+fn notice_dead_peer(stream: &TcpStream) -> io::Result<()> {
+    let socket = SockRef::from(stream);
+    // Keep-alive probes are not sent while data, such as a stream's heartbeat, goes unacknowledged.
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(PATIENCE * 2))?;
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(PATIENCE).with_interval(PATIENCE / 3).with_retries(3),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use http_body_util::{BodyExt, Full};
+    use prometheus::Registry;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::testkit::{millis, secs};
+
+    /// More than the kernel's buffers take.
+    const LARGE: usize = 64 << 20;
+
+    async fn start(connections: usize, patience: Duration) -> (SocketAddr, Metrics) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, metrics) = (listener.local_addr().unwrap(), Metrics::new(&Registry::new()).unwrap());
+        let server = Server { tls: None, limits: Limits { connections, patience }, metrics: metrics.clone() };
+        tokio::spawn(server.serve(listener, async |request: Parts| {
+            let length = if request.uri == "/large" { LARGE } else { 0 };
+            Response::new(Full::from(vec![0; length]).boxed_unsync())
+        }));
+        (address, metrics)
+    }
+
+    async fn send(address: SocketAddr, text: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        stream.write_all(text.as_bytes()).await.unwrap();
+        stream
+    }
+
+    /// All that arrives before the server closes the connection.
+    async fn rest(stream: &mut TcpStream) -> String {
+        let mut data = Vec::new();
+        drop(timeout(secs(20), stream.read_to_end(&mut data)).await.expect("it should be closed"));
+        String::from_utf8_lossy(&data).into_owned()
+    }
+
+    #[tokio::test]
+    async fn a_client_that_sends_nothing_or_half_a_request_or_goes_idle_is_dropped() {
+        let (address, _) = start(8, millis(200)).await;
+        assert_eq!(rest(&mut send(address, "").await).await, "");
+        assert_eq!(rest(&mut send(address, "GET / HT").await).await, "");
+        assert!(rest(&mut send(address, "GET / HTTP/1.1\r\n\r\n").await).await.starts_with("HTTP/1.1 200"));
+    }
+
+    #[tokio::test]
+    async fn a_head_that_is_too_large_is_refused() {
+        let (address, _) = start(8, secs(60)).await;
+        let head = format!("GET / HTTP/1.1\r\nX-Nomad-Token: {}", "x".repeat(MAX_HEAD_BYTES));
+        assert!(rest(&mut send(address, &head[..MAX_HEAD_BYTES]).await).await.starts_with("HTTP/1.1 431"));
+    }
+
+    #[tokio::test]
+    async fn a_connection_over_the_limit_is_closed_and_a_freed_seat_is_used_again() {
+        let (address, metrics) = start(1, secs(60)).await;
+        let mut first = send(address, "").await;
+        assert_eq!(rest(&mut send(address, "").await).await, "");
+        assert_eq!(metrics.turned_away.get(), 1);
+
+        first.shutdown().await.unwrap();
+        rest(&mut first).await;
+        let mut next = send(address, "GET / HTTP/1.1\r\nConnection: close\r\n\r\n").await;
+        assert!(rest(&mut next).await.starts_with("HTTP/1.1 200"));
+    }
+
+    #[tokio::test]
+    async fn a_client_that_reads_too_slowly_is_dropped() {
+        let (address, metrics) = start(8, millis(300)).await;
+        let mut stream = send(address, "GET /large HTTP/1.1\r\n\r\n").await;
+        let (mut buffer, mut pace) = (vec![0; 256 << 10], tokio::time::interval(millis(20)));
+        let mut taken = stream.read(&mut buffer).await.unwrap();
+        while metrics.connections.get() > 0 {
+            pace.tick().await;
+            taken += stream.read(&mut buffer).await.unwrap();
+        }
+        assert!(taken < LARGE / 2, "it was let take {taken} bytes");
+    }
+}
