@@ -23,6 +23,35 @@ controller:
 extraArgs: []
 extraEnv: []
 
+nomadApi:
+  # Serve Nomad's read API for services, on port 4646 of the Service <release>-nomad.
+  enabled: false
+  serviceType: ClusterIP
+  # Namespaces that anyone may read without a token. "*" means all.
+  anonymousNamespaces: []
+  # A Secret with tls.crt and tls.key. Without it, tokens cross the network in the clear.
+  tlsSecret: ""
+  # How long a decision about a token is used, and how much longer while the API server is away.
+  tokenTtl: 30s
+  tokenGrace: 1h
+  # For each replica.
+  maxConnections: 4096
+
+consul:
+  # Mirror the registrations of these namespaces into the Consul at this URL.
+  url: ""
+  namespaces: []
+  # This cluster's identity there, which no other may share. Empty means the UID of kube-system.
+  cluster: ""
+  # How often Consul is checked for changes that others have made.
+  interval: 10s
+  # Secrets with the keys token; ca.crt, which https needs; and tls.crt and tls.key.
+  tokenSecret: ""
+  caSecret: ""
+  clientSecret: ""
+  # The name in Consul's certificate. Empty means the URL's host.
+  serverName: ""
+
 crds:
   # The CRDs are upgraded with the release and outlive it.
   install: true
@@ -73,6 +102,8 @@ networkPolicy:
   kubeletPorts: [10250]
   # NetworkPolicy peers that may read the metrics. Empty means any.
   metricsFrom: []
+  # The same for the Nomad API.
+  nomadApiFrom: []
 
 serviceMonitor:
   # Needs the Prometheus Operator's CRDs.

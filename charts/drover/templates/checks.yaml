@@ -38,3 +38,24 @@
     {{- fail (printf "podLabels and serviceMonitor.labels cannot set %s: the chart does" $label) }}
   {{- end }}
 {{- end }}
+
+{{- with .Values.nomadApi }}
+  {{- if and (not .enabled) (or .anonymousNamespaces .tlsSecret $.Values.networkPolicy.nomadApiFrom) }}
+    {{- fail "nomadApi.anonymousNamespaces, nomadApi.tlsSecret and networkPolicy.nomadApiFrom need nomadApi.enabled" }}
+  {{- end }}
+{{- end }}
+
+{{- with .Values.consul }}
+  {{- if and (not .url) (or .namespaces .cluster .tokenSecret) }}
+    {{- fail "consul.namespaces, consul.cluster and consul.tokenSecret need consul.url" }}
+  {{- end }}
+  {{- if and .url (not .namespaces) }}
+    {{- fail "consul.url needs consul.namespaces" }}
+  {{- end }}
+  {{- if and (hasPrefix "https:" .url) (not .caSecret) }}
+    {{- fail "an https consul.url needs consul.caSecret" }}
+  {{- end }}
+  {{- if and (not (hasPrefix "https:" .url)) (or .caSecret .clientSecret .serverName) }}
+    {{- fail "consul.caSecret, consul.clientSecret and consul.serverName need an https consul.url" }}
+  {{- end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- $secrets := include "drover.catalog.secrets" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -97,6 +98,9 @@ spec:
             - --terminating-retention={{ .terminatingRetention }}
             - --dynamic-ports={{ .dynamicPorts }}
             {{- end }}
+            {{- with include "drover.catalog.args" . | trim }}
+            {{- . | nindent 12 }}
+            {{- end }}
             {{- with .Values.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -111,6 +115,10 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            {{- if .Values.nomadApi.enabled }}
+            - name: nomad-api
+              containerPort: 4646
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz
@@ -135,3 +143,18 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          {{- if $secrets }}
+          # Whole directories: the kubelet never updates a subPath, and these files are read again.
+          volumeMounts:
+            {{- range $name, $_ := $secrets }}
+            - name: {{ $name }}
+              mountPath: /etc/drover/{{ $name }}
+              readOnly: true
+            {{- end }}
+      volumes:
+        {{- range $name, $secret := $secrets }}
+        - name: {{ $name }}
+          secret:
+            secretName: {{ $secret | quote }}
+        {{- end }}
+          {{- end }}

@@ -18,10 +18,25 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if .Values.nomadApi.enabled }}
+    - ports:
+        - port: nomad-api
+      {{- with .Values.networkPolicy.nomadApiFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
   egress:
     # By port alone: a NetworkPolicy cannot select nodes or the API server.
     - ports:
         {{- range concat .Values.networkPolicy.apiServerPorts .Values.networkPolicy.kubeletPorts | uniq }}
         - port: {{ int . }}
+        {{- end }}
+        {{- if .Values.consul.url }}
+        # Consul, and the DNS that finds it.
+        - port: {{ include "drover.consul.port" . }}
+        - port: 53
+        - port: 53
+          protocol: UDP
         {{- end }}
 {{- end }}
