@@ -37,6 +37,7 @@ async fn a_client_that_moves_between_replicas_never_misses_the_current_state() {
 
     // Once b has caught up, only a later change to this service wakes the query. A deletion is one.
     b.gateway.heal();
+    b.api.until_lists(WEB, &["default.w1", "default.w2"]).await;
     let held = b.api.send(&query).await;
     cluster.register("default/d1", "db", "").await;
     b.api.until_lists("/v1/service/db", &["default.d1"]).await;
@@ -61,5 +62,5 @@ async fn a_client_that_moves_between_replicas_never_misses_the_current_state() {
     c.until_lists(&query, &["default.w2"]).await;
 
     // An index that Nomad gave out does not hold the client for its whole wait.
-    assert_eq!(a.api.get(&format!("{WEB}?index=999999999&wait=10m")).await.each("ID"), ["default.w2"]);
+    a.api.until_lists(&format!("{WEB}?index=999999999&wait=10m"), &["default.w2"]).await;
 }

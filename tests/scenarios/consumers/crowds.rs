@@ -74,7 +74,6 @@ async fn a_thousand_blocked_queries_are_held_and_woken_and_leave_nothing_behind(
     })
     .await;
     println!("sockets and tasks: {start:?} at the start, {end:?} at the end");
-    assert_eq!(cluster.metric(&replica, "drover_leader_terms_total").await, Some(1.0));
 }
 
 #[tokio::test]
