@@ -20,6 +20,7 @@ use crate::{Builder, audit};
 
 /// Trades some memory for less time in Go's garbage collector, which dominates start-up.
 const GO_GC_PERCENT: &str = "300";
+const TOKEN_KEY: &str = "pki/tokens.key";
 
 pub(crate) struct ControlPlane {
     site: Arc<Site>,
@@ -59,7 +60,10 @@ impl ControlPlane {
         if options.controller_manager {
             let ca = format!("--root-ca-file={}", plane.authority.certificate.display());
             let plugins = format!("--flex-volume-plugin-dir={}", plane.site.dir.join("flex").display());
-            plane.supervise("kube-controller-manager", &[ca, plugins])?;
+            // Without it, no Secret is given a service account's token.
+            let key =
+                format!("--service-account-private-key-file={}", plane.site.dir.join(TOKEN_KEY).display());
+            plane.supervise("kube-controller-manager", &[ca, plugins, key])?;
         }
         if options.scheduler {
             plane.supervise("kube-scheduler", &[])?;
@@ -166,7 +170,7 @@ fn api_flags(
         ("kubelet-client-key", &own.key),
         ("kubelet-certificate-authority", &authority.certificate),
         ("service-account-key-file", &site.write("pki/tokens.pub", token_key.public_key_pem())?),
-        ("service-account-signing-key-file", &site.write("pki/tokens.key", token_key.serialize_pem())?),
+        ("service-account-signing-key-file", &site.write(TOKEN_KEY, token_key.serialize_pem())?),
         ("audit-policy-file", &site.write("audit-policy.json", audit::policy().to_string())?),
         ("audit-log-path", &site.dir.join(audit::LOG_FILE)),
     ];
