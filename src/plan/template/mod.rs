@@ -2,15 +2,33 @@
 //!
 //! What a template needs is found by rendering it: each pass reports what it asked for, and is run again
 //! until it has been handed all of that.
+//!
+//! The interpreter is our own because its guarantees cannot be added from outside: all work is paid for from
+//! one budget (`limits`), and no error can quote a value (`fault`).
+
+mod env_file;
+mod eval;
+mod fault;
+mod functions;
+mod lex;
+mod limits;
+mod parse;
+mod state;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod value;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+pub use self::env_file::variables;
+use self::{state::State, tree::Tree};
 use super::catalog::Entry;
 
-/// Something that a template asks for, in its pod's namespace.
+/// Something that a template asks for, in its pod's namespace. It is never made from a secret value.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Query {
     /// An environment variable of the container, or an attribute of its node.
@@ -47,14 +65,26 @@ impl std::fmt::Debug for Answer {
 pub type Facts = BTreeMap<Query, Arc<Answer>>;
 
 /// A template that parses.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Template {
-    text: Arc<str>,
+    tree: Arc<Tree>,
+}
+
+impl std::fmt::Debug for Template {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Template")
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(String);
+
+impl ParseError {
+    fn at(line: usize, reason: impl std::fmt::Display) -> Self {
+        Self(format!("line {line}: {reason}"))
+    }
+}
 
 pub struct Pass {
     /// All that it asked for, handed or not.
@@ -65,22 +95,26 @@ pub struct Pass {
 }
 
 impl Template {
-    pub fn parse(text: &str, _delimiters: (&str, &str)) -> Result<Self, ParseError> {
-        Ok(Self { text: text.into() })
+    /// Takes time in proportion to the text. An empty delimiter stands for the usual one.
+    pub fn parse(text: &str, delimiters: (&str, &str)) -> Result<Self, ParseError> {
+        let tree = parse::tree(lex::pieces(text, delimiters)?)?;
+        Ok(Self { tree: Arc::new(tree) })
     }
 
     /// Whether it may ask for a Secret, so that its content must be kept in one.
     pub fn reads_secrets(&self) -> bool {
-        self.text.contains("nomadVar")
+        self.tree.reads_secrets
     }
 
-    /// Blocks for at most the time limit.
-    pub fn render(&self, _facts: &Facts) -> Pass {
-        Pass { asked: BTreeSet::new(), result: Ok(self.text.to_string()) }
+    /// Blocks until it is done or has spent its steps.
+    pub fn render(&self, facts: &Facts) -> Pass {
+        let mut state = State::new(facts);
+        let mut result = eval::render(&self.tree, &mut state);
+        let asked = state.into_asked();
+        // Content with holes in it must not pass for the file, whatever the caller checks.
+        if !asked.iter().all(|query| facts.contains_key(query)) {
+            result = Err("not all that the template asks for is known yet".to_owned());
+        }
+        Pass { asked, result }
     }
-}
-
-/// The variables in the content of an `env` file. An error names the line, and quotes nothing.
-pub fn variables(_content: &str) -> Result<BTreeMap<String, String>, String> {
-    Ok(BTreeMap::new())
 }

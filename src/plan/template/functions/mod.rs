@@ -1,0 +1,172 @@
+//! Decides which functions exist, and what a call of one costs.
+//!
+//! A function whose result or work can be much larger than its arguments must build through `Buffer` or
+//! `Value::list`, or pay beforehand. For the others, paying for arguments and result is enough.
+
+mod collections;
+mod encoding;
+mod logic;
+mod numbers;
+mod patterns;
+mod printf;
+mod refused;
+mod scratch;
+mod services;
+mod stored;
+mod strings;
+
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
+
+pub use self::{patterns::Patterns, refused::refusal, scratch::Scratch, stored::field};
+use super::{
+    fault::Fault,
+    limits,
+    state::State,
+    value::{Fields, Held, Value},
+};
+
+/// No limit on the number of arguments.
+pub const ANY: usize = usize::MAX;
+
+type Outcome = Result<Value, Fault>;
+type Run = fn(&mut Call<'_, '_, '_>) -> Outcome;
+
+pub struct Function {
+    pub name: &'static str,
+    pub arity: RangeInclusive<usize>,
+    pub body: Body,
+    pub reads_secrets: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Body {
+    /// Reads all of its arguments and makes a new value.
+    Makes(Run),
+    /// Returns a value that exists already, and walks no list or map.
+    Picks(Run),
+    /// Yields the first argument of this truth, or else the last, and evaluates no more than that.
+    StopsAt(bool),
+    /// Runs a defined template.
+    Template,
+}
+
+const fn function(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
+    Function { name, arity, body, reads_secrets: false }
+}
+
+const fn makes(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    function(name, arity, Body::Makes(run))
+}
+
+const fn picks(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    function(name, arity, Body::Picks(run))
+}
+
+pub fn all() -> impl Iterator<Item = &'static Function> {
+    [
+        collections::FUNCTIONS,
+        encoding::FUNCTIONS,
+        logic::FUNCTIONS,
+        numbers::FUNCTIONS,
+        patterns::FUNCTIONS,
+        printf::FUNCTIONS,
+        scratch::FUNCTIONS,
+        services::FUNCTIONS,
+        stored::FUNCTIONS,
+        strings::FUNCTIONS,
+    ]
+    .into_iter()
+    .flatten()
+}
+
+pub fn find(name: &str) -> Option<&'static Function> {
+    static BY_NAME: LazyLock<BTreeMap<&str, &Function>> =
+        LazyLock::new(|| all().map(|it| (it.name, it)).collect());
+    BY_NAME.get(name).copied()
+}
+
+/// One call of a function.
+pub struct Call<'a, 's, 'f> {
+    arguments: &'a [Held],
+    state: &'s mut State<'f>,
+    /// Whether the result is.
+    is_secret: bool,
+}
+
+impl<'a, 's, 'f> Call<'a, 's, 'f> {
+    pub fn new(arguments: &'a [Held], state: &'s mut State<'f>) -> Self {
+        Self { arguments, state, is_secret: arguments.iter().any(|it| it.is_secret) }
+    }
+
+    pub fn make(mut self, run: Run) -> Result<Held, Fault> {
+        self.values().try_for_each(|it| self.state.budget.read(it.size()))?;
+        let value = run(&mut self)?;
+        if value.as_str().is_some_and(|it| it.len() > limits::TEXT_BYTES) {
+            return Err(Fault::LongText);
+        }
+        self.state.budget.make(value.size())?;
+        Ok(Held { value, is_secret: self.is_secret })
+    }
+
+    pub fn pick(mut self, run: Run) -> Result<Held, Fault> {
+        self.values().filter_map(Value::as_str).try_for_each(|it| self.state.budget.read(it.len()))?;
+        let value = run(&mut self)?;
+        Ok(Held { value, is_secret: self.is_secret })
+    }
+
+    fn count(&self) -> usize {
+        self.arguments.len()
+    }
+
+    fn values(&self) -> impl DoubleEndedIterator<Item = &'a Value> + use<'a> {
+        self.arguments.iter().map(|it| &it.value)
+    }
+
+    fn value(&self, index: usize) -> &'a Value {
+        self.arguments.get(index).map_or(&Value::Nil, |it| &it.value)
+    }
+
+    pub fn text(&self, index: usize) -> Result<&'a str, Fault> {
+        text(self.value(index))
+    }
+
+    /// A name or path to look up. Queries appear in messages and in requests, so none is made from a secret.
+    fn name(&self, index: usize) -> Result<&'a str, Fault> {
+        match self.text(index)? {
+            _ if self.arguments[index].is_secret => Err(Fault::SecretQuery),
+            name if name.len() > limits::NAME_BYTES => Err(Fault::Invalid("the name or path is too long")),
+            name => Ok(name),
+        }
+    }
+
+    fn int(&self, index: usize) -> Result<i64, Fault> {
+        match self.value(index) {
+            Value::Int(it) => Ok(*it),
+            other => Err(other.is_not("an integer")),
+        }
+    }
+
+    fn natural(&self, index: usize) -> Result<usize, Fault> {
+        self.int(index)?.try_into().map_err(|_| Fault::Invalid("the number cannot be negative"))
+    }
+
+    /// Nil is an empty list, as in Go.
+    fn list(&self, index: usize) -> Result<&'a [Value], Fault> {
+        match self.value(index) {
+            Value::List(list) => Ok(&list.items),
+            other if other.is_nil() => Ok(&[]),
+            other => Err(other.is_not("a list")),
+        }
+    }
+
+    fn map(&self, index: usize) -> Result<&'a Fields, Fault> {
+        match self.value(index) {
+            Value::Map(map, _) => Ok(&map.items),
+            other => Err(other.is_not("a map")),
+        }
+    }
+}
+
+fn text(value: &Value) -> Result<&str, Fault> {
+    value.as_str().ok_or_else(|| value.is_not("a string"))
+}

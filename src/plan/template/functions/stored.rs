@@ -1,0 +1,145 @@
+//! Functions that read the environment, Secrets and ConfigMaps.
+
+use std::collections::BTreeMap;
+
+use super::{Call, Function, Outcome, makes};
+use crate::plan::template::{
+    Answer, Query,
+    fault::Fault,
+    limits::Budget,
+    value::{Shape, Value},
+};
+
+pub const FUNCTIONS: &[Function] = &[
+    makes("env", 1..=1, |call| env(call, |found| Ok(Value::text(found.unwrap_or_default())))),
+    makes("envOrDefault", 2..=2, |call| {
+        let default = call.text(1)?;
+        env(call, |found| Ok(Value::text(found.unwrap_or(default))))
+    }),
+    makes("mustEnv", 1..=1, |call| {
+        let name = call.name(0)?;
+        let unset = || absent(format!("{name:?} is not set, or is empty"));
+        env(call, |found| found.filter(|it| !it.is_empty()).map(Value::text).ok_or_else(unset))
+    }),
+    Function { reads_secrets: true, ..makes("nomadVar", 1..=1, variable) },
+    Function {
+        reads_secrets: true,
+        ..makes("nomadVarExists", 1..=1, |call| {
+            let path = path(call)?;
+            items(call, Query::Secret(path.to_owned()), |items| Ok(Value::Bool(items.is_some())))
+        })
+    },
+    makes("key", 1..=1, |call| {
+        let path = path(call)?;
+        key(call, |found| found.map(Value::text).ok_or_else(|| absent(format!("there is no key {path:?}"))))
+    }),
+    makes("keyOrDefault", 2..=2, |call| {
+        let default = call.text(1)?;
+        key(call, |found| Ok(Value::text(found.filter(|it| !it.is_empty()).unwrap_or(default))))
+    }),
+    makes("keyExists", 1..=1, |call| key(call, |found| Ok(Value::Bool(found.is_some())))),
+    makes("ls", 1..=1, ls),
+    makes("safeLs", 1..=1, |call| match ls(call)? {
+        Value::List(pairs) if pairs.items.is_empty() => {
+            Err(absent(format!("there is no key in {:?}", path(call)?)))
+        }
+        pairs => Ok(pairs),
+    }),
+];
+
+type Items = BTreeMap<String, String>;
+
+fn absent(words: String) -> Fault {
+    Fault::Absent(words.into())
+}
+
+fn path<'a>(call: &Call<'a, '_, '_>) -> Result<&'a str, Fault> {
+    match call.name(0)?.trim_matches('/') {
+        "" => Err(Fault::Invalid("the path is empty")),
+        path if path.contains('@') => {
+            Err(Fault::Invalid("only the job's own namespace can be read; drop the @"))
+        }
+        path => Ok(path),
+    }
+}
+
+fn env(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
+    match call.state.ask(Query::Env(call.name(0)?.to_owned()))? {
+        None => Ok(Value::Pending),
+        Some(Answer::Text(text)) => then(Some(text)),
+        Some(_) => then(None),
+    }
+}
+
+fn items(call: &mut Call, query: Query, then: impl FnOnce(Option<&Items>) -> Outcome) -> Outcome {
+    match call.state.ask(query)? {
+        None => Ok(Value::Pending),
+        Some(Answer::Items(items)) => then(Some(items)),
+        Some(_) => then(None),
+    }
+}
+
+fn key(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
+    let whole = path(call)?;
+    // Such a key could never exist, and a default that always wins would hide that.
+    let no_path = || absent(format!("{whole:?} names no ConfigMap; write a key as \"path/item\""));
+    let (path, item) = whole.rsplit_once('/').ok_or_else(no_path)?;
+    items(call, Query::Config(path.to_owned()), |items| {
+        then(items.and_then(|it| it.get(item)).map(String::as_str))
+    })
+}
+
+fn ls(call: &mut Call) -> Outcome {
+    let path = path(call)?;
+    items(call, Query::Config(path.to_owned()), |items| {
+        Value::try_list(items.into_iter().flatten().map(|(key, value)| {
+            let path = Value::text(format!("{path}/{key}"));
+            Value::map(
+                Shape::Record,
+                [("Key", Value::text(key)), ("Path", path), ("Value", Value::text(value))],
+            )
+        }))
+    })
+}
+
+/// The one place where a secret value enters a rendering.
+fn variable(call: &mut Call) -> Outcome {
+    let path = path(call)?;
+    call.is_secret = true;
+    items(call, Query::Secret(path.to_owned()), |items| {
+        let items = items.ok_or_else(|| absent(format!("there is no variable at {path:?}")))?;
+        let pairs = items.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let pairs = pairs.map(|(key, value)| (key, Value::Item((key.into(), value.into()).into())));
+        Value::map(Shape::Variable(path.into()), pairs)
+    })
+}
+
+/// `value.name`. A variable has a few views beside its items; an item of the same name comes first.
+pub fn field(value: &Value, name: &str, budget: &mut Budget) -> Outcome {
+    let (items, path) = match value {
+        Value::Map(map, Shape::Variable(path)) if !map.items.contains_key(name) => (&map.items, path),
+        _ => return get(value, name, name, budget),
+    };
+    let path = ("Path", Value::Text(path.clone()));
+    let tuple =
+        |(key, item): (_, &Value)| Value::map(Shape::Record, [("K", Value::text(key)), ("V", item.clone())]);
+    let view = match name {
+        "Keys" => Value::texts(items.keys()),
+        "Values" => Value::list(items.values().cloned()),
+        "Tuples" => Value::try_list(items.iter().map(tuple)),
+        "Metadata" => Value::map(Shape::Record, [path]),
+        "Parent" => Value::map(Shape::Record, [path, ("Items", value.clone())]),
+        _ => return get(value, name, name, budget),
+    }?;
+    budget.make(view.size())?;
+    Ok(view)
+}
+
+/// [`Value::get`], paying for the words that a miss makes.
+pub(super) fn get(value: &Value, key: &str, shown: &str, budget: &mut Budget) -> Outcome {
+    let found = value.get(key, shown)?;
+    if found.is_nil() {
+        budget.make(found.size())?;
+    }
+    Ok(found)
+}

@@ -1,0 +1,79 @@
+//! A parsed template. Its functions and variables are resolved, so rendering looks up no name but a
+//! defined template's.
+
+use std::collections::BTreeMap;
+
+use super::{functions::Function, value::Value};
+
+pub struct Tree {
+    pub body: Vec<Node>,
+    pub defined: BTreeMap<String, Vec<Node>>,
+    /// Exact, since a function can only be reached by its name in the source.
+    pub reads_secrets: bool,
+}
+
+pub struct Node {
+    pub line: usize,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    Text(String),
+    /// Prints its value, unless it sets a variable.
+    Action(Pipeline),
+    /// An `if` or `with` and its `else if`s, side by side so that a long chain is not deep.
+    Choice {
+        branches: Vec<Branch>,
+        otherwise: Vec<Node>,
+    },
+    Range {
+        over: Pipeline,
+        body: Vec<Node>,
+        otherwise: Vec<Node>,
+    },
+    Template {
+        name: String,
+        argument: Option<Pipeline>,
+    },
+    Break,
+    Continue,
+}
+
+pub struct Branch {
+    pub line: usize,
+    pub test: Pipeline,
+    /// `with`, not `if`.
+    pub moves_dot: bool,
+    pub body: Vec<Node>,
+}
+
+/// A variable's place among those of its template.
+pub type Slot = usize;
+
+/// The slot of `$`.
+pub const ROOT: Slot = 0;
+
+pub struct Pipeline {
+    pub sets: Vec<Slot>,
+    pub first: Operand,
+    /// Each takes the value so far as its last argument.
+    pub rest: Vec<Invocation>,
+}
+
+pub struct Invocation {
+    pub function: &'static Function,
+    pub arguments: Vec<Operand>,
+}
+
+pub struct Operand {
+    pub term: Term,
+    pub fields: Vec<String>,
+}
+
+pub enum Term {
+    Dot,
+    Literal(Value),
+    Variable(Slot),
+    Call(Invocation),
+    Group(Box<Pipeline>),
+}
