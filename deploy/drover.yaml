@@ -61,7 +61,16 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, update, patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -77,6 +86,20 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+---
+# Bound only by RoleBindings, one namespace at a time.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drover-secrets
+  labels:
+    app.kubernetes.io/name: drover
+    app.kubernetes.io/instance: "drover"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -358,7 +381,11 @@ spec:
       - apiGroups: [""]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [pods, pods/eviction, pods/status]
+        resources: [pods, pods/eviction, pods/status, services, configmaps, secrets]
+      - apiGroups: [discovery.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [endpointslices]
       - apiGroups: [apps]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -416,7 +443,7 @@ spec:
     namespace: "drover-system"
     # The Lease is looked up before matchConditions: Deny would refuse every user while it is missing.
     parameterNotFoundAction: Allow
-  # Other workloads' pods and revisions never reach the policy.
+  # Other workloads' objects never reach the policy.
   matchResources:
     objectSelector:
       matchExpressions:
@@ -426,7 +453,35 @@ spec:
       - apiGroups: ["", apps]
         apiVersions: ["*"]
         operations: ["*"]
-        resources: [pods, pods/status, controllerrevisions]
+        resources: [pods, pods/status, controllerrevisions, configmaps, secrets]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drover-fence-services
+  labels:
+    app.kubernetes.io/name: drover
+    app.kubernetes.io/instance: "drover"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: drover-fence
+  validationActions: [Deny]
+  paramRef:
+    name: drover
+    namespace: "drover-system"
+    # The Lease is looked up before matchConditions: Deny would refuse every user while it is missing.
+    parameterNotFoundAction: Allow
+  # A Service may be shared by several Jobs, so it has no Job's label.
+  matchResources:
+    objectSelector:
+      matchExpressions:
+        - key: drover.dev/service
+          operator: Exists
+    resourceRules:
+      - apiGroups: ["", discovery.k8s.io]
+        apiVersions: ["*"]
+        operations: ["*"]
+        resources: [services, endpointslices]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -68,6 +68,8 @@ rbac:
   aggregateToView: true
   # Let the built-in edit and admin roles write Jobs, and so create pods through Drover.
   aggregateToEdit: false
+  # The namespaces whose Secrets Drover may use, for templates that call nomadVar. Each must exist.
+  secretNamespaces: []
 
 fence:
   # Have the API server refuse writes from a replica that does not hold the leader Lease.

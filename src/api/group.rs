@@ -115,7 +115,7 @@ pub struct Group {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub files: Vec<File>,
 
-    /// How instances are replaced when the template, the ports or the files change.
+    /// How instances are replaced when the template, the ports, the files or `spec.meta` change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub update: Update,
 

@@ -75,7 +75,8 @@ pub struct JobStatus {
 
     /// `Ready`: all that is wanted runs and is registered. `Reconciling`: Drover is working towards that.
     /// `Stalled`: it cannot get there until someone changes the Job or the cluster's policy.
-    /// Batch Jobs also have `Complete` and `Failed`.
+    /// Batch Jobs also have `Complete` and `Failed`. `Exposed`: its services have their Kubernetes Services.
+    /// `Rendered`: its pods' files are rendered from what is true now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -198,6 +199,9 @@ pub struct Outcomes {
     /// For a SysBatch Job, the nodes on which it failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_on: Vec<String>,
+    /// Why the last of the failed instances failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<String>,
 }
 
 /// Instances that have made the same number of attempts.
@@ -257,8 +261,12 @@ pub enum WaitReason {
     RescheduleLimit,
     /// The last pod failed, and the next is delayed.
     BackingOff,
+    /// A file that the pod needs in order to start cannot be rendered or stored.
+    FileMissing,
     /// A container cannot start, or keeps stopping.
     ContainerFailing,
+    /// A minute after the pod was made, none of its containers runs.
+    SlowStart,
     /// The previous pod must stop before the next can start.
     Stopping,
     /// A reason that only a later release knows.

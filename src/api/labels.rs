@@ -6,7 +6,7 @@ pub const JOB: &str = "drover.dev/job";
 pub const GROUP: &str = "drover.dev/group";
 /// On pods: the instance's number within its group, from 0.
 pub const INDEX: &str = "drover.dev/index";
-/// On registrations: the service's name.
+/// On registrations, Services and EndpointSlices: the service's name.
 pub const SERVICE: &str = "drover.dev/service";
 /// On a Job's registrations: the `NOMAD_ALLOC_ID` of their pod.
 pub const ALLOC: &str = "drover.dev/alloc";
@@ -24,9 +24,15 @@ pub const SCHEDULED_FOR: &str = "drover.dev/scheduled-for";
 /// An annotation on a source of [`FILES`]: the path that templates know it by, if not by its name.
 pub const PATH: &str = "drover.dev/path";
 
+/// A pod annotation: the files, separated by commas, for whose new content the pod is to be replaced.
+pub(crate) const STALE_FILES: &str = "drover.dev/stale-files";
+/// A pod annotation that counts updates of its files. A change to it makes the kubelet look at them now.
+pub(crate) const FILE_UPDATES: &str = "drover.dev/file-updates";
+/// The annotation on a rendered file that says what it was rendered from.
+pub(crate) const STAMP: &str = "drover.dev/stamp";
 /// The pod annotation that a dispatch's payload file is projected from.
 pub(crate) const PAYLOAD: &str = "drover.dev/payload";
 /// The pod annotation that says which instance and attempt the pod is, and the ports it was given.
 pub(crate) const INSTANCE: &str = "drover.dev/instance";
-/// Marks a Node that Drover created, as opposed to one that a user applied.
+/// Marks a Node or a Service that Drover created, as opposed to one that a user applied.
 pub(crate) const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "drover");

@@ -34,6 +34,12 @@ impl Amount {
         if whole.0 == 0 { 1.0 } else { (self.0 as f64 / whole.0 as f64).min(1.0) }
     }
 
+    /// For a resource counted in bytes: rounded down to whole MiB, unless it is less than one.
+    pub fn in_whole_mebibytes(self) -> Self {
+        let unit = 1000 << 20;
+        if self.0 < unit { self } else { Self(self.0 - self.0 % unit) }
+    }
+
     /// For a resource counted in bytes: the largest binary unit that divides it.
     pub fn as_bytes(self) -> String {
         let bytes = self.0 / 1000;

@@ -133,7 +133,7 @@ impl Directory {
                 self.jobs.advance(version, now);
                 false
             }
-            Update::Listed(..) | Update::Progress(..) => false,
+            Update::Listed(..) | Update::Progress(..) | Update::Secrets(..) => false,
         }
     }
 

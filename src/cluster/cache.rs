@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 use crate::plan::{
     time::Moment,
-    world::{Kind, Object, PodView, Stage, Target, Touched, Version, World},
+    world::{Access, Key, Kind, Namespace, Object, PodView, Stage, Target, Touched, Version, World},
 };
 
 /// A replica whose watch has been silent or behind for this long does not lead. It allows for one dead
@@ -31,6 +31,8 @@ pub enum Update {
     Deleted(Object),
     /// The watch is alive, and has nothing to report up to this version.
     Progress(Kind, Option<Version>),
+    /// From the watch of one namespace's Secrets: an update, or `None` if we may not watch them.
+    Secrets(Namespace, Option<Box<Self>>),
 }
 
 impl Update {
@@ -39,6 +41,7 @@ impl Update {
             Self::Listed(_, version, _) => Some(*version),
             Self::Changed(object) | Self::Deleted(object) => Some(object.identity().1.version),
             Self::Progress(_, version) => *version,
+            Self::Secrets(_, update) => update.as_ref()?.version(),
         }
     }
 
@@ -46,6 +49,7 @@ impl Update {
         match self {
             Self::Listed(kind, ..) | Self::Progress(kind, _) => *kind,
             Self::Changed(object) | Self::Deleted(object) => object.identity().0,
+            Self::Secrets(..) => Kind::Secret,
         }
     }
 }
@@ -65,6 +69,9 @@ pub struct Cache {
     world: World,
     /// A kind has a feed once it has been listed.
     feeds: BTreeMap<Kind, Feed>,
+    /// The namespaces whose Secrets are watched, with a feed once they have been listed. Nothing but
+    /// files depends on these, so they have no say in whether the cache is fresh.
+    secret_feeds: BTreeMap<Namespace, Option<Feed>>,
 }
 
 impl Cache {
@@ -76,10 +83,43 @@ impl Cache {
         self.world.take_touched()
     }
 
+    /// Returns the namespaces whose Secrets are to be watched from now on, if those have changed.
+    pub fn review_secrets(&mut self) -> Option<BTreeSet<Namespace>> {
+        let wanted = self.world.review_secrets()?;
+        if wanted.iter().eq(self.secret_feeds.keys()) {
+            return None;
+        }
+        let mut before = std::mem::take(&mut self.secret_feeds);
+        self.secret_feeds = wanted.iter().map(|it| (it.clone(), before.remove(it).flatten())).collect();
+        before.keys().for_each(|namespace| self.world.set_secret_access(namespace, None));
+        Some(wanted)
+    }
+
     pub fn apply(&mut self, update: Update, now: Moment) {
+        match update {
+            Update::Secrets(namespace, _) if !self.secret_feeds.contains_key(&namespace) => {}
+            Update::Secrets(namespace, Some(update)) => self.apply_in(&namespace, *update, now),
+            Update::Secrets(namespace, None) => {
+                self.world.set_secret_access(&namespace, Some(Access::Denied));
+                self.secret_feeds.insert(namespace, None);
+            }
+            update => self.apply_in(&Namespace::default(), update, now),
+        }
+    }
+
+    /// The namespace matters only for Secrets.
+    fn feed(&mut self, kind: Kind, namespace: &Namespace) -> Option<&mut Feed> {
+        if kind == Kind::Secret {
+            self.secret_feeds.get_mut(namespace)?.as_mut()
+        } else {
+            self.feeds.get_mut(&kind)
+        }
+    }
+
+    fn apply_in(&mut self, namespace: &Namespace, update: Update, now: Moment) {
         let (kind, version) = (update.kind(), update.version());
         match update {
-            Update::Listed(_, version, objects) => self.replace(kind, version, objects, now),
+            Update::Listed(_, version, objects) => self.replace(kind, namespace, version, objects, now),
             Update::Changed(object) if self.is_news(&object) => self.world.put(object, now),
             Update::Deleted(object)
                 if self.world.meta(&object.target()).is_none_or(|it| Some(it.version) <= version) =>
@@ -91,9 +131,9 @@ impl Cache {
                 }
                 self.world.remove(&target, now);
             }
-            Update::Changed(_) | Update::Deleted(_) | Update::Progress(..) => {}
+            Update::Changed(_) | Update::Deleted(_) | Update::Progress(..) | Update::Secrets(..) => {}
         }
-        if let Some(feed) = self.feeds.get_mut(&kind) {
+        if let Some(feed) = self.feed(kind, namespace) {
             feed.heard = now;
             feed.position = feed.position.max(version.unwrap_or_default());
             feed.behind = feed.behind.filter(|(ahead, _)| *ahead > feed.position);
@@ -103,7 +143,8 @@ impl Cache {
     /// Takes in an object from a reply. One that the watch has passed may since have been deleted.
     pub fn learn(&mut self, object: Object, now: Moment) {
         let (kind, meta) = object.identity();
-        let Some(feed) = self.feeds.get_mut(&kind).filter(|feed| meta.version > feed.position) else {
+        let Some(feed) = self.feed(kind, &meta.key.namespace()).filter(|feed| meta.version > feed.position)
+        else {
             return;
         };
         feed.behind.get_or_insert((meta.version, now));
@@ -160,11 +201,20 @@ impl Cache {
         self.world.meta(&object.target()).is_none_or(|known| known.version < object.identity().1.version)
     }
 
-    fn replace(&mut self, kind: Kind, version: Version, objects: Vec<Object>, now: Moment) {
+    fn replace(
+        &mut self,
+        kind: Kind,
+        namespace: &Namespace,
+        version: Version,
+        objects: Vec<Object>,
+        now: Moment,
+    ) {
         // Versions go backwards only when etcd is restored, and then the list is all that is true.
-        let restored = self.feeds.get(&kind).is_some_and(|feed| version < feed.position);
+        let restored = self.feed(kind, namespace).is_some_and(|feed| version < feed.position);
         let listed: BTreeSet<_> = objects.iter().map(|object| &object.identity().1.key).collect();
-        let rows = self.world.metas(kind).into_iter().filter(|meta| !meta.uid.is_empty());
+        let is_covered = |key: &Key| kind != Kind::Secret || key.namespace() == *namespace;
+        let rows =
+            self.world.metas(kind).into_iter().filter(|meta| !meta.uid.is_empty() && is_covered(&meta.key));
         let gone = rows.filter(|meta| !listed.contains(&meta.key) && (restored || meta.version <= version));
         for target in gone.map(|meta| Target { kind, key: meta.key.clone() }).collect::<Vec<_>>() {
             self.world.remove(&target, now);
@@ -174,7 +224,13 @@ impl Cache {
                 self.world.put(object, now);
             }
         }
-        self.feeds.insert(kind, Feed { position: version, heard: now, behind: None, relisting: false });
+        let feed = Feed { position: version, heard: now, behind: None, relisting: false };
+        if kind == Kind::Secret {
+            self.world.set_secret_access(namespace, Some(Access::Granted));
+            self.secret_feeds.insert(namespace.clone(), Some(feed));
+        } else {
+            self.feeds.insert(kind, feed);
+        }
     }
 }
 

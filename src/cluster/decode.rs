@@ -9,8 +9,8 @@ use crate::{
     plan::{
         time::Moment,
         world::{
-            JobView, Key, Kind, LeaseView, Machine, NodeView, Object, PodView, Priority, RegistrationView,
-            RevisionView, Volume, VolumeClaim,
+            Document, JobView, Key, Kind, LeaseView, Machine, NodeView, Object, PodView, Priority,
+            RegistrationView, RevisionView, ServiceView, SliceView, Volume, VolumeClaim,
         },
     },
 };
@@ -69,6 +69,10 @@ pub fn decode(kind: Kind, json: &str, now: Moment) -> Result<Object, serde_json:
         Kind::VolumeClaim => Object::VolumeClaim(VolumeClaim::new(built_in(kind, json)?)),
         Kind::Volume => Object::Volume(Volume::new(built_in(kind, json)?)),
         Kind::Priority => Object::Priority(Priority::new(built_in(kind, json)?)),
+        Kind::Service => Object::Service(ServiceView::new(built_in(kind, json)?)),
+        Kind::Slice => Object::Slice(SliceView::new(built_in(kind, json)?)),
+        Kind::ConfigMap => Object::ConfigMap(Document::of_config_map(built_in(kind, json)?, now)),
+        Kind::Secret => Object::Secret(Document::of_secret(built_in(kind, json)?, now)),
     })
 }
 

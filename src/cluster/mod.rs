@@ -7,6 +7,7 @@ pub mod connection;
 mod decode;
 mod event;
 pub mod probe;
+mod request;
 mod resource;
 pub mod watch;
 pub mod writer;

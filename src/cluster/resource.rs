@@ -1,7 +1,8 @@
 //! Where each kind lives in the API.
 
 use k8s_openapi::api::{
-    apps::v1 as apps, coordination::v1 as coordination, core::v1 as core, scheduling::v1::PriorityClass,
+    apps::v1 as apps, coordination::v1 as coordination, core::v1 as core, discovery::v1::EndpointSlice,
+    scheduling::v1::PriorityClass,
 };
 use kube::core::{ApiResource, DynamicObject, Request, Resource};
 
@@ -24,6 +25,10 @@ pub fn describe(kind: Kind) -> ApiResource {
         Kind::VolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
         Kind::Volume => ApiResource::erase::<core::PersistentVolume>(&()),
         Kind::Priority => ApiResource::erase::<PriorityClass>(&()),
+        Kind::Service => ApiResource::erase::<core::Service>(&()),
+        Kind::Slice => ApiResource::erase::<EndpointSlice>(&()),
+        Kind::ConfigMap => ApiResource::erase::<core::ConfigMap>(&()),
+        Kind::Secret => ApiResource::erase::<core::Secret>(&()),
     }
 }
 
@@ -33,7 +38,11 @@ pub fn requests(kind: Kind, namespace: Option<&str>) -> Request {
     Request::new(DynamicObject::url_path(&describe(kind), namespace))
 }
 
-/// Other controllers' revisions are large and none of our business.
+/// Others' revisions, ConfigMaps and Secrets are large and none of our business.
 pub fn label_selector(kind: Kind) -> Option<String> {
-    (kind == Kind::Revision).then(|| labels::JOB.to_owned())
+    match kind {
+        Kind::Revision => Some(labels::JOB.to_owned()),
+        Kind::ConfigMap | Kind::Secret => Some(labels::FILES.to_owned()),
+        _ => None,
+    }
 }

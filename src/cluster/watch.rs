@@ -20,7 +20,7 @@ use super::{
     decode::decode,
     resource,
 };
-use crate::plan::world::{Kind, Version};
+use crate::plan::world::{Kind, Namespace, Version};
 
 const SPAN: Duration = Duration::from_secs(5);
 /// The first watch after a failure is short, so that its end soon shows that we hear again.
@@ -33,6 +33,10 @@ const PAGE_SIZE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(15);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const GONE: u16 = 410;
+const FORBIDDEN: u16 = 403;
+/// An API server that is starting refuses everyone for a moment, so one refusal is not the last word.
+const REFUSALS_TO_BELIEVE: u32 = 4;
+const RETRY_PAUSE_IF_DENIED: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -61,6 +65,8 @@ enum EventType {
 
 pub struct Watcher {
     pub kind: Kind,
+    /// Set for Secrets, which are watched one namespace at a time.
+    pub namespace: Option<Namespace>,
     pub connection: Arc<Connection>,
     pub clock: Clock,
     pub updates: mpsc::Sender<Update>,
@@ -70,7 +76,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub async fn run(self) {
-        let (mut position, mut failing) = (None, false);
+        let (mut position, mut failing, mut refusals) = (None, false, 0u32);
         loop {
             let result = match &mut position {
                 None => self.list().await.map(|version| position = Some(version)),
@@ -83,6 +89,13 @@ impl Watcher {
                 },
             };
             let resource = self.kind.resource();
+            let is_refused = result.as_ref().is_err_and(|error| error.code() == Some(FORBIDDEN));
+            refusals = if is_refused { refusals.saturating_add(1) } else { 0 };
+            if let Some(namespace) = self.namespace.clone().filter(|_| refusals >= REFUSALS_TO_BELIEVE) {
+                position = None;
+                let _ = self.updates.send(Update::Secrets(namespace, None)).await;
+                tokio::time::sleep(RETRY_PAUSE_IF_DENIED).await;
+            }
             match &result {
                 Ok(()) if failing => tracing::info!(resource, "the watch works again"),
                 Ok(()) => {}
@@ -108,7 +121,7 @@ impl Watcher {
         let mut params = ListParams { label_selector, ..ListParams::default().limit(PAGE_SIZE) };
         let mut objects = Vec::new();
         loop {
-            let request = resource::requests(self.kind, None).list(&params)?;
+            let request = resource::requests(self.kind, self.namespace.as_deref()).list(&params)?;
             let text = self
                 .connection
                 .call(PAGE_DEADLINE, async |client| Ok(client.request_text(request).await?))
@@ -129,7 +142,10 @@ impl Watcher {
     /// An outage may have been a restore of etcd. A watch from a version that the server has not reached
     /// again would end on time and never say anything, so that is ruled out first.
     async fn follow(&self, position: &mut Version, after_failure: bool) -> Result<(), Error> {
-        if after_failure && try_list(&self.connection, self.kind, TRIAL_SPAN + SLACK).await? < *position {
+        let namespace = self.namespace.as_deref();
+        if after_failure
+            && try_list(&self.connection, self.kind, namespace, TRIAL_SPAN + SLACK).await? < *position
+        {
             *position = self.list().await?;
         }
         self.watch(position, if after_failure { TRIAL_SPAN } else { SPAN }).await
@@ -142,7 +158,8 @@ impl Watcher {
             timeout,
             ..WatchParams::default()
         };
-        let request = resource::requests(self.kind, None).watch(&params, &position.0.to_string())?;
+        let request = resource::requests(self.kind, self.namespace.as_deref())
+            .watch(&params, &position.0.to_string())?;
         let started = self.clock.moment();
         let events = async |client: kube::Client| {
             let mut lines = pin!(client.request_stream(request).await?.lines());
@@ -186,14 +203,26 @@ impl Watcher {
     }
 
     async fn send(&self, update: Update) {
+        let update = match self.namespace.clone() {
+            Some(namespace) => Update::Secrets(namespace, Some(Box::new(update))),
+            None => update,
+        };
         // The receiver goes only when the controller stops, and then this task is stopped too.
         let _ = self.updates.send(update).await;
     }
 }
 
 /// Checks that the kind exists and that we may list it. Returns the server's current version.
-pub async fn try_list(connection: &Connection, kind: Kind, deadline: Duration) -> Result<Version, Error> {
-    let request = resource::requests(kind, None).list(&ListParams::default().limit(1))?;
+pub async fn try_list(
+    connection: &Connection,
+    kind: Kind,
+    namespace: Option<&str>,
+    deadline: Duration,
+) -> Result<Version, Error> {
+    // With the selector, the one object that comes back is never a Secret that is not meant for us.
+    let label_selector = resource::label_selector(kind).filter(|_| kind == Kind::Secret);
+    let params = ListParams { label_selector, ..ListParams::default().limit(1) };
+    let request = resource::requests(kind, namespace).list(&params)?;
     let text = connection.call(deadline, async |client| Ok(client.request_text(request).await?)).await?;
     Ok(Version::parse(serde_json::from_str::<Page>(&text)?.metadata.resource_version.as_deref()))
 }

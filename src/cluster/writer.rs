@@ -5,14 +5,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use kube::{
-    Resource,
-    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
-    core::Request,
-};
-use serde::Serialize;
-use serde_json::json;
+use k8s_openapi::api::events::v1::Event;
+use kube::{Resource, api::GetParams, core::Request};
 use tokio::sync::watch;
 
 use super::{
@@ -20,25 +14,21 @@ use super::{
     connection::{Connection, Error},
     decode::decode,
     event::event,
-    resource,
+    request::{HttpRequest, create, evict, request, requests},
 };
 use crate::{
-    api::ServiceRegistrationStatus,
     leader::Standing,
     plan::{
         action::{Action, BUDGET_MESSAGE, Confirm, Note, Write},
-        world::{Meta, Object, Target},
+        world::{Object, Target},
     },
 };
 
 const READ_DEADLINE: Duration = Duration::from_secs(3);
 /// Longer than a read's, since admission webhooks run inside it.
 const WRITE_DEADLINE: Duration = Duration::from_secs(12);
-const FIELD_MANAGER: &str = "drover";
 /// The chart's admission policy says this. Its refusals have the same code as an invalid pod's.
 const FENCE_MESSAGE: &str = "not the Drover leader";
-
-type HttpRequest = axum::http::Request<Vec<u8>>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -162,92 +152,4 @@ impl Writer {
             .call(WRITE_DEADLINE, async |client| Ok(client.request_text(request).await?))
             .await?)
     }
-}
-
-fn requests(target: &Target) -> Request {
-    resource::requests(target.kind, target.key.namespace.as_deref())
-}
-
-fn params(dry_run: bool) -> PostParams {
-    PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) }
-}
-
-fn create(requests: &Request, object: &impl Serialize, dry_run: bool) -> Result<HttpRequest, Error> {
-    Ok(requests.create(&params(dry_run), serde_json::to_vec(object)?)?)
-}
-
-fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
-    let (requests, name) = (requests(target), &*target.key.name);
-    let delete = |meta: &Meta, force: bool| {
-        let ObjectMeta { uid, resource_version, .. } = meta.to_precondition();
-        let preconditions = Some(Preconditions { uid, resource_version });
-        let params = DeleteParams {
-            preconditions,
-            grace_period_seconds: force.then_some(0),
-            ..DeleteParams::default()
-        };
-        Ok(requests.delete(name, &params)?)
-    };
-    match write {
-        Write::CreatePod(pod) => create(&requests, pod, false),
-        Write::CreateRevision(revision) => create(&requests, revision, false),
-        Write::EvictPod(pod) => evict(target, pod, false),
-        Write::CreateJob(job) => create(&requests, job, false),
-        Write::CreateNode(node) => create(&requests, node, false),
-        Write::CreateRegistration(registration) => create(&requests, registration, false),
-        Write::ReplaceRevision(it) => Ok(requests.replace(name, &params(false), serde_json::to_vec(it)?)?),
-        Write::ReplaceRegistration(it) => {
-            Ok(requests.replace(name, &params(false), serde_json::to_vec(it)?)?)
-        }
-        Write::SetJobStatus(meta, status) => set_status(target, meta, status),
-        Write::SetNodeStatus(meta, status) => set_status(target, meta, status),
-        Write::SetHealth(meta, health) => {
-            set_status(target, meta, &ServiceRegistrationStatus { health: Some(*health) })
-        }
-        Write::ClearForceDown(meta) => {
-            let patch =
-                Patch::Merge(json!({ "metadata": meta.to_precondition(), "spec": { "forceDown": null } }));
-            let params =
-                PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-            Ok(requests.patch(name, &params, &patch)?)
-        }
-        Write::DeletePod { pod, force } => delete(pod, *force),
-        Write::DeleteJob(meta)
-        | Write::DeleteRevision(meta)
-        | Write::DeleteNode(meta)
-        | Write::DeleteRegistration(meta) => delete(meta, false),
-    }
-}
-
-/// Only the UID is a precondition, since an eviction itself changes the pod before it deletes it.
-fn evict(target: &Target, pod: &Meta, dry_run: bool) -> Result<HttpRequest, Error> {
-    let body = json!({
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": pod.key.to_metadata(),
-        "deleteOptions": { "preconditions": { "uid": pod.uid } },
-    });
-    Ok(requests(target).create_subresource(
-        "eviction",
-        &pod.key.name,
-        &params(dry_run),
-        serde_json::to_vec(&body)?,
-    )?)
-}
-
-/// The spec is left out: the status subresource ignores it, and we may not have been able to read it.
-fn set_status(target: &Target, meta: &Meta, status: &impl Serialize) -> Result<HttpRequest, Error> {
-    let resource = resource::describe(target.kind);
-    let body = json!({
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "metadata": meta.to_precondition(),
-        "status": status,
-    });
-    Ok(requests(target).replace_subresource(
-        "status",
-        &target.key.name,
-        &params(false),
-        serde_json::to_vec(&body)?,
-    )?)
 }

@@ -74,7 +74,12 @@ impl Agenda {
         self.queued.len()
     }
 
-    pub fn next_alarm(&self) -> Option<Moment> {
+    fn next_alarm(&self) -> Option<Moment> {
         self.by_time.first().map(|(at, _)| *at)
+    }
+
+    /// When there is next something to plan.
+    pub fn next_due(&self) -> Option<Moment> {
+        if self.due.is_empty() { self.next_alarm() } else { Some(Moment::default()) }
     }
 }

@@ -8,7 +8,7 @@ use tokio::{
     time::MissedTickBehavior,
 };
 
-use super::{engine::Engine, http::Pulse, metrics::Metrics};
+use super::{engine::Engine, http::Pulse, metrics::Metrics, secrets::SecretWatches};
 use crate::{
     catalog::Directory,
     cluster::{
@@ -20,6 +20,7 @@ use crate::{
     leader::{Standing, Term},
     plan::{
         action::{Action, Note},
+        files::Done,
         liveness::{Probe, ProbeResult},
         time::Moment,
         world::Kind,
@@ -40,6 +41,7 @@ struct Scope {
     term: Option<Term>,
     began: Moment,
     writes: JoinSet<(Action, Outcome)>,
+    renders: JoinSet<Done>,
     events: JoinSet<Result<(), Failure>>,
 }
 
@@ -50,6 +52,7 @@ pub struct Driver {
     pub metrics: Metrics,
     pub updates: mpsc::Receiver<Update>,
     pub relist: BTreeMap<Kind, Arc<Notify>>,
+    pub secrets: SecretWatches,
     pub standing: watch::Receiver<Standing>,
     pub fit_until: watch::Sender<Option<Moment>>,
     pub pulse: watch::Sender<Pulse>,
@@ -72,6 +75,8 @@ impl Driver {
                 _ = self.updates.recv_many(&mut updates, BATCH) => {}
                 Some(done) = scope.writes.join_next() => self.finished(done?, &mut scope),
                 Some(done) = probes.join_next() => self.probed(&done?),
+                Some(done) = scope.renders.join_next() => self.engine.rendered(done?),
+                error = self.secrets.failure() => return Err(error),
                 Some(done) = scope.events.join_next() => self.published(done?),
                 Ok(()) = self.standing.changed() => {}
                 () = self.clock.sleep_until(wake) => {}
@@ -124,6 +129,12 @@ impl Driver {
                 let outcome = writer.perform(&action).await;
                 (action, outcome)
             });
+        }
+        for task in step.renders {
+            scope.renders.spawn_blocking(|| task.run());
+        }
+        if let Some(namespaces) = step.secrets {
+            self.secrets.keep_to(namespaces);
         }
         for probe in step.probes {
             probes.spawn(async move {

@@ -2,7 +2,7 @@
 //!
 //! The real process and the simulation drive this same engine, one with sockets and one with a seed.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::reign::{Counsel, Reign};
 use crate::{
@@ -16,9 +16,10 @@ use crate::{
         Settings,
         action::Action,
         catalog::Orphans,
+        files::{Done, Task},
         liveness::{Monitor, Probe, ProbeResult},
         time::{Moment, Now, earliest},
-        world::{Kind, Subject, Target},
+        world::{Kind, Namespace, Subject, Target},
     },
 };
 
@@ -32,7 +33,11 @@ pub struct Step {
     pub term: Option<Term>,
     pub writes: Vec<Action>,
     pub probes: Vec<Probe>,
+    /// Like the writes, these belong to the term.
+    pub renders: Vec<Task>,
     pub relist: Vec<Kind>,
+    /// The namespaces whose Secrets are to be watched from now on, if those have changed.
+    pub secrets: Option<BTreeSet<Namespace>>,
     /// When to step again, if nothing happens before.
     pub wake: Option<Moment>,
 }
@@ -94,11 +99,18 @@ impl Engine {
         }
     }
 
+    /// Reports a rendering of the current term.
+    pub fn rendered(&mut self, done: Done) {
+        if let Some(reign) = &mut self.reign {
+            reign.rendered(done);
+        }
+    }
+
     /// Plans everything again. No change should need this; it is the net under the triggers.
     pub fn resync(&mut self) {
         self.orphans.prune(self.cache.world());
         if let Some(reign) = &mut self.reign {
-            reign.agenda().add(self.cache.world().subjects());
+            reign.resync(self.cache.world());
         }
     }
 
@@ -113,6 +125,7 @@ impl Engine {
         }
 
         let mut step = Step { term, relist: self.cache.take_lagging(now.moment), ..Step::default() };
+        step.secrets = self.cache.review_secrets();
         let mut touched = self.cache.take_touched();
         if touched.liveness {
             self.monitor_due = Some(now.moment);
@@ -126,15 +139,13 @@ impl Engine {
         step.wake = earliest(self.monitor_due, self.hearing_until);
 
         if let Some(reign) = &mut self.reign {
-            reign.agenda().add(touched.subjects);
-            if touched.room {
-                reign.agenda().room_changed();
-            }
+            reign.note(self.cache.world(), touched);
             let mut counsel =
                 Counsel { settings: &self.settings, monitor: &self.monitor, orphans: &mut self.orphans };
             step.writes = reign.work(&mut self.cache, &mut counsel, now);
+            step.renders = reign.take_renders();
             let term_ends = earliest(standing.leads_until(), fresh_until);
-            step.wake = earliest(earliest(step.wake, term_ends), reign.agenda().next_alarm());
+            step.wake = earliest(earliest(step.wake, term_ends), reign.next_due());
         }
         step
     }

@@ -7,6 +7,7 @@ mod http;
 mod metrics;
 mod preflight;
 mod reign;
+mod secrets;
 mod setbacks;
 
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
@@ -19,7 +20,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use self::{driver::Driver, engine::Engine, http::Pulse, metrics::Metrics};
+use self::{driver::Driver, engine::Engine, http::Pulse, metrics::Metrics, secrets::SecretWatches};
 use crate::{
     catalog::{Directory, consul, nomad},
     cluster::{
@@ -99,6 +100,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         tasks.spawn(
             Watcher {
                 kind,
+                namespace: None,
                 connection: watches.clone(),
                 clock,
                 updates: sender.clone(),
@@ -135,8 +137,20 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let (resign, resigned) = oneshot::channel();
     let mut election = tokio::spawn(candidate.run(resigned));
     let (engine, standing) = (Engine::new(options.settings), writer.standing.clone());
-    let driver =
-        Driver { engine, clock, writer, metrics, updates, relist, standing, fit_until, pulse, directory };
+    let secrets = SecretWatches::new(watches.clone(), clock, sender.clone());
+    let driver = Driver {
+        engine,
+        clock,
+        writer,
+        metrics,
+        updates,
+        relist,
+        secrets,
+        standing,
+        fit_until,
+        pulse,
+        directory,
+    };
 
     // Leaving this drops the driver, which cancels its writes, before the Lease is given back.
     let result = tokio::select! {

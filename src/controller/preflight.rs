@@ -48,7 +48,7 @@ async fn try_everything(
     options: &Options,
 ) -> Result<(), (Option<Kind>, connection::Error)> {
     for kind in Kind::ALL {
-        watch::try_list(connection, kind, DEADLINE).await.map_err(|error| (Some(kind), error))?;
+        watch::try_list(connection, kind, None, DEADLINE).await.map_err(|error| (Some(kind), error))?;
     }
     let read_lease = async |client| {
         Ok(Api::<Lease>::namespaced(client, &options.lease_namespace).get_opt(&options.lease_name).await?)

@@ -17,12 +17,14 @@ use crate::{
     plan::{
         Plan, Settings,
         action::{Action, Lane, Write},
-        catalog::Orphans,
+        catalog::{self, Orphans},
+        files::{self, Done, Studio, Task},
+        finding::{Finding, Findings},
         job::{self, Allowance},
         liveness::Monitor,
         node,
         time::{Moment, Now, earliest},
-        world::{Kind, Subject, Target, World},
+        world::{Kind, Link, Subject, Target, Touched, World},
     },
 };
 
@@ -64,6 +66,8 @@ pub struct Reign {
     /// In this round, the highest priority that has more pods to place than it could write. Lower ones
     /// wait, or they would take its room.
     claimant: Option<i32>,
+    studio: Studio,
+    findings: Findings,
 }
 
 impl Reign {
@@ -78,6 +82,8 @@ impl Reign {
             contenders: BTreeSet::new(),
             wants_urgent: BTreeSet::new(),
             claimant: None,
+            studio: Studio::default(),
+            findings: Findings::new(),
         }
     }
 
@@ -88,8 +94,29 @@ impl Reign {
         }
     }
 
-    pub fn agenda(&mut self) -> &mut Agenda {
-        &mut self.agenda
+    pub fn note(&mut self, world: &World, touched: Touched) {
+        self.agenda.add(self.studio.review(world, &touched));
+        self.agenda.add(touched.subjects);
+        if touched.room {
+            self.agenda.room_changed();
+        }
+    }
+
+    pub fn resync(&mut self, world: &World) {
+        self.studio.reset(world);
+        self.agenda.add(world.subjects());
+    }
+
+    pub fn next_due(&self) -> Option<Moment> {
+        self.agenda.next_due()
+    }
+
+    pub fn take_renders(&mut self) -> Vec<Task> {
+        self.studio.take_tasks()
+    }
+
+    pub fn rendered(&mut self, done: Done) {
+        self.agenda.add([self.studio.finished(done)]);
     }
 
     pub fn queue_length(&self) -> usize {
@@ -111,6 +138,7 @@ impl Reign {
         let setbacks = self.setbacks.entry(flight.subject.clone());
         setbacks.or_insert_with(|| Setbacks::for_generation(flight.generation)).record(
             &flight.sent,
+            cache.world().meta(target).map(|meta| meta.version),
             result,
             now,
         );
@@ -127,8 +155,10 @@ impl Reign {
         order.extend(due.difference(&queued).cloned());
         order.sort_by_cached_key(|subject| match subject {
             Subject::Node(_) => (0, Reverse(0)),
-            Subject::Job(owner) => (1, Reverse(job::priority(cache.world(), owner))),
-            Subject::Registration(_) => (2, Reverse(0)),
+            // These finish what earlier plans have begun, so a large Job does not keep them waiting.
+            Subject::Service(_) | Subject::Files(_) => (1, Reverse(0)),
+            Subject::Job(owner) => (2, Reverse(job::priority(cache.world(), owner))),
+            Subject::Registration(_) => (3, Reverse(0)),
         });
 
         let (mut started, mut passed_over) = (Vec::new(), Vec::new());
@@ -182,7 +212,7 @@ impl Reign {
     ) {
         let generation = match subject {
             Subject::Job(owner) => cache.world().job(owner).map_or(0, |job| job.meta.generation),
-            Subject::Node(_) | Subject::Registration(_) => 0,
+            _ => 0,
         };
         let mut setbacks = self.setbacks.remove(subject).unwrap_or_default();
         for target in
@@ -198,7 +228,8 @@ impl Reign {
         let allowance = Allowance { bulk: if waits { 0 } else { free.bulk }, ..free };
         let retry = now.take_alarm();
 
-        let plan = plan(subject, cache.world(), counsel, &setbacks, allowance, now);
+        let plan = self.plan(subject, cache.world(), counsel, &setbacks, allowance, now);
+        self.report(cache.world(), subject, plan.finding);
         let mut unfinished = plan.truncated;
         self.claimant = self.claimant.max(priority.filter(|_| plan.truncated && !setbacks.has_unanswered()));
         for action in plan.actions {
@@ -213,8 +244,7 @@ impl Reign {
                 if let Write::CreatePod(pod) = &action.write {
                     cache.assume((**pod).clone(), now.moment);
                 }
-                let deletes = action.write.verb() == "delete";
-                let sent = Sent { target: target.clone(), version, attempt: action.attempt.clone(), deletes };
+                let sent = Sent { target: target.clone(), version, attempt: action.attempt.clone() };
                 let (subject, lane) = (subject.clone(), action.lane);
                 self.flights.insert(target, Flight { subject, lane, sent, generation, started: now.moment });
                 started.push(action);
@@ -232,32 +262,53 @@ impl Reign {
             self.setbacks.insert(subject.clone(), setbacks);
         }
     }
-}
 
-fn plan(
-    subject: &Subject,
-    world: &World,
-    counsel: &mut Counsel,
-    setbacks: &Setbacks,
-    allowance: Allowance,
-    now: &Now,
-) -> Plan {
-    match subject {
-        Subject::Node(name) => node::plan(world, name, counsel.monitor.vitals(name), now),
-        Subject::Registration(key) => counsel.orphans.plan(world, key, now),
-        Subject::Job(owner) => {
-            let refusals = &setbacks.refusals();
-            job::plan(
-                &job::Input {
-                    world,
-                    settings: counsel.settings,
-                    refusals,
-                    allowance,
-                    hearing_since: counsel.monitor.hearing_since(),
-                    now,
-                },
-                owner,
-            )
+    fn plan(
+        &mut self,
+        subject: &Subject,
+        world: &World,
+        counsel: &mut Counsel,
+        setbacks: &Setbacks,
+        allowance: Allowance,
+        now: &Now,
+    ) -> Plan {
+        let refusals = &setbacks.refusals();
+        match subject {
+            Subject::Node(name) => node::plan(world, name, counsel.monitor.vitals(name), now),
+            Subject::Registration(key) => counsel.orphans.plan(world, key, now),
+            Subject::Service(name) => catalog::service::plan(world, name, refusals),
+            Subject::Files(pod) => files::plan(
+                &files::Input { world, refusals, hidden: &setbacks.hidden(), now },
+                &mut self.studio,
+                pod,
+            ),
+            Subject::Job(owner) => {
+                let (settings, hearing_since) = (counsel.settings, counsel.monitor.hearing_since());
+                let findings = &self.findings;
+                job::plan(
+                    &job::Input { world, settings, refusals, findings, allowance, hearing_since, now },
+                    owner,
+                )
+            }
         }
+    }
+
+    /// Passes a finding on to the Jobs that depend on its subject, if it is new.
+    fn report(&mut self, world: &World, subject: &Subject, finding: Option<Finding>) {
+        if self.findings.get(subject) == finding.as_ref() {
+            return;
+        }
+        match finding {
+            Some(finding) => self.findings.insert(subject.clone(), finding),
+            None => self.findings.remove(subject),
+        };
+        let jobs = match subject {
+            Subject::Service(name) => {
+                world.jobs.linked(Link::Service(name.clone())).map(|it| it.meta.as_owner()).collect()
+            }
+            Subject::Files(pod) => Vec::from_iter(world.pods.get(pod).and_then(|it| it.owner.clone())),
+            _ => Vec::new(),
+        };
+        self.agenda.add(jobs.into_iter().map(Subject::Job));
     }
 }

@@ -17,7 +17,8 @@ const FIRST_RETRY_IF_REFUSED: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY_IF_REFUSED: Duration = Duration::from_secs(30);
 /// A write that nobody has wanted to retry for this long is forgotten.
 const MEMORY: Duration = Duration::from_secs(35);
-/// A deletion reaches the cache only by watch. This is how long we wait for that before repeating it.
+/// A deletion reaches the cache only by watch, and an update that a webhook undoes never does. This is how
+/// long we wait before repeating either.
 const ECHO: Duration = Duration::from_secs(2);
 
 /// A write that has been sent.
@@ -27,7 +28,6 @@ pub struct Sent {
     /// The version of the target that it was planned from.
     pub version: Option<Version>,
     pub attempt: Option<PodAttempt>,
-    pub deletes: bool,
 }
 
 #[derive(Debug)]
@@ -50,7 +50,14 @@ pub struct Setbacks {
 }
 
 impl Setbacks {
-    pub fn record(&mut self, sent: &Sent, result: &Result<(), Failure>, now: Moment) {
+    /// `cached` is the target's version after the reply.
+    pub fn record(
+        &mut self,
+        sent: &Sent,
+        cached: Option<Version>,
+        result: &Result<(), Failure>,
+        now: Moment,
+    ) {
         let count = self.unanswered.map_or(0, |(count, _)| count.saturating_add(1));
         let resume = now + doubled(FIRST_RETRY, count, SLOWEST_RETRY);
         self.unanswered = matches!(result, Err(Failure::Unavailable(_))).then_some((count, resume));
@@ -62,7 +69,7 @@ impl Setbacks {
             self.entries.retain(|key, it| {
                 *key != plain && !matches!(&it.refusal, Some((Some(it), _)) if same_template(it))
             });
-            if sent.deletes {
+            if cached.is_some() && cached == sent.version {
                 self.entries.insert(
                     plain,
                     Setback { count: 0, until: now + ECHO, stale: Some(sent.version), refusal: None },
@@ -112,6 +119,13 @@ impl Setbacks {
             Some(Refusal { target: target.clone(), attempt, message, until: setback.until })
         };
         self.entries.iter().filter_map(refusal).collect()
+    }
+
+    /// The objects whose creation keeps conflicting with one that the cache does not show. Every other try
+    /// is a create again, since that one may have gone.
+    pub fn hidden(&self) -> Vec<Target> {
+        let is_hidden = |it: &Setback| it.stale == Some(None) && it.count >= 4 && it.count.is_multiple_of(2);
+        self.entries.iter().filter(|(_, it)| is_hidden(it)).map(|((target, _), _)| target.clone()).collect()
     }
 
     pub fn has_unanswered(&self) -> bool {

@@ -1,11 +1,18 @@
 //! What a planner can ask for. The writer carries these out and chooses nothing.
 
-use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Pod};
+use k8s_openapi::api::{
+    apps::v1::ControllerRevision,
+    core::v1::{Pod, Service},
+    discovery::v1::EndpointSlice,
+};
 
-use super::world::{Key, Kind, Meta, Target, TemplateHash};
 pub use super::{
     confirm::Confirm,
     refusal::{BUDGET_MESSAGE, Refusal},
+};
+use super::{
+    files::Carrier,
+    world::{FileMarks, Key, Kind, Meta, Target, TemplateHash, Uid},
 };
 use crate::api::{Health, Job, JobStatus, Node, NodeStatus, ServiceRegistration};
 
@@ -46,6 +53,18 @@ pub enum Write {
     ReplaceRegistration(Box<ServiceRegistration>),
     SetHealth(Meta, Health),
     DeleteRegistration(Meta),
+    CreateService(Box<Service>),
+    ReplaceService(Box<Service>),
+    DeleteService(Meta),
+    CreateSlice(Box<EndpointSlice>),
+    ReplaceSlice(Box<EndpointSlice>),
+    DeleteSlice(Meta),
+    CreateFile(Box<Carrier>),
+    ReplaceFile(Box<Carrier>),
+    DeleteFile(Kind, Meta),
+    /// Gives a file back the label that we watch it by, provided that the pod with this UID owns it.
+    RelabelFile(Target, Uid),
+    MarkPod(Meta, FileMarks),
 }
 
 /// Urgent writes have capacity of their own, so a failover never queues behind a large job.
@@ -126,7 +145,14 @@ impl Write {
             Self::CreatePod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
             Self::DeletePod { pod, .. } => (Kind::Pod, pod.key.clone()),
             Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
-            Self::EvictPod(pod) => (Kind::Pod, pod.key.clone()),
+            Self::EvictPod(pod) | Self::MarkPod(pod, _) => (Kind::Pod, pod.key.clone()),
+            Self::CreateService(it) | Self::ReplaceService(it) => (Kind::Service, Key::of(&it.metadata)),
+            Self::DeleteService(meta) => (Kind::Service, meta.key.clone()),
+            Self::CreateSlice(it) | Self::ReplaceSlice(it) => (Kind::Slice, Key::of(&it.metadata)),
+            Self::DeleteSlice(meta) => (Kind::Slice, meta.key.clone()),
+            Self::CreateFile(it) | Self::ReplaceFile(it) => (it.kind, Key::of(&it.metadata)),
+            Self::DeleteFile(kind, meta) => (*kind, meta.key.clone()),
+            Self::RelabelFile(target, _) => return target.clone(),
             Self::CreateJob(job) => (Kind::Job, Key::of(&job.metadata)),
             Self::DeleteJob(meta) => (Kind::Job, meta.key.clone()),
             Self::DeleteRevision(meta) => (Kind::Revision, meta.key.clone()),
@@ -151,15 +177,28 @@ impl Write {
             | Self::CreateJob(_)
             | Self::CreateRevision(_)
             | Self::CreateNode(_)
-            | Self::CreateRegistration(_) => "create",
-            Self::ReplaceRevision(_) | Self::ClearForceDown(_) | Self::ReplaceRegistration(_) => "update",
+            | Self::CreateRegistration(_)
+            | Self::CreateService(_)
+            | Self::CreateSlice(_)
+            | Self::CreateFile(_) => "create",
+            Self::ReplaceRevision(_)
+            | Self::ClearForceDown(_)
+            | Self::ReplaceRegistration(_)
+            | Self::ReplaceService(_)
+            | Self::ReplaceSlice(_)
+            | Self::ReplaceFile(_)
+            | Self::RelabelFile(..)
+            | Self::MarkPod(..) => "update",
             Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
             Self::DeletePod { .. }
             | Self::EvictPod(_)
             | Self::DeleteJob(_)
             | Self::DeleteRevision(_)
             | Self::DeleteNode(_)
-            | Self::DeleteRegistration(_) => "delete",
+            | Self::DeleteRegistration(_)
+            | Self::DeleteService(_)
+            | Self::DeleteSlice(_)
+            | Self::DeleteFile(..) => "delete",
         }
     }
 }

@@ -14,9 +14,9 @@ pub enum Confirm {
     MachineGone(NodeName),
     /// No unfinished pod has this name and, if one is given, this UID.
     PodGone(Key, Option<Uid>),
-    /// The Job with this UID is gone.
-    JobGone(Key, Uid),
-    /// This pod, Node or Job is still at this version; or, unless it is a Job, gone.
+    /// The object with this UID is gone.
+    Gone(Kind, Key, Uid),
+    /// This object is still at this version; or, unless it is a Job, gone.
     Unchanged(Kind, Meta),
     /// The Job's spec is still the one that was planned from.
     JobUnchanged(Meta),
@@ -37,7 +37,7 @@ impl Confirm {
             Self::Heartbeat(node, _) => (Kind::Lease, node.key()),
             Self::MachineGone(node) => (Kind::Machine, node.key()),
             Self::PodGone(key, _) => (Kind::Pod, key.clone()),
-            Self::JobGone(key, _) => (Kind::Job, key.clone()),
+            Self::Gone(kind, key, _) => (*kind, key.clone()),
             Self::Unchanged(kind, meta) => (*kind, meta.key.clone()),
             Self::JobUnchanged(job) | Self::Claimed(job, ..) | Self::Untried(job, ..) => {
                 (Kind::Job, job.key.clone())
@@ -57,7 +57,7 @@ impl Confirm {
                 pod.has_ended() || uid.as_ref().is_some_and(|uid| *uid != pod.meta.uid)
             }
             (Self::Heartbeat(..) | Self::MachineGone(_) | Self::PodGone(..), _) => found.is_none(),
-            (Self::JobGone(_, uid), _) => meta.is_none_or(|meta| meta.uid != *uid),
+            (Self::Gone(_, _, uid), _) => meta.is_none_or(|meta| meta.uid != *uid),
             (Self::Unchanged(kind, cached), _) => {
                 meta.map_or(*kind != Kind::Job, |it| it.version == cached.version)
             }

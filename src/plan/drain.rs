@@ -1,7 +1,7 @@
 //! The order in which a draining node empties: services as they are replaced, batch work as it finishes,
 //! system jobs last, and at the deadline whatever is left.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{
     time::Now,
@@ -9,6 +9,7 @@ use super::{
 };
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(3600);
+const EXAMPLES: usize = 3;
 
 /// Whether a pod, of a system job or another, must now stop without waiting for anything.
 pub fn is_overdue(node: &NodeView, is_system: bool, now: &Now) -> bool {
@@ -23,10 +24,19 @@ pub fn is_time_for_system_jobs(world: &World, name: &NodeName) -> bool {
         && ours(world, name).all(|pod| is_system(world, pod))
 }
 
-/// How many pods the drain has yet to remove; `None` if the node is not draining.
-pub fn remaining(world: &World, node: &NodeView) -> Option<usize> {
+/// The pods that the drain has yet to remove; `None` if the node is not draining.
+pub fn remaining<'a>(world: &'a World, node: &NodeView) -> Option<Vec<&'a PodView>> {
     let (drain, name) = (node.drain()?, node.meta.key.node_name());
-    Some(ours(world, &name).filter(|pod| !(drain.ignore_system_jobs && is_system(world, pod))).count())
+    Some(ours(world, &name).filter(|pod| !(drain.ignore_system_jobs && is_system(world, pod))).collect())
+}
+
+/// Names the first few Jobs, since each Job's status says what it waits for.
+pub fn describe(remaining: &[&PodView]) -> String {
+    let jobs: BTreeSet<_> =
+        remaining.iter().filter_map(|pod| Some(pod.owner.as_ref()?.job.to_string())).collect();
+    let more = if jobs.len() > EXAMPLES { ", ..." } else { "" };
+    let named = Vec::from_iter(jobs.into_iter().take(EXAMPLES)).join(", ");
+    format!("Pods yet to leave: {} (of {named}{more}).", remaining.len())
 }
 
 fn ours<'a>(world: &'a World, name: &NodeName) -> impl Iterator<Item = &'a PodView> + use<'a> {

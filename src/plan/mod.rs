@@ -8,6 +8,8 @@ pub mod catalog;
 mod condition;
 mod confirm;
 mod drain;
+pub mod files;
+pub mod finding;
 pub mod job;
 pub mod liveness;
 mod names;
@@ -20,7 +22,7 @@ pub mod world;
 
 use std::time::Duration;
 
-use self::{action::Action, time::Moment};
+use self::{action::Action, finding::Finding, time::Moment};
 use crate::api::Ranges;
 
 /// The operator's choices that decisions depend on.
@@ -52,4 +54,6 @@ pub struct Plan {
     pub needs_room: bool,
     /// There was more to create than this plan was allowed.
     pub truncated: bool,
+    /// What the Jobs that depend on this subject are to be told. `None` while that is not known.
+    pub finding: Option<Finding>,
 }

@@ -87,6 +87,17 @@ pub fn registration(pod: &Key, uid: &Uid, service: &str) -> Key {
     pod.sibling(&join(&format!("{service}-{}", pod.name), &Digest::of(&[uid, service]).hex(4)))
 }
 
+/// What the names of a Service's slices start with. A number follows.
+pub fn slice_prefix(service: &Key, uid: &Uid) -> String {
+    format!("{}-{}-", service.name, Digest::of(&[uid]).hex(4))
+}
+
+/// The ConfigMap or Secret that holds a pod's copy of a file. The pod's spec names it, so it cannot
+/// depend on the pod's UID.
+pub fn file(pod: &Key, file: &str) -> Key {
+    pod.sibling(&format!("{}.{file}", pod.name))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

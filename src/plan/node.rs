@@ -245,9 +245,13 @@ impl Judgement<'_> {
         let conditions =
             Conditions { previous: &before.conditions, generation: self.node.meta.generation, now: self.now };
         let ready = conditions.state("Ready", finding.phase == NodePhase::Ready, finding.reason, message);
-        let drained = drain::remaining(self.world, self.node).map(|left| match left {
-            0 => conditions.state("Drained", true, "Drained", "Drover's work has left the node."),
-            _ => conditions.state("Drained", false, "Draining", &format!("Pods yet to leave: {left}.")),
+        let drained = drain::remaining(self.world, self.node).map(|left| match left[..] {
+            // A misspelt name must not pass for an empty node.
+            [] if self.machine.is_none() => {
+                conditions.state("Drained", false, UNREGISTERED.reason, UNREGISTERED.message)
+            }
+            [] => conditions.state("Drained", true, "Drained", "Drover's work has left the node."),
+            _ => conditions.state("Drained", false, "Draining", &drain::describe(&left)),
         });
         let status = NodeStatus {
             observed_generation: self.node.meta.generation,

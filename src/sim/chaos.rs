@@ -23,7 +23,7 @@ use crate::{
     testkit::{job, secs, yaml},
 };
 
-pub const JOBS: [(&str, &str); 6] = [
+pub const JOBS: [(&str, &str); 8] = [
     (
         "web",
         "{update: {maxParallel: 2, minHealthyTime: 2s}, shutdownDelay: 3s, migrate: {minHealthyTime: 2s}}",
@@ -39,6 +39,8 @@ pub const JOBS: [(&str, &str); 6] = [
         "{update: {canary: 1, autoPromote: true, autoRevert: true, minHealthyTime: 1s, healthyDeadline: 15s}}",
     ),
     ("agent", "{update: {minHealthyTime: 1s}}"),
+    ("proxy", super::files::PROXY),
+    ("ring", super::files::RING),
     ("solo", "{disconnect: {replace: false}, update: {minHealthyTime: 1s}}"),
 ];
 /// The first hosts are never lost for good, so that there is always room for everything.
@@ -82,7 +84,7 @@ fn play(seed: u64) -> (Duration, usize, usize) {
         return (sim.now, sim.writes, sim.store.log.len());
     }
     sim.populate();
-    sim.converge();
+    sim.come_to_rest();
     assert_eq!(sim.kubelet_refusals, 0, "a kubelet had to refuse a pod although nothing had gone wrong");
 
     // In a third of the runs only the control plane suffers, and the work must not notice.
@@ -103,7 +105,7 @@ fn play(seed: u64) -> (Duration, usize, usize) {
     }
     sim.run(nodes_free_at.saturating_sub(sim.now).max(secs(60)));
     sim.calm_down();
-    sim.converge();
+    sim.come_to_rest();
     sim.expect_quiet();
     (sim.now, sim.writes, sim.store.log.len())
 }
@@ -118,7 +120,7 @@ impl Sim {
     fn populate(&mut self) {
         // At-most-one relies on the fence to stop a deposed leader's create.
         for (name, group) in JOBS.into_iter().take(JOBS.len() - usize::from(!self.fence)) {
-            if name == "web" || self.rng.u8(..3) == 0 {
+            if name == "web" || self.rng.u8(..4) == 0 {
                 let count = self.rng.u16(1..=Self::most_of(name));
                 self.store.create(chaos_job(name, count, group)).unwrap();
             }
@@ -164,7 +166,7 @@ impl Sim {
 
     /// After a little while nothing more is written: not by timers, not by planning everything again,
     /// and not by a new leader that remembers nothing.
-    fn expect_quiet(&mut self) {
+    pub(super) fn expect_quiet(&mut self) {
         self.run(secs(30));
         self.say("QUIET");
         let writes = self.writes;

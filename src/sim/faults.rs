@@ -40,8 +40,17 @@ impl Sim {
             .copied()
             .filter(|_| self.rng.bool())
             .unwrap_or_else(|| self.rng.usize(..2));
-        let kind = [Kind::Pod, Kind::Pod, Kind::Job, Kind::Lease, Kind::Node, Kind::Registration]
-            [self.rng.usize(..6)];
+        let kind = [
+            Kind::Pod,
+            Kind::Pod,
+            Kind::Job,
+            Kind::Lease,
+            Kind::Node,
+            Kind::Registration,
+            Kind::Service,
+            Kind::Slice,
+            Kind::ConfigMap,
+        ][self.rng.usize(..9)];
         // A create that outlives its own deadline is beyond what the fence, and so at-most-one, can stop.
         let slow = self.up_to(secs(if self.fence { 5 } else { 30 }));
         match self.rng.u8(..12) {
@@ -117,7 +126,7 @@ impl Sim {
         let mut pods = self.store.all::<Pod>();
         pods.retain(|pod| pod.metadata.owner_references.is_some());
         let pod = self.rng.choice(pods);
-        let choice = self.rng.u8(..19);
+        let choice = self.rng.u8(..20);
         self.say(&format!(
             "FAULT {choice} on n{host}, job {name}, pod {:?}",
             pod.as_ref().map(|it| &it.metadata.name)
@@ -176,6 +185,11 @@ impl Sim {
                 self.for_a_while("a job is suspended", 30, move |sim, on| {
                     sim.edit_job(name, |job| job.spec.suspend = on)
                 });
+            }
+            (19, _) => {
+                let kind = [Kind::Service, Kind::Slice, Kind::ConfigMap][self.rng.usize(..3)];
+                let keys: Vec<_> = self.store.of_kind(kind).map(|it| Key::of(it.metadata())).collect();
+                self.store.remove(kind, &self.rng.choice(keys).unwrap_or_default());
             }
             (13, _) => {
                 let limit = self.store.all::<Pod>().len();

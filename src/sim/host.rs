@@ -1,7 +1,7 @@
 //! A model of a node: a lease that is renewed, a kubelet that runs what is bound to it, and what is
 //! really running whatever the API server says.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
 use k8s_openapi::{
     api::{
@@ -18,7 +18,7 @@ use crate::{
     testkit::{self, millis},
 };
 
-/// Pods of this image start and never become ready.
+/// Pods of this image, or with a file that says just this, start and never become ready.
 pub const BROKEN_IMAGE: &str = "broken";
 /// Pods of this image crash for ever.
 pub const CRASHING_IMAGE: &str = "crashing";
@@ -49,6 +49,8 @@ pub struct Host {
 #[derive(Debug)]
 pub struct Container {
     pub key: Key,
+    /// The content of the files that it started with.
+    pub files: Vec<String>,
     needs: Needs,
     ready_at: Option<Duration>,
     stop_at: Option<Duration>,
@@ -160,6 +162,8 @@ impl Sim {
                     self.store.delete_pod(&key, true);
                 }
                 continue;
+            } else if !self.hosts[host].running.contains_key(&uid) && self.files_of(&pod).is_none() {
+                continue;
             } else if !self.hosts[host].running.contains_key(&uid) && !self.start(host, &pod) {
                 Report::Refused
             } else if self.hosts[host].running[&uid].ready_at.is_some_and(|at| at <= self.now) {
@@ -206,16 +210,19 @@ impl Sim {
         }
         let delay = millis(100) + self.up_to(millis(3000));
         let delay = self.hosts[host].start_time.unwrap_or(delay);
-        let ready_at =
-            (spec.containers[0].image.as_deref() != Some(BROKEN_IMAGE)).then_some(self.now + delay);
-        let container = Container { key: Key::of(&pod.metadata), needs, ready_at, stop_at: None };
+        let files = self.files_of(pod).unwrap();
+        let is_broken = spec.containers[0].image.iter().chain(&files).any(|it| it == BROKEN_IMAGE);
+        let ready_at = (!is_broken).then_some(self.now + delay);
+        let container = Container { key: Key::of(&pod.metadata), files, needs, ready_at, stop_at: None };
         self.hosts[host].running.insert(pod.metadata.uid.clone().unwrap(), container);
         self.after(delay, move |sim| sim.sync(host));
         true
     }
 
     fn report(&mut self, key: &Key, uid: &str, report: Report) {
-        let status = Some(status(report));
+        let number: u32 = uid.trim_start_matches("uid-").parse().unwrap();
+        let pod_ip = Some(Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + number).to_string());
+        let status = Some(PodStatus { pod_ip, ..status(report) });
         if self
             .store
             .get::<Pod>(key)

@@ -5,6 +5,7 @@
 
 mod chaos;
 mod faults;
+mod files;
 pub mod host;
 mod incidents;
 #[path = "../../tests/invariants/mod.rs"]
@@ -12,6 +13,7 @@ mod invariants;
 mod launches;
 mod network;
 mod replica;
+mod services;
 pub mod store;
 
 use std::{
@@ -30,7 +32,7 @@ use self::{
 };
 use crate::{
     api::{Job, Node, NodePhase},
-    plan::world::{Key, Kind},
+    plan::world::{Key, Kind, owner},
     testkit::{millis, secs},
 };
 
@@ -48,6 +50,8 @@ pub struct Sim {
     outage: (Option<Duration>, Option<Duration>),
     /// Whether the API server refuses writes from a replica that does not hold the Lease.
     pub fence: bool,
+    /// Whether Drover may use Secrets.
+    pub grants_secrets: bool,
     leader_leases: [Option<Box<Lease>>; 2],
     pub hosts: Vec<Host>,
     pub replicas: Vec<Replica>,
@@ -75,6 +79,7 @@ impl Sim {
             api_up: true,
             outage: (None, None),
             fence: false,
+            grants_secrets: true,
             leader_leases: [None, None],
             hosts: Vec::new(),
             replicas: Vec::new(),
@@ -145,7 +150,7 @@ impl Sim {
                 return Err(format!("{:?} is not ready: {ready:?}", job.metadata.name));
             }
         }
-        invariants::settled(&self.snapshot())
+        invariants::settled(&self.snapshot()).and_then(|()| self.files_are_current())
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -157,6 +162,8 @@ impl Sim {
             nodes: self.store.all(),
             pods: self.store.all(),
             registrations: self.store.all(),
+            services: self.store.all(),
+            slices: self.store.all(),
             running: self.hosts.iter().flat_map(running).collect(),
         }
     }
@@ -202,8 +209,11 @@ impl Sim {
         }
         let fresh = &self.store.log[std::mem::replace(&mut self.announced, self.store.log.len())..];
         let kinds: BTreeSet<_> = fresh.iter().map(|change| change.object.kind()).collect();
-        let pods =
-            fresh.iter().filter_map(|it| if let Stored::Pod(pod) = &it.object { Some(pod) } else { None });
+        // A kubelet waits for a pod's files.
+        let pods = fresh.iter().filter_map(|it| match &it.object {
+            Stored::Pod(pod) => Some(pod),
+            other => self.store.get(&owner::controller::<Pod>(other.metadata())?.0),
+        });
         for host in pods.filter_map(|pod| self.host_of(pod)).collect::<BTreeSet<_>>() {
             let delay = self.up_to(millis(100));
             self.after(delay, move |sim| sim.sync(host));
@@ -211,7 +221,8 @@ impl Sim {
         for &kind in &kinds {
             self.pids().into_iter().for_each(|pid| self.announce(pid, kind, false));
         }
-        if kinds.iter().any(|&kind| kind != Kind::Lease) {
+        if kinds.iter().any(|kind| ![Kind::Lease, Kind::Slice, Kind::ConfigMap, Kind::Secret].contains(kind))
+        {
             let now = self.snapshot();
             let undisturbed =
                 self.baseline.as_ref().map_or(Ok(()), |baseline| invariants::undisturbed(baseline, &now));

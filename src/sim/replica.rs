@@ -154,8 +154,21 @@ impl Sim {
         let step = process.engine.step(&process.election.standing(), &now);
         process.term = step.term;
         process.cursors.retain(|kind, _| !step.relist.contains(kind));
+        if step.secrets.is_some() {
+            process.cursors.remove(&Kind::Secret);
+            self.announce(pid, Kind::Secret, false);
+        }
         step.probes.into_iter().for_each(|probe| self.probe(pid, probe));
         step.writes.into_iter().for_each(|action| self.perform(pid, action));
+        for task in step.renders {
+            let delay = self.up_to(millis(50));
+            self.on(pid, delay, move |sim| {
+                let process = sim.process(pid);
+                if process.term == step.term {
+                    process.engine.rendered(task.run());
+                }
+            });
+        }
 
         let Some(delay) = step.wake.map(|wake| self.until(pid, wake)) else { return };
         let (at, now) = (self.now + delay, self.now);
@@ -186,7 +199,7 @@ impl Sim {
 
     /// The end of each watch's span: it catches up, or is listed, and shows that it is alive.
     fn rewatch(&mut self, pid: Pid) {
-        for kind in Kind::ALL {
+        for kind in Kind::ALL.into_iter().chain([Kind::Secret]) {
             if self.replicas[pid.replica].link.lag.contains_key(&kind)
                 && self.process(pid).cursors.contains_key(&kind)
             {
@@ -213,22 +226,31 @@ impl Sim {
         }
         let now = self.clock(pid).moment;
         let (store, process) = (&self.store, self.replicas[pid.replica].process.as_mut().unwrap());
+        // All that is simulated is in one namespace.
+        let of_secrets = |update| Update::Secrets("default".into(), update);
+        if kind == Kind::Secret && !self.grants_secrets {
+            process.cursors.remove(&kind);
+            return process.engine.observe(of_secrets(None), now);
+        }
+        let mut observe = |update| {
+            process
+                .engine
+                .observe(if kind == Kind::Secret { of_secrets(Some(Box::new(update))) } else { update }, now)
+        };
         let Some(cursor) = process.cursors.get_mut(&kind) else {
             process.cursors.insert(kind, store.log.len());
             let objects = store.of_kind(kind).map(|stored| stored.view(now)).collect();
-            return process.engine.observe(Update::Listed(kind, store.version(), objects), now);
+            return observe(Update::Listed(kind, store.version(), objects));
         };
         for change in
             store.log.get(*cursor..end).unwrap_or_default().iter().filter(|it| it.object.kind() == kind)
         {
             let object = change.object.view(now);
-            process
-                .engine
-                .observe(if change.deleted { Update::Deleted(object) } else { Update::Changed(object) }, now);
+            observe(if change.deleted { Update::Deleted(object) } else { Update::Changed(object) });
         }
         *cursor = end.max(*cursor);
         if bookmark {
-            process.engine.observe(Update::Progress(kind, None), now);
+            observe(Update::Progress(kind, None));
         }
     }
 }

@@ -3,20 +3,26 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::{
-    api::{apps::v1::ControllerRevision, coordination::v1::Lease, core::v1 as core, core::v1::Pod},
+    api::{
+        apps::v1::ControllerRevision,
+        coordination::v1::Lease,
+        core::v1 as core,
+        core::v1::{ConfigMap, Pod, Secret, Service},
+        discovery::v1::EndpointSlice,
+    },
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
     jiff::Timestamp,
 };
 
 use crate::{
-    api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus},
+    api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus, labels},
     cluster::writer::Failure,
     plan::{
         action::Write,
         time::Moment,
         world::{
-            JobView, Key, Kind, LeaseView, Machine, Meta, NodeView, Object, PodView, RegistrationView,
-            RevisionView, Target, Version,
+            Document, JobView, Key, Kind, LeaseView, Machine, Meta, NodeView, Object, PodView, RENDERED,
+            RegistrationView, RevisionView, ServiceView, SliceView, Target, Version,
         },
     },
 };
@@ -78,7 +84,7 @@ macro_rules! stored {
 
 stored! {
     Job(Job), Node(Node), Registration(ServiceRegistration), Machine(core::Node), Lease(Lease), Pod(Pod),
-    Revision(ControllerRevision)
+    Revision(ControllerRevision), Service(Service), Slice(EndpointSlice), ConfigMap(ConfigMap), Secret(Secret)
 }
 
 impl Stored {
@@ -109,6 +115,10 @@ impl Stored {
             Self::Lease(it) => Object::Lease(LeaseView::new((**it).clone())),
             Self::Pod(it) => Object::Pod(PodView::new((**it).clone(), now)),
             Self::Revision(it) => Object::Revision(RevisionView::new((**it).clone())),
+            Self::Service(it) => Object::Service(ServiceView::new((**it).clone())),
+            Self::Slice(it) => Object::Slice(SliceView::new((**it).clone())),
+            Self::ConfigMap(it) => Object::ConfigMap(Document::of_config_map((**it).clone(), now)),
+            Self::Secret(it) => Object::Secret(Document::of_secret((**it).clone(), now)),
         }
     }
 }
@@ -236,6 +246,9 @@ impl Store {
             Write::DeleteJob(meta)
             | Write::DeleteRevision(meta)
             | Write::DeleteNode(meta)
+            | Write::DeleteService(meta)
+            | Write::DeleteSlice(meta)
+            | Write::DeleteFile(_, meta)
             | Write::DeleteRegistration(meta) => {
                 expect(self, meta).map(|()| self.remove(kind, &key).and(None))
             }
@@ -244,6 +257,37 @@ impl Store {
             Write::ReplaceRegistration(new) => expect(self, &Meta::of(&new.metadata)).map(|()| {
                 self.edit_spec(&key, |it: &mut ServiceRegistration| {
                     (it.metadata, it.spec) = (new.metadata.clone(), new.spec.clone())
+                })
+            }),
+            Write::CreateService(it) => self.create((**it).clone()).map(Some),
+            Write::CreateSlice(it) => self.create((**it).clone()).map(Some),
+            Write::CreateFile(it) if kind == Kind::Secret => self.create(it.to_secret()).map(Some),
+            Write::CreateFile(it) => self.create(it.to_config_map()).map(Some),
+            Write::ReplaceService(new) => {
+                expect(self, &Meta::of(&new.metadata)).map(|()| self.edit(&key, |it| *it = (**new).clone()))
+            }
+            Write::ReplaceSlice(new) => {
+                expect(self, &Meta::of(&new.metadata)).map(|()| self.edit(&key, |it| *it = (**new).clone()))
+            }
+            Write::ReplaceFile(new) => expect(self, &Meta::of(&new.metadata)).map(|()| match kind {
+                Kind::Secret => self.edit(&key, |it| *it = new.to_secret()),
+                _ => self.edit(&key, |it| *it = new.to_config_map()),
+            }),
+            Write::RelabelFile(target, pod) => {
+                let mut stored = self.read(target).ok_or(Failure::Conflict)?.clone();
+                if stored.metadata().owner_references.iter().flatten().all(|it| *it.uid != **pod) {
+                    return Err(Failure::Refused("the test failed".to_owned()));
+                }
+                stored.metadata_mut().labels = Some([(labels::FILES.to_owned(), RENDERED.to_owned())].into());
+                Ok(Some(self.commit(stored, false)))
+            }
+            Write::MarkPod(meta, marks) => expect(self, meta).map(|()| {
+                self.edit(&key, |pod: &mut Pod| {
+                    let annotations = pod.metadata.annotations.get_or_insert_default();
+                    for (name, value) in marks.to_annotations() {
+                        annotations.remove(name);
+                        annotations.extend(value.map(|value| (name.to_owned(), value)));
+                    }
                 })
             }),
             Write::SetJobStatus(meta, status) => expect(self, meta)

@@ -92,6 +92,7 @@ impl Scene {
                 world,
                 settings,
                 refusals,
+                findings: &Default::default(),
                 allowance,
                 hearing_since: Moment::default(),
                 now: &at(self.elapsed),

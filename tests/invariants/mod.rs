@@ -8,7 +8,10 @@ use std::{
 
 use drover::api::{Group, Health, Job, Node, NodePhase, ServiceRegistration, labels};
 use k8s_openapi::{
-    api::core::v1::Pod,
+    api::{
+        core::v1::{Pod, Service},
+        discovery::v1::EndpointSlice,
+    },
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use kube::ResourceExt;
@@ -23,6 +26,8 @@ pub struct Snapshot {
     pub nodes: Vec<Arc<Node>>,
     pub pods: Vec<Arc<Pod>>,
     pub registrations: Vec<Arc<ServiceRegistration>>,
+    pub services: Vec<Arc<Service>>,
+    pub slices: Vec<Arc<EndpointSlice>>,
     /// The node and the name of every pod that has a running container.
     pub running: Vec<(String, String)>,
 }
@@ -38,6 +43,7 @@ macro_rules! require {
 }
 
 mod jobs;
+mod services;
 
 /// What holds across any change, whatever faults are under way.
 pub fn always(before: &Snapshot, after: &Snapshot) -> Verdict {
@@ -75,7 +81,8 @@ pub fn settled(now: &Snapshot) -> Verdict {
         require!(now.job_of(&pod.metadata).is_some(), "pod {} outlives its Job", pod.name_any());
     }
     host_ports_are_exclusive(now)?;
-    catalog_equals_what_runs(now)
+    catalog_equals_what_runs(now)?;
+    services::follow_the_catalog(now)
 }
 
 impl Snapshot {
@@ -163,6 +170,9 @@ fn nothing_recorded_is_forgotten(before: &Snapshot, after: &Snapshot) -> Verdict
 fn foreign_objects_are_untouched(before: &Snapshot, after: &Snapshot) -> Verdict {
     fn foreign(it: &Snapshot) -> impl Iterator<Item = &ObjectMeta> {
         let all = it.pods.iter().map(|it| &it.metadata).chain(it.registrations.iter().map(|it| &it.metadata));
+        let all = all
+            .chain(it.services.iter().map(|it| &it.metadata))
+            .chain(it.slices.iter().map(|it| &it.metadata));
         all.filter(|it| it.labels.as_ref().is_some_and(|labels| labels.contains_key(FOREIGN)))
     }
     for old in foreign(before) {

@@ -29,7 +29,11 @@ spec:
       - apiGroups: [""]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [pods, pods/eviction, pods/status]
+        resources: [pods, pods/eviction, pods/status, services, configmaps, secrets]
+      - apiGroups: [discovery.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [endpointslices]
       - apiGroups: [apps]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -60,7 +64,7 @@ metadata:
     {{- include "drover.labels" . | nindent 4 }}
 spec:
   {{- include "drover.fence.binding" . | nindent 2 }}
-  # Other workloads' pods and revisions never reach the policy.
+  # Other workloads' objects never reach the policy.
   matchResources:
     objectSelector:
       matchExpressions:
@@ -70,7 +74,27 @@ spec:
       - apiGroups: ["", apps]
         apiVersions: ["*"]
         operations: ["*"]
-        resources: [pods, pods/status, controllerrevisions]
+        resources: [pods, pods/status, controllerrevisions, configmaps, secrets]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "drover.name" . }}-fence-services
+  labels:
+    {{- include "drover.labels" . | nindent 4 }}
+spec:
+  {{- include "drover.fence.binding" . | nindent 2 }}
+  # A Service may be shared by several Jobs, so it has no Job's label.
+  matchResources:
+    objectSelector:
+      matchExpressions:
+        - key: drover.dev/service
+          operator: Exists
+    resourceRules:
+      - apiGroups: ["", discovery.k8s.io]
+        apiVersions: ["*"]
+        operations: ["*"]
+        resources: [services, endpointslices]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

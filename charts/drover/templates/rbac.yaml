@@ -25,7 +25,16 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, update, patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -111,6 +120,34 @@ roleRef:
   name: {{ $name }}-election
 subjects:
   {{- include "drover.subject" . | nindent 2 }}
+---
+# Bound only by RoleBindings, one namespace at a time.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-secrets
+  labels:
+    {{- include "drover.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, create, update, patch, delete]
+{{- range .Values.rbac.secretNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-secrets
+  namespace: {{ . | quote }}
+  labels:
+    {{- include "drover.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}-secrets
+subjects:
+  {{- include "drover.subject" $ | nindent 2 }}
+{{- end }}
 {{- if .Values.rbac.aggregateToView }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -36,9 +36,9 @@ impl Entry {
     /// `None` for a registration that is being deleted, cannot be read, or has an address that no
     /// consumer may be sent to.
     pub fn of(registration: &RegistrationView) -> Option<Self> {
-        let spec = registration.spec.as_ref().filter(|it| is_routable(it.address))?;
+        let spec = registration.spec.as_ref()?;
         let alloc = registration.metadata.labels.as_ref().and_then(|it| it.get(labels::ALLOC));
-        (!registration.meta.deleting).then(|| Self {
+        Self::is_listed(registration).then(|| Self {
             key: registration.meta.key.clone(),
             service: spec.service.clone(),
             address: spec.address,
@@ -52,6 +52,10 @@ impl Entry {
             job: registration.owner.as_ref().map(|owner| owner.job.name.to_string()),
             alloc_id: alloc.cloned().unwrap_or_else(|| registration.meta.uid.to_string()),
         })
+    }
+
+    pub fn is_listed(registration: &RegistrationView) -> bool {
+        !registration.meta.deleting && registration.spec.as_ref().is_some_and(|it| is_routable(it.address))
     }
 
     /// Unique in the cluster: a namespace's name holds no dot.

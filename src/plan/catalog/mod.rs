@@ -3,6 +3,8 @@
 mod derived;
 mod entry;
 mod manual;
+pub mod service;
+mod slices;
 #[cfg(test)]
 mod tests;
 

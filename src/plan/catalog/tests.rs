@@ -48,7 +48,7 @@ fn an_outdated_pod_keeps_the_services_of_its_own_version() {
     assert_eq!(catalog(&scene), "web 192.0.2.1:8080 Passing");
     scene.start_all();
     scene.wait(secs(10));
-    assert_eq!(catalog(&scene), "web-tls 127.0.0.1:443 Passing");
+    assert_eq!(catalog(&scene), "web-tls 198.19.0.1:443 Passing");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Outcomes, Ranges},
-    plan::{time::Now, world::Ending},
+    plan::{condition::bounded, time::Now, world::Ending},
 };
 
 /// Instances, by index or for a SysBatch Job by node.
@@ -44,6 +44,7 @@ impl Instances {
 pub struct Record {
     completed: Instances,
     failed: Instances,
+    last_failure: Option<String>,
 }
 
 impl Record {
@@ -57,6 +58,7 @@ impl Record {
         Self {
             completed: instances(&stored.completed, &stored.completed_on),
             failed: instances(&stored.failed, &stored.failed_on),
+            last_failure: stored.last_failure.clone(),
         }
     }
 
@@ -67,6 +69,7 @@ impl Record {
             failed: self.failed.indexes.iter().copied().collect(),
             completed_on: self.completed.nodes.iter().cloned().collect(),
             failed_on: self.failed.nodes.iter().cloned().collect(),
+            last_failure: self.last_failure.clone(),
         }
     }
 
@@ -84,13 +87,17 @@ impl Record {
             return;
         }
         let mut pods = slot.attempts.iter().chain(&slot.departed).filter(|it| it.runs(&target.hash));
-        let crashing =
-            slot.head().filter(|head| head.runs(&target.hash)).and_then(|head| head.retry(target, now));
-        let failed = slot.failure_of(target, now).filter(|_| slot.head().is_none()).map(|(_, retry)| retry);
+        let crashing = slot
+            .head()
+            .filter(|head| head.runs(&target.hash))
+            .and_then(|head| Some((head, head.retry(target, now)?)));
+        let failed = slot.failure_of(target, now).filter(|_| slot.head().is_none());
         if pods.any(|attempt| attempt.pod.ending == Some(Ending::Succeeded)) {
             self.completed.insert(slot);
-        } else if crashing.or(failed).is_some_and(|retry| retry.is_limited) {
+        } else if let Some((failed, _)) = crashing.or(failed).filter(|(_, retry)| retry.is_limited) {
             self.failed.insert(slot);
+            let why = failed.pod.last_exit.as_deref().or(failed.pod.trouble.as_deref()).unwrap_or("it ended");
+            self.last_failure = Some(bounded(&format!("{}: {why}", failed.describe())));
         }
     }
 }

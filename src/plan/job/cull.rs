@@ -21,7 +21,7 @@ pub fn cull<'a>(slot: &Slot<'a>, rollout: &Rollout, now: &Now) -> Vec<(Attempt<'
     // The last failure stays for people to look at, and to time the next attempt, until that is ready.
     let mut ended = slot.all(Standing::Ended).rev().peekable();
     let serving = slot.head().filter(Attempt::is_ready);
-    let is_being_replaced = |head: Attempt| head.displaced || !head.runs(&target.hash);
+    let is_being_replaced = |head: Attempt| head.displaced || head.is_stale() || !head.runs(&target.hash);
     ended.next_if(|last| serving.is_none_or(|head| head.number() < last.number() && is_being_replaced(head)));
     culled.extend(ended.map(|ended| (ended, Cause::Collected)));
     culled
@@ -37,11 +37,11 @@ fn duplicates<'a>(
     let older = || slot.all(Standing::Live).filter(|it| it.number() < head.number());
     let same = |other: &Attempt| other.runs(&head.instance.template);
 
-    // The original came back before its replacement was ready, or an update or a drain was abandoned.
+    // The original came back before its replacement was ready, or an update, a refresh or a drain was abandoned.
     let preferred = |older: Attempt| {
         let sound =
             older.is_ready() && !rollout.is_canary(older) && older.node.is_some_and(NodeView::is_settled);
-        let merit = |it: Attempt| (!it.displaced, it.runs(&target.hash));
+        let merit = |it: Attempt| (!it.displaced, it.runs(&target.hash), !it.is_stale());
         sound && (merit(older) > merit(head) || (merit(older) == merit(head) && !head.is_ready()))
     };
     if older().any(preferred) {
@@ -50,6 +50,7 @@ fn duplicates<'a>(
 
     let superseded: Vec<_> = if head.is_ready() && !head.is_unproven() {
         let proven = |other: &Attempt| match same(other) {
+            true if other.is_stale() => head.is_healthy(target.policy.update.min_healthy_time, now),
             true => !other.displaced || head.is_healthy(target.policy.migrate.min_healthy_time, now),
             false => !rollout.is_canary(head) && head.is_healthy(target.policy.update.min_healthy_time, now),
         };

@@ -84,9 +84,11 @@ impl<'a> Course<'a> {
             .transpose()
             .map(Option::flatten);
         let word = job.promote.as_deref().map(|text| {
-            text.trim()
-                .parse::<i64>()
-                .map_err(|_| format!("the {} annotation must be a version number", labels::PROMOTE))
+            // A number from the future would one day promote canaries that nobody has looked at.
+            let version = text.trim().parse::<i64>().ok().filter(|version| *version <= number);
+            version.ok_or_else(|| {
+                format!("the {} annotation must be a version number, {number} at most", labels::PROMOTE)
+            })
         });
         let bad_request =
             requested.as_ref().err().or(word.as_ref().and_then(|it| it.as_ref().err())).cloned();
@@ -166,6 +168,9 @@ fn requested<'a>(text: &str, current: i64, versions: &Versions<'a>) -> Result<Op
     match numbers
         .ok_or_else(|| format!("the {name} annotation must be <current version>:<version to run>"))?
     {
+        (from, _) if from > current => {
+            Err(format!("the {name} annotation starts with {from}, and the spec is version {current}"))
+        }
         (from, to) if from != current || to == current => Ok(None),
         (_, to) => versions
             .numbered(to)

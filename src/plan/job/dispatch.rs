@@ -34,7 +34,7 @@ pub fn admit(
 ) -> Option<Action> {
     let (world, now) = (input.world, input.now);
     let say = |summary: Summary, result| {
-        report::write(job, before, JobStatus { result, ..before.clone() }, &summary, now)
+        report::write(input, job, before, JobStatus { result, ..before.clone() }, &summary)
     };
     if before.result.is_some() {
         let ready = condition::find(&before.conditions, "Ready")?;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
+use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector};
 
+use super::Blueprint;
 use crate::plan::{
-    names::Digest,
-    placement::Placement,
-    world::{Instance, Key},
+    names,
+    placement::rules::Site,
+    world::{Instance, JobView},
 };
 
 /// A port's name or a meta key, as it appears in variable names.
@@ -21,13 +22,13 @@ fn verbatim(name: &str, value: &str) -> EnvVar {
 }
 
 /// Each key as written and in upper case. A key that is written so wins over one that is not.
-pub fn meta(meta: &BTreeMap<String, String>) -> impl Iterator<Item = EnvVar> {
+fn meta(meta: &BTreeMap<String, String>) -> impl Iterator<Item = EnvVar> {
     let upper = meta.iter().map(|(key, value)| (label(key).to_uppercase(), value));
     let all: BTreeMap<_, _> = upper.chain(meta.iter().map(|(key, value)| (label(key), value))).collect();
     all.into_iter().map(|(key, value)| verbatim(&format!("META_{key}"), value))
 }
 
-pub fn literal(name: &str, value: impl ToString) -> EnvVar {
+fn literal(name: &str, value: impl ToString) -> EnvVar {
     EnvVar { name: format!("NOMAD_{name}"), value: Some(value.to_string()), value_from: None }
 }
 
@@ -40,9 +41,20 @@ fn from_pod(name: &str, field: &str) -> EnvVar {
     }
 }
 
+/// Ours come first, so that the container's own can refer to them, and give way to any of the same name.
+pub fn of(container: &Container, shared: &[EnvVar]) -> Vec<EnvVar> {
+    let own = container.env.as_deref().unwrap_or_default();
+    let ours = shared.iter().cloned().chain([literal("TASK_NAME", &container.name)]);
+    ours.filter(|ours| own.iter().all(|it| it.name != ours.name)).chain(own.iter().cloned()).collect()
+}
+
 /// The variables that all containers of a pod share.
-pub fn shared(job: &Key, instance: &Instance, allocation: &Digest, placement: &Placement) -> Vec<EnvVar> {
-    let Instance { group, index, .. } = instance;
+pub fn shared(job: &JobView, blueprint: &Blueprint, instance: &Instance, site: Site) -> Vec<EnvVar> {
+    let Instance { group, index, attempt, .. } = instance;
+    let allocation = names::allocation(&job.meta.uid, group, *index, *attempt);
+    let dispatch = job.recipe.as_ref().ok().and_then(|recipe| recipe.spec.dispatch.as_ref());
+    let parent = dispatch.map(|it| it.job.as_str()).or(job.parent.as_ref().map(|it| &*it.job.name));
+    let job = &job.meta.key;
     let mut env = vec![
         literal("ALLOC_ID", allocation.uuid()),
         literal("SHORT_ALLOC_ID", allocation.hex(4)),
@@ -53,9 +65,9 @@ pub fn shared(job: &Key, instance: &Instance, allocation: &Digest, placement: &P
         literal("JOB_NAME", &job.name),
         literal("NAMESPACE", job.namespace.as_deref().unwrap_or_default()),
         literal("REGION", "global"),
-        verbatim("DC", &placement.settings.datacenter),
+        verbatim("DC", &site.settings.datacenter),
     ];
-    let needs_brackets = placement.machine.facts.address.is_some_and(|address| address.is_ipv6());
+    let needs_brackets = site.machine.facts.address.is_some_and(|address| address.is_ipv6());
     for (name, port) in &instance.ports {
         let label = label(name);
         // The kubelet expands the reference, since a pod's address is not known before it starts.
@@ -79,5 +91,6 @@ pub fn shared(job: &Key, instance: &Instance, allocation: &Digest, placement: &P
             ]);
         }
     }
+    env.extend(parent.map(|name| literal("JOB_PARENT_ID", name)).into_iter().chain(meta(&blueprint.meta)));
     env
 }

@@ -28,8 +28,9 @@ impl<'a> GroupPlanner<'a, '_> {
         // An outdated pod may have been stopped to make room for its successor. Filling the gap before that
         // room is free could only bring the old version back, to be stopped again.
         let target = rollout.target;
-        let is_awaited =
-            |old: &Attempt| !old.runs(&target.hash) || !target.may_overlap(cx.world, &cx.owner.job);
+        let is_awaited = |old: &Attempt| {
+            !old.runs(&target.hash) || old.is_stale() || !target.may_overlap(cx.world, &cx.owner.job)
+        };
         if let Some(stopping) = slot.stopping().filter(is_awaited) {
             return self
                 .waiting

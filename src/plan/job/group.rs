@@ -15,7 +15,7 @@ use super::{
     waiting::WaitList,
 };
 use crate::{
-    api::{Claim, GroupStatus, WaitReason},
+    api::{Claim, GroupStatus, JobType, WaitReason},
     plan::{drain, world::Stage},
 };
 
@@ -105,16 +105,23 @@ impl<'a> GroupPlanner<'a, '_> {
             };
             let Some(head) = head.filter(|&head| !self.is_out_of_time(head)) else { continue };
             self.show_refusal(slot.index, head);
-            if let (Stage::Starting | Stage::Unready, Some(trouble)) = (head.pod.stage, &head.pod.trouble) {
-                self.waiting.add(WaitReason::ContainerFailing, slot.index, || {
-                    format!("{}: {trouble}", head.describe())
-                });
-            }
+            self.show_trouble(head);
             standing.extend((head.pod.stage != Stage::Assumed).then_some((slot, head)));
         }
         self.replace(wanted, standing, &mut rollout);
         for attempt in roster.idle.iter().flat_map(|slot| slot.all(Standing::Live)) {
-            self.is_out_of_time(attempt);
+            if !self.is_out_of_time(attempt) && !attempt.runs(&target.hash) {
+                let message = || format!("{} is replaced once its node takes new pods", attempt.describe());
+                self.waiting.add(WaitReason::WaitingForNode, attempt.instance.index, message);
+            }
+        }
+        if target.type_ == JobType::System
+            && wanted.is_empty()
+            && roster.idle.is_empty()
+            && !self.cx.suspended
+        {
+            let explanation = self.placer(target).closed_nodes();
+            self.draft.remark = Some(format!("group {}: {explanation}", self.name));
         }
 
         let stable = rollout.stable_template(wanted, !self.filling.is_empty());
@@ -161,7 +168,7 @@ impl<'a> GroupPlanner<'a, '_> {
     fn report_outcomes(
         &mut self,
         roster: &Roster,
-        (target, count): (&Blueprint, u16),
+        (target, count): (&'a Blueprint, u16),
         record: &Record,
         status: &mut GroupStatus,
     ) {
@@ -182,21 +189,24 @@ impl<'a> GroupPlanner<'a, '_> {
             self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
         }
         if has_nowhere_to_run && !is_interrupted && !self.cx.suspended {
-            self.waiting.add(WaitReason::Unplaceable, 0, || "no node is eligible".to_owned());
+            let explanation = self.placer(target).closed_nodes();
+            self.waiting.add(WaitReason::Unplaceable, 0, || explanation.to_string());
         }
     }
 
     fn report(self, roster: &Roster, target: Option<&Blueprint>, mut status: GroupStatus) -> GroupStatus {
         let live = |slot: &Slot| slot.all(Standing::Live).filter(|it| it.pod.stage != Stage::Assumed).count();
-        for slot in &roster.wanted {
+        // A pod that stays on a node that takes no new one still counts.
+        let counted = || roster.wanted.iter().chain(roster.idle.iter().filter(|slot| live(slot) > 0));
+        for slot in counted() {
             let is_current = |it: Attempt| target.is_some_and(|target| it.runs(&target.hash));
             status.desired += 1;
             status.ready += u32::from(slot.all(Standing::Live).any(|it| it.is_ready()));
             status.updated += u32::from(live(slot) > 0 && slot.all(Standing::Live).all(is_current));
             self.draft.is_migrating |= slot.all(Standing::Live).any(|it| it.displaced);
+            self.draft.is_refreshing |= slot.all(Standing::Live).any(|it| it.is_stale());
         }
-        status.replicas =
-            roster.wanted.iter().chain(&roster.surplus).map(|slot| u32::from(live(slot) > 0)).sum();
+        status.replicas = counted().chain(&roster.surplus).map(|slot| u32::from(live(slot) > 0)).sum();
         let highest = roster.all().map(|slot| slot.index.saturating_add(1)).max().unwrap_or(0);
         GroupStatus {
             attempts: self.attempts.write(highest),

@@ -93,7 +93,7 @@ impl<'a> GroupPlanner<'a, '_> {
             return Launch::UnderWay;
         }
 
-        let (pod, about) = self.render(slot.index, attempt, blueprint, failures, &placement);
+        let (pod, about) = self.render(slot, attempt, blueprint, failures, &placement);
         let note = self.announcement(slot, purpose, failed).map(|why| {
             let (name, node) = (pod.metadata.name.as_deref().unwrap_or_default(), &placement.node);
             Note::normal(
@@ -126,7 +126,7 @@ impl<'a> GroupPlanner<'a, '_> {
         if request.replacing.and_then(|old| old.node.as_ref()) != Some(&placement.node) {
             self.book(blueprint, &placement);
         }
-        let (pod, about) = self.render(slot.index, attempt, blueprint, None, &placement);
+        let (pod, about) = self.render(slot, attempt, blueprint, None, &placement);
         Some(Guard { confirm: vec![Confirm::Admissible(pod)], attempt: Some(about) })
     }
 
@@ -280,16 +280,28 @@ impl<'a> GroupPlanner<'a, '_> {
 
     fn render(
         &self,
-        index: u16,
+        slot: &Slot,
         attempt: u32,
         blueprint: &Blueprint,
         failures: Option<Failures>,
         at: &Placement,
     ) -> (Box<Pod>, PodAttempt) {
-        let (group, template) = (self.name.to_owned(), blueprint.hash.clone());
-        let instance = Instance { group, index, attempt, template, ports: at.ports.clone(), failures };
+        let (group, index, template) = (self.name.to_owned(), slot.index, blueprint.hash.clone());
+        let files = !blueprint.files.is_empty();
+        let echo = files && self.is_echo(slot);
+        let instance =
+            Instance { group, index, attempt, template, ports: at.ports.clone(), failures, files, echo };
         let pod = pod::render(self.cx, blueprint, &instance, at);
         (Box::new(pod), PodAttempt { group: instance.group, index, template: instance.template })
+    }
+
+    /// Whether the instance's next pod is started for new content. So is a canary that has to start again
+    /// because the pod beside it was.
+    fn is_echo(&self, slot: &Slot) -> bool {
+        let departure = self.cx.departure(self.name, slot.index).filter(|_| slot.attempts.is_empty());
+        slot.attempts.iter().any(|it| it.is_stale() && !it.is_on_down_node())
+            || departure.is_some_and(|it| it.stale)
+            || (self.cx.course.holds_canaries && slot.head().is_some_and(|head| head.instance.echo))
     }
 
     /// Why the pod is created, unless it is the instance's first.
@@ -298,11 +310,12 @@ impl<'a> GroupPlanner<'a, '_> {
             return Some(format!("{} failed ({})", failed.describe(), cause_of(failed)));
         }
         if let Purpose::Succeed(old) = purpose {
-            return Some(format!(
-                "{} {}",
-                old.describe(),
-                if old.displaced { "must move" } else { "is outdated" }
-            ));
+            let why = match (old.displaced, old.is_stale()) {
+                (true, _) => "must move",
+                (_, true) => "has files that have changed",
+                _ => "is outdated",
+            };
+            return Some(format!("{} {why}", old.describe()));
         }
         let lost = slot.stranded().map(|lost| format!("{} is lost", lost.describe()));
         lost.or_else(|| {

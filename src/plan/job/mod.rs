@@ -2,6 +2,7 @@
 //!
 //! An *instance* is one index of one group. An *attempt* is one pod of an instance.
 
+mod aside;
 mod at_most_one;
 mod attempts;
 mod batch;
@@ -9,7 +10,7 @@ mod cron;
 mod cull;
 mod deployment;
 mod dispatch;
-mod env;
+pub mod env;
 mod failover;
 mod group;
 mod launch;
@@ -38,13 +39,14 @@ use self::{
     report::State,
 };
 pub use self::{
-    recipe::{Blueprint, Recipe},
+    recipe::{Blueprint, Recipe, SpecError},
     versions::Versions,
 };
 use super::{
     Plan, Settings,
     action::{Action, Confirm, Lane, Refusal, Write},
     catalog::{self, Overlay},
+    finding::Findings,
     placement::Ledger,
     time::{Moment, Now},
     world::{Departure, JobView, Link, Owner, World},
@@ -56,6 +58,7 @@ pub struct Input<'a> {
     pub settings: &'a Settings,
     /// This Job's writes that the API server has refused.
     pub refusals: &'a [Refusal],
+    pub findings: &'a Findings,
     pub allowance: Allowance,
     /// When our last outage ended.
     pub hearing_since: Moment,
@@ -85,6 +88,7 @@ struct Context<'a> {
     world: &'a World,
     settings: &'a Settings,
     refusals: &'a [Refusal],
+    findings: &'a Findings,
     now: &'a Now,
     job: &'a JobView,
     owner: Owner,
@@ -117,6 +121,9 @@ struct Draft {
     /// A pod is on its way to being stopped.
     busy: bool,
     is_migrating: bool,
+    /// Pods are being replaced for their files.
+    is_refreshing: bool,
+    remark: Option<String>,
     /// Some batch instance has not finished.
     has_work_left: bool,
     needs_room: bool,
@@ -131,7 +138,7 @@ pub fn plan(input: &Input, owner: &Owner) -> Plan {
     }
     draft.actions.extend(sweep::stuck(input, owner));
     let Draft { actions, needs_room, truncated, .. } = draft;
-    Plan { actions, wake: input.now.take_alarm(), needs_room, truncated }
+    Plan { actions, wake: input.now.take_alarm(), needs_room, truncated, finding: None }
 }
 
 /// The highest priority of the Job's groups. When room is short, Jobs are planned in this order.
@@ -149,7 +156,7 @@ pub fn priority(world: &World, owner: &Owner) -> i32 {
 fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
     let (world, now) = (input.world, input.now);
     let versions = Versions::new(world, &job.meta.as_owner(), job.recipe.as_deref().ok());
-    let say = |status: &JobStatus, summary| report::write(job, status, status.clone(), &summary, now);
+    let say = |status: &JobStatus, summary| report::write(input, job, status, status.clone(), &summary);
     let mut actions = Vec::new();
     match (job.status.as_ref().filter(|_| !job.meta.deleting), job.recipe.as_deref()) {
         (None, _) => {}

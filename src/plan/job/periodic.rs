@@ -82,7 +82,7 @@ pub fn plan(
         schedule: Some(Schedule { last: last.map(Time), next: next.map(Time) }),
         ..JobStatus::default()
     };
-    actions.extend(report::write(job, before, status, &summary, now).map(|write| write.noting(note)));
+    actions.extend(report::write(input, job, before, status, &summary).map(|write| write.noting(note)));
     actions
 }
 

@@ -1,18 +1,17 @@
 //! Makes the pod for one attempt from its group's template.
 
 use k8s_openapi::api::core::v1::{
-    ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, NodeSelector,
-    NodeSelectorRequirement, NodeSelectorTerm, ObjectFieldSelector, Pod, PodSpec, Toleration, Volume,
-    VolumeMount,
+    ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, NodeSelector, NodeSelectorRequirement,
+    NodeSelectorTerm, ObjectFieldSelector, Pod, PodSpec, Toleration, Volume, VolumeMount,
 };
 
 use super::{Blueprint, Context, env};
 use crate::{
     api::labels,
     plan::{
-        Binding, names,
-        placement::Placement,
-        world::{AssignedPort, Instance, NODE_NAME_FIELD, protocol_named},
+        Binding, files, names,
+        placement::{Placement, rules::Site},
+        world::{AssignedPort, Instance, Key, NODE_NAME_FIELD, protocol_named},
     },
 };
 
@@ -26,18 +25,23 @@ pub fn render(cx: &Context, blueprint: &Blueprint, instance: &Instance, placemen
         .labels
         .insert(blueprint.labels(&owner.job))
         .insert(labels::INDEX.to_owned(), instance.index.to_string());
-    (metadata.annotations.insert(blueprint.group.template.metadata.annotations.clone()))
-        .insert(labels::INSTANCE.to_owned(), serde_json::to_string(instance).unwrap_or_default());
+    let annotations = metadata.annotations.insert(blueprint.group.template.metadata.annotations.clone());
+    annotations.insert(labels::INSTANCE.to_owned(), serde_json::to_string(instance).unwrap_or_default());
+    // A template that was copied from a pod must not make every new pod stale.
+    annotations.remove(labels::STALE_FILES);
     metadata.owner_references = Some(vec![owner.to_reference()]);
 
     let mut spec = blueprint.group.template.spec.clone();
-    let mut shared = env::shared(&owner.job, instance, &allocation, placement);
-    let dispatcher = cx.recipe.spec.dispatch.as_ref().map(|dispatch| dispatch.job.as_str());
-    let parent = dispatcher.or(cx.job.parent.as_ref().map(|parent| &*parent.job.name));
-    shared.extend(
-        parent.map(|name| env::literal("JOB_PARENT_ID", name)).into_iter().chain(env::meta(&blueprint.meta)),
+    let shared = env::shared(
+        cx.job,
+        blueprint,
+        instance,
+        Site { machine: placement.machine, settings: placement.settings },
     );
-    set_env(&mut spec, &shared);
+    for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
+        container.env = Some(env::of(container, &shared));
+    }
+    files::mount(&blueprint.files, &Key::of(&metadata), &mut spec);
     if let Some((path, text)) = &blueprint.payload {
         metadata.annotations.get_or_insert_default().insert(labels::PAYLOAD.to_owned(), text.clone());
         mount_payload(&mut spec, path);
@@ -56,17 +60,6 @@ pub fn render(cx: &Context, blueprint: &Blueprint, instance: &Instance, placemen
         spec.node_name = Some(placement.node.to_string());
     }
     Pod { metadata, spec: Some(spec), status: None }
-}
-
-/// Ours come first, so that the template's can refer to them, and give way to any of the same name.
-fn set_env(spec: &mut PodSpec, shared: &[EnvVar]) {
-    for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
-        let own = container.env.take().unwrap_or_default();
-        let ours = shared.iter().cloned().chain([env::literal("TASK_NAME", &container.name)]);
-        let mut all: Vec<_> = ours.filter(|ours| own.iter().all(|it| it.name != ours.name)).collect();
-        all.extend(own);
-        container.env = Some(all);
-    }
 }
 
 /// The file is projected from the pod's own annotation, so it needs no other object.

@@ -8,11 +8,12 @@ use super::{
     policy::{Policy, or_seconds},
 };
 use crate::{
-    api::{Affinity, Constraint, Group, JobSpec, JobType, Spread, labels},
+    api::{Affinity, Constraint, Expose, File, Group, JobSpec, JobType, Service, Spread, labels},
     plan::{
+        files::Form,
         names::{self, Digest},
         placement::rules::{RuleError, Rules},
-        world::{HostPort, Key, Needs, TemplateHash, World},
+        world::{HostPort, Key, Kind, Needs, TemplateHash, World},
     },
 };
 
@@ -56,6 +57,7 @@ pub struct Blueprint {
     pub rules: Rules,
     pub policy: Policy,
     pub meta: BTreeMap<String, String>,
+    pub files: Vec<Form>,
     /// A dispatch's payload: its path in the containers, and its text.
     pub payload: Option<(String, String)>,
 }
@@ -64,6 +66,14 @@ impl Recipe {
     pub fn new(spec: JobSpec) -> Result<Self, SpecError> {
         let groups = spec.groups.iter().enumerate().map(|(position, it)| Blueprint::new(&spec, position, it));
         let groups = groups.collect::<Result<_, _>>()?;
+        let declared =
+            spec.parameterized.iter().flat_map(|it| it.meta_required.iter().chain(&it.meta_optional));
+        if let Some((first, second)) = same_variable(spec.meta.keys().chain(declared)) {
+            return Err(SpecError::new(
+                "spec.meta",
+                format!("{first} and {second} would set the same NOMAD_META_ variable"),
+            ));
+        }
         let timetable = spec.periodic.as_ref().map(Timetable::new).transpose()?;
         let mut versioned = JobSpec { count: None, suspend: false, ..spec.clone() };
         versioned.groups.iter_mut().for_each(|group| group.count = None);
@@ -72,6 +82,17 @@ impl Recipe {
 
     pub fn group(&self, name: &str) -> Option<&Blueprint> {
         self.groups.iter().find(|blueprint| blueprint.group.name == name)
+    }
+
+    /// The services that are to have a Kubernetes Service.
+    pub fn exposed(&self) -> impl Iterator<Item = (&Group, &Service)> {
+        let services =
+            self.spec.groups.iter().flat_map(|group| group.services.iter().map(move |it| (group, it)));
+        services.filter(|(_, service)| service.expose != Expose::None)
+    }
+
+    pub fn reads_secrets(&self) -> bool {
+        self.groups.iter().flat_map(|group| &group.files).any(|form| form.kind() == Kind::Secret)
     }
 
     pub fn pod_retention(&self) -> Duration {
@@ -83,6 +104,12 @@ impl Recipe {
         let given = self.spec.retention.job;
         (given.is_some() || !has_parent).then(|| or_seconds(given, DEFAULT_RETENTION_SECONDS))
     }
+}
+
+/// Two different names that are spelt alike in a variable's name.
+fn same_variable<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<(&'a String, &'a String)> {
+    let mut seen = BTreeMap::new();
+    names.find_map(|name| Some((seen.insert(env::label(name), name).filter(|first| *first != name)?, name)))
 }
 
 fn add_rules(
@@ -108,12 +135,9 @@ fn add_rules(
 impl Blueprint {
     fn new(spec: &JobSpec, position: usize, group: &Group) -> Result<Self, SpecError> {
         let path = format!("spec.groups[{position}]");
-        let mut variables = BTreeMap::new();
-        for port in &group.ports {
-            if let Some(first) = variables.insert(env::label(&port.name), &port.name) {
-                let problem = format!("{first} and {} would set the same NOMAD_PORT_ variable", port.name);
-                return Err(SpecError::new(&format!("{path}.ports"), problem));
-            }
+        if let Some((first, second)) = same_variable(group.ports.iter().map(|port| &port.name)) {
+            let problem = format!("{first} and {second} would set the same NOMAD_PORT_ variable");
+            return Err(SpecError::new(&format!("{path}.ports"), problem));
         }
         let mut rules = Rules::new(spec.algorithm);
         add_rules(&mut rules, "spec", (&spec.constraints, &spec.affinities, &spec.spreads))?;
@@ -128,10 +152,13 @@ impl Blueprint {
         }
         // Reordering the ports changes nothing that a pod could notice.
         let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();
-        let digest = match spec.meta.is_empty() {
-            true => Digest::of_json(&(&group.template, ports)),
-            false => Digest::of_json(&(&group.template, ports, &spec.meta)),
+        let files: Vec<_> = group.files.iter().map(|file| File { debounce: None, ..file.clone() }).collect();
+        let digest = match (spec.meta.is_empty(), files.is_empty()) {
+            (true, true) => Digest::of_json(&(&group.template, ports)),
+            (false, true) => Digest::of_json(&(&group.template, ports, &spec.meta)),
+            (_, false) => Digest::of_json(&(&group.template, ports, &spec.meta, files)),
         };
+        let files = Form::all(group, &path)?;
         let path = spec
             .parameterized
             .as_ref()
@@ -146,6 +173,7 @@ impl Blueprint {
             rules,
             policy: Policy::new(spec.type_, group),
             meta: spec.meta.clone(),
+            files,
             payload: spec.dispatch.as_ref().and_then(|it| Some((path.to_owned(), it.payload.clone()?))),
         })
     }

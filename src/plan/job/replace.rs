@@ -1,4 +1,4 @@
-//! Replaces a pod that still runs: one that is outdated, must leave its node, or keeps crashing.
+//! Replaces a pod that still runs: one that is outdated, has stale files, must leave its node, or keeps crashing.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,10 @@ impl<'a> GroupPlanner<'a, '_> {
         // What is not serving, or has to move anyway, costs nothing to replace, so it comes first.
         standing.sort_by_key(|(slot, head)| (head.is_ready(), !head.displaced, slot.index));
         let mut migrating = self.migrating(wanted, target);
+        let mut refreshing = self.refreshing(wanted, target);
         for (slot, head) in standing {
+            let may_refresh =
+                refreshing.contains(&slot.index) || refreshing.len() < target.policy.update.max_parallel;
             let has_canary = slot.all(Standing::Live).any(|it| rollout.is_canary(it));
             let is_due = !head.runs(&target.hash) && !has_canary && rollout.may_move(slot.index);
             let must_wait = head.displaced
@@ -44,12 +47,36 @@ impl<'a> GroupPlanner<'a, '_> {
                 true
             } else if head.displaced && !must_wait {
                 self.succeed(slot, head, own, false) == Launch::UnderWay
+            } else if head.is_stale() && may_refresh {
+                self.succeed(slot, head, own, false) == Launch::UnderWay
             } else {
                 self.reschedule(slot, head, own);
                 false
             };
             migrating.extend((under_way && head.displaced).then_some(slot.index));
+            refreshing.extend(under_way.then_some(slot.index));
         }
+    }
+
+    /// The instances that use up `update.maxParallel` while stale pods are replaced. A new pod that does
+    /// not get healthy stays among them, so bad content stops at that many instances.
+    fn refreshing(&self, slots: &[Slot], target: &Blueprint) -> BTreeSet<u16> {
+        if !slots.iter().filter_map(Slot::head).any(|head| head.is_stale()) {
+            return BTreeSet::new();
+        }
+        let (pace, now) = (target.policy.update, self.cx.now);
+        let is_busy = |slot: &&Slot| match slot.head() {
+            None => {
+                let has_failed = slot.failure_of(target, now).is_some_and(|(failed, _)| failed.instance.echo);
+                slot.stopping().is_some() || self.filling.contains(&slot.index) || has_failed
+            }
+            Some(head) if head.is_stale() => !head.is_ready(),
+            Some(head) if head.is_healthy(pace.min_healthy_time, now) => {
+                slot.all(Standing::Live).any(|it| it.is_stale())
+            }
+            Some(head) => head.instance.echo || !now.reached(head.pod.first_seen + pace.healthy_deadline),
+        };
+        slots.iter().filter(is_busy).map(|slot| slot.index).collect()
     }
 
     /// The instances that use up `migrate.maxParallel`: those that are moving, and those that are not

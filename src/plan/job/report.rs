@@ -1,12 +1,12 @@
 //! Sums a plan up as the Job's status, and announces what has changed in it.
 
+use super::{Input, aside};
 use crate::{
     api::{DeploymentState, GroupStatus, JobResult, JobStatus, WaitReason, labels},
     plan::{
         action::{Action, Lane, Note, Write},
         condition::{self, Conditions},
         names,
-        time::Now,
         world::{JobView, Kind},
     },
 };
@@ -35,6 +35,9 @@ impl State {
 pub struct Activity {
     pub suspended: bool,
     pub is_migrating: bool,
+    pub is_refreshing: bool,
+    /// Why a System Job has no instance, which is no fault.
+    pub remark: Option<String>,
     /// Writes to pods or registrations are outstanding.
     pub busy: bool,
 }
@@ -88,6 +91,13 @@ pub fn summarize(status: &JobStatus, activity: &Activity) -> Summary {
         }
         (0, None) => format!("{ready} of {desired} instances ready, {updated} up to date"),
     };
+    let failure = status
+        .groups
+        .iter()
+        .filter(|it| it.failed > 0)
+        .find_map(|it| it.outcomes.as_ref()?.last_failure.as_ref());
+    let counts =
+        failure.into_iter().chain(&activity.remark).fold(counts, |text, more| format!("{text}; {more}"));
     let unfinished = desired.saturating_sub(completed + failed);
     let reason = match (status.result, state) {
         (Some(JobResult::Failed), _) => return State::Stalled.because("Failed", counts),
@@ -102,6 +112,7 @@ pub fn summarize(status: &JobStatus, activity: &Activity) -> Summary {
         _ if ready < unfinished => "Starting",
         _ if activity.is_migrating => "Migrating",
         (_, Some(DeploymentState::Running)) => "Updating",
+        _ if activity.is_refreshing => "RefreshingFiles",
         _ if activity.busy => "Converging",
         _ => return State::Ready.because(if activity.suspended { "Suspended" } else { "Running" }, counts),
     };
@@ -110,13 +121,14 @@ pub fn summarize(status: &JobStatus, activity: &Activity) -> Summary {
 
 /// The write that makes the Job's status say this, unless it does already.
 pub fn write(
+    input: &Input,
     job: &JobView,
     before: &JobStatus,
     mut status: JobStatus,
     summary: &Summary,
-    now: &Now,
 ) -> Option<Action> {
-    let conditions = Conditions { previous: &before.conditions, generation: job.meta.generation, now };
+    let conditions =
+        Conditions { previous: &before.conditions, generation: job.meta.generation, now: input.now };
     status.observed_generation = job.meta.generation;
     status.selector = Some(format!("{}={}", labels::JOB, names::job_label(&job.meta.key.name)));
     let states = [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)];
@@ -125,10 +137,12 @@ pub fn write(
         status.result.map(|result| (if result == JobResult::Failed { "Failed" } else { "Complete" }, true));
     let state = |(type_, holds)| conditions.state(type_, holds, &summary.reason, &summary.message);
     status.conditions = states.into_iter().chain(results).map(state).collect();
+    status.conditions.extend(aside::conditions(input, job, &conditions));
     if status == *before {
         return None;
     }
-    let notes = announce(job, before, &status, summary);
+    let mut notes = announce(job, before, &status, summary);
+    notes.extend(aside::announce(job, before, &status));
     Some(Action::new(Lane::Urgent, Write::SetJobStatus(job.meta.clone(), Box::new(status))).noting(notes))
 }
 

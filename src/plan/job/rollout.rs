@@ -78,7 +78,8 @@ impl<'a> Rollout<'a> {
 
     /// The stable template, if this canary's instance has no pod of it left that can stay.
     pub fn missing_beside(&self, slot: &Slot, head: Attempt) -> Option<&'a Blueprint> {
-        let is_covered = slot.all(Standing::Live).any(|it| !self.is_canary(it) && !it.displaced);
+        let is_covered =
+            slot.all(Standing::Live).any(|it| !self.is_canary(it) && !it.displaced && !it.is_stale());
         self.fallback.filter(|_| self.is_canary(head) && !is_covered)
     }
 

@@ -27,7 +27,7 @@ pub(super) fn plan<'a>(
     versions: Versions<'a>,
     draft: &mut Draft,
 ) {
-    let (&Input { world, settings, refusals, now, .. }, owner) = (input, job.meta.as_owner());
+    let (&Input { world, settings, refusals, findings, now, .. }, owner) = (input, job.meta.as_owner());
     let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
     let versions = &versions.running(course.recipe);
     let registrations = world.registrations.linked(Link::Owner(owner.clone())).filter(|it| !it.meta.deleting);
@@ -38,6 +38,7 @@ pub(super) fn plan<'a>(
         world,
         settings,
         refusals,
+        findings,
         now,
         job,
         owner,
@@ -70,13 +71,15 @@ pub(super) fn plan<'a>(
     let activity = Activity {
         suspended,
         is_migrating: draft.is_migrating,
+        is_refreshing: draft.is_refreshing,
+        remark: draft.remark.take(),
         busy: draft.busy || !draft.actions.is_empty(),
     };
     let summary = match &course.bad_request {
         Some(problem) => State::Stalled.because("InvalidRequest", problem),
         None => report::summarize(&status, &activity),
     };
-    let report = report::write(job, before, status, &summary, now);
+    let report = report::write(input, job, before, status, &summary);
     // Status goes first, since the steps after this plan's wait for what it records.
     draft.actions.splice(..0, report.map(|it| it.confirming(std::mem::take(&mut draft.status_confirms))));
     draft.actions.extend(versions.record(job, before, recipe, &in_use));

@@ -56,6 +56,11 @@ impl<'a> Attempt<'a> {
         self.pod.stage == Stage::Ready
     }
 
+    /// Its files have changed, and it is to be replaced for that.
+    pub fn is_stale(&self) -> bool {
+        self.pod.is_stale()
+    }
+
     pub fn is_on_down_node(&self) -> bool {
         self.node.is_some_and(NodeView::is_down)
     }

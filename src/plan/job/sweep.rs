@@ -19,8 +19,11 @@ pub fn remains(input: &Input, owner: &Owner) -> Vec<Action> {
         .chain(pods.map(|pod| Write::DeletePod { pod, force: false }))
         .chain(revisions.map(Write::DeleteRevision))
         .map(|write| {
-            Action::new(Lane::Bulk, write)
-                .confirming([Confirm::JobGone(owner.job.clone(), owner.uid.clone())])
+            Action::new(Lane::Bulk, write).confirming([Confirm::Gone(
+                Kind::Job,
+                owner.job.clone(),
+                owner.uid.clone(),
+            )])
         })
         .collect()
 }

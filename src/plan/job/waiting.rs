@@ -1,11 +1,22 @@
 //! Collects why a group's instances wait: one bounded entry for each reason, however many share it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use super::{group::GroupPlanner, slot::Attempt};
 use crate::{
     api::{WaitReason, Waiting},
-    plan::condition::bounded,
+    plan::{
+        condition::bounded,
+        finding::Reason,
+        world::{Stage, Subject},
+    },
 };
+
+/// Most images are pulled, and most volumes mounted, in less.
+const USUAL_START: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub struct WaitList(BTreeMap<WaitReason, (String, BTreeSet<u16>)>);
@@ -31,5 +42,39 @@ impl WaitList {
             Waiting { reason, message: bounded(&message) }
         };
         self.0.into_iter().map(entry).collect()
+    }
+}
+
+impl GroupPlanner<'_, '_> {
+    /// Notes what keeps an instance's pod from starting or from staying up.
+    pub fn show_trouble(&mut self, head: Attempt) {
+        let (pod, index, is_starting) = (head.pod, head.instance.index, head.pod.stage == Stage::Starting);
+        let finding = self.cx.findings.get(&Subject::Files(pod.meta.key.clone())).filter(|_| is_starting);
+        // A new leader takes the last one's word that it has been long.
+        let was_slow = self.before.is_some_and(|it| {
+            it.waiting
+                .iter()
+                .any(|it| it.reason == WaitReason::SlowStart && it.message.contains(&*pod.meta.key.name))
+        });
+        if let Some(Err(problem)) = finding
+            && matches!(problem.reason, Reason::FileMissing | Reason::SecretsNotGranted)
+        {
+            let prefix = format!("group {}, ", self.name);
+            self.waiting.add(WaitReason::FileMissing, index, || {
+                problem.message.trim_start_matches(&prefix).to_owned()
+            });
+        } else if let (Stage::Starting | Stage::Unready, Some(trouble)) = (pod.stage, &pod.trouble) {
+            self.waiting
+                .add(WaitReason::ContainerFailing, index, || format!("{}: {trouble}", head.describe()));
+        } else if is_starting
+            && pod.running.is_empty()
+            && (was_slow || self.cx.now.reached(pod.since + USUAL_START))
+        {
+            let state =
+                if pod.bound { "has started no container" } else { "has not been bound by its scheduler" };
+            self.waiting.add(WaitReason::SlowStart, index, || {
+                format!("{} {state}: its Events may say why", head.describe())
+            });
+        }
     }
 }

@@ -107,7 +107,8 @@ impl fmt::Display for Explanation {
                 let in_bytes =
                     resource == MEMORY || resource.contains("storage") || resource.starts_with("hugepages");
                 let show = |amount: Amount| if in_bytes { amount.as_bytes() } else { amount.to_string() };
-                write!(f, "; {} asked, {} free at most", show(*asked), show(tally.most_free))?;
+                let free = if in_bytes { tally.most_free.in_whole_mebibytes() } else { tally.most_free };
+                write!(f, "; {} asked, {} free at most", show(*asked), show(free))?;
             }
             f.write_str(")")?;
         }

@@ -123,6 +123,15 @@ impl<'a> Placer<'a> {
         self.candidates.keys()
     }
 
+    /// Why the other nodes are not open.
+    pub fn closed_nodes(&self) -> Explanation {
+        let mut explanation = Explanation::default();
+        for (name, (rejection, _)) in &self.rejected {
+            explanation.add(name, rejection.clone(), Amount::default());
+        }
+        explanation
+    }
+
     pub fn welcome(&self, node: &NodeName) -> Welcome {
         match self.rejected.get(node) {
             Some((_, welcome)) => *welcome,

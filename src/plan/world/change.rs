@@ -1,51 +1,15 @@
 //! Applies a change to the world, and works out whose plans it makes out of date.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use super::{
-    Departure, Ending, JobView, Key, Kind, LeaseView, Link, Machine, Meta, NodeName, NodeView, Owner,
-    PodView, Priority, RegistrationView, RevisionView, Stage, Target, Volume, VolumeClaim, World,
+    Access, Document, JobView, Key, Kind, LeaseView, Link, Machine, Namespace, NodeName, NodeView, Object,
+    Owner, PodView, RegistrationView, RevisionView, Role, Row, ServiceView, SliceView, Stage, Target, Volume,
+    VolumeClaim, World,
 };
 use crate::plan::time::Moment;
 
-/// A row of any kind.
-#[derive(Clone, Debug)]
-pub enum Object {
-    Job(JobView),
-    Node(NodeView),
-    Registration(RegistrationView),
-    Machine(Machine),
-    Lease(LeaseView),
-    Pod(PodView),
-    Revision(RevisionView),
-    VolumeClaim(VolumeClaim),
-    Volume(Volume),
-    Priority(Priority),
-}
-
-impl Object {
-    pub fn identity(&self) -> (Kind, &Meta) {
-        match self {
-            Self::Job(row) => (Kind::Job, &row.meta),
-            Self::Node(row) => (Kind::Node, &row.meta),
-            Self::Registration(row) => (Kind::Registration, &row.meta),
-            Self::Machine(row) => (Kind::Machine, &row.meta),
-            Self::Lease(row) => (Kind::Lease, &row.meta),
-            Self::Pod(row) => (Kind::Pod, &row.meta),
-            Self::Revision(row) => (Kind::Revision, &row.meta),
-            Self::VolumeClaim(row) => (Kind::VolumeClaim, &row.meta),
-            Self::Volume(row) => (Kind::Volume, &row.meta),
-            Self::Priority(row) => (Kind::Priority, &row.meta),
-        }
-    }
-
-    pub fn target(&self) -> Target {
-        let (kind, meta) = self.identity();
-        Target { kind, key: meta.key.clone() }
-    }
-}
-
-/// The unit of planning, in the order in which they are planned.
+/// The unit of planning.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Subject {
     Node(NodeName),
@@ -53,6 +17,10 @@ pub enum Subject {
     Job(Owner),
     /// A user's registration.
     Registration(Key),
+    /// The Kubernetes Service and the EndpointSlices of a name in the catalog.
+    Service(Key),
+    /// The rendered files of the pod with this name.
+    Files(Key),
 }
 
 /// What has changed since it was last asked.
@@ -63,6 +31,8 @@ pub struct Touched {
     pub room: bool,
     /// A lease, a Kubernetes node or a Node changed.
     pub liveness: bool,
+    /// Where a ConfigMap or a Secret that templates may read changed.
+    pub sources: BTreeSet<Namespace>,
 }
 
 impl World {
@@ -79,6 +49,10 @@ impl World {
             Object::VolumeClaim(row) => self.set_volume_claim(&key, Some(row)),
             Object::Volume(row) => self.set_volume(&key, Some(row)),
             Object::Priority(row) => drop(self.priorities.set(&key, Some(row))),
+            Object::Service(row) => self.set_service(&key, Some(row)),
+            Object::Slice(row) => self.set_slice(&key, Some(row)),
+            Object::ConfigMap(row) => self.set_document(Kind::ConfigMap, &key, Some(row)),
+            Object::Secret(row) => self.set_document(Kind::Secret, &key, Some(row)),
         }
     }
 
@@ -94,7 +68,31 @@ impl World {
             Kind::VolumeClaim => self.set_volume_claim(key, None),
             Kind::Volume => self.set_volume(key, None),
             Kind::Priority => drop(self.priorities.set(key, None)),
+            Kind::Service => self.set_service(key, None),
+            Kind::Slice => self.set_slice(key, None),
+            Kind::ConfigMap | Kind::Secret => self.set_document(*kind, key, None),
         }
+    }
+
+    /// Without access, what was known of the namespace's Secrets is forgotten.
+    pub fn set_secret_access(&mut self, namespace: &Namespace, access: Option<Access>) {
+        let previous = match access {
+            Some(access) => self.secret_access.insert(namespace.clone(), access),
+            None => self.secret_access.remove(namespace),
+        };
+        if previous == access {
+            return;
+        }
+        let is_here = |key: &Key| key.namespace() == *namespace;
+        let known: Vec<_> = self.secrets.iter().map(|it| it.meta.key.clone()).filter(is_here).collect();
+        for key in known.iter().filter(|_| access != Some(Access::Granted)) {
+            self.set_document(Kind::Secret, key, None);
+        }
+        let pods = self.pods.iter().filter(|pod| is_here(&pod.meta.key));
+        let jobs = self.jobs.linked(Link::Secrets).filter(|job| is_here(&job.meta.key));
+        let jobs = jobs.map(|job| Subject::Job(job.meta.as_owner()));
+        self.touched.subjects.extend(pods.filter_map(files_subject).chain(jobs));
+        self.touched.sources.insert(namespace.clone());
     }
 
     pub fn take_touched(&mut self) -> Touched {
@@ -108,24 +106,43 @@ impl World {
             (self.jobs.iter().flat_map(|job| job.parent.clone().into_iter().chain([job.meta.as_owner()])))
                 .chain(self.pods.iter().filter_map(|pod| pod.owner.clone()))
                 .chain(self.revisions.iter().filter_map(|revision| revision.owner.clone()));
+        let services = self.services.iter().filter(|it| it.ours.is_some());
+        let documents = self.config_maps.iter().chain(self.secrets.iter());
         (nodes.map(|meta| Subject::Node(meta.key.node_name())))
             .chain(owners.map(Subject::Job))
             .chain(self.registrations.iter().map(registration_subject))
+            .chain(self.registrations.iter().flat_map(service_subjects))
+            .chain(self.jobs.iter().flat_map(service_subjects))
+            .chain(self.slices.iter().flat_map(service_subjects))
+            .chain(services.map(|it| Subject::Service(it.meta.key.clone())))
+            .chain(self.pods.iter().filter_map(files_subject))
+            .chain(documents.filter_map(|it| Some(Subject::Files(it.file()?.pod.clone()))))
             .collect()
     }
 
     fn set_job(&mut self, key: &Key, row: Option<JobView>) {
         let previous = self.jobs.set(key, row);
+        let spec = |job: &JobView| (job.meta.uid.clone(), job.meta.generation, job.meta.deleting);
+        let is_edited = previous.as_ref().map(spec) != self.jobs.get(key).map(spec);
         for job in previous.iter().chain(self.jobs.get(key)) {
             self.touched.subjects.insert(Subject::Job(job.meta.as_owner()));
             // A claim keeps the Node of a deleted machine from being collected, and a run's end lets its
             // parent launch the next.
-            for link in super::Row::links(job) {
+            for link in job.links() {
                 match link {
                     Link::Node(name) => self.touched.subjects.extend([Subject::Node(name)]),
                     Link::Owner(parent) => self.touched.subjects.extend([Subject::Job(parent)]),
-                    Link::Pod(_) | Link::Template(_) => {}
+                    Link::Service(name) => {
+                        self.touched.subjects.extend(is_edited.then_some(Subject::Service(name)))
+                    }
+                    Link::Secrets => self.secrets_in_doubt |= is_edited,
+                    Link::Pod(_) | Link::Template(_) | Link::Path(_) => {}
                 }
+            }
+            if is_edited {
+                let link = || Link::Owner(job.meta.as_owner());
+                self.touched.subjects.extend(self.pods.linked(link()).filter_map(files_subject));
+                self.touched.subjects.extend(self.registrations.linked(link()).flat_map(service_subjects));
             }
         }
         let runs =
@@ -156,7 +173,9 @@ impl World {
         touched.subjects.extend(self.jobs.linked(link()).map(|job| Subject::Job(job.meta.as_owner())));
         touched.subjects.extend(self.registrations.linked(link()).map(registration_subject));
         for pod in self.pods.linked(link()) {
-            touched.subjects.extend(pod.owner.clone().map(Subject::Job));
+            touched
+                .subjects
+                .extend(pod.owner.clone().map(Subject::Job).into_iter().chain(files_subject(pod)));
             let registrations = self.registrations.linked(Link::Pod(pod.meta.key.clone()));
             touched.subjects.extend(registrations.map(registration_subject));
         }
@@ -190,6 +209,7 @@ impl World {
         self.touched.subjects.extend(draining.map(Subject::Node));
         let owners = previous.iter().chain(current).filter_map(|pod| pod.owner.clone());
         self.touched.subjects.extend(owners.map(Subject::Job));
+        self.touched.subjects.extend(previous.iter().chain(current).filter_map(files_subject));
         self.touched
             .subjects
             .extend(self.registrations.linked(Link::Pod(key.clone())).map(registration_subject));
@@ -199,29 +219,16 @@ impl World {
             previous.filter(|pod| pod.stage != Stage::Assumed && Some(&pod.meta.uid) != current.as_ref())
         {
             self.touched.subjects.extend(gone.node.clone().map(Subject::Node));
-            self.record_departure(gone, now);
+            if let Some(job) = gone.owner.as_ref().and_then(|owner| self.jobs.get_mut(&owner.job)) {
+                job.record_departure(gone, now);
+            }
         }
-    }
-
-    fn record_departure(&mut self, pod: PodView, at: Moment) {
-        let (Some(owner), Some(instance)) = (&pod.owner, pod.instance.clone()) else { return };
-        let Some(job) = self.jobs.get_mut(&owner.job).filter(|job| job.meta.uid == owner.uid) else { return };
-        let departures = job.departures.entry(instance.group).or_default();
-        if departures.get(&instance.index).is_some_and(|last| last.attempt > instance.attempt) {
-            return;
-        }
-        // Only a pod's final state, which is marked deleted, shows that it was never bound.
-        let stopped = pod.has_stopped() || (!pod.bound && pod.meta.deleting);
-        let matters = pod.ending == Some(Ending::Succeeded) || !pod.crashes.is_empty();
-        let remains =
-            matters.then(|| Arc::new(PodView { meta: Meta { deleting: true, ..pod.meta.clone() }, ..pod }));
-        let departure =
-            Departure { attempt: instance.attempt, stopped, at, generation: job.meta.generation, remains };
-        departures.insert(instance.index, departure);
     }
 
     fn set_registration(&mut self, key: &Key, row: Option<RegistrationView>, now: Moment) {
         let is_withdrawn = row.as_ref().is_none_or(|row| row.meta.deleting);
+        self.catalog_version =
+            self.catalog_version.max(row.as_ref().map(|it| it.meta.version).unwrap_or_default());
         let previous = self.registrations.set(key, row);
         let withdrawn =
             previous.as_ref().filter(|it| is_withdrawn && !it.meta.deleting && it.owner.is_some());
@@ -230,15 +237,44 @@ impl World {
         }
         // A foreign registration may have been holding a name that a Job wants.
         self.touched.room |= previous.as_ref().is_some_and(|it| it.owner.is_none());
-        self.touched
-            .subjects
-            .extend(previous.iter().chain(self.registrations.get(key)).map(registration_subject));
+        for registration in previous.iter().chain(self.registrations.get(key)) {
+            self.touched
+                .subjects
+                .extend(service_subjects(registration).chain([registration_subject(registration)]));
+        }
     }
 
     fn set_revision(&mut self, key: &Key, row: Option<RevisionView>) {
         let previous = self.revisions.set(key, row);
-        let owners = previous.iter().chain(self.revisions.get(key)).filter_map(|it| it.owner.clone());
-        self.touched.subjects.extend(owners.map(Subject::Job));
+        for owner in previous.iter().chain(self.revisions.get(key)).filter_map(|it| it.owner.clone()) {
+            self.touched
+                .subjects
+                .extend(self.pods.linked(Link::Owner(owner.clone())).filter_map(files_subject));
+            self.touched.subjects.insert(Subject::Job(owner));
+            self.secrets_in_doubt = true;
+        }
+    }
+
+    fn set_service(&mut self, key: &Key, row: Option<ServiceView>) {
+        self.services.set(key, row);
+        self.touched.subjects.insert(Subject::Service(key.clone()));
+    }
+
+    fn set_slice(&mut self, key: &Key, row: Option<SliceView>) {
+        let previous = self.slices.set(key, row);
+        self.touched.subjects.extend(previous.iter().chain(self.slices.get(key)).flat_map(service_subjects));
+    }
+
+    fn set_document(&mut self, kind: Kind, key: &Key, row: Option<Document>) {
+        let table = if kind == Kind::Secret { &mut self.secrets } else { &mut self.config_maps };
+        let previous = table.set(key, row);
+        for document in previous.iter().chain(table.get(key)) {
+            match &document.role {
+                Role::Source { .. } => self.touched.sources.extend([key.namespace()]),
+                Role::File(file) => self.touched.subjects.extend([Subject::Files(file.pod.clone())]),
+                Role::Neither => {}
+            }
+        }
     }
 
     fn set_volume_claim(&mut self, key: &Key, row: Option<VolumeClaim>) {
@@ -257,4 +293,13 @@ fn registration_subject(registration: &RegistrationView) -> Subject {
         .owner
         .clone()
         .map_or_else(|| Subject::Registration(registration.meta.key.clone()), Subject::Job)
+}
+
+fn service_subjects(row: &impl Row) -> impl Iterator<Item = Subject> {
+    let subject = |link| if let Link::Service(name) = link { Some(Subject::Service(name)) } else { None };
+    row.links().into_iter().filter_map(subject)
+}
+
+fn files_subject(pod: &PodView) -> Option<Subject> {
+    pod.instance.as_ref().filter(|it| it.files).map(|_| Subject::Files(pod.meta.key.clone()))
 }

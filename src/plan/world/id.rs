@@ -2,11 +2,10 @@
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use crate::api::Job;
+use super::Owner;
 
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -58,6 +57,10 @@ text_id! {
     NodeName
 }
 text_id! {
+    /// A namespace's name.
+    Namespace
+}
+text_id! {
     /// A hash of all in a group that cannot change without replacing its pods.
     TemplateHash
 }
@@ -77,10 +80,16 @@ pub enum Kind {
     VolumeClaim,
     Volume,
     Priority,
+    /// A Kubernetes Service, as opposed to a name in the catalog.
+    Service,
+    Slice,
+    ConfigMap,
+    Secret,
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = [
+    /// Those that are watched in the whole cluster. Secrets are watched only where a Job needs them.
+    pub const ALL: [Self; 13] = [
         Self::Job,
         Self::Node,
         Self::Registration,
@@ -91,6 +100,9 @@ impl Kind {
         Self::VolumeClaim,
         Self::Volume,
         Self::Priority,
+        Self::Service,
+        Self::Slice,
+        Self::ConfigMap,
     ];
 
     /// The name that kubectl knows it by.
@@ -106,6 +118,10 @@ impl Kind {
             Self::VolumeClaim => "persistentvolumeclaims",
             Self::Volume => "persistentvolumes",
             Self::Priority => "priorityclasses",
+            Self::Service => "services",
+            Self::Slice => "endpointslices",
+            Self::ConfigMap => "configmaps",
+            Self::Secret => "secrets",
         }
     }
 }
@@ -139,6 +155,11 @@ impl Key {
         Self { namespace: self.namespace.clone(), name: name.into() }
     }
 
+    /// Empty for an object that has none.
+    pub fn namespace(&self) -> Namespace {
+        Namespace(self.namespace.clone().unwrap_or_default())
+    }
+
     pub fn node_name(&self) -> NodeName {
         NodeName(self.name.clone())
     }
@@ -146,6 +167,12 @@ impl Key {
     pub fn to_metadata(&self) -> ObjectMeta {
         let namespace = self.namespace.as_deref().map(str::to_owned);
         ObjectMeta { name: Some(self.name.to_string()), namespace, ..ObjectMeta::default() }
+    }
+}
+
+impl Namespace {
+    pub fn key(&self, name: &str) -> Key {
+        Key { namespace: Some(self.0.clone()), name: name.into() }
     }
 }
 
@@ -172,7 +199,7 @@ pub struct Target {
 }
 
 /// A resourceVersion. kube-apiserver's are integers that order the changes to one kind.
-#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Version(pub u64);
 
 impl Version {
@@ -213,36 +240,5 @@ impl Meta {
 
     pub fn as_owner(&self) -> Owner {
         Owner { job: self.key.clone(), uid: self.uid.clone() }
-    }
-}
-
-/// The Job that controls an object. A Job made again under the same name is another owner.
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub struct Owner {
-    pub uid: Uid,
-    pub job: Key,
-}
-
-impl Owner {
-    pub fn of(metadata: &ObjectMeta) -> Option<Self> {
-        let controller = metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true))?;
-        let ours = controller.kind == Job::kind(&())
-            && controller.api_version.split('/').next() == Some(&Job::group(&()));
-        ours.then(|| Self {
-            job: Key::of(metadata).sibling(&controller.name),
-            uid: controller.uid.as_str().into(),
-        })
-    }
-
-    /// Without `blockOwnerDeletion`, so that a pod on a dead node cannot hold up its Job's deletion.
-    pub fn to_reference(&self) -> OwnerReference {
-        OwnerReference {
-            api_version: Job::api_version(&()).into_owned(),
-            kind: Job::kind(&()).into_owned(),
-            name: self.job.name.to_string(),
-            uid: self.uid.to_string(),
-            controller: Some(true),
-            block_owner_deletion: None,
-        }
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use super::{Link, Meta, NodeName, Owner, PodView, Row};
+use super::{Ending, Link, Meta, NodeName, Owner, PodView, Row};
 use crate::{
     api::{Claim, JobResult, JobSpec, JobStatus, labels},
     plan::{job::Recipe, time::Moment},
@@ -42,6 +42,8 @@ pub struct Departure {
     pub attempt: u32,
     /// Its kubelet reported it stopped, or it never reached a kubelet.
     pub stopped: bool,
+    /// It was to be replaced for its files.
+    pub stale: bool,
     pub at: Moment,
     /// The Job's generation at the time.
     pub generation: i64,
@@ -84,6 +86,23 @@ impl JobView {
         (suspended, self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)))
     }
 
+    pub(super) fn record_departure(&mut self, pod: PodView, at: Moment) {
+        let is_ours = pod.owner.as_ref().is_some_and(|owner| owner.uid == self.meta.uid);
+        let Some(instance) = pod.instance.clone().filter(|_| is_ours) else { return };
+        let departures = self.departures.entry(instance.group).or_default();
+        if departures.get(&instance.index).is_some_and(|last| last.attempt > instance.attempt) {
+            return;
+        }
+        // Only a pod's final state, which is marked deleted, shows that it was never bound.
+        let stopped = pod.has_stopped() || (!pod.bound && pod.meta.deleting);
+        let (stale, generation) = (pod.is_stale(), self.meta.generation);
+        let matters = pod.ending == Some(Ending::Succeeded) || !pod.crashes.is_empty();
+        let remains =
+            matters.then(|| Arc::new(PodView { meta: Meta { deleting: true, ..pod.meta.clone() }, ..pod }));
+        let departure = Departure { attempt: instance.attempt, stopped, stale, at, generation, remains };
+        departures.insert(instance.index, departure);
+    }
+
     pub fn claimed_since(&self, group: &str, claim: &Claim) -> Option<Moment> {
         self.claimed.get(&claim_id(group, claim)).copied()
     }
@@ -101,8 +120,11 @@ impl Row for JobView {
     fn links(&self) -> Vec<Link> {
         let claims = self.status.iter().flat_map(|status| &status.groups).flat_map(|group| &group.claims);
         let dispatch = self.recipe.as_ref().ok().and_then(|recipe| recipe.spec.dispatch.as_ref());
+        let services = self.recipe.iter().flat_map(|recipe| recipe.exposed());
         (claims.map(|claim| Link::Node(NodeName::from(claim.node.as_str()))))
             .chain(self.parent.clone().map(Link::Owner))
+            .chain(services.map(|(_, service)| Link::Service(self.meta.key.sibling(&service.name))))
+            .chain(self.recipe.iter().filter(|it| it.reads_secrets()).map(|_| Link::Secrets))
             .chain(dispatch.map(|dispatch| Link::Template(self.meta.key.sibling(&dispatch.job))))
             .collect()
     }
@@ -151,6 +173,7 @@ impl Row for RevisionView {
     }
 
     fn links(&self) -> Vec<Link> {
-        self.owner.clone().map(Link::Owner).into_iter().collect()
+        let secrets = self.recipe.iter().filter(|it| it.reads_secrets()).map(|_| Link::Secrets);
+        self.owner.clone().map(Link::Owner).into_iter().chain(secrets).collect()
     }
 }

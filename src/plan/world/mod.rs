@@ -2,31 +2,42 @@
 
 mod change;
 mod crashes;
+mod document;
 mod id;
+mod instance;
 mod job;
 mod needs;
 mod node;
+mod object;
+pub mod owner;
 mod pod;
+mod pod_status;
 mod priority;
 mod registration;
+mod service;
 mod table;
 mod volume;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 
 use self::table::{Metas, Row, Table};
 pub use self::{
-    change::{Object, Subject, Touched},
+    change::{Subject, Touched},
     crashes::Crashes,
-    id::{Key, Kind, Meta, NodeName, Owner, Target, TemplateHash, Uid, Version},
+    document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
+    id::{Key, Kind, Meta, Namespace, NodeName, Target, TemplateHash, Uid, Version},
+    instance::{AssignedPort, Failures, FileMarks, Instance, Window},
     job::{Departure, JobView, RevisionView},
     needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
     node::{LeaseView, Machine, NodeView},
-    pod::{AssignedPort, Ending, Failures, Instance, NODE_NAME_FIELD, PodView, RECOVERY, Stage, Window},
+    object::Object,
+    owner::Owner,
+    pod::{Ending, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
     priority::Priority,
     registration::RegistrationView,
+    service::{OwnSlice, ServiceView, SliceView, holder_kind},
     table::Link,
     volume::{Volume, VolumeClaim},
 };
@@ -43,6 +54,14 @@ pub struct World {
     pub volume_claims: Table<VolumeClaim>,
     pub volumes: Table<Volume>,
     pub priorities: Table<Priority>,
+    pub services: Table<ServiceView>,
+    pub slices: Table<SliceView>,
+    pub config_maps: Table<Document>,
+    pub secrets: Table<Document>,
+    /// The newest change to any registration.
+    pub catalog_version: Version,
+    secret_access: BTreeMap<Namespace, Access>,
+    secrets_in_doubt: bool,
     usage: BTreeMap<NodeName, Usage>,
     touched: Touched,
 }
@@ -81,6 +100,25 @@ impl World {
         named.or_else(|| self.priorities.iter().find(|it| it.is_default)).map_or(0, |it| it.value)
     }
 
+    /// `None` until the API server has answered.
+    pub fn secret_access(&self, namespace: &Namespace) -> Option<Access> {
+        self.secret_access.get(namespace).copied()
+    }
+
+    /// The namespaces in which some version of some Job reads Secrets, unless that cannot have changed
+    /// since it was last asked.
+    pub fn review_secrets(&mut self) -> Option<BTreeSet<Namespace>> {
+        std::mem::take(&mut self.secrets_in_doubt).then_some(())?;
+        let jobs = self.jobs.linked(Link::Secrets).map(|it| &it.meta);
+        let revisions = self.revisions.linked(Link::Secrets).map(|it| &it.meta);
+        Some(jobs.chain(revisions).map(|meta| meta.key.namespace()).collect())
+    }
+
+    /// The ConfigMaps, unless the kind is that of Secrets.
+    pub fn documents(&self, kind: Kind) -> &Table<Document> {
+        if kind == Kind::Secret { &self.secrets } else { &self.config_maps }
+    }
+
     pub fn meta(&self, target: &Target) -> Option<&Meta> {
         self.table(target.kind).meta(&target.key)
     }
@@ -101,6 +139,9 @@ impl World {
             Kind::VolumeClaim => &self.volume_claims,
             Kind::Volume => &self.volumes,
             Kind::Priority => &self.priorities,
+            Kind::Service => &self.services,
+            Kind::Slice => &self.slices,
+            Kind::ConfigMap | Kind::Secret => self.documents(kind),
         }
     }
 }

@@ -2,56 +2,19 @@
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodSpec, PodStatus};
-use serde::{Deserialize, Serialize};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 
-use super::{Crashes, Link, Meta, Needs, NodeName, Owner, Row, TemplateHash};
-use crate::{
-    api::{Protocol, labels},
-    plan::time::Moment,
+use super::{
+    Crashes, FileMarks, Instance, Link, Meta, Needs, NodeName, Owner, Row,
+    pod_status::{COLLECTED, containers, ending, is_about_to_end, last_exit, stage, trouble},
 };
+use crate::{api::labels, plan::time::Moment};
 
 /// The node field that pins a pod for kube-scheduler.
 pub const NODE_NAME_FIELD: &str = "metadata.name";
 
 /// A pod that has been ready for this long has recovered from its crashes.
 pub const RECOVERY: Duration = Duration::from_secs(60);
-
-/// Which attempt of which instance a pod is. Stored on the pod as JSON, so fields may only be added,
-/// and only with a default.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Instance {
-    pub group: String,
-    pub index: u16,
-    pub attempt: u32,
-    pub template: TemplateHash,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub ports: BTreeMap<String, AssignedPort>,
-    /// Where the attempts just before this one failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failures: Option<Failures>,
-}
-
-/// An unbroken run of failed attempts.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Failures {
-    pub count: u32,
-    /// The last few nodes, the most recent last.
-    pub nodes: Vec<NodeName>,
-    /// How many of them were failures of the workload's own.
-    #[serde(default)]
-    pub crashes: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub window: Option<Window>,
-}
-
-/// The stretch of time over which `reschedule.attempts` is counted.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Window {
-    /// In seconds since 1970.
-    pub opened: i64,
-    pub used: u32,
-}
 
 /// How a pod ended, if it did so before anyone deleted it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -60,14 +23,6 @@ pub enum Ending {
     Failed,
     /// Kubernetes refused it, evicted it or shut it down, whatever its containers then returned.
     Disrupted,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub struct AssignedPort {
-    pub to: u16,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<u16>,
-    pub protocol: Protocol,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -89,6 +44,7 @@ pub struct PodView {
     pub meta: Meta,
     pub owner: Option<Owner>,
     pub instance: Option<Instance>,
+    pub marks: FileMarks,
     pub labels: BTreeMap<String, String>,
     /// The node that it is bound or pinned to.
     pub node: Option<NodeName>,
@@ -112,6 +68,8 @@ pub struct PodView {
     pub forced: bool,
     /// What Kubernetes says is wrong with it.
     pub trouble: Option<String>,
+    /// How one of its containers last failed.
+    pub last_exit: Option<String>,
     pub running: Vec<String>,
     pub address: Option<IpAddr>,
     pub host_address: Option<IpAddr>,
@@ -124,12 +82,14 @@ impl PodView {
         let owner = Owner::of(&pod.metadata);
         let record = pod.metadata.annotations.as_ref().and_then(|it| it.get(labels::INSTANCE));
         let bound = spec.node_name.as_deref().filter(|name| !name.is_empty());
-        let stage = stage(&spec, &status);
+        let (stage, is_about_to_end) = (stage(&spec, &status), is_about_to_end(&spec, &status));
         let running =
             containers(&status).filter(|it| it.state.as_ref().is_some_and(|it| it.running.is_some()));
         Self {
             instance: owner.as_ref().and(record).and_then(|json| serde_json::from_str(json).ok()),
+            marks: FileMarks::of(&pod.metadata),
             trouble: owner.as_ref().and_then(|_| trouble(stage, &status)),
+            last_exit: owner.as_ref().and_then(|_| last_exit(&status)),
             owner,
             labels: pod.metadata.labels.unwrap_or_default(),
             node: bound.or_else(|| pinned_node(&spec)).map(NodeName::from),
@@ -139,7 +99,10 @@ impl PodView {
             since: now,
             first_seen: now,
             longest_ready: Duration::ZERO,
-            crashes: Crashes::observe(containers(&status).filter(|_| !meta.deleting), now),
+            crashes: Crashes::observe(
+                containers(&status).filter(|_| !meta.deleting && !is_about_to_end),
+                now,
+            ),
             recovered: Moment::default(),
             ending: ending(stage, &status).filter(|_| !meta.deleting),
             withdrawn: now,
@@ -156,6 +119,11 @@ impl PodView {
         Self { stage: Stage::Assumed, ..Self::new(pod, now) }
     }
 
+    /// Whether it is to be replaced because its files have changed.
+    pub fn is_stale(&self) -> bool {
+        !self.marks.stale.is_empty() && self.instance.as_ref().is_some_and(|it| it.files)
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.stage, Stage::Succeeded | Stage::Failed)
     }
@@ -169,74 +137,6 @@ impl PodView {
     /// The node whose room it takes.
     pub fn occupies(&self) -> Option<&NodeName> {
         self.node.as_ref().filter(|_| !self.has_ended())
-    }
-}
-
-const COLLECTED: &str = "Kubernetes gave it up with its node";
-
-fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> + Clone {
-    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
-}
-
-fn condition<'a>(status: &'a PodStatus, type_: &str) -> Option<&'a PodCondition> {
-    status.conditions.iter().flatten().find(|condition| condition.type_ == type_)
-}
-
-/// Readiness leaves out the `Ready` condition, which Kubernetes clears on every pod of a silent node.
-fn stage(spec: &PodSpec, status: &PodStatus) -> Stage {
-    let holds = |type_: &str| condition(status, type_).is_some_and(|it| it.status == "True");
-    let refused =
-        condition(status, "PodScheduled").is_some_and(|it| it.reason.as_deref() == Some("Unschedulable"));
-    let gates_open = spec.readiness_gates.iter().flatten().all(|gate| holds(&gate.condition_type));
-    match status.phase.as_deref() {
-        Some("Succeeded") => Stage::Succeeded,
-        Some("Failed") => Stage::Failed,
-        Some("Running") if holds("ContainersReady") && gates_open => Stage::Ready,
-        Some("Running") => Stage::Unready,
-        // A nominated pod is waiting for a preemption that is already under way.
-        _ if refused && spec.node_name.is_none() && status.nominated_node_name.is_none() => {
-            Stage::Unschedulable
-        }
-        _ => Stage::Starting,
-    }
-}
-
-fn ending(stage: Stage, status: &PodStatus) -> Option<Ending> {
-    let refused = status.reason.as_deref().is_some_and(|reason| !["", "DeadlineExceeded"].contains(&reason));
-    let disrupted = refused || condition(status, "DisruptionTarget").is_some_and(|it| it.status == "True");
-    match stage {
-        Stage::Succeeded | Stage::Failed if disrupted => Some(Ending::Disrupted),
-        Stage::Succeeded => Some(Ending::Succeeded),
-        Stage::Failed => Some(Ending::Failed),
-        _ => None,
-    }
-}
-
-fn trouble(stage: Stage, status: &PodStatus) -> Option<String> {
-    let state = |container: &ContainerStatus| container.state.clone().unwrap_or_default();
-    match stage {
-        Stage::Unschedulable => condition(status, "PodScheduled")?.message.clone(),
-        Stage::Succeeded | Stage::Failed => {
-            let cause = condition(status, "DisruptionTarget").and_then(|it| it.reason.as_deref());
-            if cause == Some("DeletionByPodGC") {
-                return Some(COLLECTED.to_owned());
-            }
-            let refusal = status.reason.as_ref().map(|reason| match &status.message {
-                Some(message) => format!("{reason}: {message}"),
-                None => reason.clone(),
-            });
-            let exits = containers(status).filter_map(|it| Some((&it.name, state(it).terminated?.exit_code)));
-            let exit = exits.max_by_key(|(_, code)| *code != 0);
-            refusal.or_else(|| exit.map(|(name, code)| format!("container {name} exited with code {code}")))
-        }
-        Stage::Starting | Stage::Unready => containers(status).find_map(|container| {
-            let reason = state(container).waiting?.reason?;
-            // The kubelet alternates between these two for as long as a pull fails.
-            let reason = if reason == "ErrImagePull" { "ImagePullBackOff" } else { &reason };
-            let routine = ["ContainerCreating", "PodInitializing"].contains(&reason);
-            (!routine).then(|| format!("container {} is in {reason}", container.name))
-        }),
-        Stage::Assumed | Stage::Ready => None,
     }
 }
 

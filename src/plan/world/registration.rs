@@ -44,9 +44,10 @@ impl Row for RegistrationView {
 
     /// A Job's registrations are planned with the Job, so only users' are found by pod and node.
     fn links(&self) -> Vec<Link> {
+        let service = self.spec.iter().map(|spec| Link::Service(self.meta.key.sibling(&spec.service)));
         match &self.owner {
-            Some(owner) => vec![Link::Owner(owner.clone())],
-            None => self.pod().map(Link::Pod).into_iter().chain(self.node().map(Link::Node)).collect(),
+            Some(owner) => service.chain([Link::Owner(owner.clone())]).collect(),
+            None => service.chain(self.pod().map(Link::Pod)).chain(self.node().map(Link::Node)).collect(),
         }
     }
 }

@@ -12,6 +12,12 @@ pub enum Link {
     Pod(Key),
     /// The parameterized Job that a dispatch names.
     Template(Key),
+    /// A name in the catalog.
+    Service(Key),
+    /// What templates know a ConfigMap or a Secret by.
+    Path(Key),
+    /// All Jobs and versions whose files read Secrets.
+    Secrets,
 }
 
 pub trait Row {

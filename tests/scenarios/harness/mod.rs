@@ -111,6 +111,8 @@ impl Cluster {
             jobs: self.list("").await?,
             nodes: self.list("").await?,
             registrations: self.list("").await?,
+            services: self.list("").await?,
+            slices: self.list("").await?,
             running: self.running().await.into_iter().map(|pod| (pod.node, pod.name)).collect(),
         })
     }

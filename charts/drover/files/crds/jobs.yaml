@@ -4145,7 +4145,9 @@ spec:
                       - spec
                       type: object
                     update:
-                      description: How instances are replaced when the template, the ports or the files change.
+                      description: >-
+                        How instances are replaced when the template, the ports, the files or
+                        `spec.meta` change.
                       properties:
                         autoPromote:
                           description: |-
@@ -4495,7 +4497,8 @@ spec:
                 description: |-
                   `Ready`: all that is wanted runs and is registered. `Reconciling`: Drover is working towards that.
                   `Stalled`: it cannot get there until someone changes the Job or the cluster's policy.
-                  Batch Jobs also have `Complete` and `Failed`.
+                  Batch Jobs also have `Complete` and `Failed`. `Exposed`: its services have their Kubernetes Services.
+                  `Rendered`: its pods' files are rendered from what is true now.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -4674,6 +4677,10 @@ spec:
                           items:
                             type: string
                           type: array
+                        lastFailure:
+                          description: Why the last of the failed instances failed.
+                          nullable: true
+                          type: string
                         template:
                           description: >-
                             The hash of the template that they ran. A new template is new work, and runs

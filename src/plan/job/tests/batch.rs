@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use super::super::cron::Timetable;
 use crate::{
-    api::{Job, JobResult, JobType, NodePhase},
+    api::{Job, JobResult, JobType, Node, NodePhase},
     plan::world::{Key, Kind},
     sim::host::Report,
     testkit::{Scene, job, secs, yaml},
@@ -46,7 +46,54 @@ fn a_batch_instance_is_rescheduled_once_and_then_fails_but_evictions_do_not_coun
     assert!(scene.summary("web").starts_with("BackingOff"), "{}", scene.summary("web"));
     scene.wait(secs(1));
     scene.report(scene.pods().len() - 1, Report::Failed);
-    assert_eq!(scene.summary("web"), "Failed: 0 of 1 instances completed, 1 failed, 0 running");
+    assert!(
+        scene
+            .summary("web")
+            .starts_with("Failed: 0 of 1 instances completed, 1 failed, 0 running; pod web-app-0-")
+    );
+}
+
+#[test]
+fn a_pod_that_is_never_restarted_keeps_its_log_and_its_job_says_how_it_failed() {
+    let (mut scene, mut job) =
+        (Scene::new(1), job("web", 1, "{restart: {attempts: 0}, reschedule: {attempts: 0}}"));
+    job.spec.type_ = JobType::Batch;
+    scene.apply(job);
+    let key = Key::of(&scene.pods()[0].metadata);
+    for phase in ["Running", "Failed"] {
+        let container = "{name: main, image: v1, imageID: '', ready: false, restartCount: 0, state: {terminated: {exitCode: 3}}}";
+        let status = yaml(&format!("{{phase: {phase}, containerStatuses: [{container}]}}"));
+        scene.store.edit(&key, |pod: &mut Pod| pod.status = Some(status));
+        scene.wait(secs(1));
+    }
+    assert_eq!(scene.layout(), "0:v1@n1");
+    assert!(
+        scene.summary("web").ends_with("on node n1: container main exited with code 3"),
+        "{}",
+        scene.summary("web")
+    );
+}
+
+#[test]
+fn a_system_job_counts_pods_on_closed_nodes_and_says_why_it_has_none() {
+    let mut scene = Scene::new(1);
+    scene.apply(typed(JobType::System, 1));
+    scene.start_all();
+    scene.store.edit_spec(&Key::global("n1"), |node: &mut Node| node.spec.eligible = false);
+    scene.settle();
+    assert_eq!(scene.summary("web"), "Running: 1 of 1 instances ready, 1 up to date");
+
+    for type_ in [JobType::System, JobType::SysBatch] {
+        let (mut scene, mut job) =
+            (Scene::new(1), job("web", 1, "{constraints: [{attribute: meta.rack, value: r9}]}"));
+        job.spec.type_ = type_;
+        scene.apply(job);
+        assert!(
+            scene.summary("web").ends_with("no node fits: 1 ruled out by meta.rack = r9 (n1)"),
+            "{}",
+            scene.summary("web")
+        );
+    }
 }
 
 #[test]

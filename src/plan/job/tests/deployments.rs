@@ -223,3 +223,35 @@ fn scaling_does_not_put_off_a_deadline() {
     }
     assert!(scene.summary("web").starts_with("DeploymentFailed"));
 }
+
+#[test]
+fn a_word_about_a_version_that_does_not_exist_yet_is_refused() {
+    for (annotation, value) in [("drover.dev/promote", "2"), ("drover.dev/revert", "2:1")] {
+        let (mut scene, mut job) = (Scene::new(1), job("web", 1, "{}"));
+        job.metadata.annotations = Some([(annotation.to_owned(), value.to_owned())].into());
+        scene.apply(job);
+        assert!(scene.summary("web").starts_with("InvalidRequest"), "{}", scene.summary("web"));
+    }
+}
+
+#[test]
+fn a_pod_that_starts_no_container_is_named_after_a_minute() {
+    let mut scene = Scene::new(1);
+    scene.apply(job("web", 1, "{}"));
+    scene.wait(secs(59));
+    assert!(scene.summary("web").starts_with("Starting"));
+    scene.wait(secs(1));
+    assert!(scene.summary("web").starts_with("SlowStart: group app: instance 0: pod web-app-0-"));
+}
+
+#[test]
+fn meta_keys_that_would_be_one_variable_are_refused() {
+    let (mut scene, mut job) = (Scene::new(1), job("web", 1, "{}"));
+    job.spec.meta =
+        [("a-b", "1"), ("a_b", "2")].map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    scene.apply(job);
+    assert_eq!(
+        scene.summary("web"),
+        "InvalidSpec: spec.meta: a-b and a_b would set the same NOMAD_META_ variable"
+    );
+}

@@ -9,8 +9,8 @@ mod version;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-pub use self::attribute::Site;
-use self::{attribute::Attribute, check::Check, spread::SpreadRule};
+pub use self::attribute::{Attribute, Site};
+use self::{check::Check, spread::SpreadRule};
 use super::{Rejection, score};
 use crate::api::{Affinity, Algorithm, Constraint, Operator, Spread};
 

@@ -1,0 +1,189 @@
+//! A group's files, checked, and how they reach its containers.
+//!
+//! The kubelet never updates a file that is mounted by itself, and updates a volume only as a whole. So a
+//! file that is updated in place makes a volume of its directory, and any other is mounted by itself.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::{
+    ConfigMapEnvSource, ConfigMapProjection, Container, EnvFromSource, KeyToPath, PodSpec,
+    ProjectedVolumeSource, SecretEnvSource, SecretProjection, Volume, VolumeMount, VolumeProjection,
+};
+
+use super::CONTENT;
+use crate::{
+    api::{File, Group, OnChange},
+    plan::{
+        job::SpecError,
+        names::{self, Digest},
+        template::Template,
+        world::{Key, Kind},
+    },
+};
+
+const RESTART_DEBOUNCE: Duration = Duration::from_secs(5);
+const UPDATE_DEBOUNCE: Duration = Duration::from_secs(1);
+
+/// One file of a group.
+#[derive(Debug)]
+pub struct Form {
+    pub file: File,
+    pub template: Arc<Template>,
+}
+
+impl Form {
+    /// `field` is the group's path in the Job.
+    pub fn all(group: &Group, field: &str) -> Result<Vec<Self>, SpecError> {
+        let form = |(position, file): (usize, &File)| {
+            let at = |name, problem| SpecError::new(&format!("{field}.files[{position}].{name}"), problem);
+            let known = |name: &&String| containers(&group.template.spec).any(|it| it.name == **name);
+            if let Some(name) = file.containers.iter().find(|name| !known(name)) {
+                return Err(at("containers", format!("the template has no container {name}")));
+            }
+            if let Some(problem) = misplacement(group, file) {
+                return Err(at("path", problem));
+            }
+            let (left, right) = (file.left_delimiter.as_deref(), file.right_delimiter.as_deref());
+            let template = Template::parse(&file.template, (left.unwrap_or("{{"), right.unwrap_or("}}")));
+            let template = template.map_err(|error| at("template", error.to_string()))?;
+            Ok(Self { file: file.clone(), template: Arc::new(template) })
+        };
+        group.files.iter().enumerate().map(form).collect()
+    }
+
+    /// The kind of object that holds its content.
+    pub fn kind(&self) -> Kind {
+        if self.template.reads_secrets() { Kind::Secret } else { Kind::ConfigMap }
+    }
+
+    pub fn restarts(&self) -> bool {
+        self.file.on_change == OnChange::Restart
+    }
+
+    pub fn debounce(&self) -> Duration {
+        self.file.debounce.map_or(if self.restarts() { RESTART_DEBOUNCE } else { UPDATE_DEBOUNCE }, |it| it.0)
+    }
+
+    /// The container whose variables the template reads.
+    pub fn container<'a>(&self, spec: &'a PodSpec) -> Option<&'a Container> {
+        containers(spec).find(|it| self.file.containers.first().is_none_or(|name| it.name == *name))
+    }
+
+    fn projection(&self, pod: &Key, path: &str) -> VolumeProjection {
+        let name = names::file(pod, &self.file.name).name.to_string();
+        let item =
+            KeyToPath { key: CONTENT.to_owned(), path: path.to_owned(), mode: self.file.mode.map(i32::from) };
+        let (items, blank) = (Some(vec![item]), VolumeProjection::default());
+        match self.kind() {
+            Kind::Secret => {
+                VolumeProjection { secret: Some(SecretProjection { name, items, optional: None }), ..blank }
+            }
+            _ => VolumeProjection {
+                config_map: Some(ConfigMapProjection { name, items, optional: None }),
+                ..blank
+            },
+        }
+    }
+
+    fn variables(&self, pod: &Key) -> EnvFromSource {
+        let (name, blank) = (names::file(pod, &self.file.name).name.to_string(), EnvFromSource::default());
+        match self.kind() {
+            Kind::Secret => {
+                EnvFromSource { secret_ref: Some(SecretEnvSource { name, optional: None }), ..blank }
+            }
+            _ => EnvFromSource { config_map_ref: Some(ConfigMapEnvSource { name, optional: None }), ..blank },
+        }
+    }
+}
+
+fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.containers.iter().chain(spec.init_containers.iter().flatten())
+}
+
+fn reaches(file: &File, container: &Container) -> bool {
+    file.containers.is_empty() || file.containers.contains(&container.name)
+}
+
+fn path_of(file: &File) -> Option<&Path> {
+    file.path.as_deref().map(Path::new)
+}
+
+/// The directory that becomes a volume, if the file is updated in place.
+fn directory_of(file: &File) -> Option<&Path> {
+    path_of(file)?.parent().filter(|_| file.on_change == OnChange::Update)
+}
+
+/// Why a container could not have the file at its path.
+fn misplacement(group: &Group, file: &File) -> Option<String> {
+    let path = path_of(file)?;
+    if file.path.iter().flat_map(|it| it.split('/')).any(|part| part == "." || part.starts_with("..")) {
+        return Some("no part of it may be . or start with ..".to_owned());
+    }
+    if directory_of(file) == Some(Path::new("/")) {
+        return Some("with onChange: Update its directory becomes a volume, and / cannot".to_owned());
+    }
+    for container in containers(&group.template.spec).filter(|it| reaches(file, it)) {
+        for other in group.files.iter().filter(|it| it.name != file.name && reaches(it, container)) {
+            if path_of(other).is_some_and(|it| path.starts_with(it)) {
+                return Some(format!("the file {} is at that path or above it", other.name));
+            }
+            if file.on_change == OnChange::Ignore
+                && directory_of(other).is_some_and(|it| path.starts_with(it))
+            {
+                return Some(format!(
+                    "it would be updated together with the file {}, despite onChange: Ignore",
+                    other.name
+                ));
+            }
+        }
+        let taken = directory_of(file).unwrap_or(path);
+        let mut mounts = container.volume_mounts.iter().flatten();
+        if let Some(mount) = mounts.find(|it| Path::new(&it.mount_path).starts_with(taken)) {
+            return Some(format!(
+                "it is mounted at {}, where container {} has the volume {}",
+                taken.display(),
+                container.name,
+                mount.name
+            ));
+        }
+    }
+    None
+}
+
+/// Adds the files to a pod, which then waits for them before it starts.
+pub fn mount(forms: &[Form], pod: &Key, spec: &mut PodSpec) {
+    let mut volumes = BTreeMap::new();
+    for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
+        let own: Vec<_> = forms.iter().filter(|form| reaches(&form.file, container)).collect();
+        let mut mounts: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for form in &own {
+            let Some(path) = path_of(&form.file) else {
+                container.env_from.get_or_insert_default().push(form.variables(pod));
+                continue;
+            };
+            let directories = own.iter().filter_map(|it| directory_of(&it.file));
+            let outermost = directories.filter(|it| path.starts_with(it)).min();
+            let within = outermost.and_then(|it| path.strip_prefix(it).ok()?.to_str());
+            let mount = (outermost.unwrap_or(path), within.is_none().then_some(CONTENT));
+            mounts.entry(mount).or_default().push(form.projection(pod, within.unwrap_or(CONTENT)));
+        }
+        for ((path, sub_path), sources) in mounts {
+            let name = format!("drover-files-{}", Digest::of_json(&sources).hex(4));
+            container.volume_mounts.get_or_insert_default().push(VolumeMount {
+                name: name.clone(),
+                mount_path: path.to_string_lossy().into_owned(),
+                sub_path: sub_path.map(str::to_owned),
+                read_only: Some(true),
+                ..VolumeMount::default()
+            });
+            volumes.insert(name, ProjectedVolumeSource { sources: Some(sources), default_mode: None });
+        }
+    }
+    for (name, projected) in volumes {
+        spec.volumes.get_or_insert_default().push(Volume {
+            name,
+            projected: Some(projected),
+            ..Volume::default()
+        });
+    }
+}

@@ -1,0 +1,184 @@
+//! Compares one stored file with its latest rendering.
+//!
+//! A file whose change replaces the pod is never rewritten, so it always says what the pod started with.
+
+use std::time::Duration;
+
+use super::{
+    Carrier, Form, Input, Studio, Tenant,
+    cycle::Member,
+    sheet::{Content, Debounce, Rendering, Sheet},
+};
+use crate::plan::{
+    action::{Action, Lane, Write},
+    finding::{Problem, Reason},
+    world::{Origin, Stamp, StoredFile, Target},
+};
+
+/// Lets the kubelet's own watch of a file catch up before it is told to look. It is also about the time
+/// that a kubelet takes to come to a new pod's variables.
+pub const KUBELET_LAG: Duration = Duration::from_millis(250);
+const SURVEY_POLL: Duration = Duration::from_millis(500);
+
+#[derive(Debug, PartialEq)]
+pub enum Outlook {
+    Current,
+    /// It is being rendered or stored, or new content is waiting out its debounce.
+    Unknown,
+    /// The pod is to be replaced.
+    Stale,
+    /// The pod keeps old content on purpose.
+    Held(Problem),
+    Failed(Problem),
+}
+
+impl Outlook {
+    pub fn problem(&self) -> Option<&Problem> {
+        if let Self::Held(problem) | Self::Failed(problem) = self { Some(problem) } else { None }
+    }
+}
+
+pub(super) struct Upkeep<'a> {
+    pub input: &'a Input<'a>,
+    pub studio: &'a mut Studio,
+    pub tenant: Tenant<'a>,
+    pub form: &'a Form,
+    pub target: Target,
+    pub actions: &'a mut Vec<Action>,
+}
+
+impl Upkeep<'_> {
+    pub fn of(mut self, sheet: &mut Sheet) -> Outlook {
+        let Sheet { latest: Some(rendering), pending, obstacle, .. } = sheet else { return Outlook::Unknown };
+        if self.form.restarts() {
+            let member = self.member();
+            self.studio.web.note(&member, self.tenant.blueprint, rendering.facts.keys());
+        }
+        let document = self.input.world.documents(self.target.kind).get(&self.target.key);
+        let stored = document.and_then(|it| it.file()).filter(|it| it.pod == self.tenant.pod.meta.key);
+        let failure = |why: &str| self.failure(stored.is_some(), why);
+        let content = match (&rendering.result, document, stored) {
+            (Err(why), ..) => {
+                pending.clear();
+                return failure(why);
+            }
+            (_, Some(_), None) => return failure(&self.clash()),
+            // It is that of an earlier pod of this name, and is being swept.
+            (.., Some(stored)) if stored.pod_uid != self.tenant.pod.meta.uid => return Outlook::Unknown,
+            (Ok(content), ..) => content,
+        };
+
+        let planned = self.actions.len();
+        let stamp = stored.and_then(|it| it.stamp.as_ref().filter(|stamp| stamp.written == it.digest));
+        let outlook = match (stamp, stamp.and_then(|it| it.origin.as_ref())) {
+            (_, Some(origin)) if self.form.restarts() => self.judge(origin, rendering, content, pending),
+            (Some(stamp), None) if !self.form.restarts() => {
+                if stamp.written == content.digest {
+                    pending.clear();
+                    Outlook::Current
+                } else if pending.is_over(content, self.form.debounce(), self.input.now) {
+                    self.store(stored, rendering, content)
+                } else {
+                    Outlook::Unknown
+                }
+            }
+            _ => self.store(stored, rendering, content),
+        };
+        let refusal = self.input.refusals.iter().find(|it| it.target == self.target);
+        *obstacle = match refusal {
+            _ if self.actions.len() == planned => None,
+            Some(refusal) if stored.is_some() || obstacle.as_ref() != Some(&self.clash()) => {
+                Some(refusal.message.clone())
+            }
+            _ if self.input.hidden.contains(&self.target) => Some(self.clash()),
+            _ => obstacle.take(),
+        };
+        obstacle.as_ref().map_or(outlook, |why| self.failure(stored.is_some(), why))
+    }
+
+    fn judge(
+        &self,
+        origin: &Origin,
+        rendering: &Rendering,
+        content: &Content,
+        pending: &mut Debounce,
+    ) -> Outlook {
+        let (Input { world, now, .. }, Tenant { pod, instance, .. }) = (self.input, self.tenant);
+        if origin.content == content.digest {
+            pending.clear();
+            return Outlook::Current;
+        }
+        if pod.marks.stale.contains(&self.form.file.name) {
+            return Outlook::Stale;
+        }
+        if instance.echo && self.studio.queue.is_surveying() {
+            now.reached(now.moment + SURVEY_POLL);
+            return Outlook::Unknown;
+        }
+        let namespace = pod.meta.key.namespace();
+        if instance.echo
+            && self.studio.web.wake_of(world, &self.member()).explains(world, &namespace, origin, rendering)
+        {
+            pending.clear();
+            return Outlook::Held(Reason::FileCycle.because(format!(
+                "{}: it is out of date, and its pods are not replaced again, since that would change the services \
+                 that it reads: use onChange: Update, or the services' DNS names",
+                self.name()
+            )));
+        }
+        if pending.is_over(content, self.form.debounce(), now) { Outlook::Stale } else { Outlook::Unknown }
+    }
+
+    /// Creates the object, updates it, or undoes someone else's change to it.
+    fn store(&mut self, stored: Option<&StoredFile>, rendering: &Rendering, content: &Content) -> Outlook {
+        let (Input { world, now, hidden, .. }, pod) = (self.input, self.tenant.pod);
+        if stored.is_none() && hidden.contains(&self.target) {
+            self.actions
+                .push(Action::new(Lane::Bulk, Write::RelabelFile(self.target.clone(), pod.meta.uid.clone())));
+            return Outlook::Unknown;
+        }
+        let before = stored.and_then(|it| it.stamp.as_ref());
+        let origin = self.form.restarts().then(|| {
+            let fresh = self.studio.web.wake_of(world, &self.member()).origin(rendering, content);
+            // All that is known of a stale pod whose file was deleted is that it started with something else.
+            let unknown = pod.marks.stale.contains(&self.form.file.name).then(Origin::default);
+            before.and_then(|it| it.origin.clone()).or(unknown).unwrap_or(fresh)
+        });
+        // A kubelet that has looked for variables in vain waits ten seconds or more before it looks again.
+        let is_late = self.form.file.env && now.moment.since(pod.first_seen) > KUBELET_LAG;
+        let updates = match before {
+            Some(before) => before.updates.saturating_add(u32::from(!self.form.file.env)),
+            None => pod.marks.updates.saturating_add(1) * u32::from(is_late || pod.marks.updates > 0),
+        };
+        let stamp = Stamp { written: content.digest.clone(), updates, origin };
+        let carrier = Carrier::new(&self.target, stored.map(|it| &it.metadata), pod, &stamp, &content.items);
+        let write = if stored.is_some() { Write::ReplaceFile } else { Write::CreateFile };
+        self.actions.push(Action::new(Lane::Bulk, write(Box::new(carrier))));
+        Outlook::Unknown
+    }
+
+    fn member(&self) -> Member {
+        let Tenant { job, instance, .. } = self.tenant;
+        (job.meta.as_owner(), instance.group.clone(), instance.template.clone())
+    }
+
+    fn name(&self) -> String {
+        format!("group {}, file {}", self.tenant.instance.group, self.form.file.name)
+    }
+
+    fn clash(&self) -> String {
+        format!(
+            "{}/{} exists and does not belong to its pod",
+            self.target.kind.resource(),
+            self.target.key.name
+        )
+    }
+
+    fn failure(&self, has_content: bool, why: &str) -> Outlook {
+        Outlook::Failed(match has_content {
+            true => Reason::RenderFailed
+                .because(format!("{}: {why}; its pods keep the last good content", self.name())),
+            false => Reason::FileMissing.because(format!("{}: {why}", self.name())),
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Reads what a pod's status says of its health, its end and its trouble.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition, PodSpec, PodStatus};
+
+use super::{Ending, Stage};
+
+pub const COLLECTED: &str = "Kubernetes gave it up with its node";
+
+pub fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> + Clone {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+}
+
+fn condition<'a>(status: &'a PodStatus, type_: &str) -> Option<&'a PodCondition> {
+    status.conditions.iter().flatten().find(|condition| condition.type_ == type_)
+}
+
+/// Readiness leaves out the `Ready` condition, which Kubernetes clears on every pod of a silent node.
+pub fn stage(spec: &PodSpec, status: &PodStatus) -> Stage {
+    let holds = |type_: &str| condition(status, type_).is_some_and(|it| it.status == "True");
+    let refused =
+        condition(status, "PodScheduled").is_some_and(|it| it.reason.as_deref() == Some("Unschedulable"));
+    let gates_open = spec.readiness_gates.iter().flatten().all(|gate| holds(&gate.condition_type));
+    match status.phase.as_deref() {
+        Some("Succeeded") => Stage::Succeeded,
+        Some("Failed") => Stage::Failed,
+        Some("Running") if holds("ContainersReady") && gates_open => Stage::Ready,
+        Some("Running") => Stage::Unready,
+        // A nominated pod is waiting for a preemption that is already under way.
+        _ if refused && spec.node_name.is_none() && status.nominated_node_name.is_none() => {
+            Stage::Unschedulable
+        }
+        _ => Stage::Starting,
+    }
+}
+
+/// The kubelet reports the exit of a container that it will not restart before it reports the pod's end.
+/// Taking that for a crash loop would cost the pod, and its log.
+pub fn is_about_to_end(spec: &PodSpec, status: &PodStatus) -> bool {
+    let exit = |it: &ContainerStatus| Some(it.state.as_ref()?.terminated.as_ref()?.exit_code);
+    let is_sidecar = |name: &str| {
+        spec.init_containers.iter().flatten().any(|it| it.name == name && it.restart_policy.is_some())
+    };
+    let mut steps = status.init_container_statuses.iter().flatten().filter(|it| !is_sidecar(&it.name));
+    spec.restart_policy.as_deref() == Some("Never")
+        && (status.container_statuses.as_ref().is_some_and(|all| all.iter().all(|it| exit(it).is_some()))
+            || steps.any(|it| exit(it).is_some_and(|code| code != 0)))
+}
+
+pub fn last_exit(status: &PodStatus) -> Option<String> {
+    containers(status).find_map(|container| {
+        let exit =
+            container.state.iter().chain(&container.last_state).find_map(|it| it.terminated.as_ref())?;
+        let reason = exit
+            .reason
+            .as_deref()
+            .filter(|it| *it != "Error")
+            .map(|it| format!(" ({it})"))
+            .unwrap_or_default();
+        (exit.exit_code != 0)
+            .then(|| format!("container {} exited with code {}{reason}", container.name, exit.exit_code))
+    })
+}
+
+pub fn ending(stage: Stage, status: &PodStatus) -> Option<Ending> {
+    let refused = status.reason.as_deref().is_some_and(|reason| !["", "DeadlineExceeded"].contains(&reason));
+    let disrupted = refused || condition(status, "DisruptionTarget").is_some_and(|it| it.status == "True");
+    match stage {
+        Stage::Succeeded | Stage::Failed if disrupted => Some(Ending::Disrupted),
+        Stage::Succeeded => Some(Ending::Succeeded),
+        Stage::Failed => Some(Ending::Failed),
+        _ => None,
+    }
+}
+
+pub fn trouble(stage: Stage, status: &PodStatus) -> Option<String> {
+    let state = |container: &ContainerStatus| container.state.clone().unwrap_or_default();
+    match stage {
+        Stage::Unschedulable => condition(status, "PodScheduled")?.message.clone(),
+        Stage::Succeeded | Stage::Failed => {
+            let cause = condition(status, "DisruptionTarget").and_then(|it| it.reason.as_deref());
+            if cause == Some("DeletionByPodGC") {
+                return Some(COLLECTED.to_owned());
+            }
+            let refusal = status.reason.as_ref().map(|reason| match &status.message {
+                Some(message) => format!("{reason}: {message}"),
+                None => reason.clone(),
+            });
+            let exits = containers(status).filter_map(|it| Some((&it.name, state(it).terminated?.exit_code)));
+            let exit = exits.max_by_key(|(_, code)| *code != 0);
+            refusal.or_else(|| exit.map(|(name, code)| format!("container {name} exited with code {code}")))
+        }
+        Stage::Starting | Stage::Unready => containers(status).find_map(|container| {
+            let waiting = state(container).waiting?;
+            let reason = waiting.reason?;
+            // Other messages change from one try to the next, and each change would be a write.
+            let detail = waiting.message.filter(|_| reason == "CreateContainerConfigError");
+            let detail = detail.map(|it| format!(": {it}")).unwrap_or_default();
+            // The kubelet alternates between these two for as long as a pull fails.
+            let reason = if reason == "ErrImagePull" { "ImagePullBackOff" } else { &reason };
+            let routine = ["ContainerCreating", "PodInitializing"].contains(&reason);
+            (!routine).then(|| format!("container {} is in {reason}{detail}", container.name))
+        }),
+        Stage::Assumed | Stage::Ready => None,
+    }
+}
