@@ -171,6 +171,18 @@ async fn a_paused_leaders_late_writes_are_refused_once_its_successor_leads() -> 
     .await;
     let bystander = cluster.pods("changes").await[0].name_any();
     is_fenced(cluster.evict(&old.direct, &bystander).await)?;
+    is_fenced(cluster.kubectl_as(&old.direct, &["delete", "service/changes", "--wait=false"], "").await)?;
+    let slices = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
+    let slice =
+        json!({"metadata": {"name": "late", "labels": {"drover.dev/service": "x"}}, "addressType": "IPv4"});
+    is_fenced(
+        cluster.kubectl_as(&old.direct, &["create", "--raw", slices, "-f", "-"], &slice.to_string()).await,
+    )?;
+    let file = json!({"metadata": {"name": "late", "labels": {"drover.dev/job": "x"}}});
+    let files = "/api/v1/namespaces/default/configmaps";
+    is_fenced(
+        cluster.kubectl_as(&old.direct, &["create", "--raw", files, "-f", "-"], &file.to_string()).await,
+    )?;
     deposed.resume();
     invariants::undisturbed(&before, &cluster.snapshot().await?).map_err(Error::msg)?;
 

@@ -32,7 +32,7 @@ async fn the_plain_manifests_grant_all_that_the_controller_needs_and_little_else
     cluster.settle().await;
     assert_eq!(cluster.forbidden_to(Release::USER), [""; 0]);
 
-    for (verb, resource) in [("get", "secrets"), ("update", "nodes"), ("create", "jobs.drover.dev")] {
+    for (verb, resource) in [("get", "secrets"), ("update", "nodes"), ("update", "jobs.drover.dev")] {
         let answer = cluster.kubectl(&["auth", "can-i", verb, resource, "-A", "--as", Release::USER]).await;
         assert!(answer.is_err(), "Drover may {verb} {resource}");
     }

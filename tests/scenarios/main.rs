@@ -13,6 +13,7 @@ mod nodes;
 mod placement;
 mod ports;
 mod process;
+mod projections;
 mod recovery;
 mod registrations;
 mod resources;

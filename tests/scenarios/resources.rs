@@ -31,7 +31,7 @@ async fn the_printed_definitions_apply_and_serve_kubectl() {
 
     for (kind, header, row) in [
         ("djob", "NAME TYPE DESIRED READY UPDATED VERSION STATUS AGE", "web Service 2 2 2 1 Running"),
-        ("dnode", "NAME PHASE ELIGIBLE DATACENTER REASON AGE", "n1 Ready true dc1 LeaseRenewed"),
+        ("dnode", "NAME PHASE ELIGIBLE DATACENTER REASON DRAINED AGE", "n1 Ready true dc1 LeaseRenewed"),
         ("sreg", "NAME SERVICE ADDRESS PORT HEALTH NODE AGE", " 8080 Passing n"),
     ] {
         let table = cluster.table(kind).await;

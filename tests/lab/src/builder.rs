@@ -1,14 +1,20 @@
 //! Chooses what a lab has, and brings it up.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Semaphore;
 
 use crate::control_plane::ControlPlane;
 use crate::lab::Fleet;
 use crate::site::Site;
 use crate::{Lab, NodeSpec, Tools, outside, real, real_nodes_possible, simulated};
+
+/// Each real node has a cgroup, and so as large a share of the processors as all the rest together. More
+/// than one such lab for each processor starves the API servers.
+static REAL_LABS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 /// A lab to be. Begin with [`Lab::simulated`] or [`Lab::real`].
 #[derive(Clone, Debug)]
@@ -104,6 +110,8 @@ impl Builder {
         };
         let tools = tokio::task::spawn_blocking(provision).await??;
 
+        let turn = if self.real { Some(REAL_LABS.acquire().await?) } else { None };
+
         // Hundreds of nodes need more sockets than the usual soft limit allows.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
@@ -111,7 +119,7 @@ impl Builder {
         let (site, janitor) = Site::open(tools, self.isolated).await?;
         let site = Arc::new(site);
         let (control_plane, fleet) = self.assemble(&site).await.inspect_err(|_| janitor.print_logs())?;
-        let lab = Lab { janitor, site, control_plane, fleet, nodes: Mutex::default() };
+        let lab = Lab { janitor, site, control_plane, fleet, nodes: Mutex::default(), _turn: turn };
         lab.join(self.nodes).await.inspect_err(|_| lab.print_logs())?;
         Ok(lab)
     }

@@ -18,8 +18,6 @@ use crate::site::Site;
 use crate::wait::{retry, secs};
 use crate::{Builder, audit};
 
-/// Trades some memory for less time in Go's garbage collector, which dominates start-up.
-const GO_GC_PERCENT: &str = "300";
 const TOKEN_KEY: &str = "pki/tokens.key";
 
 pub(crate) struct ControlPlane {
@@ -87,7 +85,7 @@ impl ControlPlane {
     pub async fn start_api_server(&self) -> Result<()> {
         ensure!(self.api_server.lock().unwrap().is_none(), "the API server is running already");
         let mut command = self.site.command(self.site.tools.path("kube-apiserver"));
-        command.args(&self.api_flags).env("GOGC", GO_GC_PERCENT);
+        command.args(&self.api_flags);
         let process = self.site.spawn("cluster-kube-apiserver", command)?;
         retry("the API server is ready", secs(180), async || {
             if process.is_running() {
@@ -123,7 +121,6 @@ impl ControlPlane {
             .arg(kubeconfig)
             .args(["--secure-port=0", "--kube-api-qps=200"])
             .args(flags);
-        command.env("GOGC", GO_GC_PERCENT);
         self.daemons.lock().unwrap().push(self.site.spawn(&format!("cluster-{program}"), command)?);
         Ok(())
     }

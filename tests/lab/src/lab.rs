@@ -31,6 +31,7 @@ pub struct Lab {
     pub(crate) control_plane: ControlPlane,
     pub(crate) fleet: Fleet,
     pub(crate) nodes: Mutex<Vec<Node>>,
+    pub(crate) _turn: Option<tokio::sync::SemaphorePermit<'static>>,
 }
 
 pub(crate) enum Fleet {

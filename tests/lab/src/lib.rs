@@ -11,6 +11,7 @@ mod builder;
 pub mod checkout;
 mod commands;
 mod control_plane;
+mod dns;
 mod gateway;
 mod lab;
 mod listener;

@@ -104,6 +104,8 @@ impl Site {
         let mut command = Command::new(program);
         command.process_group(self.group).stdin(Stdio::null());
         command.env("PATH", env::join_paths(search_path()).unwrap_or_default());
+        // Trades some memory for less time in Go's garbage collector, which dominates start-up.
+        command.env("GOGC", "400");
         for variable in FOREIGN_VARIABLES {
             command.env_remove(variable);
         }

@@ -32,7 +32,9 @@ fn job(scene: &Scene) -> Manifest {
     let volumes = json!([{"name": "stop", "hostPath": {"path": directory}}]);
     let services = CONTAINERS.map(|name| json!({"name": name, "port": "http", "container": name}));
     let pod = json!({"containers": CONTAINERS.map(container), "volumes": volumes});
-    Manifest::service("web", 4).group(&json!({"services": services}).to_string()).pod(&pod.to_string())
+    // With the default of two restarts, a pod whose one container stays down would be rescheduled.
+    let group = json!({"services": services, "restart": {"attempts": 16}});
+    Manifest::service("web", 4).group(&group.to_string()).pod(&pod.to_string())
 }
 
 /// Ends all of one pod and a single container of another, and waits until they have truly stopped.

@@ -43,7 +43,7 @@ async fn a_drain_moves_services_within_their_limits_then_waits_for_batch_work_an
         cluster.pods("front").await.len() == 4 && passing(&cluster).await == 4
     })
     .await;
-    assert_eq!(drained(&cluster, &old).await.unwrap(), "False: Pods yet to leave: 5.");
+    assert!(drained(&cluster, &old).await.unwrap().starts_with("False: Pods yet to leave: 5 (of default/"));
 
     set_budget(&cluster, 2).await;
     eventually("the service has moved", secs(90), async || {
@@ -64,7 +64,7 @@ async fn a_drain_moves_services_within_their_limits_then_waits_for_batch_work_an
     cluster.falls_silent(&leader, 2).await;
     assert_eq!(uids(&cluster.pods("report").await), uids(&report));
     assert_eq!(uids(&cluster.pods("logs").await), uids(&logs));
-    assert_eq!(drained(&cluster, &old).await.unwrap(), "False: Pods yet to leave: 2.");
+    assert!(drained(&cluster, &old).await.unwrap().starts_with("False: Pods yet to leave: 2 (of default/"));
 
     cluster.pod("default", &report[0].name_any()).finish(0);
     cluster.ctl(&format!("wait dnode/{old} --for=condition=Drained --timeout=60s")).await;

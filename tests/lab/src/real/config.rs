@@ -45,7 +45,7 @@ pub(super) fn write(
         "nodeLeaseDurationSeconds": spec.lease_seconds.unwrap_or(options.lease_seconds),
         "registerWithTaints": spec.taints,
         "clusterDomain": "cluster.local",
-        "clusterDNS": ["10.96.0.10"],
+        "clusterDNS": [wiring::DNS],
         "resolvConf": "",
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         // The node borrows a machine that is not its own: it takes it as it is, and changes nothing.

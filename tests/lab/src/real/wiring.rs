@@ -16,6 +16,8 @@ const ROUTER: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 /// Service's own port, so pods reach it without kube-proxy.
 pub(crate) const API_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 pub(crate) const API_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(ROUTER), 443);
+/// Where pods send their DNS queries. The router owns it too.
+pub(crate) const DNS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 10);
 
 pub(super) const KUBELET_PORT: u16 = 10250;
 pub(super) const MAX_NODES: u8 = 200;
@@ -36,6 +38,7 @@ pub(crate) async fn lay_out(site: &Site) -> Result<()> {
         "link set lo up
         address add {ROUTER}/32 dev lo
         address add {API_SERVICE}/32 dev lo
+        address add {DNS}/32 dev lo
         link add void type veth peer name void-end
         link set void arp off up
         link set void-end up

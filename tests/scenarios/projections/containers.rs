@@ -1,0 +1,83 @@
+//! What a real container sees of the catalog, through CoreDNS, kube-proxy and its files.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use drover::api::NodePhase;
+use drover_lab::{Image, Lab, eventually, real_nodes_testable, secs};
+use kube::ResourceExt;
+
+use super::{FILES, SERVICES};
+use crate::{
+    harness::{Cluster, PATIENCE, user::homes},
+    invariants::{is_passing, node_of},
+};
+
+async fn shell(cluster: &Cluster, pod: &str, script: &str) -> Result<String> {
+    cluster.kubectl(&["exec", pod, "--", "sh", "-c", script]).await
+}
+
+/// Waits until `script` prints the address of each of the `count` passing instances, and nothing else.
+async fn until_it_finds(cluster: &Cluster, pod: &str, count: usize, script: &str) {
+    eventually(&format!("`{script}` finds {count} instances"), PATIENCE, async || {
+        let printed = shell(cluster, pod, script).await?;
+        let found: BTreeSet<_> =
+            printed.lines().map(|line| line.trim_end_matches(":8080").to_owned()).collect();
+        let all = cluster.registrations("greeter").await;
+        let passing: BTreeSet<_> =
+            all.iter().filter(|it| is_passing(it)).map(|it| it.spec.address.to_string()).collect();
+        ensure!(passing.len() == count && found == passing, "it finds {found:?}, of {passing:?}");
+        Ok(())
+    })
+    .await;
+}
+
+const BY_CLUSTER_IP: &str = "for _ in $(seq 12); do timeout 2 wget -qO- http://greeter || exit; done";
+const BY_DNS: &str = "nslookup -type=a greeter-pods.default.svc.cluster.local | grep -o '10\\.244\\..*'";
+const BY_FILE: &str = "cat /etc/client/upstreams";
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage() -> Result<()> {
+    if !real_nodes_testable() {
+        return Ok(());
+    }
+    let cluster = Cluster::start(Lab::real(2).lease_seconds(16).kube_proxy()).await;
+    let _dns = cluster.dns().await?;
+    cluster.import(Image::busybox("busybox:1.37")).await;
+    let leader = cluster.leader("a", &[]).await;
+    cluster.submit(SERVICES).await;
+    cluster.submit(FILES).await;
+    assert_eq!(homes(&cluster.until_rolled_out("greeter").await), ["n1", "n2"]);
+    let client = cluster.until_rolled_out("client").await.remove(0);
+    let pod = client.name_any();
+    assert_eq!(shell(&cluster, &pod, "echo $MOOD $(cat /etc/token)").await?.trim(), "calm open-sesame");
+    for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
+        until_it_finds(&cluster, &pod, 2, script).await;
+    }
+
+    let victim = if node_of(&client) == "n1" { "n2" } else { "n1" };
+    cluster.node(victim).kill().await;
+    cluster.until_node_is(victim, NodePhase::Down).await;
+    cluster.settle().await;
+    for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
+        until_it_finds(&cluster, &pod, 2, script).await;
+    }
+
+    // Longer than a term, and than the cache is trusted.
+    shell(&cluster, &pod, "touch /tmp/same-container").await?;
+    cluster.stop_api_server();
+    tokio::time::sleep(secs(16)).await;
+    cluster.start_api_server().await;
+    cluster.until_leading(&leader).await;
+    cluster.ctl("scale djob/greeter --replicas=3").await;
+    until_it_finds(&cluster, &pod, 3, &format!("test -e /tmp/same-container && {BY_FILE}")).await;
+
+    cluster.edit("configmap/client", r#"{"data": {"mood": "bold"}}"#).await;
+    eventually("a new pod has the new variable", PATIENCE, async || {
+        let [new] = &cluster.pods("client").await[..] else { anyhow::bail!("there are two pods") };
+        ensure!(shell(&cluster, &new.name_any(), "echo $MOOD").await?.trim() == "bold");
+        Ok(())
+    })
+    .await;
+    Ok(())
+}
