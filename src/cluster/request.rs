@@ -11,10 +11,10 @@ use serde_json::json;
 
 use super::{connection::Error, resource};
 use crate::{
-    api::{ServiceRegistrationStatus, labels},
+    api::ServiceRegistrationStatus,
     plan::{
         action::Write,
-        world::{Meta, RENDERED, Target},
+        world::{Meta, Target},
     },
 };
 
@@ -80,10 +80,10 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
                 json!({ "metadata": { "uid": uid, "resourceVersion": resource_version, "annotations": marks.to_annotations() } }),
             )
         }
-        Write::RelabelFile(_, pod) => {
+        Write::RelabelFile(_, pod, labels) => {
             let mut request = patch(json!([
                 { "op": "test", "path": "/metadata/ownerReferences/0/uid", "value": pod },
-                { "op": "add", "path": "/metadata/labels", "value": { labels::FILES: RENDERED } },
+                { "op": "add", "path": "/metadata/labels", "value": labels },
             ]))?;
             request
                 .headers_mut()

@@ -298,10 +298,9 @@ impl Reign {
         if self.findings.get(subject) == finding.as_ref() {
             return;
         }
-        match finding {
-            Some(finding) => self.findings.insert(subject.clone(), finding),
-            None => self.findings.remove(subject),
-        };
+        // Not knowing changes nothing in a Job's status.
+        let Some(finding) = finding else { return drop(self.findings.remove(subject)) };
+        self.findings.insert(subject.clone(), finding);
         let jobs = match subject {
             Subject::Service(name) => {
                 world.jobs.linked(Link::Service(name.clone())).map(|it| it.meta.as_owner()).collect()

@@ -1,5 +1,7 @@
 //! What a planner can ask for. The writer carries these out and chooses nothing.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::{
     apps::v1::ControllerRevision,
     core::v1::{Pod, Service},
@@ -62,8 +64,8 @@ pub enum Write {
     CreateFile(Box<Carrier>),
     ReplaceFile(Box<Carrier>),
     DeleteFile(Kind, Meta),
-    /// Gives a file back the label that we watch it by, provided that the pod with this UID owns it.
-    RelabelFile(Target, Uid),
+    /// Gives a file back its labels, which we watch it by, provided that the pod with this UID owns it.
+    RelabelFile(Target, Uid, BTreeMap<String, String>),
     MarkPod(Meta, FileMarks),
 }
 
@@ -152,7 +154,7 @@ impl Write {
             Self::DeleteSlice(meta) => (Kind::Slice, meta.key.clone()),
             Self::CreateFile(it) | Self::ReplaceFile(it) => (it.kind, Key::of(&it.metadata)),
             Self::DeleteFile(kind, meta) => (*kind, meta.key.clone()),
-            Self::RelabelFile(target, _) => return target.clone(),
+            Self::RelabelFile(target, ..) => return target.clone(),
             Self::CreateJob(job) => (Kind::Job, Key::of(&job.metadata)),
             Self::DeleteJob(meta) => (Kind::Job, meta.key.clone()),
             Self::DeleteRevision(meta) => (Kind::Revision, meta.key.clone()),

@@ -8,7 +8,11 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use super::{Sim, host::BROKEN_IMAGE, invariants};
+use super::{
+    Sim,
+    host::{BROKEN_IMAGE, CRASHING_IMAGE},
+    invariants,
+};
 use crate::{
     api::{Job, ServiceRegistration, labels},
     plan::world::{Key, Kind},
@@ -197,6 +201,21 @@ fn content_that_breaks_a_pod_stops_at_max_parallel_and_is_taken_back_with_the_ch
 }
 
 #[test]
+fn content_that_crashes_costs_one_instance_however_often_that_is_rescheduled() {
+    for group in ["", "disconnect: {replace: false}"] {
+        on_clusters(&[with_file("app", 3, COLOR, group)], |sim| {
+            sim.set_color(CRASHING_IMAGE);
+            for _ in 0..60 {
+                sim.run(secs(30));
+                let started = sim.started_with("app");
+                let count = |color| started.iter().filter(|it| *it == color).count();
+                assert!(count("blue") >= 2 && count(CRASHING_IMAGE) <= 1, "{started:?}");
+            }
+        });
+    }
+}
+
+#[test]
 fn a_change_that_is_undone_in_time_restarts_nothing_and_endless_change_is_not_put_off_for_ever() {
     on_clusters(&[with_file("app", 1, COLOR, "")], |sim| {
         let before = sim.uids("app");
@@ -275,6 +294,10 @@ fn a_failed_render_keeps_the_last_good_content_and_a_new_pod_says_what_it_waits_
         sim.edit_job("app", |job| job.spec.count = Some(2));
         sim.run(secs(10));
         assert!(sim.condition("app", "Ready").starts_with("FileMissing: group app: instance 1: file conf"));
+        let writes = sim.writes;
+        (0..2).for_each(|replica| sim.start_replica(replica));
+        sim.run(secs(30));
+        assert_eq!(sim.writes, writes, "a new leader has nothing new to say");
         sim.set_color("blue");
         sim.come_to_rest();
         assert_eq!(sim.started_with("app"), ["blue"; 2]);

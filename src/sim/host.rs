@@ -20,7 +20,7 @@ use crate::{
 
 /// Pods of this image, or with a file that says just this, start and never become ready.
 pub const BROKEN_IMAGE: &str = "broken";
-/// Pods of this image crash for ever.
+/// Pods of this image, or with a file that says just this, crash for ever.
 pub const CRASHING_IMAGE: &str = "crashing";
 /// Pods of this image succeed where others would become ready.
 pub const FINITE_IMAGE: &str = "finite";
@@ -180,7 +180,7 @@ impl Sim {
         let (running, uid) = (&mut self.hosts[host].running, pod.metadata.uid.as_ref().unwrap());
         match pod.spec.as_ref().unwrap().containers[0].image.as_deref() {
             Some(FINITE_IMAGE) => running.remove(uid).map_or(Report::Unready, |_| Report::Succeeded),
-            Some(CRASHING_IMAGE) => {
+            image if image == Some(CRASHING_IMAGE) || running[uid].files == [CRASHING_IMAGE] => {
                 Report::Crashed(((self.now - running[uid].ready_at.unwrap()).as_secs() / 5) as i32)
             }
             _ => Report::Ready,

@@ -92,3 +92,33 @@ fn a_service_keeps_its_mode_while_anyone_wants_that_and_the_jobs_are_told() {
     });
     assert!(!is_headless(&sim) && sim.condition("db", "Exposed").starts_with("Exposed"));
 }
+
+#[test]
+fn a_typo_in_a_job_keeps_its_service() {
+    let mut sim = cluster();
+    sim.writes_after(|sim| drop(sim.store.create(job("web", 0, "{}"))));
+    let before = sim.service("web");
+    sim.edit_job("web", |job| job.spec.constraints = yaml("[{attribute: nope, value: x}]"));
+    sim.run(secs(10));
+    assert!(sim.condition("web", "Ready").starts_with("InvalidSpec"));
+    assert_eq!(sim.service("web"), before);
+}
+
+#[test]
+fn anothers_slice_is_reported_and_ours_go_when_their_service_is_taken_over() {
+    let mut sim = cluster();
+    let metadata = "{name: extra, namespace: default, labels: {kubernetes.io/service-name: web}}";
+    let extra: EndpointSlice = yaml(&format!("{{metadata: {metadata}, addressType: IPv4, endpoints: []}}"));
+    sim.store.create(extra).unwrap();
+    let foreign = sim.store.all::<EndpointSlice>();
+    sim.writes_after(|sim| drop(sim.store.create(job("web", 1, "{}"))));
+    assert!(sim.condition("web", "Exposed").starts_with("ServiceClash: the EndpointSlice extra"));
+
+    let disown = |it: &mut Service| it.metadata.owner_references = None;
+    assert_eq!(
+        sim.writes_after(|sim| drop(sim.store.edit(&Key::new("default", "web"), disown))),
+        [Kind::Slice]
+    );
+    assert!(sim.condition("web", "Exposed").starts_with("ServiceClash: the Service web"));
+    assert_eq!(sim.store.all::<EndpointSlice>(), foreign);
+}

@@ -15,13 +15,13 @@ use k8s_openapi::{
 };
 
 use crate::{
-    api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus, labels},
+    api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus},
     cluster::writer::Failure,
     plan::{
         action::Write,
         time::Moment,
         world::{
-            Document, JobView, Key, Kind, LeaseView, Machine, Meta, NodeView, Object, PodView, RENDERED,
+            Document, JobView, Key, Kind, LeaseView, Machine, Meta, NodeView, Object, PodView,
             RegistrationView, RevisionView, ServiceView, SliceView, Target, Version,
         },
     },
@@ -273,12 +273,12 @@ impl Store {
                 Kind::Secret => self.edit(&key, |it| *it = new.to_secret()),
                 _ => self.edit(&key, |it| *it = new.to_config_map()),
             }),
-            Write::RelabelFile(target, pod) => {
+            Write::RelabelFile(target, pod, labels) => {
                 let mut stored = self.read(target).ok_or(Failure::Conflict)?.clone();
                 if stored.metadata().owner_references.iter().flatten().all(|it| *it.uid != **pod) {
                     return Err(Failure::Refused("the test failed".to_owned()));
                 }
-                stored.metadata_mut().labels = Some([(labels::FILES.to_owned(), RENDERED.to_owned())].into());
+                stored.metadata_mut().labels = Some(labels.clone());
                 Ok(Some(self.commit(stored, false)))
             }
             Write::MarkPod(meta, marks) => expect(self, meta).map(|()| {

@@ -11,7 +11,10 @@ use crate::{
         condition::bounded,
         job::Versions,
         names,
-        world::{Instance, JobView, Key, Kind, Link, PodView, RegistrationView, Stage, TemplateHash, World},
+        world::{
+            AssignedPort, HostPort, Instance, JobView, Key, Kind, Link, PodView, RegistrationView, Stage,
+            TemplateHash, World,
+        },
     },
 };
 
@@ -140,7 +143,11 @@ fn spec_of(
     if service.container.as_ref().is_some_and(|name| !pod.running.contains(name)) {
         return None;
     }
-    let port = instance.ports.get(&service.port)?;
+    // Whoever can edit the pod can edit its record, but not its spec, and must not steer traffic to another's port.
+    let is_its_own = |port: &&AssignedPort| {
+        port.host.is_none_or(|number| pod.needs.ports.contains(&HostPort { number, protocol: port.protocol }))
+    };
+    let port = instance.ports.get(&service.port).filter(is_its_own)?;
     let number = port.host.unwrap_or(port.to);
     let node = pod.node.as_ref().and_then(|name| world.node(name)?.spec.as_ref().ok());
     Some(ServiceRegistrationSpec {

@@ -18,7 +18,10 @@ use crate::{
         Plan,
         action::{Action, Confirm, Lane, Refusal, Write},
         finding::{Finding, Reason},
-        world::{JobView, Key, Kind, Link, Meta, RegistrationView, Target, Uid, World, holder_kind, owner},
+        world::{
+            JobView, Key, Kind, Link, Meta, RegistrationView, Target, Uid, World, holder_kind, owner,
+            protocol_named,
+        },
     },
 };
 
@@ -81,6 +84,23 @@ impl<'a> Demand<'a> {
         demand
     }
 
+    /// A Job whose spec cannot be used declares nothing, and must not lose its cluster IP for a typo.
+    fn keep_for_stalled_owners(&mut self, world: &'a World, name: &Key, stored: &Service) {
+        for reference in stored.owner_references() {
+            let job =
+                world.jobs.get(&name.sibling(&reference.name)).filter(|job| *job.meta.uid == *reference.uid);
+            let Some(job) = job.filter(|job| job.recipe.is_err() && !job.meta.deleting) else { continue };
+            self.hold(Kind::Job, &job.meta, mode_of(stored));
+            let ports = stored.spec.iter().flat_map(|spec| spec.ports.iter().flatten());
+            self.ports.extend(ports.filter_map(|it| {
+                Some(Port {
+                    number: it.port.try_into().ok()?,
+                    protocol: protocol_named(it.protocol.as_deref()),
+                })
+            }));
+        }
+    }
+
     fn hold(&mut self, kind: Kind, holder: &'a Meta, mode: Expose) {
         self.holders.insert(&holder.uid, (kind, &holder.key));
         self.modes.insert(mode);
@@ -92,8 +112,9 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
     let mut demand = Demand::of(world, name);
     let existing = world.services.get(name);
     let stored = existing.and_then(|it| it.ours.as_deref());
+    stored.into_iter().for_each(|stored| demand.keep_for_stalled_owners(world, name, stored));
     let mode = stored.map(mode_of).filter(|it| demand.modes.contains(it)).or(demand.modes.first().copied());
-    let finding = finding(name, &demand, mode);
+    let finding = finding(world, name, &demand, mode);
     demand.ports = demand.ports.into_iter().take(MAX_PORTS).collect();
 
     match (existing, stored, mode) {
@@ -124,9 +145,7 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
         }
         (Some(existing), Some(stored), _) => {
             let wanted = shaped(stored.clone(), &demand);
-            if wanted == *stored {
-                plan.finding = Some(finding);
-            } else {
+            if wanted != *stored {
                 plan.actions.push(Action::new(Lane::Bulk, Write::ReplaceService(Box::new(wanted))));
             }
             demand.members.retain(|(port, _)| demand.ports.contains(port));
@@ -136,6 +155,8 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
                 mode == Some(Expose::Headless),
                 &demand.members,
             ));
+            // An outstanding write may yet be refused.
+            plan.finding = plan.actions.is_empty().then_some(finding);
         }
         (_, _, None) => {}
     }
@@ -146,7 +167,14 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
     plan
 }
 
-fn finding(name: &Key, demand: &Demand, mode: Option<Expose>) -> Finding {
+fn finding(world: &World, name: &Key, demand: &Demand, mode: Option<Expose>) -> Finding {
+    if let Some(slice) = world.slices.linked(Link::Service(name.clone())).find(|it| it.ours.is_none()) {
+        return Err(Reason::ServiceClash.because(format!(
+            "the EndpointSlice {} is not Drover's, so it is left alone, and takes a share of the traffic to {1}: \
+             delete it, and any Endpoints named {1}",
+            slice.meta.key.name, name.name
+        )));
+    }
     let conflict =
         |what| Err(Reason::ServiceConflict.because(format!("those who share the name {} {what}", name.name)));
     if demand.modes.len() > 1 {

@@ -16,13 +16,12 @@ use crate::{
     plan::{
         action::{Action, Confirm, Lane, Write},
         names,
-        world::{Key, Kind, Link, Meta, OwnSlice, RegistrationView, World, owner},
+        world::{Key, Kind, Link, Meta, OwnSlice, RegistrationView, SERVICE_NAME, World, owner},
     },
 };
 
 /// Every change sends a whole slice to every node. Kubernetes' own controller stops here too.
 const MAX_ENDPOINTS: usize = 100;
-const SERVICE_NAME: &str = "kubernetes.io/service-name";
 const MANAGED_BY: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "drover.dev");
 /// Lets kube-proxy skip the slices of a Service that has no cluster IP.
 const HEADLESS: &str = "service.kubernetes.io/headless";
@@ -56,15 +55,18 @@ impl Draft<'_> {
     }
 }
 
-/// Deletes the slices of a Service that is gone. The garbage collector would too, but later.
+/// Deletes our slices of a Service that is gone, or that someone has taken over. Left alone, they would
+/// go on naming addresses that are no longer the instances'.
 pub(super) fn sweep(world: &World, name: &Key) -> Vec<Action> {
-    let current = world.services.get(name).map(|it| &it.meta.uid);
-    let orphans = own(world, name).filter(|(_, own)| Some(&own.service_uid) != current);
     let delete = |(meta, own): (&Meta, &OwnSlice)| {
-        let gone = Confirm::Gone(Kind::Service, name.clone(), own.service_uid.clone());
-        Action::new(Lane::Bulk, Write::DeleteSlice(meta.clone())).confirming([gone])
+        let confirm = match world.services.get(name).filter(|it| it.meta.uid == own.service_uid) {
+            Some(service) if service.ours.is_some() => return None,
+            Some(service) => Confirm::Unchanged(Kind::Service, service.meta.clone()),
+            None => Confirm::Gone(Kind::Service, name.clone(), own.service_uid.clone()),
+        };
+        Some(Action::new(Lane::Bulk, Write::DeleteSlice(meta.clone())).confirming([confirm]))
     };
-    orphans.map(delete).collect()
+    own(world, name).filter_map(delete).collect()
 }
 
 pub(super) fn plan(

@@ -52,6 +52,20 @@ fn an_outdated_pod_keeps_the_services_of_its_own_version() {
 }
 
 #[test]
+fn a_host_port_that_the_pod_does_not_hold_is_not_registered() {
+    let mut scene = Scene::new(1);
+    scene.apply(job("web", 1, "{ports: [{name: http, static: 8080}]}"));
+    scene.start_all();
+    assert_eq!(catalog(&scene), "web 198.19.0.1:8080 Passing");
+    scene.store.edit(&Key::of(&scene.pods()[0].metadata), |pod: &mut Pod| {
+        let annotations = pod.metadata.annotations.iter_mut().flat_map(|it| it.values_mut());
+        annotations.for_each(|record| *record = record.replace(r#""host":8080"#, r#""host":10250"#));
+    });
+    scene.settle();
+    assert_eq!(catalog(&scene), "");
+}
+
+#[test]
 fn an_orphan_is_critical_at_once_and_collected_after_its_grace_and_a_live_read() {
     let mut scene = Scene::new(1);
     let mut registration = ServiceRegistration::new(

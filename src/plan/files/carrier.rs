@@ -1,5 +1,7 @@
 //! The ConfigMap or Secret that holds one pod's copy of one file.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Pod, Secret},
@@ -32,13 +34,20 @@ impl Carrier {
             owner_references: Some(vec![owner::reference::<Pod>(&pod.meta.key, &pod.meta.uid)]),
             ..target.key.to_metadata()
         });
-        let shared = [labels::JOB, labels::GROUP].into_iter().filter_map(|it| pod.labels.get_key_value(it));
-        let labels = metadata.labels.get_or_insert_default();
-        labels.extend(shared.map(|(key, value)| (key.clone(), value.clone())));
-        labels.insert(labels::FILES.to_owned(), RENDERED.to_owned());
+        metadata.labels.get_or_insert_default().extend(Self::labels(pod));
         let stamp = serde_json::to_string(stamp).unwrap_or_default();
         metadata.annotations.get_or_insert_default().insert(labels::STAMP.to_owned(), stamp);
         Self { kind: target.kind, metadata, items: items.clone() }
+    }
+
+    pub(super) fn labels(pod: &PodView) -> BTreeMap<String, String> {
+        let shared = [labels::JOB, labels::GROUP]
+            .into_iter()
+            .filter_map(|it| Some((it, pod.labels.get(it)?.as_str())));
+        shared
+            .chain([(labels::FILES, RENDERED)])
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
     }
 
     pub fn to_config_map(&self) -> ConfigMap {

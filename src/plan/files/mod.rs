@@ -73,6 +73,11 @@ impl<'a> Tenant<'a> {
         Some(Self { job, pod, instance, blueprint, site: Site::of(world, pod.node.as_ref()?)? })
     }
 
+    /// Its instance has had a pod before, so a failover may be waiting for it.
+    fn is_replacement(self) -> bool {
+        self.instance.attempt > 0
+    }
+
     fn facts(self, world: &World, studio: &mut Studio, form: &Form, sheet: &Sheet) -> Facts {
         let spec = &self.blueprint.group.template.spec;
         let reads_env = sheet.wanted.iter().any(|it| matches!(it, Query::Env(_)));
@@ -122,8 +127,11 @@ pub fn plan(input: &Input, studio: &mut Studio, key: &Key) -> Plan {
             None => Outlook::Unknown,
             Some(Access::Denied) => Outlook::Failed(not_granted(&key.namespace())),
             Some(Access::Granted) => {
+                let actions = &mut plan.actions;
+                let outlook =
+                    Upkeep { input, studio, tenant, form, target: target.clone(), actions }.of(sheet);
                 order(world, studio, tenant, (form, &target), sheet);
-                Upkeep { input, studio, tenant, form, target, actions: &mut plan.actions }.of(sheet)
+                outlook
             }
         };
         outlooks.push((form, outlook));
@@ -155,6 +163,7 @@ fn order(
     }
     sheet.is_out = true;
     let line = match (world.meta(target), &sheet.latest) {
+        (None, _) if tenant.is_replacement() => Line::Replacement,
         (None, _) => Line::Missing,
         (Some(_), None) => Line::Survey,
         (Some(_), Some(_)) => Line::Refresh,

@@ -45,7 +45,8 @@ pub struct Done {
 
 #[derive(Debug)]
 pub struct Content {
-    pub items: Items,
+    /// Dropped once nothing is to be written, so that the leader does not hold every pod's every file.
+    pub items: Option<Items>,
     pub digest: String,
 }
 
@@ -61,7 +62,7 @@ impl Task {
             true => template::variables(&text).and_then(storable),
             false => Ok([(CONTENT.to_owned(), text)].into()),
         });
-        let result = items.map(Items).map(|items| Content { digest: items.digest(), items });
+        let result = items.map(Items).map(|items| Content { digest: items.digest(), items: Some(items) });
         Done { task: self, asked, result }
     }
 }
@@ -88,6 +89,8 @@ pub struct Sheet {
     /// What the next pass is to be handed.
     pub wanted: BTreeSet<Query>,
     pub is_out: bool,
+    /// Its content has been dropped, and is needed again.
+    pub wants_content: bool,
     /// The passes so far of a rendering that is not finished.
     passes: u8,
     pub latest: Option<Rendering>,
@@ -102,7 +105,16 @@ impl Sheet {
             old.keys().eq(facts.keys())
                 && old.values().zip(facts.values()).all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
         };
-        !self.is_out && (self.passes > 0 || !self.latest.as_ref().is_some_and(|it| is_same(&it.facts)))
+        !self.is_out
+            && (self.passes > 0
+                || self.wants_content
+                || !self.latest.as_ref().is_some_and(|it| is_same(&it.facts)))
+    }
+
+    pub fn drop_content(&mut self) {
+        if let Some(Rendering { result: Ok(content), .. }) = &mut self.latest {
+            content.items = None;
+        }
     }
 
     pub fn take_back(&mut self, Done { task, asked, mut result }: Done) {
@@ -115,7 +127,7 @@ impl Sheet {
         } else {
             result = Err(format!("its queries depend on each other more than {MAX_PASSES} deep"));
         }
-        (self.wanted, self.passes) = (facts.keys().cloned().collect(), 0);
+        (self.wanted, self.passes, self.wants_content) = (facts.keys().cloned().collect(), 0, false);
         self.latest = Some(Rendering { facts, catalog, result });
     }
 }

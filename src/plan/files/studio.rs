@@ -8,7 +8,7 @@ use super::{
     cycle::Web,
     sheet::{Done, Sheet, Task},
 };
-use crate::plan::world::{Key, Subject, Touched, Uid, World};
+use crate::plan::world::{Key, Namespace, Subject, Touched, Uid, World};
 
 /// Renderings at one time. The planners and the election need a core too.
 const MAX_RUNNING: usize = 2;
@@ -24,7 +24,9 @@ pub struct Studio {
 /// The order of the lines that tasks wait in.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) enum Line {
-    /// A pod cannot start without it.
+    /// A pod that replaces another cannot start without it.
+    Replacement,
+    /// Any other pod cannot.
     Missing,
     /// It is stored, and this leader has not rendered it yet.
     Survey,
@@ -33,13 +35,27 @@ pub(super) enum Line {
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    waiting: BTreeMap<Line, VecDeque<Task>>,
+    /// Within a line, namespaces take turns.
+    waiting: BTreeMap<Line, VecDeque<(Namespace, VecDeque<Task>)>>,
     running: Vec<(Line, Key, String)>,
 }
 
 impl Queue {
     pub fn push(&mut self, line: Line, task: Task) {
-        self.waiting.entry(line).or_default().push_back(task);
+        let (turns, namespace) = (self.waiting.entry(line).or_default(), task.pod.namespace());
+        match turns.iter_mut().find(|(it, _)| *it == namespace) {
+            Some((_, tasks)) => tasks.push_back(task),
+            None => turns.push_back((namespace, [task].into())),
+        }
+    }
+
+    fn pop(&mut self) -> Option<Task> {
+        let (&line, turns) = self.waiting.iter_mut().find(|(_, turns)| !turns.is_empty())?;
+        let (namespace, mut tasks) = turns.pop_front()?;
+        let task = tasks.pop_front()?;
+        turns.extend((!tasks.is_empty()).then_some((namespace, tasks)));
+        self.running.push((line, task.pod.clone(), task.file.clone()));
+        Some(task)
     }
 
     /// Until this is over, it is not known who reads whom.
@@ -63,16 +79,7 @@ impl Studio {
 
     /// The tasks to start now.
     pub fn take_tasks(&mut self) -> Vec<Task> {
-        let Queue { waiting, running } = &mut self.queue;
-        let mut tasks = Vec::new();
-        while running.len() < MAX_RUNNING
-            && let Some((line, task)) =
-                waiting.iter_mut().find_map(|(line, tasks)| Some((*line, tasks.pop_front()?)))
-        {
-            running.push((line, task.pod.clone(), task.file.clone()));
-            tasks.push(task);
-        }
-        tasks
+        (self.queue.running.len()..MAX_RUNNING).map_while(|_| self.queue.pop()).collect()
     }
 
     /// Returns what is to be planned again.

@@ -59,7 +59,10 @@ fn env_finds_what_the_container_will_have_and_its_nodes_attributes() {
 
 #[test]
 fn env_fails_rather_than_guess() {
+    let doubling = (1..40).map(|it| format!(", {{name: V{it}, value: '$(V{0})$(V{0})'}}", it - 1));
+    let doubling = format!("env: [{{name: V0, value: x}}{}]", doubling.collect::<String>());
     for (name, container, why) in [
+        ("V39", doubling.as_str(), "over 1 MiB"),
         ("NOMAD_ADDR_http", "", "no address before it starts"),
         ("KEY", "env: [{name: KEY, valueFrom: {secretKeyRef: {name: s, key: k}}}]", "use key or nomadVar"),
         ("ANY", "envFrom: [{secretRef: {name: s}}]", "envFrom"),

@@ -12,7 +12,7 @@ use super::{
 use crate::plan::{
     action::{Action, Lane, Write},
     finding::{Problem, Reason},
-    world::{Origin, Stamp, StoredFile, Target},
+    world::{Items, Origin, Stamp, StoredFile, Target},
 };
 
 /// Lets the kubelet's own watch of a file catch up before it is told to look. It is also about the time
@@ -68,32 +68,50 @@ impl Upkeep<'_> {
             (Ok(content), ..) => content,
         };
 
-        let planned = self.actions.len();
         let stamp = stored.and_then(|it| it.stamp.as_ref().filter(|stamp| stamp.written == it.digest));
-        let outlook = match (stamp, stamp.and_then(|it| it.origin.as_ref())) {
-            (_, Some(origin)) if self.form.restarts() => self.judge(origin, rendering, content, pending),
-            (Some(stamp), None) if !self.form.restarts() => {
-                if stamp.written == content.digest {
-                    pending.clear();
-                    Outlook::Current
-                } else if pending.is_over(content, self.form.debounce(), self.input.now) {
-                    self.store(stored, rendering, content)
-                } else {
-                    Outlook::Unknown
-                }
+        let settled = match (stamp, stamp.and_then(|it| it.origin.as_ref())) {
+            (_, Some(origin)) if self.form.restarts() => {
+                Some(self.judge(origin, rendering, content, pending))
             }
-            _ => self.store(stored, rendering, content),
+            (Some(stamp), None) if !self.form.restarts() && stamp.written == content.digest => {
+                pending.clear();
+                Some(Outlook::Current)
+            }
+            (Some(_), None) if !self.form.restarts() => {
+                (!pending.is_over(content, self.form.debounce(), self.input.now)).then_some(Outlook::Unknown)
+            }
+            _ => None,
         };
+        if let Some(outlook) = settled {
+            *obstacle = None;
+            if outlook != Outlook::Unknown {
+                sheet.drop_content();
+            }
+            return outlook;
+        }
+
         let refusal = self.input.refusals.iter().find(|it| it.target == self.target);
-        *obstacle = match refusal {
-            _ if self.actions.len() == planned => None,
-            Some(refusal) if stored.is_some() || obstacle.as_ref() != Some(&self.clash()) => {
-                Some(refusal.message.clone())
+        let is_hidden = stored.is_none() && self.input.hidden.contains(&self.target);
+        // A refused relabelling says no more than the clash that it was for.
+        if is_hidden {
+            *obstacle = Some(self.clash());
+        } else if let Some(refusal) = refusal.filter(|_| stored.is_some() || *obstacle != Some(self.clash()))
+        {
+            *obstacle = Some(refusal.message.clone());
+        }
+        let outlook = obstacle.as_ref().map_or(Outlook::Unknown, |why| self.failure(stored.is_some(), why));
+        let pod = self.tenant.pod;
+        match &content.items {
+            _ if refusal.is_some_and(|it| !self.input.now.reached(it.until)) => sheet.drop_content(),
+            _ if is_hidden => {
+                let relabel =
+                    Write::RelabelFile(self.target.clone(), pod.meta.uid.clone(), Carrier::labels(pod));
+                self.actions.push(Action::new(Lane::Bulk, relabel));
             }
-            _ if self.input.hidden.contains(&self.target) => Some(self.clash()),
-            _ => obstacle.take(),
-        };
-        obstacle.as_ref().map_or(outlook, |why| self.failure(stored.is_some(), why))
+            Some(items) => self.store(stored, rendering, (content, items)),
+            None => sheet.wants_content = true,
+        }
+        outlook
     }
 
     fn judge(
@@ -130,13 +148,13 @@ impl Upkeep<'_> {
     }
 
     /// Creates the object, updates it, or undoes someone else's change to it.
-    fn store(&mut self, stored: Option<&StoredFile>, rendering: &Rendering, content: &Content) -> Outlook {
-        let (Input { world, now, hidden, .. }, pod) = (self.input, self.tenant.pod);
-        if stored.is_none() && hidden.contains(&self.target) {
-            self.actions
-                .push(Action::new(Lane::Bulk, Write::RelabelFile(self.target.clone(), pod.meta.uid.clone())));
-            return Outlook::Unknown;
-        }
+    fn store(
+        &mut self,
+        stored: Option<&StoredFile>,
+        rendering: &Rendering,
+        (content, items): (&Content, &Items),
+    ) {
+        let (Input { world, now, .. }, pod) = (self.input, self.tenant.pod);
         let before = stored.and_then(|it| it.stamp.as_ref());
         let origin = self.form.restarts().then(|| {
             let fresh = self.studio.web.wake_of(world, &self.member()).origin(rendering, content);
@@ -151,10 +169,10 @@ impl Upkeep<'_> {
             None => pod.marks.updates.saturating_add(1) * u32::from(is_late || pod.marks.updates > 0),
         };
         let stamp = Stamp { written: content.digest.clone(), updates, origin };
-        let carrier = Carrier::new(&self.target, stored.map(|it| &it.metadata), pod, &stamp, &content.items);
+        let carrier = Carrier::new(&self.target, stored.map(|it| &it.metadata), pod, &stamp, items);
         let write = if stored.is_some() { Write::ReplaceFile } else { Write::CreateFile };
-        self.actions.push(Action::new(Lane::Bulk, write(Box::new(carrier))));
-        Outlook::Unknown
+        let lane = if stored.is_none() && self.tenant.is_replacement() { Lane::Urgent } else { Lane::Bulk };
+        self.actions.push(Action::new(lane, write(Box::new(carrier))));
     }
 
     fn member(&self) -> Member {

@@ -34,11 +34,11 @@ impl<'a> Variables<'a> {
         on_host: bool,
     ) -> Self {
         let host = || site.machine.facts.address.map(|it| it.to_string()).ok_or("the node has no address");
-        let mut values = BTreeMap::new();
+        let (mut values, mut room) = (BTreeMap::new(), MOST_TEXT);
         for EnvVar { name, value, value_from } in env {
             let field = value_from.map(|source| source.field_ref.map(|it| it.field_path));
             let value = match field.as_ref().map(Option::as_deref) {
-                None => expand(value.as_deref().unwrap_or_default(), &values),
+                None => expand(value.as_deref().unwrap_or_default(), &values, &mut room),
                 Some(Some("metadata.name")) => Ok(pod.meta.key.name.to_string()),
                 Some(Some("metadata.namespace")) => Ok(pod.meta.key.namespace().into()),
                 Some(Some("metadata.uid")) => Ok(pod.meta.uid.to_string()),
@@ -69,28 +69,36 @@ impl<'a> Variables<'a> {
     }
 }
 
-/// A variable can name the one before it twice, so without a limit a few dozen would fill any memory.
-const LONGEST_VALUE: usize = 128 * 1024;
+/// Of all values together. Each can name the one before it twice, so a few dozen could fill any memory.
+const MOST_TEXT: usize = 1 << 20;
 
 /// As the kubelet does it: `$$` is `$`, and `$(NAME)` is an earlier variable, or stays as it is.
-fn expand(text: &str, earlier: &BTreeMap<String, Value>) -> Value {
+fn expand(text: &str, earlier: &BTreeMap<String, Value>, room: &mut usize) -> Value {
     let (mut result, mut rest) = (String::new(), text);
+    let mut push = |part: &str| {
+        *room = room.checked_sub(part.len()).ok_or("the container's variables are over 1 MiB")?;
+        result.push_str(part);
+        Ok::<_, &'static str>(())
+    };
+    let unclosed = text.len() - text.rfind(')').unwrap_or(0);
     while let Some((plain, after)) = rest.split_once('$') {
-        result.push_str(plain);
-        let reference = after.strip_prefix('(').and_then(|it| it.split_once(')'));
+        push(plain)?;
+        let reference =
+            after.strip_prefix('(').filter(|it| it.len() >= unclosed).and_then(|it| it.split_once(')'));
         rest = match reference {
             Some((name, after)) => {
-                result.push_str(&earlier.get(name).cloned().unwrap_or_else(|| Ok(format!("$({name})")))?);
+                match earlier.get(name) {
+                    Some(value) => push(value.as_deref().map_err(|why| *why)?)?,
+                    None => push(&format!("$({name})"))?,
+                }
                 after
             }
             None => {
-                result.push('$');
+                push("$")?;
                 after.strip_prefix('$').unwrap_or(after)
             }
         };
-        if result.len() > LONGEST_VALUE {
-            return Err("it is too long");
-        }
     }
-    Ok(result + rest)
+    push(rest)?;
+    Ok(result)
 }

@@ -1,6 +1,6 @@
 //! The `NOMAD_*` variables that workloads written for Nomad read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector};
 
@@ -45,7 +45,8 @@ fn from_pod(name: &str, field: &str) -> EnvVar {
 pub fn of(container: &Container, shared: &[EnvVar]) -> Vec<EnvVar> {
     let own = container.env.as_deref().unwrap_or_default();
     let ours = shared.iter().cloned().chain([literal("TASK_NAME", &container.name)]);
-    ours.filter(|ours| own.iter().all(|it| it.name != ours.name)).chain(own.iter().cloned()).collect()
+    let taken: BTreeSet<_> = own.iter().map(|it| &it.name).collect();
+    ours.filter(|ours| !taken.contains(&ours.name)).chain(own.iter().cloned()).collect()
 }
 
 /// The variables that all containers of a pod share.

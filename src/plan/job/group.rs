@@ -110,7 +110,7 @@ impl<'a> GroupPlanner<'a, '_> {
         }
         self.replace(wanted, standing, &mut rollout);
         for attempt in roster.idle.iter().flat_map(|slot| slot.all(Standing::Live)) {
-            if !self.is_out_of_time(attempt) && !attempt.runs(&target.hash) {
+            if !self.is_out_of_time(attempt) && (attempt.is_stale() || !attempt.runs(&target.hash)) {
                 let message = || format!("{} is replaced once its node takes new pods", attempt.describe());
                 self.waiting.add(WaitReason::WaitingForNode, attempt.instance.index, message);
             }

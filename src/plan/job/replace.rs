@@ -45,9 +45,7 @@ impl<'a> GroupPlanner<'a, '_> {
             {
                 rollout.moves(slot.index);
                 true
-            } else if head.displaced && !must_wait {
-                self.succeed(slot, head, own, false) == Launch::UnderWay
-            } else if head.is_stale() && may_refresh {
+            } else if (head.displaced && !must_wait) || (head.is_stale() && may_refresh) {
                 self.succeed(slot, head, own, false) == Launch::UnderWay
             } else {
                 self.reschedule(slot, head, own);
@@ -58,23 +56,18 @@ impl<'a> GroupPlanner<'a, '_> {
         }
     }
 
-    /// The instances that use up `update.maxParallel` while stale pods are replaced. A new pod that does
-    /// not get healthy stays among them, so bad content stops at that many instances.
+    /// The instances that use up `update.maxParallel` while stale pods are replaced: those that are being
+    /// replaced, and for however long, those that are not healthy. So bad content stops at that many.
     fn refreshing(&self, slots: &[Slot], target: &Blueprint) -> BTreeSet<u16> {
         if !slots.iter().filter_map(Slot::head).any(|head| head.is_stale()) {
             return BTreeSet::new();
         }
-        let (pace, now) = (target.policy.update, self.cx.now);
+        let (time, now) = (target.policy.update.min_healthy_time, self.cx.now);
         let is_busy = |slot: &&Slot| match slot.head() {
-            None => {
-                let has_failed = slot.failure_of(target, now).is_some_and(|(failed, _)| failed.instance.echo);
-                slot.stopping().is_some() || self.filling.contains(&slot.index) || has_failed
-            }
+            _ if slot.failure_of(target, now).is_some() => true,
+            None => slot.stopping().is_some() || self.filling.contains(&slot.index),
             Some(head) if head.is_stale() => !head.is_ready(),
-            Some(head) if head.is_healthy(pace.min_healthy_time, now) => {
-                slot.all(Standing::Live).any(|it| it.is_stale())
-            }
-            Some(head) => head.instance.echo || !now.reached(head.pod.first_seen + pace.healthy_deadline),
+            Some(head) => !head.is_healthy(time, now) || slot.all(Standing::Live).any(|it| it.is_stale()),
         };
         slots.iter().filter(is_busy).map(|slot| slot.index).collect()
     }

@@ -56,6 +56,15 @@ impl GroupPlanner<'_, '_> {
                 .iter()
                 .any(|it| it.reason == WaitReason::SlowStart && it.message.contains(&*pod.meta.key.name))
         });
+        // Likewise that a file is missing, until it has rendered that itself.
+        let is_unrendered = is_starting && head.instance.files && finding.is_none();
+        let missing = self
+            .before
+            .into_iter()
+            .flat_map(|it| &it.waiting)
+            .find(|it| it.reason == WaitReason::FileMissing);
+        let was_missing =
+            missing.filter(|_| is_unrendered).and_then(|it| Some(it.message.split_once(": ")?.1));
         if let Some(Err(problem)) = finding
             && matches!(problem.reason, Reason::FileMissing | Reason::SecretsNotGranted)
         {
@@ -63,6 +72,8 @@ impl GroupPlanner<'_, '_> {
             self.waiting.add(WaitReason::FileMissing, index, || {
                 problem.message.trim_start_matches(&prefix).to_owned()
             });
+        } else if let Some(before) = was_missing {
+            self.waiting.add(WaitReason::FileMissing, index, || before.to_owned());
         } else if let (Stage::Starting | Stage::Unready, Some(trouble)) = (pod.stage, &pod.trouble) {
             self.waiting
                 .add(WaitReason::ContainerFailing, index, || format!("{}: {trouble}", head.describe()));

@@ -37,7 +37,7 @@ pub use self::{
     pod::{Ending, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
     priority::Priority,
     registration::RegistrationView,
-    service::{OwnSlice, ServiceView, SliceView, holder_kind},
+    service::{OwnSlice, SERVICE_NAME, ServiceView, SliceView, holder_kind},
     table::Link,
     volume::{Volume, VolumeClaim},
 };

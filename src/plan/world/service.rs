@@ -14,6 +14,9 @@ use crate::{
     plan::names,
 };
 
+/// The label that ties a slice to its Service.
+pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+
 #[derive(Clone, Debug)]
 pub struct ServiceView {
     pub meta: Meta,
@@ -50,6 +53,8 @@ impl Row for ServiceView {
 pub struct SliceView {
     pub meta: Meta,
     pub ours: Option<OwnSlice>,
+    /// The Service whose traffic it takes, if it is not ours.
+    pub foreign_to: Option<Key>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,9 +70,11 @@ impl SliceView {
         let meta = Meta::of(&slice.metadata);
         let service = owner::controller::<Service>(&slice.metadata)
             .filter(|(service, uid)| meta.key.name.starts_with(&names::slice_prefix(service, uid)));
+        let foreign_to =
+            slice.labels().get(SERVICE_NAME).filter(|_| service.is_none()).map(|it| meta.key.sibling(it));
         slice.metadata.managed_fields = None;
         let own = |(service, service_uid)| OwnSlice { service, service_uid, stored: Arc::new(slice) };
-        Self { meta, ours: service.map(own) }
+        Self { meta, ours: service.map(own), foreign_to }
     }
 }
 
@@ -77,6 +84,6 @@ impl Row for SliceView {
     }
 
     fn links(&self) -> Vec<Link> {
-        self.ours.iter().map(|it| Link::Service(it.service.clone())).collect()
+        self.ours.iter().map(|it| &it.service).chain(&self.foreign_to).cloned().map(Link::Service).collect()
     }
 }

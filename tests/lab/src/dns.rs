@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use crate::pki::MASTERS;
 use crate::real::wiring::DNS;
 use crate::{Lab, Process, Tools};
 
@@ -9,7 +10,8 @@ impl Lab {
     /// Runs CoreDNS until the process is dropped. It answers for `cluster.local` alone.
     pub async fn dns(&self) -> Result<Process> {
         ensure!(self.is_real(), "DNS needs real nodes");
-        let kubeconfig = self.kubeconfig().display();
+        let kubeconfig = self.control_plane.kubeconfig_for("lab:coredns", Some(MASTERS))?;
+        let kubeconfig = kubeconfig.display();
         let config =
             format!("cluster.local {{\n bind {DNS}\n kubernetes {{\n kubeconfig {kubeconfig}\n }}\n}}\n");
         let mut command = self.command(Tools::consumer("coredns").await?);
