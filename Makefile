@@ -5,6 +5,7 @@ GENERATED := crds charts/drover/files/crds deploy/drover.yaml
 SEEDS ?= 2000
 # Scenarios mostly wait, so more of them run at a time than there are cores.
 THREADS ?= 6
+UNIT_TESTS := cargo test --workspace --locked --lib --config .cargo/unit-tests.toml
 
 .PHONY: help demo test sim soak lint generate
 
@@ -16,15 +17,16 @@ demo: ## Run a job on a local cluster, kill a node, show the recovery (options: 
 		$(if $(KEEP),--keep) $(if $(LEASE),--lease $(LEASE)) $(if $(KILL_LEADER),--kill-leader)
 
 test: ## Run all tests
-	DROVER_SEEDS=$(SEEDS) cargo test --workspace --locked -- --test-threads $(THREADS)
+	DROVER_SEEDS=$(SEEDS) $(UNIT_TESTS)
+	cargo test --workspace --locked --test '*' -- --test-threads $(THREADS)
+	cargo test --workspace --locked --doc
 
 sim: ## Run the simulation over SEEDS seeds, or replay one with SEED=n
-	DROVER_SEEDS=$(SEEDS) $(if $(SEED),DROVER_SEED=$(SEED)) cargo test --locked --lib $(OPTIMIZED) sim::chaos::any_seed
+	DROVER_SEEDS=$(SEEDS) $(if $(SEED),DROVER_SEED=$(SEED)) $(UNIT_TESTS) sim::chaos::any_seed
 
 soak: ## Run 100,000 seeds, the fault scenarios at full length, and random faults on the lab
-	$(MAKE) sim SEEDS=100000 CARGO_INCREMENTAL=0 \
-		OPTIMIZED='--config profile.dev.package.drover.opt-level=2 --config profile.dev.package.drover.debug=0'
-	DROVER_SOAK=1 cargo test --locked --test scenarios -- --test-threads $(THREADS) --show-output incidents:: soak::
+	$(MAKE) sim SEEDS=100000
+	DROVER_SOAK=1 cargo test --workspace --locked --test scenarios -- --test-threads $(THREADS) --show-output incidents:: soak::
 
 lint: ## Check formatting, lints, the chart, and that generated files are current
 	cargo fmt --all --check

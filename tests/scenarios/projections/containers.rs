@@ -1,6 +1,6 @@
 //! What a real container sees of the catalog, through CoreDNS, kube-proxy and its files.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, ensure};
 use drover::api::NodePhase;
@@ -18,8 +18,8 @@ async fn shell(cluster: &Cluster, pod: &str, script: &str) -> Result<String> {
 }
 
 /// Waits until `script` prints the address of each of the `count` passing instances, and nothing else.
-async fn until_it_finds(cluster: &Cluster, pod: &str, count: usize, script: &str) {
-    eventually(&format!("`{script}` finds {count} instances"), PATIENCE, async || {
+async fn until_it_finds(cluster: &Cluster, pod: &str, count: usize, script: &str, limit: Duration) {
+    eventually(&format!("`{script}` finds {count} instances"), limit, async || {
         let printed = shell(cluster, pod, script).await?;
         let found: BTreeSet<_> =
             printed.lines().map(|line| line.trim_end_matches(":8080").to_owned()).collect();
@@ -52,7 +52,7 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     let pod = client.name_any();
     assert_eq!(shell(&cluster, &pod, "echo $MOOD $(cat /etc/token)").await?.trim(), "calm open-sesame");
     for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
-        until_it_finds(&cluster, &pod, 2, script).await;
+        until_it_finds(&cluster, &pod, 2, script, secs(45)).await;
     }
 
     let victim = if node_of(&client) == "n1" { "n2" } else { "n1" };
@@ -60,7 +60,7 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     cluster.until_node_is(victim, NodePhase::Down).await;
     cluster.settle().await;
     for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
-        until_it_finds(&cluster, &pod, 2, script).await;
+        until_it_finds(&cluster, &pod, 2, script, secs(45)).await;
     }
 
     // Longer than a term, and than the cache is trusted.
@@ -70,7 +70,13 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     cluster.start_api_server().await;
     cluster.until_leading(&leader).await;
     cluster.ctl("scale djob/greeter --replicas=3").await;
-    until_it_finds(&cluster, &pod, 3, &format!("test -e /tmp/same-container && {BY_FILE}")).await;
+    eventually("the stored file has the new instance", PATIENCE, async || {
+        let get = ["get", &format!("configmap/{pod}.upstreams"), "-o", "jsonpath={.data.content}"];
+        cluster.kubectl(&get).await.is_ok_and(|content| content.lines().count() == 3)
+    })
+    .await;
+    // The kubelet's own watch may come back too late for Drover's hint, and then its next round does it.
+    until_it_finds(&cluster, &pod, 3, &format!("test -e /tmp/same-container && {BY_FILE}"), secs(180)).await;
 
     cluster.edit("configmap/client", r#"{"data": {"mood": "bold"}}"#).await;
     eventually("a new pod has the new variable", PATIENCE, async || {
