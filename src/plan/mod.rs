@@ -14,6 +14,7 @@ pub mod job;
 pub mod liveness;
 mod names;
 pub mod node;
+pub mod pattern;
 mod placement;
 mod refusal;
 pub mod template;

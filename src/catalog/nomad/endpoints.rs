@@ -1,6 +1,6 @@
 //! Turns a request into a reply.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, marker::PhantomData, rc::Rc, sync::Arc};
 
 use http_body_util::{BodyExt, Full};
 use hyper::{Method, Response, http::request::Parts};
@@ -118,23 +118,24 @@ impl Api {
     }
 
     async fn services(&self, pass: &Pass, params: &Params) -> Result<Response<Body>, Problem> {
-        let is_shown = shown(params)?;
         let (stamp, mut services) = self.read(Directory::services, pass, params, None).await?;
-        services.retain(|it| it.name.starts_with(&params.prefix) && it.value.values().any(|it| is_shown(it)));
+        let shown = Shown::of(params)?;
+        services
+            .retain(|it| it.name.starts_with(&params.prefix) && it.value.values().any(|it| shown.admits(it)));
         let (services, next) = select::page(services, &params.paging, qualified_name);
         let namespaces = services.chunk_by(|a, b| a.namespace == b.namespace).filter_map(|services| {
             let namespace = &services.first()?.namespace;
-            let services = services.iter().map(|service| summary(service, &is_shown)).collect();
+            let services = services.iter().map(|service| summary(service, &shown)).collect();
             Some(wire::NamespaceServices { namespace, services })
         });
         self.reply(&namespaces.collect::<Vec<_>>(), stamp, next, params)
     }
 
     async fn service(&self, pass: &Pass, params: &Params, name: &str) -> Result<Response<Body>, Problem> {
-        let is_shown = shown(params)?;
         let (stamp, services) = self.read(Directory::services, pass, params, Some(name)).await?;
+        let shown = Shown::of(params)?;
         let instances = services.iter().flat_map(|service| service.value.values());
-        let mut instances = instances.filter(|it| is_shown(it)).cloned().collect();
+        let mut instances = instances.filter(|it| shown.admits(it)).cloned().collect();
         if let Some(choose) = &params.choose {
             instances = select::choose(instances, choose);
         }
@@ -164,6 +165,10 @@ impl Api {
         params: &Params,
         name: Option<&str>,
     ) -> Result<(Stamp, Vec<Item<T>>), Problem> {
+        if params.index.0 > 0 {
+            // A bad filter is refused before the wait.
+            Shown::of(params)?;
+        }
         let scope = Scope { namespace: params.namespace.as_deref(), name };
         let stamp = |directory: &Directory| shelf(directory).stamp(scope);
         let blocked = Counted::new(&self.metrics.blocked);
@@ -199,16 +204,27 @@ impl Api {
 }
 
 /// Which instances a query is about.
-fn shown(params: &Params) -> Result<impl Fn(&Instance) -> bool, Problem> {
-    let filter = params.filter.as_deref().map(Filter::parse).transpose()?;
-    Ok(move |instance: &Instance| {
-        (instance.entry.is_passing || !params.only_passing)
-            && filter.as_ref().is_none_or(|it| it.admits(instance))
-    })
+struct Shown {
+    filter: Option<Filter>,
+    only_passing: bool,
+    /// Not `Send`, so the compiler lets no request hold compiled patterns while it waits.
+    _brief: PhantomData<Rc<()>>,
 }
 
-fn summary(service: &Item<Instances>, is_shown: impl Fn(&Instance) -> bool) -> wire::ServiceSummary<'_> {
-    let instances = service.value.values().filter(|it| is_shown(it));
+impl Shown {
+    fn of(params: &Params) -> Result<Self, Problem> {
+        let filter = params.filter.as_deref().map(Filter::parse).transpose()?;
+        Ok(Self { filter, only_passing: params.only_passing, _brief: PhantomData })
+    }
+
+    fn admits(&self, instance: &Instance) -> bool {
+        (instance.entry.is_passing || !self.only_passing)
+            && self.filter.as_ref().is_none_or(|it| it.admits(instance))
+    }
+}
+
+fn summary<'a>(service: &'a Item<Instances>, shown: &Shown) -> wire::ServiceSummary<'a> {
+    let instances = service.value.values().filter(|it| shown.admits(it));
     let tags: BTreeSet<_> = instances.flat_map(|it| &it.entry.tags).map(String::as_str).collect();
     wire::ServiceSummary { service_name: &service.name, tags }
 }

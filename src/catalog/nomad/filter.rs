@@ -2,14 +2,15 @@
 
 use std::{borrow::Cow, iter::Peekable, str::Chars};
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::reply::Problem;
-use crate::catalog::directory::Instance;
+use crate::{catalog::directory::Instance, plan::pattern};
 
 /// Bounds both the depth of the recursion and the work for each instance.
 const MAX_TOKENS: usize = 128;
-const MAX_PATTERN_BYTES: usize = 256 << 10;
+/// For all of a filter's regular expressions: about ten short ones, or two of 16 KiB when compiled.
+const PATTERN_STEPS: usize = 6000;
 
 #[derive(Debug)]
 pub enum Filter {
@@ -45,9 +46,9 @@ fn field(name: &str) -> Result<Field, String> {
 impl Filter {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let parse = || {
-            let mut parser = Parser(tokens(text)?.into_iter().peekable());
+            let mut parser = Parser { tokens: tokens(text)?.into_iter().peekable(), steps: PATTERN_STEPS };
             let filter = parser.any()?;
-            parser.0.next().map_or(Ok(filter), |_| Err("expected and, or, or the end".to_owned()))
+            parser.tokens.next().map_or(Ok(filter), |_| Err("expected and, or, or the end".to_owned()))
         };
         parse().map_err(|why| Problem::BadRequest(format!("cannot read the filter: {why}")))
     }
@@ -120,15 +121,19 @@ fn quoted(quote: char, chars: &mut Peekable<Chars>) -> Result<String, String> {
     }
 }
 
-struct Parser(Peekable<std::vec::IntoIter<Token>>);
+struct Parser {
+    tokens: Peekable<std::vec::IntoIter<Token>>,
+    /// What is left for regular expressions.
+    steps: usize,
+}
 
 impl Parser {
     fn takes(&mut self, word: &str) -> bool {
-        self.0.next_if(|token| matches!(token, Token::Word(it) if it == word)).is_some()
+        self.tokens.next_if(|token| matches!(token, Token::Word(it) if it == word)).is_some()
     }
 
     fn operand(&mut self) -> Result<String, String> {
-        match self.0.next() {
+        match self.tokens.next() {
             Some(Token::Word(text) | Token::Quoted(text)) => Ok(text),
             _ => Err("expected a field or a value".to_owned()),
         }
@@ -148,11 +153,11 @@ impl Parser {
         if self.takes("not") {
             return Ok(self.term()?.negated_if(true));
         }
-        if self.0.next_if_eq(&Token::Open).is_none() {
+        if self.tokens.next_if_eq(&Token::Open).is_none() {
             return self.comparison();
         }
         let inner = self.any()?;
-        self.0.next_if_eq(&Token::Close).map(|_| inner).ok_or_else(|| "expected )".to_owned())
+        self.tokens.next_if_eq(&Token::Close).map(|_| inner).ok_or_else(|| "expected )".to_owned())
     }
 
     fn comparison(&mut self) -> Result<Filter, String> {
@@ -169,9 +174,10 @@ impl Parser {
             (false, "contains") => Filter::holding(&left, self.operand()?)?,
             (false, "in") => Filter::holding(&self.operand()?, left)?,
             (false, "matches") => {
-                let mut pattern = RegexBuilder::new(&self.operand()?);
-                let pattern = pattern.size_limit(MAX_PATTERN_BYTES).build();
-                Filter::Matches(field(&left)?, pattern.map_err(|_| "a bad or huge regular expression")?)
+                let pattern = pattern::compile(&self.operand()?, &mut self.steps);
+                let pattern =
+                    pattern.map_err(|cause| format!("a regular expression is not usable: {cause}"))?;
+                Filter::Matches(field(&left)?, pattern.regex)
             }
             _ => return Err(format!("expected ==, !=, contains, in, matches or is empty after {left:?}")),
         };
@@ -218,6 +224,18 @@ mod tests {
             [r#"ID == "a"#, r#"ID == "\q""#, "ID matches `(`", "ID matches `(a{999}){999}`", " ", &deep];
         for text in bad.into_iter().chain(worse) {
             assert!(matches!(Filter::parse(text), Err(Problem::BadRequest(_))), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_patterns_of_a_filter_share_one_budget() {
+        let filter =
+            |pattern, count| Filter::parse(&vec![format!("ID matches `{pattern}`"); count].join(" or "));
+        assert!(filter("^a.*b$", 10).is_ok() && filter(r"\w{1,63}", 2).is_ok());
+        for (pattern, count) in
+            [("^a.*b$", 12), (r"\w{1,63}", 3), (r"(?i)\p{Any}{0}", 1), (r"(?i)[a\W]{0}", 1)]
+        {
+            assert!(filter(pattern, count).is_err(), "{count} of {pattern}");
         }
     }
 

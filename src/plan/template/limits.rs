@@ -40,6 +40,10 @@ impl Budget {
         if self.steps > STEPS { Err(Fault::Steps) } else { Ok(()) }
     }
 
+    pub fn steps_left(&self) -> usize {
+        STEPS.saturating_sub(self.steps)
+    }
+
     pub fn read(&mut self, bytes: usize) -> Result<(), Fault> {
         self.step(bytes / BYTES_PER_STEP)
     }

@@ -62,6 +62,7 @@ async fn services_are_listed_filtered_chosen_and_paged_and_only_passing_ones_unl
         ("/v1/service/web?index=x", 400),
         ("/v1/service/web?index=1&wait=x", 400),
         ("/v1/service/web?filter=Tags", 400),
+        ("/v1/service/web?filter=Tags&index=999999999", 400),
         ("/v1/jobs?filter=Stop+==+true", 400),
         ("/v1/event/stream?topic=Node", 400),
         ("/v1/job/none", 404),

@@ -2,17 +2,17 @@
 
 use std::{borrow::Cow, cmp::Ordering, fmt};
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::{
     RuleError,
     attribute::{Attribute, Site},
     version::VersionRange,
 };
-use crate::api::Operator;
+use crate::{api::Operator, plan::pattern};
 
-/// Bytes of compiled program. Each version of each Job keeps its own.
-const REGEX_SIZE_LIMIT: usize = 256 * 1024;
+/// Enough for a program of 64 KiB. It is compiled on the main loop, and each version of each Job keeps its own.
+const REGEX_STEPS: usize = 16_000;
 
 #[derive(Clone, Debug)]
 enum Operand {
@@ -64,14 +64,11 @@ impl Check {
             Operator::LessOrEqual => Test::Order(operand()?, Ordering::is_le),
             Operator::Greater => Test::Order(operand()?, Ordering::is_gt),
             Operator::GreaterOrEqual => Test::Order(operand()?, Ordering::is_ge),
-            Operator::Regexp => Test::Matches(
-                RegexBuilder::new(value).size_limit(REGEX_SIZE_LIMIT).build().map_err(|error| {
-                    // The error draws the pattern over several lines, and ends with the cause.
-                    let text = error.to_string();
-                    let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                    bad(format!("{value:?} is not a usable regular expression: {cause}"))
-                })?,
-            ),
+            Operator::Regexp => {
+                let mut steps = REGEX_STEPS;
+                let unusable = |cause| bad(format!("{value:?} is not a usable regular expression: {cause}"));
+                Test::Matches(pattern::compile(value, &mut steps).map_err(unusable)?.regex)
+            }
             Operator::Version => range(false)?,
             Operator::Semver => range(true)?,
             Operator::SetContains | Operator::SetContainsAll => Test::ContainsAll(set()?),
@@ -124,5 +121,20 @@ fn order(a: &str, b: &str) -> Ordering {
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_would_hold_up_the_main_loop_is_refused() {
+        let check = |value: &str| Check::new("meta.a".parse().unwrap(), Operator::Regexp, value);
+        assert!(check(r"(?i)^[\w.-]{1,63}$").is_ok() && check("^[a-z0-9.-]{1,253}$").is_ok());
+        for (class, cause) in [(r"\p{Any}{0}", "Unicode classes"), (r"[a\W]{0}", "too much work")] {
+            let problem = check(&format!("(?i){}", class.repeat(100))).unwrap_err().problem;
+            assert!(problem.contains(cause), "{problem}");
+        }
     }
 }

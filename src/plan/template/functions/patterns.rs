@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use regex::{Captures, Regex, RegexBuilder};
+use regex::Captures;
 
 use super::{Call, Function, Outcome, makes};
-use crate::plan::template::{
-    fault::Fault,
-    limits::{Budget, Buffer},
-    value::Value,
+use crate::plan::{
+    pattern::{self, Pattern},
+    template::{
+        fault::Fault,
+        limits::{Budget, Buffer},
+        value::Value,
+    },
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -18,23 +21,11 @@ pub const FUNCTIONS: &[Function] = &[
     makes("sprig_regexReplaceAll", 3..=3, |call| replace(call, call.text(2)?, call.text(1)?)),
 ];
 
-const PATTERN_BYTES: usize = 1024;
-/// A search keeps every group's position for every state.
-const GROUPS: usize = 32;
-/// The sizes that are tried in turn. The first that fits tells how slow a search can be.
-const PROGRAM_BYTES: [usize; 4] = [4 << 10, 16 << 10, 64 << 10, 256 << 10];
-/// Ignoring case in a class visits each of its characters, of which there may be a million.
-const FOLDING_STEPS: usize = 25_000;
 const KEPT_PATTERNS: usize = 16;
 
 /// Those compiled lately in this pass: a pattern in a loop is paid for once.
 #[derive(Default)]
 pub struct Patterns(BTreeMap<String, Pattern>);
-
-struct Pattern {
-    regex: Regex,
-    steps_per_byte: usize,
-}
 
 impl Patterns {
     fn get(&mut self, source: &str, budget: &mut Budget) -> Result<&Pattern, Fault> {
@@ -49,44 +40,15 @@ impl Patterns {
 }
 
 fn compile(source: &str, budget: &mut Budget) -> Result<Pattern, Fault> {
-    const TOO_LARGE: Fault = Fault::Invalid("the regular expression is too large");
-    if source.len() > PATTERN_BYTES {
-        return Err(TOO_LARGE);
-    }
-    let mut flags = source.split("(?").skip(1).filter_map(|it| it.split([':', ')', '<']).next());
-    let folded = if flags.any(|it| it.contains('i')) { source.matches('[').count() } else { 0 };
-    let ascii = with_ascii_classes(source);
-    for size in PROGRAM_BYTES {
-        budget.step(size / 8 + source.len() + folded * FOLDING_STEPS)?;
-        match RegexBuilder::new(&ascii).size_limit(size).dfa_size_limit(size).nest_limit(32).build() {
-            Ok(regex) if regex.captures_len() > GROUPS + 1 => break,
-            Ok(regex) => return Ok(Pattern { regex, steps_per_byte: size / PROGRAM_BYTES[0] }),
-            Err(regex::Error::CompiledTooBig(_)) => {}
-            Err(_) => return Err(Fault::Invalid("the regular expression is not valid")),
-        }
-    }
-    Err(TOO_LARGE)
-}
-
-/// In Go, `\d`, `\s`, `\w` and `\b` know only ASCII.
-fn with_ascii_classes(source: &str) -> String {
-    let mut out = String::new();
-    let mut letters = source.chars();
-    while let Some(letter) = letters.next() {
-        match if letter == '\\' { letters.next() } else { None } {
-            Some('d') => out.push_str("[[:digit:]]"),
-            Some('D') => out.push_str("[[:^digit:]]"),
-            Some('s') => out.push_str("[[:space:]]"),
-            Some('S') => out.push_str("[[:^space:]]"),
-            Some('w') => out.push_str("[[:word:]]"),
-            Some('W') => out.push_str("[[:^word:]]"),
-            Some('b') => out.push_str(r"(?-u:\b)"),
-            // Plain characters in Go, and word boundaries in Rust.
-            Some(plain @ ('<' | '>')) => out.push(plain),
-            escaped => out.extend([letter].into_iter().chain(escaped)),
-        }
-    }
-    out
+    let mut left = budget.steps_left();
+    let compiled = pattern::compile(source, &mut left);
+    budget.step(budget.steps_left() - left)?;
+    compiled.map_err(|error| match error {
+        pattern::Error::Invalid(_) => Fault::Invalid("the regular expression is not valid"),
+        pattern::Error::UnicodeClass => Fault::Invalid("a regular expression may not have Unicode classes"),
+        pattern::Error::TooLarge => Fault::Invalid("the regular expression is too large"),
+        pattern::Error::TooCostly => Fault::Steps,
+    })
 }
 
 fn is_match(call: &mut Call) -> Outcome {

@@ -15,6 +15,8 @@ fn endless_work_runs_out_of_steps() {
         ("{{ loop 100000 | sprig_uniq }}", "steps"),
         (r#"{{ sprig_repeat 100000 "A" | regexReplaceAll ".*[^A]|A" "" }}"#, "steps"),
         (r#"{{ range 99999 }}{{ regexMatch (print . "a") "" }}{{ end }}"#, "steps"),
+        (r#"{{ regexMatch (print "(?x)( ?i)" (sprig_repeat 100 `[a\W]{0}`)) "" }}"#, "steps"),
+        (r#"{{ regexMatch (print "(?i)" (sprig_repeat 100 `\p{Any}{0}`)) "" }}"#, "Unicode classes"),
     ]);
 }
 
