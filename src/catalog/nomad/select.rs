@@ -2,20 +2,11 @@
 
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
 use super::params::{Choose, Paging};
-use crate::catalog::directory::Instance;
+use crate::{catalog::directory::Instance, plan::catalog::rendezvous};
 
-/// Rendezvous hashing: every replica makes the same choice, and an instance that comes or goes changes
-/// at most one of the chosen. The order is kept.
 pub fn choose(instances: Vec<Arc<Instance>>, Choose { count, key }: &Choose) -> Vec<Arc<Instance>> {
-    let mut ranked: Vec<_> = instances.into_iter().enumerate().collect();
-    let seed = Sha256::digest(key);
-    ranked.sort_by_cached_key(|(_, it)| Sha256::new_with_prefix(seed).chain_update(&it.id).finalize());
-    ranked.truncate(*count);
-    ranked.sort_unstable_by_key(|&(position, _)| position);
-    ranked.into_iter().map(|(_, instance)| instance).collect()
+    rendezvous::choose(instances, *count, key, |it| &it.entry)
 }
 
 /// One page in the order of the IDs, and the first ID of the next. A token is a place in that order, so
@@ -41,7 +32,10 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::catalog::fixtures::{entry, instance};
+    use crate::{
+        catalog::fixtures::{entry, instance},
+        plan::template::{Answer, Facts, Query, Template},
+    };
 
     fn chosen(among: std::ops::Range<u8>, count: usize, key: &str) -> BTreeSet<String> {
         let instances = among.map(|n| instance(entry(&format!("a/w{n}"), "web"))).collect();
@@ -62,6 +56,17 @@ mod tests {
             used.extend(before);
         }
         assert_eq!(used.len(), 8);
+    }
+
+    #[test]
+    fn a_template_picks_the_same_instances() {
+        let entries = Answer::Entries((0..8).map(|n| entry(&format!("a/w{n}"), "web")).collect());
+        let facts = Facts::from([(Query::Service("web".to_owned()), Arc::new(entries))]);
+        for key in ["a", "b", "c"] {
+            let text = format!(r#"<range nomadService 3 "{key}" "web"><.ID> <end>"#);
+            let content = Template::parse(&text, ("<", ">")).unwrap().render(&facts).result.unwrap();
+            assert_eq!(chosen(0..8, 3, key), content.split_whitespace().map(str::to_owned).collect());
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod derived;
 mod entry;
 mod manual;
+pub mod rendezvous;
 pub mod service;
 mod slices;
 #[cfg(test)]

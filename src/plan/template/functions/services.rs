@@ -1,14 +1,10 @@
 //! Functions that read the catalog, under Nomad's field names and under Consul's.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Call, Function, Outcome, makes, text};
 use crate::plan::{
-    catalog::Entry,
-    names::Digest,
+    catalog::{Entry, rendezvous},
     template::{
         Answer, Query,
         fault::Fault,
@@ -100,11 +96,8 @@ fn nomad_service(call: &mut Call) -> Outcome {
     }
     let Some(mut entries) = selector.select(call)? else { return Ok(Value::Pending) };
     if call.count() == 3 {
-        // An instance's rank depends on it and the key alone, so another's coming or going moves no one else.
-        let key = Digest::of(&[call.text(1)?]).hex(16);
         call.state.budget.step(entries.len() * HASH_STEPS)?;
-        entries.sort_by_cached_key(|entry| Reverse(Digest::of(&[&key, &entry.id()]).hex(8)));
-        entries.truncate(call.natural(0)?);
+        entries = rendezvous::choose(entries, call.natural(0)?, call.text(1)?, |entry| *entry);
     }
     Value::try_list(entries.into_iter().map(|entry| {
         let own = [
