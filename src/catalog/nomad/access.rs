@@ -1,46 +1,29 @@
 //! Who may read what. Kubernetes decides: a caller may read here what RBAC lets it list there.
 
-use std::{
-    collections::BTreeSet,
-    fmt::Debug,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::try_join_all;
 use hyper::{HeaderMap, header::AUTHORIZATION};
-use k8s_openapi::api::{
-    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
-    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
-};
-use kube::{Api, Resource, api::PostParams};
-use serde::{Serialize, de::DeserializeOwned};
+use k8s_openapi::api::authentication::v1::UserInfo;
 use sha2::{Digest, Sha256};
-use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
-    memo::{Lifetimes, Memo, Verdict},
+    memo::{Lifetimes, Memo, RENEWAL_WAIT},
     reply::Problem,
+    review::{REVIEWS_IN_FLIGHT, Reviewer},
 };
 use crate::{
     catalog::Metrics,
     cluster::{clock::Clock, connection::Connection},
-    plan::world::Kind,
+    plan::{time::Moment, world::Kind},
 };
 
 const MAX_TOKENS: usize = 4096;
 const MAX_DECISIONS: usize = 16 * 1024;
-/// In each of two lanes, so that a flood of unknown tokens cannot keep a known one from being rechecked.
-const REVIEWS_IN_FLIGHT: usize = 8;
-/// For a turn in the lane, and again for the answer.
-const REVIEW_DEADLINE: Duration = Duration::from_secs(3);
 
 type Fingerprint = [u8; 32];
 
-/// Kept no longer than its request, and never printed.
+/// Kept no longer than its request and its review, and never printed.
 pub struct Token {
     secret: String,
     fingerprint: Fingerprint,
@@ -70,12 +53,8 @@ pub struct Gate {
     anonymous: BTreeSet<String>,
     users: Memo<Fingerprint, Arc<UserInfo>>,
     decisions: Memo<(Fingerprint, Kind, Option<String>), ()>,
-    newcomers: Semaphore,
-    renewals: Semaphore,
-    has_warned: AtomicBool,
-    connection: Connection,
+    reviewer: Arc<Reviewer>,
     clock: Clock,
-    metrics: Metrics,
 }
 
 impl Gate {
@@ -90,12 +69,8 @@ impl Gate {
             anonymous: anonymous.into_iter().collect(),
             users: Memo::new(lifetimes, MAX_TOKENS),
             decisions: Memo::new(lifetimes, MAX_DECISIONS),
-            newcomers: Semaphore::new(REVIEWS_IN_FLIGHT),
-            renewals: Semaphore::new(REVIEWS_IN_FLIGHT),
-            has_warned: AtomicBool::new(false),
-            connection,
+            reviewer: Arc::new(Reviewer::new(connection, metrics)),
             clock,
-            metrics,
         }
     }
 
@@ -110,7 +85,9 @@ impl Gate {
         pass: &Pass,
         namespaces: BTreeSet<String>,
     ) -> Result<BTreeSet<String>, Problem> {
-        if self.may(pass, pass.namespace.as_deref()).await? {
+        // One wait for all the renewals, however many namespaces there are.
+        let latest = self.clock.moment() + RENEWAL_WAIT;
+        if self.may(pass, pass.namespace.as_deref(), latest).await? {
             return Ok(namespaces);
         }
         if pass.namespace.is_some() || (pass.token.is_none() && self.anonymous.is_empty()) {
@@ -118,83 +95,25 @@ impl Gate {
         }
         let (namespaces, mut readable) = (Vec::from_iter(namespaces), BTreeSet::new());
         for batch in namespaces.chunks(REVIEWS_IN_FLIGHT) {
-            let verdicts = try_join_all(batch.iter().map(|it| self.may(pass, Some(it)))).await?;
+            let verdicts = try_join_all(batch.iter().map(|it| self.may(pass, Some(it), latest))).await?;
             readable.extend(batch.iter().zip(verdicts).filter(|(_, may)| *may).map(|(it, _)| it.clone()));
         }
         Ok(readable)
     }
 
     /// A token is not looked at where none is needed, so a client may keep sending its old Nomad token.
-    async fn may(&self, pass: &Pass, namespace: Option<&str>) -> Result<bool, Problem> {
+    async fn may(&self, pass: &Pass, namespace: Option<&str>, latest: Moment) -> Result<bool, Problem> {
         if self.anonymous.contains("*") || namespace.is_some_and(|it| self.anonymous.contains(it)) {
             return Ok(true);
         }
         let Some(token) = &pass.token else { return Ok(false) };
-        let now = || self.clock.moment();
-        let user = self.users.get(token.fingerprint, now, |is_renewal| self.authenticate(token, is_renewal));
-        let user = user.await?.ok_or(Problem::Denied)?;
-        let question = (token.fingerprint, pass.kind, namespace.map(str::to_owned));
-        let ask = |is_renewal| self.authorize(&user, pass.kind, namespace, is_renewal);
-        Ok(self.decisions.get(question, now, ask).await?.is_some())
-    }
-
-    async fn authenticate(&self, token: &Token, is_renewal: bool) -> Option<Verdict<Arc<UserInfo>>> {
-        let spec = TokenReviewSpec { token: Some(token.secret.clone()), audiences: None };
-        let status = self.review(TokenReview { spec, ..TokenReview::default() }, is_renewal).await?.status?;
-        Some(status.user.filter(|_| status.authenticated == Some(true)).map(Arc::new))
-    }
-
-    async fn authorize(
-        &self,
-        user: &UserInfo,
-        kind: Kind,
-        namespace: Option<&str>,
-        is_renewal: bool,
-    ) -> Option<Verdict<()>> {
-        let (resource, group) = kind.resource().split_once('.')?;
-        let UserInfo { username, uid, groups, extra } = user.clone();
-        let attributes = ResourceAttributes {
-            verb: Some("list".to_owned()),
-            group: Some(group.to_owned()),
-            resource: Some(resource.to_owned()),
-            namespace: namespace.map(str::to_owned),
-            ..ResourceAttributes::default()
-        };
-        let spec = SubjectAccessReviewSpec {
-            user: username,
-            uid,
-            groups,
-            extra,
-            resource_attributes: Some(attributes),
-            non_resource_attributes: None,
-        };
-        let review = self.review(SubjectAccessReview { spec, ..Default::default() }, is_renewal).await?;
-        Some(review.status?.allowed.then_some(()))
-    }
-
-    /// A refusal of the review itself counts as no answer: a server that is starting refuses everyone.
-    async fn review<K>(&self, review: K, is_renewal: bool) -> Option<K>
-    where
-        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Serialize,
-    {
-        let count = |result| self.metrics.reviews.with_label_values(&[result]).inc();
-        let lane = if is_renewal { &self.renewals } else { &self.newcomers };
-        let Ok(_turn) = timeout(REVIEW_DEADLINE, lane.acquire()).await else {
-            count("shed");
-            return None;
-        };
-        let create =
-            |client| async move { Ok(Api::all(client).create(&PostParams::default(), &review).await?) };
-        let result = self.connection.call(REVIEW_DEADLINE, create).await;
-        count(if result.is_ok() { "answered" } else { "failed" });
-        if let Err(error) = &result {
-            // Outages are the watches' to report. A missing role would otherwise show nowhere.
-            if error.code() == Some(403) && !self.has_warned.swap(true, Ordering::Relaxed) {
-                tracing::warn!(%error, "the Nomad API may not review tokens");
-            } else {
-                tracing::debug!(%error, "a review failed");
-            }
-        }
-        result.ok()
+        let clock = self.clock;
+        let now = move || clock.moment();
+        let ask = |is_renewal| self.reviewer.clone().authenticate(token.secret.clone(), is_renewal);
+        let user = self.users.get(token.fingerprint, latest, now, ask).await?.ok_or(Problem::Denied)?;
+        let namespace = namespace.map(str::to_owned);
+        let question = (token.fingerprint, pass.kind, namespace.clone());
+        let ask = |is_renewal| self.reviewer.clone().authorize(user, pass.kind, namespace, is_renewal);
+        Ok(self.decisions.get(question, latest, now, ask).await?.is_some())
     }
 }

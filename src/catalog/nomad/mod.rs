@@ -5,9 +5,11 @@
 mod access;
 mod endpoints;
 mod filter;
+mod hangup;
 mod memo;
 mod params;
 mod reply;
+mod review;
 mod select;
 mod server;
 mod stall;

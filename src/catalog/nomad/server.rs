@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{reply::Body, stall::Impatient};
+use super::{hangup, reply::Body, stall::Impatient};
 use crate::catalog::{Metrics, metrics::Counted};
 
 /// The request line and all headers. A token with many groups takes a few kilobytes.
@@ -108,15 +108,19 @@ impl Server {
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         answer: impl Fn(Parts) -> F,
-    ) -> hyper::Result<()>
+    ) -> io::Result<()>
     where
         F: Future<Output = Response<Body>>,
     {
+        let (stream, gone) = hangup::watch(stream, self.limits.patience);
         let stream = TokioIo::new(Impatient::new(stream, self.limits.patience));
         let service = service_fn(move |request| answer(request.into_parts().0).map(Ok::<_, Infallible>));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.limits.patience).max_buf_size(MAX_HEAD_BYTES);
-        http.serve_connection(stream, service).await
+        tokio::select! {
+            result = http.serve_connection(stream, service) => result.map_err(io::Error::other),
+            result = gone => result,
+        }
     }
 }
 
@@ -150,6 +154,9 @@ mod tests {
         let (address, metrics) = (listener.local_addr().unwrap(), Metrics::new(&Registry::new()).unwrap());
         let server = Server { tls: None, limits: Limits { connections, patience }, metrics: metrics.clone() };
         tokio::spawn(server.serve(listener, async |request: Parts| {
+            if request.uri == "/held" {
+                std::future::pending::<()>().await;
+            }
             let length = if request.uri == "/large" { LARGE } else { 0 };
             Response::new(Full::from(vec![0; length]).boxed_unsync())
         }));
@@ -208,5 +215,26 @@ mod tests {
             taken += stream.read(&mut buffer).await.unwrap();
         }
         assert!(taken < LARGE / 2, "it was let take {taken} bytes");
+    }
+
+    #[tokio::test]
+    async fn a_held_request_ends_with_its_client_whatever_was_sent_after_it() {
+        let (next, flood) = ("GET / HTTP/1.1\r\n\r\n", "\r\n".repeat(2 * MAX_HEAD_BYTES));
+        for (after, patience) in [("", secs(60)), ("\r\n", secs(60)), (next, secs(60)), (&flood, millis(500))]
+        {
+            let (address, metrics) = start(8, patience).await;
+            let mut stream = send(address, &format!("GET /held HTTP/1.1\r\n\r\n{after}")).await;
+            assert!(timeout(millis(50), stream.read_u8()).await.ok().is_none_or(|it| it.is_err()));
+            drop(stream.shutdown().await);
+            assert_eq!(rest(&mut stream).await, "");
+            assert_eq!(metrics.connections.get(), 0);
+        }
+    }
+
+    #[tokio::test]
+    async fn pipelined_requests_are_all_answered() {
+        let (address, _) = start(8, secs(60)).await;
+        let requests = "GET / HTTP/1.1\r\n\r\n".repeat(200) + "GET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+        assert_eq!(rest(&mut send(address, &requests).await).await.matches("200 OK").count(), 201);
     }
 }

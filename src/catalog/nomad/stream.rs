@@ -23,8 +23,8 @@ use super::{
 use crate::{
     catalog::{
         Directory,
-        directory::{Change, Cursor, Instance},
-        shelf::{Scope, Stamp},
+        directory::{Change, Cursor, Instance, Instances},
+        shelf::{Item, Scope, Stamp},
     },
     plan::world::Version,
 };
@@ -47,6 +47,26 @@ struct Notice {
     type_: EventType,
     instance: Arc<Instance>,
     index: Version,
+}
+
+/// What an opening is made from. It is only handles, since the main loop waits while they are taken.
+struct Excerpt {
+    stamp: Stamp,
+    changes: Vec<Change>,
+    /// Only if the changes are not all that the client lacks.
+    services: Option<Vec<Item<Instances>>>,
+}
+
+impl Excerpt {
+    /// For a client that has seen what came before the index `from`.
+    fn of(directory: &Directory, namespace: Option<&str>, from: Version) -> Option<Self> {
+        let stamp = directory.services().stamp(EVERYTHING)?;
+        let (changes, is_complete) =
+            if from.0 == 0 { (Vec::new(), false) } else { directory.changes_from(from) };
+        let can_resume = is_complete && from.0.saturating_sub(1) <= stamp.position.0;
+        let services = (!can_resume).then(|| directory.services().items(Scope { namespace, name: None }));
+        Some(Self { stamp, changes, services })
+    }
 }
 
 /// The first line of a stream.
@@ -89,15 +109,9 @@ impl Interest {
         changes.into_iter().filter_map(notice).collect()
     }
 
-    /// All that a client lacks if it has seen what came before the index `from`.
-    fn opening(&self, directory: &Directory, from: Version) -> Option<Opening> {
-        let stamp = directory.services().stamp(EVERYTHING)?;
-        let (changes, is_complete) = directory.changes_from(from);
-        let missed = if from.0 == 0 { Vec::new() } else { self.notices(changes) };
-        if is_complete && from.0.saturating_sub(1) <= stamp.position.0 {
-            return Some(Opening { stamp, notices: missed, is_snapshot: false });
-        }
-        let services = directory.services().items(Scope { namespace: self.namespace.as_deref(), name: None });
+    fn opening(&self, Excerpt { stamp, changes, services }: Excerpt) -> Opening {
+        let missed = self.notices(changes);
+        let Some(services) = services else { return Opening { stamp, notices: missed, is_snapshot: false } };
         let present = services.iter().flat_map(|it| it.value.values()).filter(|it| self.covers(it));
         let present = present.map(|instance| Notice {
             type_: EventType::ServiceRegistration,
@@ -106,7 +120,7 @@ impl Interest {
         });
         let gone = missed.into_iter().filter(|it| it.type_ == EventType::ServiceDeregistration);
         let latest: BTreeMap<_, _> = gone.chain(present).map(|it| (it.instance.id.clone(), it)).collect();
-        Some(Opening { stamp, notices: latest.into_values().collect(), is_snapshot: true })
+        Opening { stamp, notices: latest.into_values().collect(), is_snapshot: true }
     }
 }
 
@@ -129,10 +143,11 @@ pub async fn open(api: Arc<Api>, pass: Pass, params: &Params) -> Result<Response
     };
     wait::for_change(directory.clone(), api.clock, (seen, wait::CATCH_UP), position).await?;
 
-    let (opening, cursor) = {
+    let (excerpt, cursor) = {
         let directory = directory.borrow_and_update();
-        (interest.opening(&directory, params.index).ok_or(Problem::Unsynced)?, directory.cursor())
+        (Excerpt::of(&directory, params.namespace.as_deref(), params.index), directory.cursor())
     };
+    let opening = interest.opening(excerpt.ok_or(Problem::Unsynced)?);
     let now = api.clock.moment();
     let subscription = Subscription { api, pass, interest, directory, cursor };
     let notices = subscription.readable(opening.notices).await?;
@@ -193,7 +208,7 @@ mod tests {
 
     /// Whether the stream opens with a snapshot, and its events as `+id` and `-id`.
     fn opening(query: &str) -> (bool, String) {
-        let directory = directory(&[
+        let mut directory = directory(&[
             listed(10, [registration("a/w1", "web", 3), registration("a/w2", "web", 4)]),
             changed(registration("a/d1", "db", 11)),
             changed(registration("b/w3", "web", 12)),
@@ -201,7 +216,10 @@ mod tests {
             changed(RegistrationView { health: Some(Health::Critical), ..registration("a/d1", "db", 14) }),
         ]);
         let params = Params::parse(query).unwrap();
-        let opening = Interest::of(&params).unwrap().opening(&directory, params.index).unwrap();
+        let excerpt = Excerpt::of(&directory, params.namespace.as_deref(), params.index).unwrap();
+        // The directory is free to move on before the opening is made.
+        directory.observe(&[changed(registration("a/late", "web", 15))], Default::default());
+        let opening = Interest::of(&params).unwrap().opening(excerpt);
         let sign = |it: &Notice| if it.type_ == EventType::ServiceRegistration { '+' } else { '-' };
         let events: Vec<_> =
             opening.notices.iter().map(|it| format!("{}{}", sign(it), it.instance.id)).collect();

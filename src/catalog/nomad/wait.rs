@@ -2,7 +2,8 @@
 //!
 //! A client may bring an index that this replica has not reached. Either the replica lags behind the one
 //! that the client came from, or the index is from another history: Nomad's, or etcd's before a restore.
-//! A working watch tells the two apart, since it would soon get there.
+//! A working watch tells the two apart, since it would soon get there. That takes [`CATCH_UP`], however
+//! short a wait the client has asked for.
 
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ impl Hold {
     fn judge(&mut self, stamp: Stamp, now: Moment) -> Verdict {
         let is_ahead = self.known > stamp.position;
         self.ahead_since = is_ahead.then(|| self.ahead_since.unwrap_or(now));
-        let until = self.ahead_since.map_or(self.deadline, |since| self.deadline.min(since + CATCH_UP));
+        let until = self.ahead_since.map_or(self.deadline, |since| since + CATCH_UP);
         if stamp.index > self.known {
             Verdict::Answer
         } else if now < until {
@@ -50,7 +51,7 @@ impl Hold {
     }
 }
 
-/// Returns when the index that `stamp` reads has passed `known`, or at the latest after `wait`.
+/// Returns when the index that `stamp` reads has passed `known`, or after `wait` if the replica has reached it.
 pub async fn for_change(
     mut directory: watch::Receiver<Directory>,
     clock: Clock,
@@ -109,5 +110,17 @@ mod tests {
             hold.judge(stamp(40, 45, 0), at(0));
             assert_eq!(hold.judge(stamp(40, 45, heard), at(8)), verdict);
         }
+    }
+
+    #[test]
+    fn a_short_wait_does_not_get_an_older_state_from_a_replica_that_was_just_cut_off() {
+        let short = || Hold { deadline: at(1), ..hold() };
+        let (mut cut_off, mut lagging) = (short(), short());
+        for hold in [&mut cut_off, &mut lagging] {
+            hold.judge(stamp(40, 45, 0), at(0));
+            assert_eq!(hold.judge(stamp(40, 45, 0), at(1)), Verdict::Until(at(8)));
+        }
+        assert_eq!(cut_off.judge(stamp(40, 45, 0), at(8)), Verdict::Behind);
+        assert_eq!(lagging.judge(stamp(50, 50, 2), at(2)), Verdict::Answer);
     }
 }

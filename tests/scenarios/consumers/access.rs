@@ -1,6 +1,7 @@
 //! Tokens, anonymous access, and both through an outage.
 
 use drover_lab::{Lab, eventually, holds, secs};
+use tokio::time::timeout;
 
 use super::{Exchange, registration};
 use crate::harness::{Cluster, PATIENCE};
@@ -47,8 +48,17 @@ async fn a_token_reads_what_rbac_lets_it_list_and_goes_on_doing_so_in_an_outage(
         ["ServiceRegistration default.w", "ServiceRegistration kube-public.w"]
     );
 
+    // A review now takes 3 s to fail, which is longer than this client waits.
+    replica.gateway.black_hole();
+    holds("a known token is served promptly", secs(5), async || {
+        let reply = timeout(secs(2), reader.get(&everywhere)).await;
+        reply.is_ok_and(|it| it.each("ID") == ["default.w", "kube-public.w"])
+    })
+    .await;
+    replica.gateway.heal();
+
     cluster.stop_api_server();
-    holds("a known token is served", secs(4), async || reader.get(WEB).await.each("ID") == ["default.w"])
+    holds("a known token is served", secs(2), async || reader.get(WEB).await.each("ID") == ["default.w"])
         .await;
     assert_eq!(reader.get(&everywhere).await.each("ID"), ["default.w", "kube-public.w"]);
     assert_eq!(stranger.get(WEB).await.status, 503);

@@ -28,7 +28,9 @@ async fn a_client_that_moves_between_replicas_never_misses_the_current_state() {
     let (index, events) = stream.events().await;
     assert_eq!(events, ["ServiceRegistration default.w2"]);
     let query = format!("{WEB}?index={index}");
-    assert_eq!(b.api.get(&query).await.status, 503, "b took the client back in time");
+    let hasty = format!("{query}&wait=100ms");
+    let (patient, hasty) = tokio::join!(b.api.get(&query), b.api.get(&hasty));
+    assert_eq!([patient.status, hasty.status], [503, 503], "b took the client back in time");
     let stale = b.api.get(WEB).await;
     assert_eq!(
         (stale.each("ID"), &*stale.headers["x-nomad-knownleader"]),
