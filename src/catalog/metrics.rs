@@ -37,7 +37,10 @@ impl Metrics {
                 &["endpoint", "code"],
             )?,
             reviews: counters("nomad_api_reviews_total", "Token and access reviews.", &["result"])?,
-            consul_failing: gauge("consul_failing", "1 while the leader cannot use Consul.")?,
+            consul_failing: gauge(
+                "consul_failing",
+                "1 while the leader cannot use Consul, or it refuses every write.",
+            )?,
             consul_pending: gauge("consul_pending", "Writes that Consul still lacked after the last pass.")?,
             consul_writes: counters("consul_writes_total", "Writes to Consul.", &["verb", "result"])?,
         })

@@ -21,6 +21,18 @@ const DEADLINE: Duration = Duration::from_secs(10);
 /// Room for some 100,000 entries.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_COMPLAINT_CHARS: usize = 200;
+/// Consul answers 500 both to a bad entry and when its servers are in trouble. Only the words differ.
+const SERVER_TROUBLES: [&str; 9] = [
+    "No cluster leader",
+    "No known Consul servers",
+    "not the leader",
+    "leadership lost",
+    "Not ready to serve",
+    "rate limit exceeded",
+    "rpc error getting client",
+    "i/o timeout",
+    "rpc error making call: EOF",
+];
 
 /// Where Consul is, and the files that let us in.
 #[derive(Clone, Debug)]
@@ -41,12 +53,26 @@ pub enum Error {
     Token(PathBuf),
     #[error("Consul answered {0}: {1}")]
     Refused(StatusCode, String),
+    /// Says nothing about the request.
+    #[error("Consul is unavailable, and answered {0}: {1}")]
+    Unavailable(StatusCode, String),
     #[error("no answer from Consul in time")]
     Timeout,
     #[error("{0}")]
     Transport(String),
     #[error("malformed JSON: {0}")]
     Json(#[from] serde_json::Error),
+}
+
+impl Error {
+    fn of_reply(status: StatusCode, complaint: String) -> Self {
+        let is_general = match status.as_u16() {
+            408 | 429 | 502..=504 => true,
+            500 => SERVER_TROUBLES.iter().any(|words| complaint.contains(words)),
+            _ => false,
+        };
+        if is_general { Self::Unavailable(status, complaint) } else { Self::Refused(status, complaint) }
+    }
 }
 
 pub struct Client {
@@ -88,7 +114,14 @@ impl Client {
         let body = match write {
             Write::Register(entry) => {
                 let (service, check) = &**entry;
-                serde_json::to_vec(&Registration { node, address, node_meta: meta, service, check })
+                serde_json::to_vec(&Registration {
+                    node,
+                    address,
+                    node_meta: meta,
+                    skip_node_update: true,
+                    service,
+                    check,
+                })
             }
             Write::Deregister(service_id) => serde_json::to_vec(&Deregistration { node, service_id }),
         };
@@ -114,7 +147,7 @@ impl Client {
             }
             let complaint =
                 String::from_utf8_lossy(body.trim_ascii()).chars().take(MAX_COMPLAINT_CHARS).collect();
-            Err(Error::Refused(status, complaint))
+            Err(Error::of_reply(status, complaint))
         };
         tokio::time::timeout(DEADLINE, exchange).await.unwrap_or(Err(Error::Timeout))
     }
@@ -134,4 +167,26 @@ fn tls(access: &Access) -> Result<ClientConfig, pem::Error> {
         Some(files) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(files.load()?))),
         None => config.with_no_client_auth(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trouble_with_consul_is_not_the_refusal_of_an_entry() {
+        for (status, complaint, is_refusal) in [
+            (429, "", false),
+            (502, "", false),
+            (503, "", false),
+            (504, "", false),
+            (500, "rpc error making call: No cluster leader", false),
+            (500, "Invalid service address", true),
+            (403, "rpc error making call: Permission denied", true),
+            (400, "", true),
+        ] {
+            let error = Error::of_reply(StatusCode::from_u16(status).unwrap(), complaint.to_owned());
+            assert_eq!(matches!(error, Error::Refused(..)), is_refusal, "{error}");
+        }
+    }
 }

@@ -1,7 +1,8 @@
 //! Decides what to write to Consul: what differs, and nothing that is not ours.
 //!
 //! A cluster's entries sit on one node of their own, which no agent runs, so Consul's anti-entropy leaves
-//! them alone. An entry is ours if its meta names our cluster.
+//! them alone. An entry is ours if its meta names our cluster. The node is created and never changed: our
+//! entries need nothing of it, and someone else's may inherit its address.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +27,7 @@ pub struct Cluster(pub String);
 
 #[derive(Debug, PartialEq)]
 pub enum Write {
-    /// Also puts the node right.
+    /// Also creates the node, if there is none.
     Register(Box<(Service, Check)>),
     /// Takes a service's ID. Its checks go with it.
     Deregister(String),
@@ -38,6 +39,11 @@ impl Write {
             Self::Register(entry) => &entry.0.id,
             Self::Deregister(id) => id,
         }
+    }
+
+    /// Whether it takes an address out of service.
+    pub fn is_withdrawal(&self) -> bool {
+        !matches!(self, Self::Register(entry) if entry.1.status == "passing")
     }
 
     pub fn verb(&self) -> &'static str {
@@ -76,14 +82,11 @@ impl Cluster {
         let stale = ours.filter(|it| !wanted.contains_key(&it.id));
         let mut writes: Vec<_> = stale.map(|it| Write::Deregister(it.id.clone())).collect();
 
-        let (intact, mut differing): (Vec<_>, Vec<_>) = wanted.into_values().partition(|(service, check)| {
-            held.services.get(&service.id) == Some(service) && held.checks.get(&check.id) == Some(check)
+        let differing = wanted.into_values().filter(|(service, check)| {
+            held.services.get(&service.id) != Some(service) || held.checks.get(&check.id) != Some(check)
         });
-        if differing.is_empty() && held.node.as_ref() != Some(&node) {
-            differing.extend(intact.into_iter().take(1));
-        }
-        differing.sort_by_key(|(_, check)| check.status == "passing");
-        writes.extend(differing.into_iter().map(|entry| Write::Register(Box::new(entry))));
+        writes.extend(differing.map(|entry| Write::Register(Box::new(entry))));
+        writes.sort_by_key(|write| !write.is_withdrawal());
         Ok(writes)
     }
 
@@ -176,18 +179,24 @@ mod tests {
     #[test]
     fn tampering_is_repaired() {
         let entries = [entry("a/w1", "web")];
-        let tampers: [fn(&mut Held); 5] = [
+        let tampers: [fn(&mut Held); 4] = [
             |held| held.services.values_mut().for_each(|it| it.port = 1),
             |held| held.services.values_mut().for_each(|it| it.meta.clear()),
             |held| held.checks.values_mut().for_each(|it| it.status = "warning".to_owned()),
             |held| held.checks.clear(),
-            |held| held.node.iter_mut().for_each(|it| it.meta.clear()),
         ];
         for tamper in tampers {
             let mut held = holding(&east(), &entries);
             tamper(&mut held);
             assert_eq!(writes(&entries, &held), ["register a.w1"]);
         }
+    }
+
+    #[test]
+    fn a_node_that_was_made_by_hand_is_left_as_it_is() {
+        let entries = [entry("a/w1", "web")];
+        let node = Node { address: "192.0.2.9".to_owned(), meta: BTreeMap::new(), ..east().node() };
+        assert_eq!(writes(&entries, &Held { node: Some(node), ..holding(&east(), &entries) }), [""; 0]);
     }
 
     #[test]

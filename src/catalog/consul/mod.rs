@@ -5,12 +5,10 @@
 
 mod client;
 mod diff;
+mod refusals;
 mod wire;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
@@ -21,6 +19,7 @@ pub use self::client::Access;
 use self::{
     client::Client,
     diff::{Cluster, Write},
+    refusals::Refusals,
 };
 use super::{Directory, Metrics, shelf::Scope};
 use crate::{
@@ -80,12 +79,9 @@ pub struct Mirror {
     pub metrics: Metrics,
 }
 
-/// When Consul last refused each entry. Those wait, and then go last, so that they hold up no other.
-type Refusals = BTreeMap<String, Moment>;
-
 impl Mirror {
     pub async fn run(mut self) {
-        let (mut refusals, mut failures) = (Refusals::new(), 0);
+        let (mut refusals, mut failures) = (Refusals::new(self.options.interval), 0);
         loop {
             if !self.may_write() {
                 self.metrics.consul_failing.set(0);
@@ -95,7 +91,7 @@ impl Mirror {
             }
             let indexes = indexes(&self.directory.borrow(), &self.options);
             let result = self.pass(&mut refusals).await;
-            self.metrics.consul_failing.set(result.is_err().into());
+            self.metrics.consul_failing.set((result.is_err() || refusals.is_total()).into());
             match &result {
                 Err(error) if failures == 0 => {
                     tracing::warn!(%error, "cannot mirror to Consul, and will keep trying")
@@ -107,7 +103,7 @@ impl Mirror {
             tokio::time::sleep(doubled(PAUSE, failures, self.options.interval)).await;
             if matches!(result, Ok(Progress::Done)) {
                 let change = self.directory.wait_for(|now| self::indexes(now, &self.options) != indexes);
-                drop(tokio::time::timeout(self.options.interval, change).await);
+                drop(tokio::time::timeout(refusals.rest(self.clock.moment()), change).await);
             }
         }
     }
@@ -132,14 +128,11 @@ impl Mirror {
             scopes(&self.options).flat_map(|scope| directory.services().items(scope)).collect::<Vec<_>>()
         };
         let entries = services.iter().flat_map(|it| it.value.values()).map(|it| &it.entry);
-        let mut writes = cluster.diff(entries, &held)?;
+        let writes = cluster.diff(entries, &held)?;
         self.metrics.consul_pending.set(i64::try_from(writes.len()).unwrap_or(i64::MAX));
 
-        let ids: BTreeSet<_> = writes.iter().map(Write::id).collect();
-        refusals.retain(|id, _| ids.contains(id.as_str()));
         let now = self.clock.moment();
-        writes.retain(|it| refusals.get(it.id()).is_none_or(|&at| now.since(at) >= self.options.interval));
-        writes.sort_by_key(|it| refusals.get(it.id()).copied());
+        let mut writes = refusals.due(writes, now);
         let progress = if writes.len() > WRITES_PER_PASS { Progress::More } else { Progress::Done };
         writes.truncate(WRITES_PER_PASS);
         for batch in writes.chunks(WRITES_IN_FLIGHT) {
@@ -148,18 +141,19 @@ impl Mirror {
             }
             let results = join_all(batch.iter().map(|write| client.write(&node, write))).await;
             let results =
-                batch.iter().zip(results).map(|(write, result)| self.settle(write, result, refusals));
+                batch.iter().zip(results).map(|(write, result)| self.settle(write, result, refusals, now));
             results.collect::<Vec<_>>().into_iter().collect::<Result<(), _>>()?;
         }
         Ok(progress)
     }
 
-    /// Fails if the pass should end: a refusal concerns one entry, but silence concerns all.
+    /// Fails if the pass should end: a refusal concerns one entry, but anything else concerns all.
     fn settle(
         &self,
         write: &Write,
         result: Result<(), client::Error>,
         refusals: &mut Refusals,
+        began: Moment,
     ) -> Result<(), Error> {
         let (verb, id) = (write.verb(), write.id());
         let count = |result| self.metrics.consul_writes.with_label_values(&[verb, result]).inc();
@@ -168,11 +162,11 @@ impl Mirror {
                 count("ok");
                 tracing::debug!(verb, id, "wrote to Consul");
                 self.metrics.consul_pending.dec();
-                refusals.remove(id);
+                refusals.accept(write, began);
             }
             Err(error @ client::Error::Refused(..)) => {
                 count("refused");
-                if refusals.insert(id.to_owned(), self.clock.moment()).is_none() {
+                if refusals.refuse(write, began) {
                     tracing::warn!(verb, id, %error, "Consul refused an entry");
                 }
             }

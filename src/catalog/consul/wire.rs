@@ -70,6 +70,8 @@ pub struct Registration<'a> {
     pub node: &'a str,
     pub address: &'a str,
     pub node_meta: &'a BTreeMap<String, String>,
+    /// The address and meta then apply only to a node that does not exist yet.
+    pub skip_node_update: bool,
     pub service: &'a Service,
     pub check: &'a Check,
 }

@@ -5,7 +5,10 @@ use drover_lab::{Lab, Requests, eventually, holds, real_nodes_testable, secs};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{consul_agent::Consul, registration};
+use super::{
+    consul_agent::{Consul, RULES},
+    registration,
+};
 use crate::harness::{Cluster, Controller, DROVER, Manifest, PATIENCE};
 
 const WRITES: &str = "drover_consul_writes_total";
@@ -30,7 +33,8 @@ async fn two_clusters_and_entries_made_by_hand_share_a_consul_and_nothing_is_wri
     let (near, far) = (consul.flags(consul.https), consul.flags(east.publish(consul.https)));
     let by_hand = async |node: &str, id: &str, port: u16| {
         let service = json!({"ID": id, "Service": "web", "Port": port});
-        let entry = json!({"Node": node, "Address": "198.18.200.2", "Service": service});
+        let entry =
+            json!({"Node": node, "Address": "198.18.200.2", "NodeMeta": {"by": "hand"}, "Service": service});
         consul.call("PUT /v1/catalog/register", &entry).await
     };
     by_hand("legacy", "default.w", 1).await?;
@@ -53,6 +57,18 @@ async fn two_clusters_and_entries_made_by_hand_share_a_consul_and_nothing_is_wri
     let seen = json!([ours["Address"], ours["Tags"], ours["Meta"]["ok"], ours["Meta"]["drover-cluster"]]);
     assert_eq!(seen, json!(["198.18.200.1", ["v1", "v1", "a"], "1", "east"]));
 
+    // The squatter has no address of its own, and so is reached at its node's.
+    let address_and_meta = async |node: &str| {
+        let held = consul.call(&format!("GET /v1/catalog/node/{node}"), &Value::Null).await.unwrap();
+        json!([held["Node"]["Address"], held["Node"]["Meta"]])
+    };
+    let as_made = json!(["198.18.200.2", {"by": "hand"}]);
+    assert_eq!(address_and_meta("drover-east").await, as_made);
+    assert_eq!(
+        address_and_meta(&format!("drover-{uid}")).await,
+        json!(["drover.invalid", {"drover-cluster": uid, "external-source": "drover"}])
+    );
+
     let at_rest = async || {
         let written = async || {
             (consul.log_length().await.unwrap(), east.metric(&a, WRITES).await, west.metric(&b, WRITES).await)
@@ -73,10 +89,16 @@ async fn two_clusters_and_entries_made_by_hand_share_a_consul_and_nothing_is_wri
     consul.call("PUT /v1/catalog/deregister", &json!({"Node": format!("drover-{uid}")})).await?;
     consul.until_holds("web", &[legacy, squatter, of_east, of_west]).await;
 
+    // A token that can only read shows as a failure.
+    consul.grant("reader", &RULES.replace("write", "read")).await?;
     east.ctl("delete sreg w").await;
+    east.until_metric_is(&a, "drover_consul_failing", 1).await;
+    consul.grant("writer", RULES).await?;
+    east.until_metric_is(&a, "drover_consul_failing", 0).await;
     consul.until_holds("web", &[legacy, squatter, of_west]).await;
     at_rest().await;
     consul.until_holds("web", &[legacy, squatter, of_west]).await;
+    assert_eq!(address_and_meta("drover-east").await, as_made);
     Ok(())
 }
 

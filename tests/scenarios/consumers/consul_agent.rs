@@ -12,7 +12,7 @@ use crate::harness::PATIENCE;
 const ROOT_TOKEN: &str = "root-token";
 const SERVER_NAME: &str = "server.dc1.consul";
 /// What `docs/consul.md` asks for, and one name that Drover may not register.
-const RULES: &str = r#"
+pub const RULES: &str = r#"
     node_prefix "drover-" { policy = "write" }
     service_prefix "" { policy = "write" }
     service "forbidden" { policy = "deny" }
@@ -59,9 +59,14 @@ impl<'a> Consul<'a> {
         let mut command = self.lab.command(Tools::consumer("consul").await?);
         command.args(["agent", "-dev", "-config-file"]).arg(&self.config).env("CHECKPOINT_DISABLE", "1");
         self.process = Some(self.lab.spawn("cluster-consul", command));
-        let policy = json!({"Name": "drover", "Rules": RULES});
+        self.grant("drover", RULES).await
+    }
+
+    /// Puts a token with these rules into the file that Drover reads.
+    pub async fn grant(&self, name: &str, rules: &str) -> Result<()> {
+        let policy = json!({"Name": name, "Rules": rules});
         eventually("Consul is up", PATIENCE, async || self.call("PUT /v1/acl/policy", &policy).await).await;
-        let token = self.call("PUT /v1/acl/token", &json!({"Policies": [{"Name": "drover"}]})).await?;
+        let token = self.call("PUT /v1/acl/token", &json!({"Policies": [{"Name": name}]})).await?;
         Ok(fs::write(self.token_file(), format!("{}\n", token["SecretID"].as_str().unwrap_or_default()))?)
     }
 
