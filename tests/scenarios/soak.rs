@@ -1,6 +1,6 @@
 //! Random faults on the lab, under the shared invariants.
 //!
-//! The run lasts about 30 s, or 10 minutes with `DROVER_SOAK` set. `DROVER_SEED` repeats a run's faults in
+//! The run lasts about 30 s, or at least 10 minutes with `DROVER_SOAK` set. `DROVER_SEED` repeats a run's faults in
 //! their order; how they fall against Drover's own timing is up to the machine.
 
 use std::{env, time::Duration};

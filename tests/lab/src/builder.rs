@@ -11,8 +11,7 @@ use crate::lab::Fleet;
 use crate::site::Site;
 use crate::{Lab, NodeSpec, Tools, outside, real, real_nodes_possible, simulated};
 
-/// Each real node has a cgroup, and so as large a share of the processors as all the rest together. More
-/// than one such lab for each processor starves the API servers.
+/// A lab of real nodes keeps about one processor busy.
 static REAL_LABS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 

@@ -36,7 +36,7 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start(site: Arc<Site>, options: &Builder) -> Result<Self> {
-        let (etcd, etcd_url) = start_etcd(&site)?;
+        let (etcd, etcd_url) = start_etcd(&site, options)?;
         let address = if options.real { API_SERVER } else { site.network.free_address()? };
         let host_address =
             if site.network.is_isolated() { forward_from_host(&site, address)? } else { address };
@@ -126,7 +126,10 @@ impl ControlPlane {
     }
 }
 
-fn start_etcd(site: &Site) -> Result<(Process, String)> {
+fn start_etcd(site: &Site, options: &Builder) -> Result<(Process, String)> {
+    // The API server's caches learn from these notices that they are up to date, which Kubernetes' own
+    // components wait for. Frequent ones double the processor time of an idle lab.
+    let notices = if options.controller_manager || options.scheduler { "1s" } else { "5s" };
     let clients = format!("http://{}", site.network.free_address()?);
     let peers = format!("http://{}", site.network.free_address()?);
     let mut command = site.command(site.tools.path("etcd"));
@@ -140,8 +143,7 @@ fn start_etcd(site: &Site) -> Result<(Process, String)> {
         // A lone member still waits out an election before it serves.
         "--heartbeat-interval=40",
         "--election-timeout=200",
-        // The API server's caches learn from these notices that they are up to date.
-        "--experimental-watch-progress-notify-interval=1s",
+        &format!("--experimental-watch-progress-notify-interval={notices}"),
     ]);
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");

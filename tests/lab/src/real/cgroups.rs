@@ -13,6 +13,10 @@ const MOUNT: &str = "/sys/fs/cgroup";
 /// The controllers that a kubelet cannot do without.
 const CONTROLLERS: &[&str] = &["cpu", "memory", "pids"];
 
+/// A quarter of the usual share of the processors, in v1 and in v2. With the usual one, each node would
+/// weigh as much as all API servers and tests together, and starve them.
+const WEIGHTS: [(&str, &str); 2] = [("cpu.shares", "256"), ("cpu.weight", "25")];
+
 /// The cgroups to create a node's under: one for each hierarchy in v1, and just one in v2.
 pub(super) fn parents() -> Result<Vec<PathBuf>> {
     let memberships = fs::read_to_string("/proc/self/cgroup")?;
@@ -59,6 +63,9 @@ pub(super) fn create(site: &Site, number: u8) -> Result<Vec<PathBuf>> {
             for file in ["cpuset.cpus", "cpuset.mems"] {
                 fs::write(dir.join(file), fs::read(parent.join(file))?)?;
             }
+        }
+        for (file, weight) in WEIGHTS.iter().filter(|(file, _)| dir.join(file).exists()) {
+            fs::write(dir.join(file), weight)?;
         }
         dirs.push(dir);
     }
