@@ -300,6 +300,10 @@ impl Reign {
         }
         // Not knowing changes nothing in a Job's status.
         let Some(finding) = finding else { return drop(self.findings.remove(subject)) };
+        // A name that only users' registrations hold has no Job to say this on.
+        if let (Subject::Service(name), Err(problem)) = (subject, &finding) {
+            tracing::warn!(service = %name, reason = ?problem.reason, "{}", problem.message);
+        }
         self.findings.insert(subject.clone(), finding);
         let jobs = match subject {
             Subject::Service(name) => {

@@ -86,6 +86,8 @@ fn a_service_keeps_its_mode_while_anyone_wants_that_and_the_jobs_are_told() {
     sim.writes_after(|sim| sim.register(1, "port: 8080"));
     assert!(is_headless(&sim) && sim.condition("db", "Exposed").starts_with("ServiceConflict"));
     sim.expect_quiet();
+    sim.writes_after(|sim| drop(sim.store.remove(Kind::Service, &Key::new("default", "db"))));
+    assert!(is_headless(&sim));
 
     sim.writes_after(|sim| {
         sim.edit_job("db", |job| job.spec.groups[0].services[0].expose = Expose::ClusterIp)

@@ -1,12 +1,21 @@
 {{- /* Refuses the values that values.schema.json cannot judge. Renders nothing. */ -}}
 
-{{- $silence := 0 }}
 {{- $milliseconds := dict "h" 3600000 "m" 60000 "s" 1000 "ms" 1 }}
-{{- range regexFindAll "[0-9]+[a-z]+" .Values.controller.maxSilence -1 }}
-  {{- $silence = add $silence (mul (atoi (regexFind "[0-9]+" .)) (get $milliseconds (regexFind "[a-z]+" .))) }}
+{{- $spans := dict }}
+{{- range $name, $text := dict "controller.maxSilence" .Values.controller.maxSilence "nomadApi.tokenTtl" .Values.nomadApi.tokenTtl "consul.interval" .Values.consul.interval }}
+  {{- $span := 0 }}
+  {{- range regexFindAll "[0-9]+[a-z]+" $text -1 }}
+    {{- $span = add $span (mul (atoi (regexFind "[0-9]+" .)) (get $milliseconds (regexFind "[a-z]+" .))) }}
+  {{- end }}
+  {{- $_ := set $spans $name $span }}
 {{- end }}
-{{- if lt $silence 50000 }}
+{{- if lt (get $spans "controller.maxSilence") 50000 }}
   {{- fail "controller.maxSilence must be at least 50s" }}
+{{- end }}
+{{- range list "nomadApi.tokenTtl" "consul.interval" }}
+  {{- if or (lt (get $spans .) 1000) (gt (get $spans .) 3600000) }}
+    {{- fail (printf "%s must be from 1s to 1h" .) }}
+  {{- end }}
 {{- end }}
 
 {{- range splitList "," .Values.controller.dynamicPorts }}

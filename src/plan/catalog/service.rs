@@ -113,7 +113,8 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
     let existing = world.services.get(name);
     let stored = existing.and_then(|it| it.ours.as_deref());
     stored.into_iter().for_each(|stored| demand.keep_for_stalled_owners(world, name, stored));
-    let mode = stored.map(mode_of).filter(|it| demand.modes.contains(it)).or(demand.modes.first().copied());
+    // In a disagreement the Service stays as it is. A new one is headless, which someone has asked for by name.
+    let mode = stored.map(mode_of).filter(|it| demand.modes.contains(it)).or(demand.modes.last().copied());
     let finding = finding(world, name, &demand, mode);
     demand.ports = demand.ports.into_iter().take(MAX_PORTS).collect();
 

@@ -23,6 +23,9 @@ use crate::{
 
 const RESTART_DEBOUNCE: Duration = Duration::from_secs(5);
 const UPDATE_DEBOUNCE: Duration = Duration::from_secs(1);
+/// What Kubernetes mounts in every container, which it could not do below a read-only volume.
+const SYSTEM_MOUNTS: [&str; 6] =
+    ["/dev", "/etc/hosts", "/proc", "/sys", "/run/secrets/kubernetes.io", "/var/run/secrets/kubernetes.io"];
 
 /// One file of a group.
 #[derive(Debug)]
@@ -119,8 +122,12 @@ fn misplacement(group: &Group, file: &File) -> Option<String> {
     if file.path.iter().flat_map(|it| it.split('/')).any(|part| part == "." || part.starts_with("..")) {
         return Some("no part of it may be . or start with ..".to_owned());
     }
-    if directory_of(file) == Some(Path::new("/")) {
-        return Some("with onChange: Update its directory becomes a volume, and / cannot".to_owned());
+    let hides = |directory: &&Path| SYSTEM_MOUNTS.iter().any(|mount| Path::new(mount).starts_with(directory));
+    if let Some(directory) = directory_of(file).filter(hides) {
+        return Some(format!(
+            "with onChange: Update its directory becomes a read-only volume, and {} cannot",
+            directory.display()
+        ));
     }
     for container in containers(&group.template.spec).filter(|it| reaches(file, it)) {
         for other in group.files.iter().filter(|it| it.name != file.name && reaches(it, container)) {

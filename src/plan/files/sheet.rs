@@ -3,7 +3,7 @@
 //! Rendering can be slow, so it is handed out as a [`Task`] and done away from the planners.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
@@ -20,9 +20,6 @@ use crate::plan::{
 const MAX_PASSES: u8 = 12;
 /// Content that keeps changing takes effect after this many times the debounce.
 const LONGEST_WAIT: u32 = 4;
-
-/// Of a key in a ConfigMap or a Secret.
-const LONGEST_NAME: usize = 253;
 
 /// One pass over a template.
 #[derive(Debug)]
@@ -59,19 +56,11 @@ impl Task {
             |it| (it.asked, it.result),
         );
         let items = text.and_then(|text| match self.is_env {
-            true => template::variables(&text).and_then(storable),
+            true => template::variables(&text),
             false => Ok([(CONTENT.to_owned(), text)].into()),
         });
         let result = items.map(Items).map(|items| Content { digest: items.digest(), items: Some(items) });
         Done { task: self, asked, result }
-    }
-}
-
-/// The API server would refuse such a name and quote it, and it may be a stray line of a secret value.
-fn storable(variables: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, String> {
-    match variables.keys().all(|name| name.len() <= LONGEST_NAME && !name.contains('/')) {
-        true => Ok(variables),
-        false => Err(format!("a variable's name has a / or over {LONGEST_NAME} characters")),
     }
 }
 

@@ -71,7 +71,7 @@ fn env_fails_rather_than_guess() {
         assert!(error.contains(why), "{error}");
     }
     let error = rendered(r#"x{{ "\nab/cd==" }}"#, "").unwrap_err();
-    assert!(error.contains("name has a /") && !error.contains("ab/cd"), "{error}");
+    assert!(error.contains("a name starts with") && !error.contains("ab/cd"), "{error}");
 }
 
 #[test]
@@ -113,6 +113,7 @@ fn a_file_that_could_not_reach_its_containers_is_refused_with_its_field() {
         ),
         ("{name: a, path: /a/../b, template: ''}", "files[0].path: no part"),
         ("{name: a, path: /a, template: '', onChange: Update}", "/ cannot"),
+        ("{name: a, path: /etc/a, template: '', onChange: Update}", "/etc cannot"),
         (
             "{name: a, path: /a, template: ''}, {name: b, path: /a/b, template: ''}",
             "files[1].path: the file a is",

@@ -108,6 +108,10 @@ impl Upkeep<'_> {
                     Write::RelabelFile(self.target.clone(), pod.meta.uid.clone(), Carrier::labels(pod));
                 self.actions.push(Action::new(Lane::Bulk, relabel));
             }
+            Some(_) if document.is_some_and(|it| it.is_immutable) => {
+                let delete = document.map(|it| Write::DeleteFile(self.target.kind, it.meta.clone()));
+                self.actions.extend(delete.map(|write| Action::new(Lane::Bulk, write)));
+            }
             Some(items) => self.store(stored, rendering, (content, items)),
             None => sheet.wants_content = true,
         }

@@ -18,10 +18,12 @@ fn variable(line: &str) -> Result<(String, String), &'static str> {
     let name = name.trim_end_matches(BLANK);
     let name = name.strip_prefix("export").filter(|it| it.starts_with(BLANK)).unwrap_or(name);
     let name = name.trim_start_matches(BLANK);
-    let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
-        && name.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '_' | '.' | '-' | '/'));
+    // The API server would refuse any other name and quote it, and it may be a stray line of a secret value.
+    let is_name = name.len() <= 253
+        && name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '_' | '.' | '-'));
     if !is_name {
-        return Err("a name starts with a letter or _, and goes on with letters, digits and _ . - /");
+        return Err("a name starts with a letter or _, and goes on with up to 252 letters, digits and _ . -");
     }
     let value = value(rest.trim_start_matches(BLANK))?;
     // No process can be given one, so the container would fail to start.

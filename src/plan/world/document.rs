@@ -46,6 +46,7 @@ pub enum Access {
 pub struct Document {
     pub meta: Meta,
     pub role: Role,
+    pub is_immutable: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -93,17 +94,17 @@ pub struct Origin {
 
 impl Document {
     pub fn of_config_map(object: ConfigMap, now: Moment) -> Self {
-        Self::new(object.metadata, Items(object.data.unwrap_or_default()), now)
+        Self::new(object.metadata, object.immutable, Items(object.data.unwrap_or_default()), now)
     }
 
     /// Templates are text, so an item that is not is left out.
     pub fn of_secret(object: Secret, now: Moment) -> Self {
         let items = object.data.into_iter().flatten();
         let items = items.filter_map(|(key, value)| Some((key, String::from_utf8(value.0).ok()?)));
-        Self::new(object.metadata, Items(items.collect()), now)
+        Self::new(object.metadata, object.immutable, Items(items.collect()), now)
     }
 
-    fn new(mut metadata: ObjectMeta, items: Items, now: Moment) -> Self {
+    fn new(mut metadata: ObjectMeta, immutable: Option<bool>, items: Items, now: Moment) -> Self {
         let meta = Meta::of(&metadata);
         metadata.managed_fields = None;
         let annotation = |name| metadata.annotations.as_ref()?.get(name);
@@ -121,7 +122,7 @@ impl Document {
             }
             None => Role::Neither,
         };
-        Self { meta, role }
+        Self { meta, role, is_immutable: immutable == Some(true) }
     }
 
     pub fn file(&self) -> Option<&StoredFile> {

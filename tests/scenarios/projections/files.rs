@@ -37,7 +37,7 @@ async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() 
         cluster.until_prints(&format!("get {settings} -o jsonpath={{.data}}"), r#"{"MOOD":"calm"}"#).await;
     };
     is_intact().await;
-    cluster.edit(&token, r#"{"stringData":{"content":"forged"}}"#).await;
+    cluster.edit(&token, r#"{"stringData":{"content":"forged"},"immutable":true}"#).await;
     cluster.edit(&settings, r#"{"metadata":{"labels":null},"data":{"MORE":"x"}}"#).await;
     is_intact().await;
     cluster.ctl(&format!("delete {token} {settings}")).await;

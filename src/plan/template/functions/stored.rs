@@ -10,6 +10,9 @@ use crate::plan::template::{
     value::{Shape, Value},
 };
 
+/// Forgetting the label is the likeliest reason why something is not found.
+const LABELLED: &str = "labelled drover.dev/files=source";
+
 pub const FUNCTIONS: &[Function] = &[
     makes("env", 1..=1, |call| env(call, |found| Ok(Value::text(found.unwrap_or_default())))),
     makes("envOrDefault", 2..=2, |call| {
@@ -31,7 +34,11 @@ pub const FUNCTIONS: &[Function] = &[
     },
     makes("key", 1..=1, |call| {
         let path = path(call)?;
-        key(call, |found| found.map(Value::text).ok_or_else(|| absent(format!("there is no key {path:?}"))))
+        key(call, |found| {
+            found
+                .map(Value::text)
+                .ok_or_else(|| absent(format!("there is no key {path:?} in a ConfigMap {LABELLED}")))
+        })
     }),
     makes("keyOrDefault", 2..=2, |call| {
         let default = call.text(1)?;
@@ -41,7 +48,7 @@ pub const FUNCTIONS: &[Function] = &[
     makes("ls", 1..=1, ls),
     makes("safeLs", 1..=1, |call| match ls(call)? {
         Value::List(pairs) if pairs.items.is_empty() => {
-            Err(absent(format!("there is no key in {:?}", path(call)?)))
+            Err(absent(format!("there is no key in {:?}, in a ConfigMap {LABELLED}", path(call)?)))
         }
         pairs => Ok(pairs),
     }),
@@ -107,7 +114,9 @@ fn variable(call: &mut Call) -> Outcome {
     let path = path(call)?;
     call.is_secret = true;
     items(call, Query::Secret(path.to_owned()), |items| {
-        let items = items.ok_or_else(|| absent(format!("there is no variable at {path:?}")))?;
+        let items = items.ok_or_else(|| {
+            absent(format!("there is no variable at {path:?}: no Secret {LABELLED} has that path"))
+        })?;
         let pairs = items.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let pairs = pairs.map(|(key, value)| (key, Value::Item((key.into(), value.into()).into())));
         Value::map(Shape::Variable(path.into()), pairs)
