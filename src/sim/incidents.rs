@@ -247,6 +247,23 @@ fn the_brake_holds_before_the_first_node_of_a_wide_partition_goes_down() {
     });
 }
 
+/// The other nodes answer the moment that it ends, and must not count as witnesses against one whose
+/// probes all fell within it.
+#[test]
+fn a_wide_partition_that_ends_just_before_a_nodes_ttl_costs_nothing() {
+    for before_ttl in (0..=20).map(|tenths| millis(tenths * 100)) {
+        on_clusters(4, STOCK, (1, "{}"), |sim| {
+            sim.baseline = Some(sim.snapshot());
+            let first = sim.hosts.iter().map(|host| host.last_renewal).min().unwrap();
+            (0..4).for_each(|host| sim.cut(host, true));
+            sim.run(first + secs(15) - before_ttl - sim.now);
+            (0..4).for_each(|host| sim.cut(host, false));
+            sim.run(secs(20));
+            sim.converge();
+        });
+    }
+}
+
 /// k8s#129795: with its cache far behind, a controller forgot what it had created and created more.
 #[test]
 fn pod_events_delayed_past_every_timeout_leave_the_count_exact() {

@@ -28,11 +28,27 @@ pub struct Host {
     pub last_result: Option<(Moment, bool)>,
     /// Results of probes sent before this say nothing of the present silence.
     valid_from: Moment,
+    /// When the first probe since the last answer was sent.
+    unanswered_from: Option<Moment>,
+    /// The network mended while it was failing, so a probe sent from here on must fail too.
+    retrial: Option<Moment>,
 }
 
 impl Host {
     pub fn sent(&mut self, now: Moment) {
         self.last_sent = Some(now);
+        self.unanswered_from.get_or_insert(now);
+    }
+
+    /// Whether an answer to the probe sent at this time follows one that got none.
+    pub fn is_recovery(&self, sent: Moment) -> bool {
+        self.unanswered_from.is_some_and(|first| first < sent)
+    }
+
+    /// Another host has just come back, so this one's failures may have had the same cause. It is heard
+    /// once more, and only once, so that a flapping neighbour cannot keep a dead node up.
+    pub fn grant_retrial(&mut self, from: Moment) {
+        self.retrial = self.retrial.or(self.failing.map(|_| from));
     }
 
     pub fn record(&mut self, sent: Moment, result: ProbeResult) {
@@ -48,6 +64,7 @@ impl Host {
         self.last_result = Some((sent, answered));
         if answered {
             (self.trusted, self.doubted, self.failing, self.misses) = (true, None, None, 0);
+            (self.unanswered_from, self.retrial) = (None, None);
         } else {
             self.misses = self.misses.saturating_add(1);
             if sent >= self.valid_from {
@@ -67,7 +84,7 @@ impl Host {
     }
 
     pub fn forget_failures(&mut self, now: Moment) {
-        (self.failing, self.valid_from) = (None, now);
+        (self.failing, self.retrial, self.valid_from) = (None, None, now);
     }
 
     /// When the first of the current run of failed probes was sent, if failures mean anything here.
@@ -76,7 +93,8 @@ impl Host {
     }
 
     pub fn is_dead(&self) -> bool {
-        self.trusted && self.failing.is_some_and(|(count, _)| count >= FAILURES_TO_CONVICT)
+        let is_retried = self.retrial <= self.last_result.map(|(sent, _)| sent);
+        self.trusted && is_retried && self.failing.is_some_and(|(count, _)| count >= FAILURES_TO_CONVICT)
     }
 
     pub fn next_routine_probe(&self) -> Moment {

@@ -106,8 +106,11 @@ impl Monitor {
 
     pub fn probed(&mut self, probe: &Probe, result: ProbeResult) {
         self.probes_in_flight = self.probes_in_flight.saturating_sub(1);
-        if let Some(vitals) = self.vitals.get_mut(&probe.node) {
-            vitals.host.record(probe.sent, result);
+        let Some(Vitals { host, .. }) = self.vitals.get_mut(&probe.node) else { return };
+        let has_mended = result == ProbeResult::Answered && host.is_recovery(probe.sent);
+        host.record(probe.sent, result);
+        if has_mended {
+            self.vitals.values_mut().for_each(|vitals| vitals.host.grant_retrial(probe.sent));
         }
     }
 
