@@ -127,10 +127,6 @@ fn all_but_the_lease() -> Requests {
 async fn a_paused_leaders_late_writes_are_refused_once_its_successor_leads() -> Result<()> {
     let cluster = Installed::start().await;
     let [old, new] = &cluster.seats;
-    // The chart grants no evictions. With the right added, only the fence stands in their way.
-    cluster.run_kubectl(&["create", "role", "evict", "--verb=create", "--resource=pods/eviction"]).await;
-    cluster.run_kubectl(&["create", "rolebinding", "evict", "--role=evict", "--user", Release::USER]).await;
-
     let deposed = cluster.lead_from(old).await;
     let job = |name, count| Manifest::service(name, count).group("services: null");
     for name in ["grows", "shrinks", "changes"] {
@@ -171,18 +167,15 @@ async fn a_paused_leaders_late_writes_are_refused_once_its_successor_leads() -> 
     .await;
     let bystander = cluster.pods("changes").await[0].name_any();
     is_fenced(cluster.evict(&old.direct, &bystander).await)?;
-    is_fenced(cluster.kubectl_as(&old.direct, &["delete", "service/changes", "--wait=false"], "").await)?;
-    let slices = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
-    let slice =
-        json!({"metadata": {"name": "late", "labels": {"drover.dev/service": "x"}}, "addressType": "IPv4"});
-    is_fenced(
-        cluster.kubectl_as(&old.direct, &["create", "--raw", slices, "-f", "-"], &slice.to_string()).await,
-    )?;
-    let file = json!({"metadata": {"name": "late", "labels": {"drover.dev/job": "x"}}});
-    let files = "/api/v1/namespaces/default/configmaps";
-    is_fenced(
-        cluster.kubectl_as(&old.direct, &["create", "--raw", files, "-f", "-"], &file.to_string()).await,
-    )?;
+    for (group, resource, label, mut object) in [
+        ("api", "services", "drover.dev/service", json!({"spec": {"ports": [{"port": 1}]}})),
+        ("apis/discovery.k8s.io", "endpointslices", "drover.dev/service", json!({"addressType": "IPv4"})),
+        ("api", "configmaps", "drover.dev/job", json!({})),
+    ] {
+        object["metadata"] = json!({"name": "late", "labels": {label: "x"}});
+        let create = ["create", "--raw", &format!("/{group}/v1/namespaces/default/{resource}"), "-f", "-"];
+        is_fenced(cluster.kubectl_as(&old.direct, &create, &object.to_string()).await)?;
+    }
     deposed.resume();
     invariants::undisturbed(&before, &cluster.snapshot().await?).map_err(Error::msg)?;
 
