@@ -3,6 +3,7 @@
 mod alternative_installs;
 mod commands;
 mod consumers;
+mod demo;
 mod fence;
 mod harness;
 mod importing;
@@ -17,7 +18,6 @@ mod placement;
 mod ports;
 mod process;
 mod projections;
-mod recovery;
 mod registrations;
 mod resources;
 mod soak;

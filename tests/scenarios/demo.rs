@@ -1,4 +1,6 @@
 //! The demo's story on real nodes, with Drover in pods under the chart's RBAC and fence.
+//!
+//! Tests start in the order of their names. These wait for minutes, so they must not be among the last.
 
 use std::collections::{BTreeMap, BTreeSet};
 
