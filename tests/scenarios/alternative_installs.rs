@@ -90,8 +90,12 @@ fn commit_the_working_tree() -> Result<PathBuf> {
 fn cargo_install(cluster: &Cluster, purpose: &str, source: &[&str]) -> Result<PathBuf> {
     let mut cargo = checkout::cargo(&format!("install/from-{purpose}"))?;
     cargo.args(["install", "--debug", "--locked", "--root"]).arg(cluster.dir()).args(source);
-    // A profile of its own keeps this build of the crate apart from the checkout's.
-    run(cargo.args(["--config", "profile.dev.package.drover.debug=false"]))?;
+    // A profile of its own keeps this build of the crate apart from the checkout's, which in CI has no
+    // debug information either.
+    for setting in ["debug=false", "debug-assertions=false"] {
+        cargo.args(["--config", &format!("profile.dev.package.drover.{setting}")]);
+    }
+    run(&mut cargo)?;
     Ok(cluster.dir().join("bin/drover"))
 }
 
