@@ -3,14 +3,13 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::Lab;
-
-pub(crate) const LOG_FILE: &str = "audit.jsonl";
 
 const WRITE_VERBS: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
 
@@ -29,9 +28,15 @@ pub(crate) fn policy() -> Value {
     })
 }
 
-/// A place in the audit log. The default is its beginning.
+/// A place in the audit log. The default is the lab's beginning.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mark(u64);
+
+impl Mark {
+    pub(crate) fn end_of(log: &Path) -> Self {
+        Self(fs::metadata(log).map_or(0, |file| file.len()))
+    }
+}
 
 /// One write request, whether or not it succeeded. A field that does not apply is empty.
 #[derive(Clone, PartialEq, Eq)]
@@ -47,6 +52,8 @@ pub struct Write {
     pub subresource: String,
     pub namespace: String,
     pub name: String,
+    /// The path and the query.
+    pub uri: String,
     pub code: u16,
     /// When the API server received the request.
     pub time: Timestamp,
@@ -69,6 +76,7 @@ impl Write {
             subresource: text("/objectRef/subresource"),
             namespace: text("/objectRef/namespace"),
             name: text("/objectRef/name"),
+            uri: text("/requestURI"),
             code: event["responseStatus"]["code"].as_u64().unwrap_or(0).try_into()?,
             time: text("/requestReceivedTimestamp").parse()?,
         })
@@ -87,7 +95,7 @@ impl fmt::Debug for Write {
 impl Lab {
     /// The present end of the audit log.
     pub fn mark(&self) -> Mark {
-        Mark(fs::metadata(self.dir().join(LOG_FILE)).map_or(0, |file| file.len()))
+        Mark::end_of(&self.control_plane.server.audit_log())
     }
 
     /// Everyone's writes since a mark, in the order that they finished.
@@ -104,8 +112,8 @@ impl Lab {
 
     fn requests(&self, since: Mark) -> Vec<Write> {
         let read = || -> Result<_> {
-            let mut file = File::open(self.dir().join(LOG_FILE))?;
-            file.seek(SeekFrom::Start(since.0))?;
+            let mut file = File::open(self.control_plane.server.audit_log())?;
+            file.seek(SeekFrom::Start(since.0.max(self.control_plane.beginning.0)))?;
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             Ok(bytes)

@@ -1,5 +1,6 @@
 //! Chooses what a lab has, and brings it up.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
@@ -20,12 +21,13 @@ static REAL_LABS: LazyLock<Semaphore> =
 #[must_use]
 pub struct Builder {
     pub(crate) real: bool,
-    isolated: bool,
+    pub(crate) isolated: bool,
     pub(crate) controller_manager: bool,
     pub(crate) scheduler: bool,
     pub(crate) kube_proxy: bool,
     pub(crate) frugal: bool,
     pub(crate) lease_seconds: u32,
+    pub(crate) definitions: Option<PathBuf>,
     pub(crate) api_server_flags: Vec<String>,
     pub(crate) controller_manager_flags: Vec<String>,
     pub(crate) scheduler_flags: Vec<String>,
@@ -54,6 +56,7 @@ impl Builder {
             kube_proxy: false,
             frugal: false,
             lease_seconds: 40,
+            definitions: None,
             api_server_flags: Vec::new(),
             controller_manager_flags: Vec::new(),
             scheduler_flags: Vec::new(),
@@ -98,7 +101,14 @@ impl Builder {
         self
     }
 
-    /// Gives etcd and the API server one core each, which saves processor time where labs outnumber cores.
+    /// Installs the CustomResourceDefinitions in this directory, which holds one in each file.
+    pub fn definitions(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.definitions = Some(dir.into());
+        self
+    }
+
+    /// Saves processor time where labs outnumber cores. etcd and the API server get one core each and, in a
+    /// lab with no other component, flag or network of its own, may be an earlier lab's, emptied.
     /// A lab of real nodes keeps them all, since it has its share of the machine by taking turns.
     pub fn frugal(mut self) -> Self {
         self.frugal = !self.real;
@@ -148,6 +158,11 @@ impl Builder {
         Ok(lab)
     }
 
+    /// The environment of etcd and the API server.
+    pub(crate) fn go_limits(&self) -> Option<(&'static str, &'static str)> {
+        self.frugal.then_some(("GOMAXPROCS", "1"))
+    }
+
     async fn assemble(&self, site: &Arc<Site>) -> Result<(ControlPlane, Fleet)> {
         if self.real {
             real::wiring::lay_out(site).await?;
@@ -155,7 +170,6 @@ impl Builder {
             outside::lay_out(site).await?;
         }
         let control_plane = ControlPlane::start(site.clone(), self).await?;
-        control_plane.settle(self).await?;
         let fleet = if self.real {
             Fleet::Real(real::Fleet::new(site, self).await?)
         } else {

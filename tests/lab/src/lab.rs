@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use crate::control_plane::ControlPlane;
 use crate::node::Kind;
 use crate::site::{Janitor, Site};
+use crate::spare::Loan;
 use crate::{
     Gateway, Image, Node, NodeSpec, Page, Process, RunningPod, SimulatedPod, Tools, real, secs, simulated,
 };
@@ -23,7 +24,8 @@ const HTTP_LIMIT: Duration = secs(3);
 /// How many nodes register at once.
 const JOIN_CONCURRENCY: usize = 16;
 
-/// A running cluster. Dropping it removes all of it; dropping it in a panic first prints the logs.
+/// A running cluster. Dropping it removes all of it, but for an API server that a [frugal](crate::Builder::frugal)
+/// lab passes on. Dropping it in a panic first prints the logs.
 pub struct Lab {
     // First, so that it is dropped while the logs still end with the failure.
     pub(crate) janitor: Janitor,
@@ -66,16 +68,17 @@ impl Lab {
     /// Prints the end of each log, as a panic does.
     pub fn print_logs(&self) {
         self.janitor.print_logs();
+        self.control_plane.loan.iter().for_each(Loan::print_logs);
     }
 
     /// Kills the API server. etcd keeps its data.
     pub fn stop_api_server(&self) {
-        self.control_plane.stop_api_server();
+        self.control_plane.server.stop();
     }
 
     /// Starts the API server again, and waits until it is ready.
     pub async fn start_api_server(&self) {
-        self.control_plane.start_api_server().await.expect("cannot start the API server");
+        self.control_plane.server.run().await.expect("cannot start the API server");
     }
 
     /// Every node, dead or alive, in the order of joining.

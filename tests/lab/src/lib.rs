@@ -6,12 +6,14 @@
 //! A call whose failure a scenario may want to see (`kubectl`, an HTTP request, starting up) returns
 //! a `Result`. Any other call fails only when the lab itself is broken, and panics.
 
+mod api_server;
 mod audit;
 mod builder;
 pub mod checkout;
 mod commands;
 mod control_plane;
 mod dns;
+mod etcd;
 mod gateway;
 mod lab;
 mod listener;
@@ -25,6 +27,7 @@ mod release;
 mod router;
 mod simulated;
 mod site;
+mod spare;
 pub mod story;
 mod tools;
 mod wait;

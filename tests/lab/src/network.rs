@@ -14,10 +14,11 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::{io, thread};
 
 use anyhow::{Context, Result, ensure};
-use http_body_util::{BodyExt, Empty};
-use hyper::body::Bytes;
+use http_body_util::BodyExt;
+use hyper::http::request;
 use hyper_util::rt::TokioIo;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use serde_json::Value;
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpSocket, TcpStream};
 
@@ -108,10 +109,17 @@ impl Network {
     }
 
     pub async fn get(&self, address: SocketAddr, path: &str) -> Result<Page> {
+        self.send(address, hyper::Request::get(path), String::new()).await
+    }
+
+    pub async fn post(&self, address: SocketAddr, path: &str, body: &Value) -> Result<Page> {
+        self.send(address, hyper::Request::post(path), body.to_string()).await
+    }
+
+    async fn send(&self, address: SocketAddr, head: request::Builder, body: String) -> Result<Page> {
         let stream = TokioIo::new(self.connect(address).await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-        let request =
-            hyper::Request::get(path).header("host", address.to_string()).body(Empty::<Bytes>::new())?;
+        let request = head.header("host", address.to_string()).body(body)?;
         let exchange = async move {
             let response = sender.send_request(request).await?;
             let status = response.status().as_u16();

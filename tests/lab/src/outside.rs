@@ -4,17 +4,20 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::copy_bidirectional;
 use tokio::net::TcpStream;
 
 use crate::Lab;
-use crate::control_plane::forward_from_host;
+use crate::listener::Listener;
+use crate::network::Namespace;
 use crate::site::{Site, output};
 
 /// Gives an isolated lab of simulated nodes its loopback, and makes their pods' addresses its own.
@@ -43,12 +46,12 @@ impl Lab {
 
     /// The certificate of the lab's authority.
     pub fn authority(&self) -> &Path {
-        &self.control_plane.authority.certificate
+        &self.control_plane.server.authority.certificate
     }
 
     /// The files of a new certificate and its key, good for a client and for a server with this name.
     pub fn certificate(&self, name: &str) -> (PathBuf, PathBuf) {
-        let issued = self.control_plane.authority.issue(&self.site, name, None, &[name.to_owned()]);
+        let issued = self.control_plane.server.authority.issue(&self.site, name, None, &[name.to_owned()]);
         issued.map(|it| (it.certificate, it.key)).expect("cannot issue a certificate")
     }
 
@@ -69,4 +72,23 @@ impl Lab {
             }
         });
     }
+}
+
+/// Opens a port on the host's loopback that leads to an address on the lab's network.
+pub(crate) fn forward_from_host(site: &Arc<Site>, target: SocketAddr) -> Result<SocketAddr> {
+    let _runtime = site.runtime.enter();
+    let listener = Listener::bind(&Namespace::default(), (Ipv4Addr::LOCALHOST, 0).into())
+        .context("cannot listen on loopback")?;
+    let (address, site) = (listener.address, site.clone());
+    tokio::spawn(async move {
+        loop {
+            let (mut outer, site) = (listener.accept().await, site.clone());
+            tokio::spawn(async move {
+                if let Ok(mut inner) = site.network.connect(target).await {
+                    let _ = copy_bidirectional(&mut outer, &mut inner).await;
+                }
+            });
+        }
+    });
+    Ok(address)
 }

@@ -49,7 +49,7 @@ impl Lab {
 
     /// A kubeconfig for a program on the lab's network, with no gateway to slow or break it.
     pub fn direct_kubeconfig(&self, token: &str) -> Result<PathBuf> {
-        let plane = &self.control_plane;
-        plane.authority.kubeconfig(&self.site, plane.address, json!({"token": token}))
+        let server = &self.control_plane.server;
+        server.authority.kubeconfig(&self.site, server.address, json!({"token": token}))
     }
 }

@@ -34,6 +34,9 @@ const FOREIGN_VARIABLES: &[&str] = &[
     "https_proxy",
 ];
 
+/// Names a directory for copies of the logs.
+pub(crate) const KEEP_LOGS: &str = "DROVER_LAB_LOGS";
+
 /// Owns a site. Dropping it clears the site, and waits until that is done.
 pub(crate) struct Janitor {
     dir: PathBuf,
@@ -205,8 +208,7 @@ impl Drop for Janitor {
         if thread::panicking() {
             self.print_logs();
         }
-        if let Some(Err(error)) = env::var_os("DROVER_LAB_LOGS").map(|parent| self.keep_logs(parent.as_ref()))
-        {
+        if let Some(Err(error)) = env::var_os(KEEP_LOGS).map(|parent| self.keep_logs(parent.as_ref())) {
             eprintln!("cannot keep the lab's logs: {error:#}");
         }
         // Waiting closes the pipe first.

@@ -1,8 +1,8 @@
 //! `drover job`: a service from its first plan to its purge, and the ways in which a run ends otherwise.
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
 
-use drover_lab::{Lab, eventually};
+use drover_lab::{Lab, Mark, eventually};
 use kube::ResourceExt;
 use serde_json::Value;
 
@@ -47,10 +47,7 @@ async fn images(cluster: &Cluster, job: &str) -> BTreeSet<String> {
 
 /// The address of each write that the audit log has of a user.
 fn written_by(cluster: &Cluster, user: &str) -> Vec<String> {
-    let log = fs::read_to_string(cluster.dir().join("audit.jsonl")).unwrap();
-    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let own = events.filter(|event| event["user"]["username"] == user);
-    own.map(|event| event["requestURI"].as_str().unwrap().to_owned()).collect()
+    cluster.writes_by(user, Mark::default()).into_iter().map(|write| write.uri).collect()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

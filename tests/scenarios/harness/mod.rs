@@ -36,14 +36,10 @@ impl Deref for Cluster {
 impl Cluster {
     /// Starts the lab and installs `crds/`. No controller runs yet.
     pub async fn start(builder: Builder) -> Self {
-        let cluster = Self::bare(builder).await;
-        // `apply` costs twice as much, and has a scenario of its own.
-        cluster.run_kubectl(&["create", "--validate=false", "-f", &format!("{ROOT}/crds")]).await;
-        cluster.until_established().await;
-        cluster
+        Self::bare(builder.definitions(format!("{ROOT}/crds"))).await
     }
 
-    /// Starts the lab with nothing of Drover's in it.
+    /// Starts the lab and adds nothing of Drover's to it.
     pub async fn bare(builder: Builder) -> Self {
         Self(builder.frugal().start().await.expect("the lab should start"))
     }

@@ -56,7 +56,7 @@ impl Lab {
 
 impl Gateway {
     async fn open(lab: &Lab, identity: Identity<'_>) -> Result<Self> {
-        let (site, authority) = (&lab.site, &lab.control_plane.authority);
+        let (site, authority) = (&lab.site, &lab.control_plane.server.authority);
         let (user, credential) = match identity {
             Identity::Admin(name) => {
                 (name.to_owned(), authority.issue(site, name, Some(MASTERS), &[])?.as_user())
@@ -71,7 +71,7 @@ impl Gateway {
                 (format!("system:serviceaccount:{namespace}:{name}"), json!({"token": token.trim()}))
             }
         };
-        let upstream = authority.kubeconfig(site, lab.control_plane.host_address, credential)?;
+        let upstream = authority.kubeconfig(site, lab.control_plane.server.host_address, credential)?;
         let upstream = pki::client(site, &upstream).await?;
 
         let address = site.network.free_address()?;

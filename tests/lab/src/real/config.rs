@@ -24,14 +24,14 @@ pub(super) fn write(
     let relative = format!("node{number}");
     let dir = site.dir.join(&relative);
     let write = |name: &str, contents: String| site.write(&format!("{relative}/{name}"), contents);
-    let authority = &control_plane.authority;
+    let authority = &control_plane.server.authority;
 
     let user = format!("system:node:{}", spec.name);
     let credential =
         authority.issue(site, &user, Some("system:nodes"), &[wiring::node_address(number).to_string()])?;
     std::fs::create_dir_all(&dir)?;
     std::fs::rename(
-        authority.kubeconfig(site, control_plane.address, credential.as_user())?,
+        authority.kubeconfig(site, control_plane.server.address, credential.as_user())?,
         dir.join("kubeconfig"),
     )?;
 

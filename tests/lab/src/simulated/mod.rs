@@ -51,10 +51,10 @@ struct Roster {
 
 impl Fleet {
     pub async fn start(site: &Arc<Site>, control_plane: &ControlPlane, options: &Builder) -> Result<Self> {
-        let authority = &control_plane.authority;
+        let authority = &control_plane.server.authority;
         let user = authority.issue(site, USER, Some(MASTERS), &[])?.as_user();
         let client =
-            pki::client(site, &authority.kubeconfig(site, control_plane.host_address, user)?).await?;
+            pki::client(site, &authority.kubeconfig(site, control_plane.server.host_address, user)?).await?;
         let roster = Arc::<Mutex<Roster>>::default();
         let (pods, shared) = (Api::all(client.clone()), roster.clone());
         site.runtime.spawn(async move {

@@ -4,3 +4,4 @@ mod cleanup;
 mod gateways;
 mod real_nodes;
 mod simulated_nodes;
+mod spares;
