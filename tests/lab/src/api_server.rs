@@ -90,8 +90,9 @@ impl ApiServer {
         self.process.lock().unwrap().take();
     }
 
-    pub fn is_running(&self) -> bool {
-        self.process.lock().unwrap().as_ref().is_some_and(Process::is_running)
+    /// The id of the process, if it runs.
+    pub fn pid(&self) -> Option<u32> {
+        self.process.lock().unwrap().as_ref().filter(|process| process.is_running()).map(Process::pid)
     }
 
     pub fn audit_log(&self) -> PathBuf {

@@ -100,31 +100,36 @@ impl Lab {
 
     /// Everyone's writes since a mark, in the order that they finished.
     pub fn writes(&self, since: Mark) -> Vec<Write> {
-        self.requests(since).into_iter().filter(|request| WRITE_VERBS.contains(&&*request.verb)).collect()
+        let plane = &self.control_plane;
+        writes(&plane.server.audit_log(), Mark(since.0.max(plane.beginning.0)))
+            .expect("cannot read the audit log")
     }
 
     /// Each request of a service account's, read or write, that has ever been answered with 403.
     pub fn forbidden_to(&self, user: &str) -> Vec<String> {
-        let requests = self.requests(Mark::default());
+        let plane = &self.control_plane;
+        let requests =
+            requests(&plane.server.audit_log(), plane.beginning).expect("cannot read the audit log");
         let forbidden = requests.iter().filter(|request| request.user == user && request.code == 403);
         forbidden.map(|request| format!("{request:?}")).collect()
-    }
-
-    fn requests(&self, since: Mark) -> Vec<Write> {
-        let read = || -> Result<_> {
-            let mut file = File::open(self.control_plane.server.audit_log())?;
-            file.seek(SeekFrom::Start(since.0.max(self.control_plane.beginning.0)))?;
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            Ok(bytes)
-        };
-        let bytes = read().expect("cannot read the audit log");
-        // A line that is still being written does not parse.
-        bytes.split(|&byte| byte == b'\n').filter_map(|line| Write::parse(line).ok()).collect()
     }
 
     /// One user's writes since a mark. A service account is `system:serviceaccount:NAMESPACE:NAME`.
     pub fn writes_by(&self, user: &str, since: Mark) -> Vec<Write> {
         self.writes(since).into_iter().filter(|write| write.user == user).collect()
     }
+}
+
+/// The writes in an API server's log since a mark, whichever lab made them.
+pub(crate) fn writes(log: &Path, since: Mark) -> Result<Vec<Write>> {
+    Ok(requests(log, since)?.into_iter().filter(|request| WRITE_VERBS.contains(&&*request.verb)).collect())
+}
+
+fn requests(log: &Path, since: Mark) -> Result<Vec<Write>> {
+    let mut file = File::open(log)?;
+    file.seek(SeekFrom::Start(since.0))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    // A line that is still being written does not parse.
+    Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| Write::parse(line).ok()).collect())
 }

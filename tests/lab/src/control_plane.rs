@@ -24,14 +24,14 @@ pub(crate) struct ControlPlane {
     pub beginning: Mark,
     daemons: Vec<Process>,
     /// Present if the API server may outlive the lab.
-    pub loan: Option<Loan>,
+    _loan: Option<Loan>,
 }
 
 impl ControlPlane {
     /// Returns when a pod can be created in the default namespace.
     pub async fn start(site: Arc<Site>, options: &Builder) -> Result<Self> {
         let (server, loan) = if Loan::suits(options) {
-            let (server, loan) = Loan::take(&site.tools, options).await?;
+            let (server, loan) = Loan::take(&site, options).await?;
             (server, Some(loan))
         } else {
             (Arc::new(ApiServer::start(site.clone(), options).await?), None)
@@ -45,7 +45,7 @@ impl ControlPlane {
             site,
             server,
             kubeconfig,
-            loan,
+            _loan: loan,
         };
         if options.scheduler {
             plane.supervise("kube-scheduler", &options.scheduler_flags)?;

@@ -77,7 +77,7 @@ impl Etcd {
     }
 
     /// No finalizer or grace period holds these up. The API server's caches see each as a deletion.
-    pub async fn remove(&self, keys: &[&str]) -> Result<()> {
+    pub async fn remove(&self, keys: &[&String]) -> Result<()> {
         let removal =
             |key| json!({"request_delete_range": {"key": BASE64_STANDARD.encode(format!("{ROOT}{key}"))}});
         for batch in keys.chunks(TRANSACTION_SIZE) {

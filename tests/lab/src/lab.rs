@@ -14,7 +14,6 @@ use tokio::time::timeout;
 use crate::control_plane::ControlPlane;
 use crate::node::Kind;
 use crate::site::{Janitor, Site};
-use crate::spare::Loan;
 use crate::{
     Gateway, Image, Node, NodeSpec, Page, Process, RunningPod, SimulatedPod, Tools, real, secs, simulated,
 };
@@ -24,8 +23,8 @@ const HTTP_LIMIT: Duration = secs(3);
 /// How many nodes register at once.
 const JOIN_CONCURRENCY: usize = 16;
 
-/// A running cluster. Dropping it removes all of it, but for an API server that a [frugal](crate::Builder::frugal)
-/// lab passes on. Dropping it in a panic first prints the logs.
+/// A running cluster. Dropping it removes all of it, but for an API server that a frugal lab
+/// passes on. Dropping it in a panic first prints the logs.
 pub struct Lab {
     // First, so that it is dropped while the logs still end with the failure.
     pub(crate) janitor: Janitor,
@@ -68,7 +67,6 @@ impl Lab {
     /// Prints the end of each log, as a panic does.
     pub fn print_logs(&self) {
         self.janitor.print_logs();
-        self.control_plane.loan.iter().for_each(Loan::print_logs);
     }
 
     /// Kills the API server. etcd keeps its data.

@@ -34,9 +34,6 @@ const FOREIGN_VARIABLES: &[&str] = &[
     "https_proxy",
 ];
 
-/// Names a directory for copies of the logs.
-pub(crate) const KEEP_LOGS: &str = "DROVER_LAB_LOGS";
-
 /// Owns a site. Dropping it clears the site, and waits until that is done.
 pub(crate) struct Janitor {
     dir: PathBuf,
@@ -45,6 +42,8 @@ pub(crate) struct Janitor {
     anchor: Option<Child>,
     /// The lab's own, so that nodes keep renewing while a test blocks its thread.
     runtime: Option<Runtime>,
+    /// False once another site has the logs to print and keep.
+    shows_logs: bool,
 }
 
 pub(crate) struct Site {
@@ -70,7 +69,7 @@ impl Site {
             .arg(&dir)
             .stdin(Stdio::piped())
             .spawn()?;
-        let mut janitor = Janitor { dir: dir.clone(), script, anchor: None, runtime: None };
+        let mut janitor = Janitor { dir: dir.clone(), script, anchor: None, runtime: None, shows_logs: true };
         fs::create_dir(dir.join("logs"))?;
 
         let mut anchor = if isolated { silent(tools.path("unshare")) } else { silent("sleep") };
@@ -182,6 +181,16 @@ impl Janitor {
         }
     }
 
+    /// Empties the logs, and makes what is written to them from now on part of another site's.
+    pub fn hand_logs_to(&mut self, site: &Site) -> Result<()> {
+        self.shows_logs = false;
+        for path in self.logs() {
+            File::create(&path)?;
+            fs::hard_link(&path, site.dir.join("logs").join(path.file_name().unwrap_or_default()))?;
+        }
+        Ok(())
+    }
+
     fn logs(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.dir.join("logs")).into_iter().flatten().flatten();
         let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
@@ -205,10 +214,11 @@ impl Drop for Janitor {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
-        if thread::panicking() {
+        if self.shows_logs && thread::panicking() {
             self.print_logs();
         }
-        if let Some(Err(error)) = env::var_os(KEEP_LOGS).map(|parent| self.keep_logs(parent.as_ref())) {
+        let parent = env::var_os("DROVER_LAB_LOGS").filter(|_| self.shows_logs);
+        if let Some(Err(error)) = parent.map(|parent| self.keep_logs(parent.as_ref())) {
             eprintln!("cannot keep the lab's logs: {error:#}");
         }
         // Waiting closes the pipe first.

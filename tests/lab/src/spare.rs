@@ -1,38 +1,40 @@
 //! Passes an API server on from one lab to the next, since starting one costs more than most scenarios do.
 //!
-//! The next lab must not be able to tell. So a server is passed on only if its last lab did no more than add
-//! plain objects, and those are removed first. Any other is stopped.
+//! The next lab must not be able to tell. So it takes a server only if the last lab wrote nothing but plain
+//! objects of its own, and removes those first. It stops any other that it finds.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::{env, thread};
+use std::thread;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::api_server::ApiServer;
 use crate::etcd::Keys;
-use crate::site::{Janitor, KEEP_LOGS, Site};
+use crate::site::{Janitor, Site};
 use crate::wait::{retry, secs};
-use crate::{Builder, Tools};
+use crate::{Builder, Mark, Tools, Write, audit};
 
 /// An idle server takes as much processor time in two minutes as a new one takes to start.
 const MOST_SPARES: usize = 2;
 
-/// Built-in kinds, by their directories in etcd, that leave no trace in the API server once they are gone.
-/// Quotas and admission policies, for example, stay in force in its caches for a while.
-const PLAIN_KINDS: &[&str] = &[
+/// Built-in resources that leave no trace in the API server once they are gone. Custom ones leave none
+/// either. Quotas and admission policies, for example, stay in force in its caches for a while.
+const PLAIN_RESOURCES: &[&str] = &[
     "configmaps",
     "controllerrevisions",
     "endpointslices",
     "events",
-    "ipaddresses",
     "leases",
-    "minions",
+    "nodes",
     "pods",
     "secrets",
+    "selfsubjectaccessreviews",
     "serviceaccounts",
     "services",
+    "subjectaccessreviews",
+    "tokenreviews",
 ];
 
 /// The API server renews this for as long as it runs.
@@ -45,35 +47,37 @@ static SPARES: Mutex<VecDeque<Spare>> = Mutex::new(VecDeque::new());
 struct Spare {
     janitor: Janitor,
     server: Arc<ApiServer>,
+    /// A restart changes it.
+    pid: Option<u32>,
     definitions: Option<PathBuf>,
     /// What was stored before any lab used it.
     pristine: Keys,
+    /// Where its latest lab's writes begin.
+    lent: Mark,
 }
 
-/// One lab's use of a server. Dropping it passes the server on, or in a panic prints its logs and stops it.
+/// One lab's use of a server. Dropping it offers the server to the next lab, or in a panic stops it.
 pub(crate) struct Loan(Option<Spare>);
 
 impl Loan {
-    /// Whether the lab wants a plain server on the host's network, whose logs nobody means to keep.
+    /// Whether the lab is frugal, and wants only a plain server on the host's network.
     pub fn suits(options: &Builder) -> bool {
         let has_components = options.controller_manager || options.scheduler;
-        let is_special = options.isolated || has_components || !options.api_server_flags.is_empty();
-        options.frugal && !is_special && env::var_os(KEEP_LOGS).is_none()
+        options.frugal && !options.isolated && !has_components && options.api_server_flags.is_empty()
     }
 
-    pub async fn take(tools: &Tools, options: &Builder) -> Result<(Arc<ApiServer>, Self)> {
-        let spare = loop {
+    /// The server's logs start afresh, among those of `site`.
+    pub async fn take(site: &Site, options: &Builder) -> Result<(Arc<ApiServer>, Self)> {
+        let mut spare = loop {
             match Spare::oldest_for(options) {
-                Some(spare) if spare.server.is_running() && spare.clear().await? => break spare,
+                Some(spare) if spare.clear().await => break spare,
                 Some(_) => {}
-                None => break Spare::start(tools.clone(), options).await?,
+                None => break Spare::start(site.tools.clone(), options).await?,
             }
         };
+        spare.lent = Mark::end_of(&spare.server.audit_log());
+        spare.janitor.hand_logs_to(site)?;
         Ok((spare.server.clone(), Self(Some(spare))))
-    }
-
-    pub fn print_logs(&self) {
-        self.0.iter().for_each(|spare| spare.janitor.print_logs());
     }
 }
 
@@ -97,30 +101,46 @@ impl Spare {
 
     async fn start(tools: Tools, options: &Builder) -> Result<Self> {
         let (site, janitor) = Site::open(tools, false).await?;
-        let server = ApiServer::start(Arc::new(site), options).await.inspect_err(|_| janitor.print_logs())?;
-        let mut last = Keys::new();
-        let pristine = retry("the API server has written its own objects", secs(60), async || {
-            let now = stored(&server).await?;
-            ensure!(std::mem::replace(&mut last, now.clone()) == now, "they are changing");
-            Ok(now)
-        })
-        .await?;
-        Ok(Self { janitor, server: Arc::new(server), definitions: options.definitions.clone(), pristine })
+        let starting = async {
+            let server = ApiServer::start(Arc::new(site), options).await?;
+            let mut last = Keys::new();
+            retry("the API server has written its own objects", secs(60), async || {
+                let before = std::mem::replace(&mut last, stored(&server).await?);
+                ensure!(before == last, "they are changing");
+                Ok(())
+            })
+            .await?;
+            anyhow::Ok((Arc::new(server), last))
+        };
+        let (server, pristine) = starting.await.inspect_err(|_| janitor.print_logs())?;
+        let definitions = options.definitions.clone();
+        Ok(Self { janitor, pid: server.pid(), server, definitions, pristine, lent: Mark::default() })
     }
 
-    /// Removes what the last lab added. False if that would not make the server as good as new.
-    async fn clear(&self) -> Result<bool> {
+    /// Removes what the last lab added. False if that does not make the server as good as new.
+    async fn clear(&self) -> bool {
         // It ends on a look that finds nothing, since the last lab may have had a write in flight.
-        retry("the last lab's objects are gone", secs(60), async || {
+        let cleared = retry("the last lab's objects are gone", secs(10), async || {
             let now = stored(&self.server).await?;
-            let Some(added) = plain_additions(&self.pristine, &now) else { return Ok(false) };
+            if !self.is_unharmed(&now)? {
+                return Ok(false);
+            }
+            let added: Vec<_> = now.keys().filter(|key| !self.pristine.contains_key(*key)).collect();
             if added.is_empty() {
                 return Ok(true);
             }
             self.server.etcd.remove(&added).await?;
             bail!("{added:?}")
-        })
-        .await
+        });
+        cleared.await.unwrap_or(false)
+    }
+
+    /// The audit log, unlike etcd, also shows what was created and deleted again.
+    fn is_unharmed(&self, now: &Keys) -> Result<bool> {
+        let writes = audit::writes(&self.server.audit_log(), self.lent)?;
+        Ok(self.server.pid() == self.pid
+            && self.pristine.iter().all(|(key, revision)| now.get(key) == Some(revision))
+            && writes.iter().all(is_plain))
     }
 }
 
@@ -130,13 +150,7 @@ async fn stored(server: &ApiServer) -> Result<Keys> {
     Ok(keys)
 }
 
-/// The keys that are new, if nothing else has changed and each is a custom resource or of a plain kind.
-fn plain_additions<'a>(pristine: &Keys, now: &'a Keys) -> Option<Vec<&'a str>> {
-    let is_plain = |key: &&str| {
-        let directory = key.split('/').next().unwrap_or_default();
-        PLAIN_KINDS.contains(&directory) || (directory.contains('.') && !directory.ends_with(".k8s.io"))
-    };
-    let added: Vec<_> = now.keys().filter(|key| !pristine.contains_key(*key)).map(String::as_str).collect();
-    let is_intact = pristine.iter().all(|(key, revision)| now.get(key) == Some(revision));
-    (is_intact && added.iter().all(is_plain)).then_some(added)
+fn is_plain(write: &Write) -> bool {
+    let is_custom = write.group.contains('.') && !write.group.ends_with(".k8s.io");
+    is_custom || PLAIN_RESOURCES.contains(&&*write.resource)
 }

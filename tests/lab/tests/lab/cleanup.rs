@@ -55,6 +55,8 @@ async fn owner() {
     if env::var_os(OWNER).is_none() {
         return;
     }
+    // Its API server stays, and waits for another frugal lab.
+    drop(Lab::simulated(0).frugal().start().await.unwrap());
     let lab = if drover_lab::real_nodes_testable() { Lab::real(1) } else { Lab::simulated(1) }
         .start()
         .await

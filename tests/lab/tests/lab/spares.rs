@@ -23,16 +23,20 @@ async fn an_api_server_is_passed_on_only_as_good_as_new() -> Result<()> {
     assert_eq!(second.kubectl(&["get", "nodes", "-o=name"]).await?, "node/n1\n");
     assert_eq!(second.writes_by("lab:admin", Mark::default()), []);
     second.kubectl(&["create", "quota", "none", "--hard=pods=0"]).await?;
+    second.kubectl(&["delete", "quota", "none"]).await?;
     drop(second);
 
     let (third, after_a_quota) = frugal_lab(0).await?;
     assert_ne!(after_a_quota, server);
-    third
-        .kubectl(&["label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"])
-        .await?;
+    third.kubectl(&["label", "service", "kubernetes", "touched=yes"]).await?;
     drop(third);
 
-    assert_ne!(frugal_lab(0).await?.1, after_a_quota);
+    let (fourth, after_an_edit) = frugal_lab(0).await?;
+    assert_ne!(after_an_edit, after_a_quota);
+    fourth.stop_api_server();
+    drop(fourth);
+
+    assert_ne!(frugal_lab(0).await?.1, after_an_edit);
     Ok(())
 }
 
