@@ -30,7 +30,8 @@ async fn a_lab_whose_owner_is_killed_leaves_nothing_behind() {
     let dir = Path::new(&dir);
     let cgroups = fs::read_to_string(dir.join("cgroups")).unwrap_or_default();
     let marker = format!("{OWNER}={id}\0");
-    assert!(processes_with(&marker).len() > 3);
+    // Four are the spare API server's: itself, etcd, the janitor and the group's leader.
+    assert!(processes_with(&marker).len() > 4 + 3);
     assert_eq!(host_settings(), settings);
 
     // To the whole group, as a terminal sends Ctrl-C.
