@@ -30,6 +30,7 @@ pub(crate) struct ApiServer {
     pub address: SocketAddr,
     /// As the host reaches it.
     pub host_address: SocketAddr,
+    pub audit: audit::Log,
     client: Client,
     flags: Vec<String>,
     go_limits: Option<(&'static str, &'static str)>,
@@ -49,6 +50,7 @@ impl ApiServer {
         let server = Self {
             client: pki::client(&site, &authority.kubeconfig(&site, host_address, founder)?).await?,
             flags: flags(&site, &authority, address, &etcd, options)?,
+            audit: audit::Log::new(site.dir.join(AUDIT_LOG)),
             go_limits: options.go_limits(),
             process: Mutex::new(None),
             site,
@@ -95,10 +97,6 @@ impl ApiServer {
         self.process.lock().unwrap().as_ref().filter(|process| process.is_running()).map(Process::pid)
     }
 
-    pub fn audit_log(&self) -> PathBuf {
-        self.site.dir.join(AUDIT_LOG)
-    }
-
     /// The key that signs service accounts' tokens.
     pub fn token_key(&self) -> PathBuf {
         self.site.dir.join(TOKEN_KEY)
@@ -118,8 +116,13 @@ impl ApiServer {
                 .body(fs::read(file?.path())?)?;
             names.extend(self.client.request::<Definition>(create).await?.metadata.name);
         }
+        self.until_served(&names).await
+    }
+
+    /// Waits until clients can discover each of these, given as `PLURAL.GROUP`.
+    pub async fn until_served(&self, names: &[impl AsRef<str>]) -> Result<()> {
         retry("the definitions are served", secs(60), async || {
-            let mut missing = names.clone();
+            let mut missing: Vec<_> = names.iter().map(AsRef::as_ref).collect();
             for group in self.client.list_api_groups_aggregated().await?.items {
                 let group_name = group.metadata.and_then(|it| it.name).unwrap_or_default();
                 for plural in

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
@@ -31,12 +32,6 @@ pub(crate) fn policy() -> Value {
 /// A place in the audit log. The default is the lab's beginning.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mark(u64);
-
-impl Mark {
-    pub(crate) fn end_of(log: &Path) -> Self {
-        Self(fs::metadata(log).map_or(0, |file| file.len()))
-    }
-}
 
 /// One write request, whether or not it succeeded. A field that does not apply is empty.
 #[derive(Clone, PartialEq, Eq)]
@@ -92,24 +87,60 @@ impl fmt::Debug for Write {
     }
 }
 
+/// An API server's audit log, as its present lab sees it.
+pub(crate) struct Log {
+    path: PathBuf,
+    /// What comes before this offset is not that lab's.
+    beginning: AtomicU64,
+}
+
+impl Log {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, beginning: AtomicU64::new(0) }
+    }
+
+    /// Hides all that it holds now.
+    pub fn begin_anew(&self) {
+        self.beginning.store(self.end().0, Ordering::Relaxed);
+    }
+
+    pub fn writes(&self, since: Mark) -> Result<Vec<Write>> {
+        Ok(self
+            .requests(since)?
+            .into_iter()
+            .filter(|request| WRITE_VERBS.contains(&&*request.verb))
+            .collect())
+    }
+
+    fn end(&self) -> Mark {
+        Mark(fs::metadata(&self.path).map_or(0, |file| file.len()))
+    }
+
+    fn requests(&self, since: Mark) -> Result<Vec<Write>> {
+        let mut file = File::open(&self.path)?;
+        file.seek(SeekFrom::Start(since.0.max(self.beginning.load(Ordering::Relaxed))))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        // A line that is still being written does not parse.
+        Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| Write::parse(line).ok()).collect())
+    }
+}
+
 impl Lab {
     /// The present end of the audit log.
     pub fn mark(&self) -> Mark {
-        Mark::end_of(&self.control_plane.server.audit_log())
+        self.control_plane.server.audit.end()
     }
 
     /// Everyone's writes since a mark, in the order that they finished.
     pub fn writes(&self, since: Mark) -> Vec<Write> {
-        let plane = &self.control_plane;
-        writes(&plane.server.audit_log(), Mark(since.0.max(plane.beginning.0)))
-            .expect("cannot read the audit log")
+        self.control_plane.server.audit.writes(since).expect("cannot read the audit log")
     }
 
     /// Each request of a service account's, read or write, that has ever been answered with 403.
     pub fn forbidden_to(&self, user: &str) -> Vec<String> {
-        let plane = &self.control_plane;
         let requests =
-            requests(&plane.server.audit_log(), plane.beginning).expect("cannot read the audit log");
+            self.control_plane.server.audit.requests(Mark::default()).expect("cannot read the audit log");
         let forbidden = requests.iter().filter(|request| request.user == user && request.code == 403);
         forbidden.map(|request| format!("{request:?}")).collect()
     }
@@ -118,18 +149,4 @@ impl Lab {
     pub fn writes_by(&self, user: &str, since: Mark) -> Vec<Write> {
         self.writes(since).into_iter().filter(|write| write.user == user).collect()
     }
-}
-
-/// The writes in an API server's log since a mark, whichever lab made them.
-pub(crate) fn writes(log: &Path, since: Mark) -> Result<Vec<Write>> {
-    Ok(requests(log, since)?.into_iter().filter(|request| WRITE_VERBS.contains(&&*request.verb)).collect())
-}
-
-fn requests(log: &Path, since: Mark) -> Result<Vec<Write>> {
-    let mut file = File::open(log)?;
-    file.seek(SeekFrom::Start(since.0))?;
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    // A line that is still being written does not parse.
-    Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| Write::parse(line).ok()).collect())
 }

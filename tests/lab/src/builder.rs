@@ -109,7 +109,7 @@ impl Builder {
 
     /// Saves processor time where labs outnumber cores. etcd and the API server get one core each and, in a
     /// lab with no other component, flag or network of its own, may be an earlier lab's, emptied.
-    /// A lab of real nodes keeps them all, since it has its share of the machine by taking turns.
+    /// A lab of real nodes keeps all cores, since it has its share of the machine by taking turns.
     pub fn frugal(mut self) -> Self {
         self.frugal = !self.real;
         self

@@ -7,21 +7,19 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
 
+use crate::Builder;
 use crate::api_server::ApiServer;
 use crate::pki::{self, MASTERS};
 use crate::process::Process;
 use crate::site::Site;
 use crate::spare::Loan;
 use crate::wait::{retry, secs};
-use crate::{Builder, Mark};
 
 pub(crate) struct ControlPlane {
     site: Arc<Site>,
     pub server: Arc<ApiServer>,
     pub kubeconfig: PathBuf,
     pub client: Client,
-    /// Where this lab's part of the audit log begins.
-    pub beginning: Mark,
     daemons: Vec<Process>,
     /// Present if the API server may outlive the lab.
     _loan: Option<Loan>,
@@ -36,11 +34,11 @@ impl ControlPlane {
         } else {
             (Arc::new(ApiServer::start(site.clone(), options).await?), None)
         };
+        server.audit.begin_anew();
         let admin = server.authority.issue(&site, "lab:admin", Some(MASTERS), &[])?;
         let kubeconfig = server.authority.kubeconfig(&site, server.host_address, admin.as_user())?;
         let mut plane = Self {
             client: pki::client(&site, &kubeconfig).await?,
-            beginning: Mark::end_of(&server.audit_log()),
             daemons: Vec::new(),
             site,
             server,

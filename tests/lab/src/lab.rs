@@ -79,6 +79,11 @@ impl Lab {
         self.control_plane.server.run().await.expect("cannot start the API server");
     }
 
+    /// Waits until the API server serves these definitions, each named `PLURAL.GROUP`.
+    pub async fn until_served(&self, definitions: &[&str]) {
+        self.control_plane.server.until_served(definitions).await.expect("a definition is not served");
+    }
+
     /// Every node, dead or alive, in the order of joining.
     pub fn nodes(&self) -> Vec<Node> {
         self.nodes.lock().unwrap().clone()

@@ -14,7 +14,7 @@ use crate::api_server::ApiServer;
 use crate::etcd::Keys;
 use crate::site::{Janitor, Site};
 use crate::wait::{retry, secs};
-use crate::{Builder, Mark, Tools, Write, audit};
+use crate::{Builder, Mark, Tools, Write};
 
 /// An idle server takes as much processor time in two minutes as a new one takes to start.
 const MOST_SPARES: usize = 2;
@@ -52,8 +52,6 @@ struct Spare {
     definitions: Option<PathBuf>,
     /// What was stored before any lab used it.
     pristine: Keys,
-    /// Where its latest lab's writes begin.
-    lent: Mark,
 }
 
 /// One lab's use of a server. Dropping it offers the server to the next lab, or in a panic stops it.
@@ -75,7 +73,6 @@ impl Loan {
                 None => break Spare::start(site.tools.clone(), options).await?,
             }
         };
-        spare.lent = Mark::end_of(&spare.server.audit_log());
         spare.janitor.hand_logs_to(site)?;
         Ok((spare.server.clone(), Self(Some(spare))))
     }
@@ -114,7 +111,7 @@ impl Spare {
         };
         let (server, pristine) = starting.await.inspect_err(|_| janitor.print_logs())?;
         let definitions = options.definitions.clone();
-        Ok(Self { janitor, pid: server.pid(), server, definitions, pristine, lent: Mark::default() })
+        Ok(Self { janitor, pid: server.pid(), server, definitions, pristine })
     }
 
     /// Removes what the last lab added. False if that does not make the server as good as new.
@@ -137,7 +134,7 @@ impl Spare {
 
     /// The audit log, unlike etcd, also shows what was created and deleted again.
     fn is_unharmed(&self, now: &Keys) -> Result<bool> {
-        let writes = audit::writes(&self.server.audit_log(), self.lent)?;
+        let writes = self.server.audit.writes(Mark::default())?;
         Ok(self.server.pid() == self.pid
             && self.pristine.iter().all(|(key, revision)| now.get(key) == Some(revision))
             && writes.iter().all(is_plain))

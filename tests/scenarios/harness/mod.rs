@@ -46,15 +46,7 @@ impl Cluster {
 
     /// Waits until the API server serves each of Drover's kinds, and kubectl can discover it.
     pub async fn until_established(&self) {
-        eventually("the definitions are established", PATIENCE, async || {
-            let groups = self.client().list_api_groups_aggregated().await?.items;
-            let resources = groups.iter().flat_map(|group| &group.versions).flat_map(|it| &it.resources);
-            let kinds = resources.filter_map(|it| it.response_kind.as_ref());
-            let served = kinds.filter(|it| it.group.as_deref() == Some(&Job::group(&()))).count();
-            anyhow::ensure!(served == 3, "{served} of Drover's three kinds are served");
-            Ok(())
-        })
-        .await;
+        self.until_served(&["jobs.drover.dev", "nodes.drover.dev", "serviceregistrations.drover.dev"]).await;
     }
 
     pub async fn run_kubectl(&self, args: &[&str]) -> String {
