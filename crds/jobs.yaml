@@ -524,9 +524,20 @@ spec:
                       items:
                         description: A named port of a group.
                         properties:
+                          alsoUDP:
+                            description: Publish a TCP port for UDP too, under the same numbers, as Nomad does.
+                            type: boolean
                           dynamic:
                             description: Also publish the port on a free port of the node, which Drover picks.
                             type: boolean
+                          hostNetwork:
+                            description: |-
+                              Publish the port only on the node's address in this network, one of its Node's `hostNetworks`.
+                              Only nodes that have the network fit. By default it is published on every address.
+                            maxLength: 63
+                            minLength: 1
+                            nullable: true
+                            type: string
                           name:
                             description: The name that services and `NOMAD_PORT_<name>` refer to.
                             maxLength: 63
@@ -668,6 +679,12 @@ spec:
                       items:
                         description: A service that a group's instances provide.
                         properties:
+                          address:
+                            description: "The address to register instead: an IP address, or a node's attribute such as `${meta.public_ip}`."
+                            maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            type: string
                           canaryTags:
                             description: Tags to use instead while the instance is a canary.
                             items:
@@ -739,6 +756,16 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                    sharedPaths:
+                      description: |-
+                        Host paths that hold the same data on every node, such as an NFS mount. An instance that writes to any
+                        other directory of its node stays on that node. A path covers all that is under it.
+                      items:
+                        maxLength: 1024
+                        pattern: ^/
+                        type: string
+                      maxItems: 32
+                      type: array
                     shutdownDelay:
                       description: >-
                         When Drover stops an instance, how long its pod runs on after it has left the
@@ -4193,6 +4220,15 @@ spec:
                           nullable: true
                           pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                        order:
+                          description: |-
+                            Which comes first when a running pod is replaced by an update, a restart or a migration. `StartFirst`,
+                            the default, starts the new pod beside the old one where that is safe. `StopFirst` waits for the old
+                            one to stop, as Nomad does. Canaries run beside the old pods either way.
+                          enum:
+                          - StartFirst
+                          - StopFirst
+                          type: string
                         progressDeadline:
                           description: |-
                             The deployment fails if no pod becomes healthy for this long; with 0, when a new pod first fails.
@@ -4267,6 +4303,14 @@ spec:
                   the pods.
                 maxProperties: 64
                 type: object
+              nomadName:
+                description: |-
+                  The ID of the Nomad job that this Job was imported from, which commands find it by. Once set, it
+                  cannot be changed, so two jobs whose IDs make the same Kubernetes name never overwrite each other.
+                maxLength: 512
+                minLength: 1
+                nullable: true
+                type: string
               parameterized:
                 description: Run this Job only when it is dispatched.
                 nullable: true
@@ -4665,6 +4709,25 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    homes:
+                      description: >-
+                        For instances that write to their node's disk, the node that holds their data.
+                        They run nowhere else.
+                      items:
+                        description: The instances whose data is on one node.
+                        properties:
+                          instances:
+                            description: Their indexes, as ranges.
+                            pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
+                            type: string
+                          node:
+                            description: The node's name.
+                            type: string
+                        required:
+                        - instances
+                        - node
+                        type: object
+                      type: array
                     name:
                       description: The group's name.
                       type: string
@@ -4756,6 +4819,44 @@ spec:
                   - updated
                   type: object
                 type: array
+              history:
+                description: >-
+                  The versions before `version`, the newest first, each with how its rollout
+                  ended.
+                items:
+                  description: A version that a later one has followed.
+                  properties:
+                    failure:
+                      description: Why it failed.
+                      nullable: true
+                      type: string
+                    promoted:
+                      description: Its canaries have been promoted.
+                      type: boolean
+                    revision:
+                      description: The name of the version's ControllerRevision.
+                      type: string
+                    state:
+                      description: "`Running`, `AwaitingPromotion`, `Successful`, `Failed` or `Reverted`."
+                      enum:
+                      - Running
+                      - AwaitingPromotion
+                      - Successful
+                      - Failed
+                      - Reverted
+                      type: string
+                    version:
+                      description: >-
+                        The number that it had. A spec that is run again gets a new one, and shares the
+                        revision.
+                      format: int64
+                      type: integer
+                  required:
+                  - revision
+                  - state
+                  - version
+                  type: object
+                type: array
               observedGeneration:
                 default: -1
                 description: >-
@@ -4832,10 +4933,15 @@ spec:
         - spec
         title: Job
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.nomadName
+          message: "this Job stands for a Nomad job of another name: give yours a metadata.name of its own"
+          rule: "!oldSelf.spec.?nomadName.hasValue() || self.spec.?nomadName.orValue(self.metadata.name) == oldSelf.spec.nomadName"
     selectableFields:
     - jsonPath: .spec.type
     - jsonPath: .spec.dispatch.job
     - jsonPath: .status.result
+    - jsonPath: .spec.nomadName
     served: true
     storage: true
     subresources:

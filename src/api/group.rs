@@ -139,6 +139,12 @@ pub struct Group {
     #[serde(default, skip_serializing_if = "is_default")]
     pub disconnect: Disconnect,
 
+    /// Host paths that hold the same data on every node, such as an NFS mount. An instance that writes to any
+    /// other directory of its node stays on that node. A path covers all that is under it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 1024), pattern("^/")))]
+    pub shared_paths: Vec<String>,
+
     /// The pod that each instance runs. Changing it replaces the pods.
     pub template: PodTemplate,
 }
@@ -188,6 +194,16 @@ pub struct Port {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("default" = "TCP"))]
     pub protocol: Protocol,
+
+    /// Publish a TCP port for UDP too, under the same numbers, as Nomad does.
+    #[serde(default, rename = "alsoUDP", skip_serializing_if = "is_default")]
+    pub also_udp: bool,
+
+    /// Publish the port only on the node's address in this network, one of its Node's `hostNetworks`.
+    /// Only nodes that have the network fit. By default it is published on every address.
+    #[serde(rename = "hostNetwork", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub host_network: Option<String>,
 }
 
 /// A transport protocol.
@@ -221,6 +237,11 @@ pub struct Service {
     /// The name of one of the group's ports. A host port registers the node's address; any other, the pod's.
     #[schemars(length(max = 63))]
     pub port: String,
+
+    /// The address to register instead: an IP address, or a node's attribute such as `${meta.public_ip}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub address: Option<String>,
 
     /// Register only while this container runs.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -26,6 +26,12 @@ use super::{
     selectable = ".spec.type",
     selectable = ".spec.dispatch.job",
     selectable = ".status.result",
+    selectable = ".spec.nomadName",
+    validation = Rule::new(
+        "!oldSelf.spec.?nomadName.hasValue() || self.spec.?nomadName.orValue(self.metadata.name) == oldSelf.spec.nomadName"
+    )
+    .message("this Job stands for a Nomad job of another name: give yours a metadata.name of its own")
+    .field_path(".spec.nomadName"),
     scale(
         spec_replicas_path = ".spec.count",
         status_replicas_path = ".status.replicas",
@@ -130,6 +136,12 @@ pub struct JobSpec {
     #[schemars(extend("default" = "Service"))]
     pub type_: JobType,
 
+    /// The ID of the Nomad job that this Job was imported from, which commands find it by. Once set, it
+    /// cannot be changed, so two jobs whose IDs make the same Kubernetes name never overwrite each other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub nomad_name: Option<String>,
+
     /// The number of instances, for a Job with a single group that has no `count` of its own.
     /// This is the field that `kubectl scale` sets.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -200,10 +212,15 @@ impl JobSpec {
         group.count.or(self.count).unwrap_or(1)
     }
 
-    /// The part of the spec that makes a version: scaling, suspending and restarting make none.
+    /// The part of the spec that makes a version: naming, scaling, suspending and restarting make none.
     pub(crate) fn versioned(&self) -> Self {
-        let mut spec =
-            Self { count: None, suspend: false, restart_requests: BTreeMap::new(), ..self.clone() };
+        let mut spec = Self {
+            nomad_name: None,
+            count: None,
+            suspend: false,
+            restart_requests: BTreeMap::new(),
+            ..self.clone()
+        };
         spec.groups.iter_mut().for_each(|group| group.count = None);
         spec
     }

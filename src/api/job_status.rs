@@ -33,6 +33,10 @@ pub struct JobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment: Option<Deployment>,
 
+    /// The versions before `version`, the newest first, each with how its rollout ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<PastVersion>,
+
     /// How a batch Job ended: `Complete`, `Failed`, or for a dispatch `Duplicate`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<JobResult>,
@@ -131,6 +135,10 @@ pub struct GroupStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<Claim>,
 
+    /// For instances that write to their node's disk, the node that holds their data. They run nowhere else.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub homes: Vec<Home>,
+
     /// Why instances are waiting, one entry for each reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<Waiting>,
@@ -150,6 +158,17 @@ pub struct Deployment {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+}
+
+/// A version that a later one has followed.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PastVersion {
+    /// The number that it had. A spec that is run again gets a new one, and shares the revision.
+    pub version: i64,
+    /// How its rollout stood when the next version came.
+    #[serde(flatten)]
+    pub deployment: Deployment,
 }
 
 /// How a rollout stands.
@@ -228,6 +247,16 @@ pub struct Claim {
     pub node: String,
     /// The attempt that may be running there.
     pub attempt: u32,
+}
+
+/// The instances whose data is on one node.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Home {
+    /// The node's name.
+    pub node: String,
+    /// Their indexes, as ranges.
+    pub instances: Ranges,
 }
 
 /// Instances that wait for the same reason.

@@ -28,13 +28,13 @@ pub use file::{File, OnChange};
 pub use group::{Expose, Group, PodTemplate, Port, Protocol, Service, TemplateMetadata};
 pub use job::{Job, JobSpec, JobType};
 pub use job_status::{
-    Attempts, Claim, Deployment, DeploymentState, GroupStatus, JobResult, JobStatus, Outcomes, Schedule,
-    WaitReason, Waiting,
+    Attempts, Claim, Deployment, DeploymentState, GroupStatus, Home, JobResult, JobStatus, Outcomes,
+    PastVersion, Schedule, WaitReason, Waiting,
 };
 pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
 pub use node::{Drain, Node, NodePhase, NodeSpec, NodeStatus};
 pub use placement::{Affinity, Algorithm, Constraint, Operator, Spread, SpreadTarget};
-pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update};
+pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update, UpdateOrder};
 pub use ranges::{PortRanges, Ranges, RangesError};
 pub use registration::{
     Health, PodRef, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,

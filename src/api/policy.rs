@@ -28,6 +28,12 @@ use super::{GoDuration, is_default};
 ]))]
 #[non_exhaustive]
 pub struct Update {
+    /// Which comes first when a running pod is replaced by an update, a restart or a migration. `StartFirst`,
+    /// the default, starts the new pod beside the old one where that is safe. `StopFirst` waits for the old
+    /// one to stop, as Nomad does. Canaries run beside the old pods either way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: UpdateOrder,
+
     /// How many instances are replaced at a time; 0 means all at once. Defaults to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_parallel: Option<u16>,
@@ -57,6 +63,15 @@ pub struct Update {
     /// If the deployment fails, run the last stable version again. The spec is not changed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub auto_revert: bool,
+}
+
+/// Which comes first when a running pod is replaced.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub enum UpdateOrder {
+    #[default]
+    StartFirst,
+    StopFirst,
 }
 
 /// How often the kubelet may restart a container in place before its pod counts as failed.

@@ -55,6 +55,10 @@ pub struct Args {
     #[arg(long, value_name = "RANGES", default_value = "20000-29999", value_parser = dynamic_ports)]
     dynamic_ports: Ranges,
 
+    /// A host path that holds the same data on every node, such as an NFS mount; may be repeated
+    #[arg(long = "shared-path", value_name = "PATH", value_parser = absolute_path)]
+    shared_paths: Vec<PathBuf>,
+
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -126,6 +130,10 @@ fn dynamic_ports(text: &str) -> Result<Ranges, String> {
     }
 }
 
+fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_absolute()).ok_or("must start with /")
+}
+
 pub fn run(args: Args) -> Result<(), Error> {
     let (nomad_api, consul) = (args.nomad_api.into_options(), args.consul.into_options()?);
     start_logging(args.log_format, args.log_level);
@@ -147,6 +155,7 @@ pub fn run(args: Args) -> Result<(), Error> {
                 max_silence: args.max_silence,
                 terminating_retention: args.terminating_retention.0,
                 dynamic_ports: args.dynamic_ports,
+                shared_paths: args.shared_paths,
             },
         };
         Ok(controller::run(config, options).await?)

@@ -22,7 +22,7 @@ pub mod template;
 pub mod time;
 pub mod world;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 pub use self::placement::rules::{Attribute, RuleError, Rules};
 use self::{action::Action, finding::Finding, time::Moment};
@@ -37,6 +37,8 @@ pub struct Settings {
     /// How long a pod stays Terminating on a Down node, holding its host ports and volumes.
     pub terminating_retention: Duration,
     pub dynamic_ports: Ranges,
+    /// Host paths that hold the same data on every node.
+    pub shared_paths: Vec<PathBuf>,
 }
 
 /// How a pod gets onto the node that Drover chose.

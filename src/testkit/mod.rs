@@ -37,6 +37,7 @@ pub fn at(elapsed: Duration) -> Now {
 
 pub fn settings() -> Settings {
     Settings {
+        shared_paths: Vec::new(),
         binding: Binding::Direct,
         max_silence: secs(90),
         terminating_retention: secs(3600),

@@ -70,6 +70,7 @@ struct Forecast {
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     let (manifests, session) = args.files.open(connect).await?;
     let settings = Settings {
+        shared_paths: Vec::new(),
         dynamic_ports: args.dynamic_ports,
         // None of these changes where a pod goes.
         binding: Binding::Direct,

@@ -128,6 +128,8 @@ impl Network {
             return;
         }
         self.ports.push(Port {
+            also_udp: false,
+            host_network: None,
             name: name.clone(),
             to,
             static_,
