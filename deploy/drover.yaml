@@ -86,6 +86,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # A failed readiness check leaves its answer only in the pod's Events.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 # Bound only by RoleBindings, one namespace at a time.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -100,6 +104,35 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch, create, update, patch, delete]
+---
+# For people and pipelines. A RoleBinding makes it "may deploy in this one namespace".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drover-deployer
+  labels:
+    app.kubernetes.io/name: drover
+    app.kubernetes.io/instance: "drover"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [drover.dev]
+    resources: [jobs]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [drover.dev]
+    resources: [jobs/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [drover.dev]
+    resources: [serviceregistrations]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

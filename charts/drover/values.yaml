@@ -20,6 +20,9 @@ controller:
   dynamicPorts: 20000-29999
   logFormat: text
   logLevel: info
+# Host paths that hold the same data on every node, such as an NFS mount. An instance that writes to
+# any other directory of its node stays on that node.
+sharedPaths: []
 extraArgs: []
 extraEnv: []
 

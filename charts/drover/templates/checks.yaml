@@ -26,6 +26,12 @@
   {{- end }}
 {{- end }}
 
+{{- range .Values.sharedPaths }}
+  {{- if not (hasPrefix "/" .) }}
+    {{- fail (printf "sharedPaths: %s must start with /" .) }}
+  {{- end }}
+{{- end }}
+
 {{- if regexMatch "^/|^[^@]*:[^/@]*$" .Values.image.repository }}
   {{- fail (printf "image.repository: %s must begin with a name, and leave the tag to image.tag" .Values.image.repository) }}
 {{- end }}

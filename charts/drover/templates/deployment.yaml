@@ -98,6 +98,9 @@ spec:
             - --terminating-retention={{ .terminatingRetention }}
             - --dynamic-ports={{ .dynamicPorts }}
             {{- end }}
+            {{- range .Values.sharedPaths }}
+            - {{ printf "--shared-path=%s" . | quote }}
+            {{- end }}
             {{- with include "drover.catalog.args" . | trim }}
             {{- . | nindent 12 }}
             {{- end }}

@@ -50,6 +50,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # A failed readiness check leaves its answer only in the pod's Events.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -148,6 +152,33 @@ roleRef:
 subjects:
   {{- include "drover.subject" $ | nindent 2 }}
 {{- end }}
+---
+# For people and pipelines. A RoleBinding makes it "may deploy in this one namespace".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-deployer
+  labels:
+    {{- include "drover.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [drover.dev]
+    resources: [jobs]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [drover.dev]
+    resources: [jobs/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [drover.dev]
+    resources: [serviceregistrations]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
 {{- if .Values.rbac.aggregateToView }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
