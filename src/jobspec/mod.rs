@@ -19,6 +19,7 @@ pub use self::{
     input::{File, Input, LARGEST_FILE, Variables},
     manifest::manifest,
     options::{MHZ_PER_CORE, Options},
+    translate::{fallback_name, keep_names, rename},
 };
 use crate::api::Job;
 

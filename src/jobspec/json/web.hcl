@@ -9,6 +9,9 @@ locals {
 }
 
 job "web" {
+  namespace = "default"
+  node_pool = "default"
+
   group "app" {
     count = 0
 

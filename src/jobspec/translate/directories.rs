@@ -171,7 +171,7 @@ pub fn mount(
     }
     let stem = match place.root {
         Root::Alloc => "alloc".to_owned(),
-        root => format!("{}-{}", names::label(owner, names::LABEL - 8), root.name()),
+        root => format!("{}-{}", names::shortened(owner, names::LABEL - 8), root.name()),
     };
     let medium = (place.root == Root::Secrets).then(|| "Memory".to_owned());
     let empty_dir = Some(EmptyDirVolumeSource { medium, size_limit: None });

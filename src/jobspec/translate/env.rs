@@ -8,6 +8,7 @@ use super::{
     reader::Reader,
     scope::{NODE_ADDRESS, NODE_NAME, Piece, Scope, variable_of},
 };
+use crate::jobspec::source::Span;
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -65,10 +66,15 @@ pub fn own(scope: &Scope) -> Vec<EnvVar> {
 
 /// The attributes that the scope was asked for: as variables where the kubelet knows them, and as the text
 /// of an environment file otherwise.
-pub fn of_the_node(scope: &Scope) -> (Vec<EnvVar>, Option<String>) {
+pub fn of_the_node(scope: &Scope, task: &Span) -> (Vec<EnvVar>, Option<String>) {
+    let mut attributes_by_name = BTreeMap::new();
     let (mut env, mut file) = (Vec::new(), String::new());
     for attribute in scope.attributes.borrow().iter() {
         let name = variable_of(attribute);
+        if let Some(other) = attributes_by_name.insert(name.clone(), attribute.clone()) {
+            let message = format!("{other} and {attribute} would be read through the same variable, {name}");
+            scope.report.refuse(task, message, "rename one of the two keys");
+        }
         let field_path = match attribute.as_str() {
             NODE_NAME => "spec.nodeName".to_owned(),
             NODE_ADDRESS => "status.hostIP".to_owned(),

@@ -40,7 +40,13 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
         }
     };
     let (report, type_) = (block.report, parent.type_);
-    let name = names::adopt(report, "group", &label, |it| earlier.iter().any(|group| group.name == it));
+    let is_taken = |name: &str| earlier.iter().any(|group| group.name == name);
+    let name = names::adopt(report, "group", &label, is_taken);
+    // An instance's pod and its data are found by this name, so it must not depend on the order of the groups.
+    if is_taken(&names::plain(&label)) {
+        let message = format!("another group is named {} already", names::plain(&label));
+        report.refuse(&label.span, message, format!("rename this one, for example to {name}"));
+    }
     let mut scope = parent.scope.clone();
     scope.name("NOMAD_GROUP_NAME", &label, &name);
     scope.define_meta(block.map("meta"));

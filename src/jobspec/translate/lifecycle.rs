@@ -182,7 +182,7 @@ pub fn assemble(report: &Report, tasks: Vec<Task>, pod: &mut PodSpec) {
 
 /// The name for the container that downloads a task's artifacts.
 pub fn fetcher_name(task: &str) -> String {
-    format!("{}-artifacts", names::label(task, names::LABEL - 10))
+    format!("{}-artifacts", names::shortened(task, names::LABEL - 10))
 }
 
 /// Rounded up, and at most what a probe's fields can hold.

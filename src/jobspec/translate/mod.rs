@@ -23,6 +23,7 @@ mod report;
 mod resources;
 mod scope;
 mod services;
+mod stored_names;
 mod task;
 mod templates;
 #[cfg(test)]
@@ -31,6 +32,7 @@ mod volumes;
 
 use std::collections::BTreeMap;
 
+pub use self::stored_names::{fallback_name, keep_names, rename};
 use self::{
     policy::Policies,
     reader::{At, Reader},
@@ -73,11 +75,15 @@ fn read(mut block: Reader) -> Job {
     if title.value != id.value {
         report.warn(&title.span, format!("a Job has one name, and this one's is {name}"), "remove `name`");
     }
-    let namespace = block.text("namespace").filter(|it| it.value != "default");
-    let namespace = namespace.map(|it| names::adopt(report, "namespace", &it, |_| false));
+    let namespace = block.text("namespace").map(|given| namespace(report, &given));
     let type_ = block.choice("type", &TYPES).map(|it| it.value).unwrap_or_default();
 
-    let mut spec = JobSpec { type_, suspend: block.on("stop").is_some(), ..JobSpec::default() };
+    let mut spec = JobSpec {
+        type_,
+        nomad_name: Some(id.value.clone()),
+        suspend: block.on("stop").is_some(),
+        ..JobSpec::default()
+    };
     launch::read(&mut block, &mut spec);
     let mut scope = Scope::of_job(report, &name, (&id, &title), namespace.as_deref());
     spec.meta = meta(&mut block, &spec, &mut scope);
@@ -108,11 +114,27 @@ fn read(mut block: Reader) -> Job {
 
     let mut job = Job::new(&name, spec);
     job.metadata.namespace = namespace;
+    report.nomad_names.borrow().annotate(&mut job);
     // What is over a limit in a broken translation may not be so in the file.
     if !report.has_refused() {
         limits::check(report, &job, span, &spans);
     }
     job
+}
+
+/// A namespace bounds who reads whose secrets, so only the user may give it another name.
+fn namespace(report: &Report, given: &At<String>) -> String {
+    let name = names::plain(given);
+    if name != given.value {
+        report.object(
+            "namespace",
+            &given.span,
+            &format!("a namespace of Kubernetes cannot be named {:?}", given.value),
+            "write the name of the one that stands for it, in lower-case letters, digits and dashes",
+            &format!("the Job goes to {name}, beside those of any other namespace that is spelt so"),
+        );
+    }
+    name
 }
 
 /// `spec.meta` is never interpolated, so a value with a reference becomes a variable of each task instead.

@@ -5,6 +5,7 @@ use sha2::{Digest as _, Sha256};
 use super::{reader::At, report::Report};
 
 pub const LABEL: usize = 63;
+pub const DOMAIN: usize = 253;
 
 /// Lower-case letters, digits and inner dashes.
 pub fn label(name: &str, longest: usize) -> String {
@@ -16,21 +17,32 @@ pub fn label(name: &str, longest: usize) -> String {
     }
 }
 
-/// The label for a name that other jobs must not come to share. Where more than case and punctuation is
-/// lost, a digest of the whole name tells it from those that lose the same.
-pub fn distinct(name: &str) -> String {
+/// The name's label, and a digest of the whole name, which tells it from all others that have that label.
+pub fn with_digest(name: &str, longest: usize) -> String {
+    let digest: String = Sha256::digest(name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    format!("{}-{digest}", label(name, longest - digest.len() - 1))
+}
+
+/// The name, if it is short enough to be a part of a longer one.
+pub fn shortened(name: &str, longest: usize) -> String {
+    if name.len() <= longest { name.to_owned() } else { with_digest(name, longest.min(LABEL)) }
+}
+
+/// A label that no other name has.
+pub fn exact(name: &str) -> String {
+    if label(name, LABEL) == name { name.to_owned() } else { with_digest(name, LABEL) }
+}
+
+/// A label that only names which differ in case and punctuation share. The caller must keep those apart.
+pub fn plain(name: &str) -> String {
     let is_kept =
         name.is_ascii() && name.len() <= LABEL && name.contains(|c: char| c.is_ascii_alphanumeric());
-    if is_kept {
-        return label(name, LABEL);
-    }
-    let digest: String = Sha256::digest(name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{digest}", label(name, LABEL - digest.len() - 1))
+    if is_kept { label(name, LABEL) } else { with_digest(name, LABEL) }
 }
 
 /// Labels joined by dots.
 pub fn is_domain(name: &str) -> bool {
-    name.len() <= 253 && name.split('.').all(|part| label(part, LABEL) == part)
+    name.len() <= DOMAIN && name.split('.').all(|part| label(part, LABEL) == part)
 }
 
 /// A label that is not yet taken.
@@ -41,15 +53,20 @@ pub fn unique(name: &str, longest: usize, is_taken: impl Fn(&str) -> bool) -> St
 
 /// The label for something that the user has named, who is told if it differs.
 pub fn adopt(report: &Report, noun: &str, name: &At<String>, is_taken: impl Fn(&str) -> bool) -> String {
-    let label = unique(&distinct(name), LABEL, is_taken);
+    let label = unique(&plain(name), LABEL, is_taken);
+    announce(report, noun, name, &label);
+    label
+}
+
+/// Tells the user if something has another name in the Job.
+pub fn announce(report: &Report, noun: &str, name: &At<String>, label: &str) {
     if label != name.value && !name.is_empty() {
         report.warn(
             &name.span,
             format!("the {noun} {:?} is renamed to {label}", name.value),
-            format!("see that no other {noun} gets that name: a name has up to 63 lower-case letters, digits and dashes"),
+            "to choose the name yourself, write up to 63 lower-case letters, digits and dashes",
         );
     }
-    label
 }
 
 #[cfg(test)]

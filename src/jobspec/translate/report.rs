@@ -1,7 +1,8 @@
-//! Collects the findings of one translation, and applies the user's waivers.
+//! Collects the findings of one translation and the names that it changes, and applies the user's waivers.
 
 use std::cell::RefCell;
 
+use super::stored_names::NomadNames;
 use crate::jobspec::{Finding, Options, source::Span};
 
 /// Nobody reads more, and a `dynamic` block can make any number.
@@ -9,12 +10,13 @@ const MOST_FINDINGS: usize = 500;
 
 pub struct Report {
     pub options: Options,
+    pub nomad_names: RefCell<NomadNames>,
     findings: RefCell<Vec<Finding>>,
 }
 
 impl Report {
     pub fn new(options: &Options) -> Self {
-        Self { options: options.clone(), findings: RefCell::default() }
+        Self { options: options.clone(), nomad_names: RefCell::default(), findings: RefCell::default() }
     }
 
     /// The result differs from what Nomad would do.

@@ -7,6 +7,7 @@ use super::{
     reader::{At, Reader},
     report::Report,
     scope::{Piece, Scope},
+    stored_names::Kind,
 };
 use crate::{
     api::{Expose, Group, Port, Service},
@@ -17,6 +18,8 @@ use crate::{
 pub struct Declared {
     service: Service,
     name: At<String>,
+    /// Consul takes names that differ only in case for one service, and Nomad does not.
+    is_consul: bool,
     pub port: Option<At<String>>,
     /// The name in the file of the task that it belongs to.
     pub task: Option<String>,
@@ -41,7 +44,8 @@ pub fn read(parent: &mut Reader, scope: &Scope, task: Option<(&str, &str)>) -> V
 
 fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &str)>) -> Option<Declared> {
     let name = block.text("name").unwrap_or_else(|| At::new("${BASE}".to_owned(), block.span));
-    block.choice("provider", &[("consul", ()), ("nomad", ())]);
+    let provider = block.choice("provider", &[("consul", true), ("nomad", false)]);
+    let is_consul = provider.is_none_or(|provider| provider.value);
     let advice = "use a service mesh of Kubernetes', or reach the upstreams by the names of their services";
     block.object_to("connect", "there is no service mesh, so no proxy, upstream or mutual TLS", advice);
     let keys =
@@ -66,6 +70,7 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
     Some(Declared {
         service,
         name: naming.fixed(&name)?,
+        is_consul,
         port,
         task: owner,
         checks,
@@ -115,7 +120,7 @@ pub fn register(
     has_several_tasks: bool,
     group: &mut Group,
 ) {
-    for Declared { mut service, name, port: given, task, wants_pod_address, .. } in all {
+    for Declared { mut service, name, is_consul, port: given, task, wants_pod_address, .. } in all {
         let Some(given) = given else {
             let message = format!("the service {:?} is left out: a registration needs a port", name.value);
             report.warn(&name.span, message, "give it a `port` if anything looks it up");
@@ -138,15 +143,19 @@ pub fn register(
             );
         }
         service.container = service.container.filter(|_| has_several_tasks);
-        let label = names::distinct(&name);
+        let in_nomad = if is_consul { name.to_ascii_lowercase() } else { name.value.clone() };
+        let label = names::exact(&in_nomad);
         let is_taken = |it: &str| group.services.iter().any(|other| other.name == it);
         service.name = if is_taken(&label) {
-            let other = names::unique(&format!("{label}-{}", port.name), names::LABEL, is_taken);
+            let stem = format!("{}-{}", names::plain(&name), port.name);
+            let other = names::unique(&stem, names::LABEL, is_taken);
             let message = format!("the group has a service {label} already, so this one is named {other}");
             report.warn(&name.span, message, "look it up by that name, or merge the two");
             other
         } else {
-            names::adopt(report, "service", &name, |_| false)
+            names::announce(report, "service", &name, &label);
+            report.nomad_names.borrow_mut().insert(Kind::Service, &in_nomad, &label);
+            label
         };
         if service.name.starts_with(|c: char| c.is_ascii_digit()) {
             let message = "this service is in the catalog, but not in the cluster's DNS";

@@ -117,6 +117,10 @@ impl<'a> Draft<'a> {
         around.network.extend(&mut scope, Some(&label));
         resources.variables().for_each(|(name, value)| scope.constant(name, &value.to_string()));
         scope.export(&text, &label.span);
+        if text.contains("nomadVar") {
+            // The controller knows by these which of the job's variables the task may read.
+            scope.export("NOMAD_GROUP_NAME NOMAD_TASK_NAME", &label.span);
+        }
         env::read(&mut block, &mut scope);
         let mut templates = templates::read(&mut block, &mut scope);
 
@@ -146,7 +150,7 @@ impl<'a> Draft<'a> {
         let services = services::read(&mut block, &scope, Some((&label, &container.name)));
         let mut fetcher = artifacts::fetcher(report, &container.name, &artifacts);
         let own = env::own(&scope);
-        let (mut variables, of_the_node) = env::of_the_node(&scope);
+        let (mut variables, of_the_node) = env::of_the_node(&scope, &label.span);
         variables.extend(own);
         templates.extend(of_the_node.map(|text| Template::of_the_node(text, &label.span)));
         container.env = Some(variables).filter(|it| !it.is_empty());

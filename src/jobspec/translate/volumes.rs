@@ -12,6 +12,7 @@ use super::{
     names,
     reader::{At, Reader},
     scope::Scope,
+    stored_names::Kind,
 };
 
 /// By its label, a volume's name in the pod and whether it is read-only. `None` for one that is left out.
@@ -42,8 +43,16 @@ pub fn on_host(scope: &Scope, path: &At<String>) -> Volume {
 
 /// `what` says what the claim stands for.
 pub fn claim(scope: &Scope, name: &At<String>, what: &str, advice: &str) -> Volume {
-    let claim_name = if names::is_domain(name) { name.value.clone() } else { names::distinct(name) };
+    let claim_name = if names::is_domain(name) { name.value.clone() } else { names::exact(name) };
+    scope.report.nomad_names.borrow_mut().insert(Kind::Volume, name, &claim_name);
     let message = format!("{what} becomes the PersistentVolumeClaim {claim_name}, which the pods wait for");
+    let mut advice = advice.to_owned();
+    if claim_name != name.value {
+        advice.push_str(
+            ". If a claim holds this data already, write that claim's name here; `job run` by itself keeps \
+             the one that a stored Job has",
+        );
+    }
     scope.report.warn(&name.span, message, advice);
     let claim = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
     Volume { persistent_volume_claim: Some(claim), ..Volume::default() }

@@ -14,6 +14,7 @@ use super::{
     reader::{At, Reader},
     resources::{self, Resources},
     scope::{Scope, verbatim},
+    stored_names,
     task::Surroundings,
     templates::Template,
 };
@@ -192,7 +193,7 @@ fn image(config: &mut Reader, target: &mut Target) {
     }
     target.container.image_pull_policy = config.on("force_pull").map(|_| "Always".to_owned());
     if let Some(span) = config.skip("auth") {
-        let name = format!("{}-registry", names::label(&target.around.parent.name, names::LABEL));
+        let name = stored_names::pull_secret(&target.around.parent.name);
         let advice = format!("create it: kubectl create secret docker-registry {name} --docker-server=...");
         report.warn(&span, format!("the credentials are left out, for the Secret {name}"), advice);
         target.pod.spec.image_pull_secrets = Some(vec![LocalObjectReference { name }]);

@@ -1,6 +1,7 @@
 //! Job files in, Jobs and findings out.
 
 mod groups;
+mod names;
 mod tasks;
 
 use serde_json::Value;

@@ -99,7 +99,7 @@ fn a_template_that_cannot_be_rendered_is_refused_at_its_own_line() {
 fn a_host_volume_is_a_claim_unless_the_user_gives_its_path() {
     let text = text(
         "",
-        "volume \"v\" {;type = \"host\";source = \"my_data\";read_only = true;}",
+        "volume \"v\" {;type = \"host\";source = \"my-data\";read_only = true;}",
         "volume_mount {;volume = \"v\";destination = \"/data/\";}",
         "",
     );
@@ -108,7 +108,7 @@ fn a_host_volume_is_a_claim_unless_the_user_gives_its_path() {
         .has("main/volumeMounts", "[{name: v, mountPath: /data, readOnly: true}]");
     import(
         &text,
-        &Options { host_volumes: [("my_data".into(), "/srv".into())].into(), ..Options::default() },
+        &Options { host_volumes: [("my-data".into(), "/srv".into())].into(), ..Options::default() },
     )
     .has("pod/volumes/0/hostPath", "{path: /srv, type: Directory}");
     task("", "", r#"volumes = ["/a:/x", "/b:/x/"]"#).refuses("something else is at /x", "/b");
