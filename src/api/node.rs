@@ -121,12 +121,12 @@ pub struct NodeStatus {
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// `Ready`: the node renews its lease. `Suspect`: it is silent but may be alive, so it keeps its work
-    /// and takes no more. `Down`: its work is replaced.
+    /// `Ready`: the node renews its lease. `Suspect`: it is silent or not ready, but may soon be back, so it
+    /// keeps its work and takes no more. `Down`: its work is replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<NodePhase>,
 
-    /// While Suspect or Down, the lease's last `renewTime`. Only a different value makes the node Ready.
+    /// While Suspect or Down for its silence, the lease's last `renewTime`. Only a different value makes the node Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_time: Option<MicroTime>,
 

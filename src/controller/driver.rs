@@ -115,7 +115,7 @@ impl Driver {
         self.fit_until.send_replace(self.engine.cache().fresh_until());
         self.pulse.send_replace(Pulse { at: Some(now.moment), synced: self.engine.cache().is_synced() });
         match (was_braked, self.engine.monitor().is_braked()) {
-            (false, true) => tracing::warn!("most nodes are silent: the brake is on"),
+            (false, true) => tracing::warn!("most nodes are silent or not ready: the brake is on"),
             (true, false) => tracing::info!("the brake is off"),
             _ => {}
         }

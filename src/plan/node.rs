@@ -9,7 +9,7 @@ use super::{
     action::{Action, Confirm, Lane, Note, Write},
     condition::{self, Conditions},
     drain,
-    liveness::{Doubt, Evidence, Timing, Verdict, Vitals},
+    liveness::{Doubt, Evidence, NotReady, Timing, Verdict, Vitals},
     time::{Now, doubled},
     world::{Kind, Link, Machine, NodeName, NodeView, World},
 };
@@ -34,6 +34,8 @@ const fn finding(phase: NodePhase, reason: &'static str, message: &'static str) 
 }
 
 const BRAKED: &str = "Braked";
+const NOT_READY: &str = "NotReady";
+const MOST_NOT_READY: &str = "MostNodesNotReady";
 const RENEWING: Finding = finding(NodePhase::Ready, "LeaseRenewed", "The kubelet renews its lease.");
 const SETTLING: Finding = finding(
     NodePhase::Ready,
@@ -76,6 +78,32 @@ fn silence(verdict: Verdict) -> Option<Finding<'static>> {
             finding(Down, "SilentTooLong", "The lease has been silent for longer than the limit.")
         }
     })
+}
+
+fn not_ready(verdict: NotReady) -> Finding<'static> {
+    use NodePhase::{Down, Suspect};
+    match verdict {
+        NotReady::WithinLimit => finding(
+            Suspect,
+            NOT_READY,
+            "The kubelet says that the node is not ready. Its work stays for now.",
+        ),
+        NotReady::Braked => finding(
+            Suspect,
+            MOST_NOT_READY,
+            "Most nodes are not ready, which points at a fault that they share. Their work stays.",
+        ),
+        NotReady::TooLong => finding(
+            Down,
+            NOT_READY,
+            "The kubelet says that the node is not ready. Its containers may still be running.",
+        ),
+    }
+}
+
+/// Whether the reason rests on the node's `Ready` condition, and not on its lease.
+fn is_about_readiness(reason: &str) -> bool {
+    [NOT_READY, MOST_NOT_READY].contains(&reason)
 }
 
 pub fn plan(world: &World, name: &NodeName, vitals: Option<&Vitals>, now: &Now) -> Plan {
@@ -162,17 +190,26 @@ impl Judgement<'_> {
         let confirm = match self.machine {
             None if !status.confirmed_dead => Some(Confirm::MachineGone(self.name.clone())),
             _ if status.phase == Some(NodePhase::Ready) && !self.was_silent() => None,
+            _ if is_about_readiness(finding.reason) && !self.was_silent() => None,
             _ => Some(heartbeat),
         };
+        // The same goes for a stale `Ready` condition.
+        let reporter = self.machine.filter(|_| is_about_readiness(finding.reason) || self.was_not_ready());
         Some(
             Action::new(Lane::Urgent, Write::SetNodeStatus(meta.clone(), status))
                 .confirming(confirm)
+                .confirming(reporter.map(|machine| Confirm::Unchanged(Kind::Machine, machine.meta.clone())))
                 .noting(note),
         )
     }
 
     fn was_silent(&self) -> bool {
-        matches!(self.node.status.phase, Some(NodePhase::Suspect | NodePhase::Down))
+        matches!(self.node.status.phase, Some(NodePhase::Suspect | NodePhase::Down)) && !self.was_not_ready()
+    }
+
+    fn was_not_ready(&self) -> bool {
+        let ready = condition::find(&self.node.status.conditions, "Ready");
+        ready.is_some_and(|ready| is_about_readiness(&ready.reason))
     }
 
     /// Only a value other than the stored one counts, so a restart of Drover revives nothing.
@@ -206,7 +243,7 @@ impl Judgement<'_> {
         let status = &self.node.status;
         if self.node.is_down() {
             // A Node that was applied before its machine existed has never been up.
-            return status.renew_time.is_some();
+            return status.renew_time.is_some() || (self.was_not_ready() && status.flaps > 0);
         }
         // After a wide outage the Down nodes are about to return too, and their originals with them.
         let was_braked = condition::find(&status.conditions, "Ready").is_some_and(|it| it.reason == BRAKED);
@@ -223,13 +260,24 @@ impl Judgement<'_> {
             return CONFIRMED_DEAD;
         }
         let Some(machine) = self.machine else { return UNREGISTERED };
-        match (self.standing(), silence(self.vitals.verdict)) {
-            (Some(standing), Some(fresh)) if fresh.phase > standing.phase => fresh,
-            (Some(finding), _) | (None, Some(finding)) => finding,
-            (None, None) if self.node.status.phase.is_none() && machine.facts.ready.is_none() => UNSEEN,
-            (None, None) if self.is_settling() => SETTLING,
-            (None, None) => RENEWING,
+        // The worst phase wins, and of equals the last.
+        let troubles = [self.unreadiness(machine), silence(self.vitals.verdict), self.standing()];
+        match troubles.into_iter().flatten().max_by_key(|trouble| trouble.phase) {
+            Some(worst) => worst,
+            None if self.node.status.phase.is_none() && machine.facts.ready.is_none() => UNSEEN,
+            None if self.is_settling() => SETTLING,
+            None => RENEWING,
         }
+    }
+
+    /// A Down node stays Down for as long as it is not ready, whatever brought it there: what its kubelet last
+    /// said of its pods must not put them back in the catalog. That needs no timer, so it outlasts any leader.
+    fn unreadiness(&self, machine: &Machine) -> Option<Finding<'static>> {
+        let is_not_ready = machine.facts.ready.map_or(self.was_not_ready(), |ready| !ready);
+        if self.node.is_down() && is_not_ready {
+            return Some(not_ready(NotReady::TooLong));
+        }
+        self.vitals.readiness.verdict.map(not_ready)
     }
 
     fn status(&self) -> (Finding<'_>, NodeStatus) {
@@ -258,6 +306,7 @@ impl Judgement<'_> {
             phase: Some(finding.phase),
             renew_time: match finding.phase {
                 NodePhase::Ready => None,
+                _ if is_about_readiness(finding.reason) => None,
                 // A kubelet goes on renewing after its node is deleted; that is not worth a write each time.
                 _ if finding.reason == UNREGISTERED.reason && self.node.is_down() => {
                     before.renew_time.clone()

@@ -6,7 +6,9 @@ use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 use k8s_openapi::{
     api::{
         coordination::v1::{Lease, LeaseSpec},
-        core::v1::{ContainerState, ContainerStateWaiting, ContainerStatus, Pod, PodCondition, PodStatus},
+        core::v1::{
+            ContainerState, ContainerStateWaiting, ContainerStatus, Node, Pod, PodCondition, PodStatus,
+        },
     },
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::{SignedDuration, Timestamp},
@@ -32,6 +34,8 @@ pub struct Host {
     pub alive: bool,
     pub reaches_api: bool,
     pub answers_probes: bool,
+    /// Without its container runtime, a kubelet renews its lease and does nothing about its pods.
+    pub runtime_up: bool,
     pub clock_offset: SignedDuration,
     /// Added to the next renewal's delay.
     pub hiccup: Duration,
@@ -79,6 +83,7 @@ impl Sim {
             alive: true,
             reaches_api: true,
             answers_probes: true,
+            runtime_up: true,
             clock_offset: SignedDuration::ZERO,
             hiccup: Duration::ZERO,
             last_renewal: self.now,
@@ -108,6 +113,26 @@ impl Sim {
         (self.hosts[host].reaches_api, self.hosts[host].answers_probes) = (!cut, !cut);
     }
 
+    /// Stops or starts the host's container runtime, and with it the node's `Ready` condition. Its
+    /// containers run on.
+    pub fn set_runtime(&mut self, host: usize, is_up: bool) {
+        self.hosts[host].runtime_up = is_up;
+        self.report_readiness(host);
+        self.sync(host);
+    }
+
+    fn report_readiness(&mut self, host: usize) {
+        let key = Key::global(&self.hosts[host].name);
+        let ready = if self.hosts[host].runtime_up { "True" } else { "False" };
+        let is_outdated =
+            |node: &Node| node.status.as_ref().unwrap().conditions.as_ref().unwrap()[0].status != ready;
+        if self.is_in_touch(host) && self.store.get::<Node>(&key).is_some_and(|node| is_outdated(node)) {
+            self.store.edit(&key, |node: &mut Node| {
+                node.status.as_mut().unwrap().conditions.as_mut().unwrap()[0].status = ready.to_owned();
+            });
+        }
+    }
+
     /// A pod ends for good, by its own failure or by eviction.
     pub fn fail_pod(&mut self, host: usize, uid: &str) {
         if self.is_in_touch(host)
@@ -124,6 +149,7 @@ impl Sim {
 
     fn heartbeat(&mut self, host: usize) {
         self.renew(host);
+        self.report_readiness(host);
         self.sync(host);
         let period = self.hosts[host].lease / 4;
         let delay = period + self.up_to(period / 25) + std::mem::take(&mut self.hosts[host].hiccup);
@@ -145,7 +171,7 @@ impl Sim {
 
     /// One pass of the kubelet over its pods.
     pub(super) fn sync(&mut self, host: usize) {
-        if !self.is_in_touch(host) || self.now < self.hosts[host].busy_until {
+        if !self.is_in_touch(host) || !self.hosts[host].runtime_up || self.now < self.hosts[host].busy_until {
             return;
         }
         let name = self.hosts[host].name.clone();

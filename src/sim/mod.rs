@@ -13,6 +13,7 @@ mod invariants;
 mod launches;
 mod load;
 mod network;
+mod not_ready;
 mod replica;
 mod restarts;
 mod services;
@@ -140,7 +141,11 @@ impl Sim {
 
     pub fn is_converged(&self) -> invariants::Verdict {
         for (index, host) in self.hosts.iter().enumerate() {
-            let expected = if host.alive && host.reaches_api { NodePhase::Ready } else { NodePhase::Down };
+            let expected = if host.alive && host.reaches_api && host.runtime_up {
+                NodePhase::Ready
+            } else {
+                NodePhase::Down
+            };
             let status = self.node(index).and_then(|node| node.status.clone());
             let removed =
                 self.store.get::<k8s_openapi::api::core::v1::Node>(&Key::global(&host.name)).is_none();

@@ -16,7 +16,7 @@ use crate::{
     cluster::{tally::Tally, writer::Failure},
     plan::{
         action::{Action, Confirm, Write},
-        liveness::ProbeResult,
+        liveness::{ProbeResult, Verdict},
         time::Moment,
         world::Kind,
     },
@@ -119,7 +119,7 @@ impl Metrics {
                 "Instances that get no further until something changes.",
                 "reason",
             )?,
-            brake: gauge("brake", "1 while so many nodes are silent that Drover suspects the network.")?,
+            brake: gauge("brake", "1 while so many nodes are silent or not ready that their work stays.")?,
             missing_instances: gauge(
                 "instances_missing",
                 "Wanted instances that have no pod on a live node.",
@@ -167,7 +167,10 @@ impl Metrics {
         match &action.write {
             Write::SetNodeStatus(node, _) if announces("NodeDown") => {
                 let name = node.key.node_name();
-                if let Some(vitals) = engine.monitor().vitals(&name) {
+                // A node that is not ready still renews its lease, so it has no last heartbeat to time from.
+                if let Some(vitals) =
+                    engine.monitor().vitals(&name).filter(|vitals| vitals.verdict != Verdict::Alive)
+                {
                     self.failovers.begin(world, &name, vitals.heard);
                 }
             }

@@ -21,9 +21,13 @@ impl Census {
     /// half only after the first of them had gone Down. The sample stands in for those not yet late.
     pub fn calls_for_brake(self) -> bool {
         let unreachable = (self.failed * self.probeable).checked_div(self.sampled).unwrap_or(0);
-        let troubled = self.late + unreachable;
-        self.late > 0 && troubled >= 2 && troubled * 2 > self.nodes
+        self.late > 0 && is_most(self.late + unreachable, self.nodes)
     }
+}
+
+/// More than half, and more than one.
+pub fn is_most(troubled: usize, nodes: usize) -> bool {
+    troubled >= 2 && troubled * 2 > nodes
 }
 
 /// Up to [`SAMPLE_SIZE`] members, evenly spaced, since neighbouring names often share a rack.

@@ -1,18 +1,21 @@
-//! Decides which nodes are alive, from how long their leases have gone unchanged and from probes.
+//! Decides which nodes are alive, from how long their leases have gone unchanged, from probes, and from
+//! how long they have said that they are not ready.
 //!
 //! Every replica runs a [`Monitor`], so a new leader already knows who is silent. All that it holds is
 //! evidence: losing it delays a verdict, and never causes one.
 
 mod brake;
 mod host;
+mod readiness;
 mod timing;
 mod vitals;
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
-use self::brake::Census;
+pub use self::readiness::NotReady;
 pub use self::timing::{MIN_UNPROBED_LIMIT, Timing};
 pub use self::vitals::Vitals;
+use self::{brake::Census, readiness::Readiness};
 use super::{
     Settings,
     time::{Moment, Now},
@@ -86,6 +89,7 @@ pub struct Monitor {
     hearing: bool,
     hearing_since: Moment,
     braked_since: Option<Moment>,
+    most_are_not_ready: bool,
     last_condemned: Option<Moment>,
     probes_in_flight: usize,
 }
@@ -101,7 +105,7 @@ impl Monitor {
     }
 
     pub fn is_braked(&self) -> bool {
-        self.braked_since.is_some()
+        self.braked_since.is_some() || self.most_are_not_ready
     }
 
     pub fn probed(&mut self, probe: &Probe, result: ProbeResult) {
@@ -136,6 +140,7 @@ impl Monitor {
         self.set_brake(survey.census.calls_for_brake(), now.moment);
         self.probe(world, &survey, now, &mut round);
         self.judge(settings, survey.is_complete(), now, &mut round);
+        self.judge_readiness(world, settings, now, &mut round);
         round
     }
 
@@ -153,6 +158,8 @@ impl Monitor {
             vitals.listen(name, world, hearing, now);
             if afresh {
                 vitals.count_afresh(now);
+                // While the API server was away, a kubelet could not take back what it had said.
+                vitals.readiness = Readiness::default();
             }
             vitals.condemned |= vitals.is_stored_as(NodePhase::Down, world.node(name));
         }
@@ -228,7 +235,7 @@ impl Monitor {
     }
 
     fn judge(&mut self, settings: &Settings, surveyed: bool, now: &Now, round: &mut Round) {
-        let braked = self.is_braked();
+        let braked = self.braked_since.is_some();
         for (name, vitals) in &mut self.vitals {
             let (timing, host) = (vitals.timing, &vitals.host);
             let max_silence = settings.max_silence.max(timing.unprobed_limit());
@@ -262,6 +269,25 @@ impl Monitor {
                 Verdict::Suspect(Doubt::HostAnswers)
             };
             vitals.conclude(name, verdict, round);
+        }
+    }
+
+    /// Nodes that are Down for not being ready still count towards the brake. Otherwise a fault that spreads
+    /// slowly, such as a bad upgrade of the runtime, would take every node out of the catalog in turn.
+    fn judge_readiness(&mut self, world: &World, settings: &Settings, now: &Now, round: &mut Round) {
+        let ready = |name: &NodeName| world.machine(name).and_then(|machine| machine.facts.ready);
+        let (mut nodes, mut not_ready) = (0, 0);
+        for (name, vitals) in &self.vitals {
+            if world.machine(name).is_some() && !vitals.is_stored_as(NodePhase::Down, world.node(name)) {
+                nodes += 1;
+                not_ready += usize::from(ready(name) == Some(false));
+            }
+        }
+        self.most_are_not_ready = brake::is_most(not_ready, nodes);
+        for (name, vitals) in &mut self.vitals {
+            if vitals.readiness.judge(ready(name), self.most_are_not_ready, settings.max_silence, now) {
+                round.changed.push(name.clone());
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Round, Timing, Verdict, host::Host};
+use super::{Readiness, Round, Timing, Verdict, host::Host};
 use crate::{
     api::NodePhase,
     plan::{
@@ -13,7 +13,9 @@ use crate::{
 
 #[derive(Debug)]
 pub struct Vitals {
+    /// On its lease.
     pub verdict: Verdict,
+    pub readiness: Readiness,
     pub timing: Timing,
     /// The lease has been renewed since `forceDown` was set.
     pub force_lapsed: bool,
@@ -34,6 +36,7 @@ impl Vitals {
     pub(super) fn new(now: Moment) -> Self {
         Self {
             verdict: Verdict::Unheard,
+            readiness: Readiness::default(),
             timing: Timing::new(None),
             force_lapsed: false,
             heard: now,

@@ -157,6 +157,16 @@ impl Node {
         self.set_cut(Cut::Nothing).await;
     }
 
+    /// Stops the container runtime. The node renews its Lease and says that it is not ready, which takes
+    /// a real kubelet 30 to 40 s. Its containers run on, and their status is no longer reported.
+    pub async fn stop_runtime(&self) {
+        self.set_runtime(false).await;
+    }
+
+    pub async fn start_runtime(&self) {
+        self.set_runtime(true).await;
+    }
+
     /// Makes a simulated node's Lease carry times this many seconds ahead of the truth, or behind it.
     #[track_caller]
     pub fn set_clock_offset(&self, seconds: i64) {
@@ -179,6 +189,13 @@ impl Node {
     pub async fn exec(&self, program: &str, args: &[&str]) -> Result<String> {
         let Kind::Real(machine) = &self.0 else { panic!("only a real node runs commands") };
         machine.exec(program, args).await
+    }
+
+    async fn set_runtime(&self, is_up: bool) {
+        match &self.0 {
+            Kind::Simulated(machine) => machine.set_runtime(is_up),
+            Kind::Real(machine) => machine.set_runtime(is_up).await.expect("cannot signal a node's runtime"),
+        }
     }
 
     async fn set_cut(&self, cut: Cut) {

@@ -85,6 +85,7 @@ if [ -e program.sh ]; then
 fi
 
 containerd --config containerd.toml --log-level warn &
+echo $! >/run/containerd.pid
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.05; done
 for archive in ../images/*.tar; do
     ctr --namespace k8s.io images import "$archive"

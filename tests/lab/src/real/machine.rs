@@ -96,6 +96,12 @@ impl Machine {
         wiring::set_cut(&self.site, self.number, cut).await
     }
 
+    /// Freezes containerd, or thaws it. The number in the file is that of the node's own process namespace.
+    pub async fn set_runtime(&self, is_up: bool) -> Result<()> {
+        let signal = if is_up { "CONT" } else { "STOP" };
+        self.exec("sh", &["-c", &format!("kill -{signal} $(cat /run/containerd.pid)")]).await.map(drop)
+    }
+
     pub async fn exec(&self, program: &str, args: &[&str]) -> Result<String> {
         self.exec_if_alive(program, args).await?.with_context(|| format!("node {} is dead", self.spec.name))
     }

@@ -26,12 +26,21 @@ pub(super) struct Heart {
     lease: Option<Lease>,
     /// A renewal was missed, so Kubernetes may have marked the node's conditions Unknown.
     lapsed: bool,
+    /// What the node's `Ready` condition was last told.
+    is_ready: bool,
 }
 
 impl Heart {
     /// Registers the node, and gives it its first Lease.
     pub async fn start(machine: Arc<Machine>) -> Result<Self> {
-        let mut heart = Self { machine, registered: None, uid: String::new(), lease: None, lapsed: false };
+        let mut heart = Self {
+            machine,
+            registered: None,
+            uid: String::new(),
+            lease: None,
+            lapsed: false,
+            is_ready: true,
+        };
         heart.report().await?;
         Ok(heart)
     }
@@ -59,7 +68,9 @@ impl Heart {
             self.registered = Some(boot);
         }
         self.renew().await?;
-        if self.lapsed {
+        let is_ready = !self.machine.state().runtime_stopped;
+        let has_changed = std::mem::replace(&mut self.is_ready, is_ready) != is_ready;
+        if self.lapsed || has_changed {
             self.post_status().await?;
         }
         Ok(())
@@ -134,7 +145,7 @@ impl Heart {
             ("MemoryPressure", "False", "KubeletHasSufficientMemory"),
             ("DiskPressure", "False", "KubeletHasNoDiskPressure"),
             ("PIDPressure", "False", "KubeletHasSufficientPID"),
-            ("Ready", "True", "KubeletReady"),
+            if self.is_ready { ("Ready", "True", "KubeletReady") } else { ("Ready", "False", "KubeletNotReady") },
         ]
         .map(|(kind, status, reason)| {
             json!({"type": kind, "status": status, "reason": reason, "lastHeartbeatTime": now, "lastTransitionTime": now})

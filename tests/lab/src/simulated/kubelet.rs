@@ -39,7 +39,7 @@ pub(super) async fn run(machine: Arc<Machine>) {
 /// Returns the errands to run, and when to look again even if nothing changes.
 fn step(machine: &Machine) -> (Vec<Errand>, Option<Instant>) {
     let state = &mut *machine.state();
-    if state.dead {
+    if state.dead || state.runtime_stopped {
         return (Vec::new(), None);
     }
     if let Some(end) = state.booting_until.filter(|&end| end > Instant::now()) {

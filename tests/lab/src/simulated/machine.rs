@@ -42,6 +42,7 @@ pub(crate) struct State {
     pub clock_offset: SignedDuration,
     pub(super) dead: bool,
     pub(super) cut: Cut,
+    pub(super) runtime_stopped: bool,
     pub(super) boots: u32,
     /// The kubelet leaves pods alone until then.
     pub(super) booting_until: Option<Instant>,
@@ -116,6 +117,11 @@ impl Machine {
     pub async fn set_cut(&self, cut: Cut) {
         self.rewire(|state| state.cut = cut);
         drop(self.wire.write().await);
+    }
+
+    pub fn set_runtime(&self, is_up: bool) {
+        self.update(|state| state.runtime_stopped = !is_up);
+        self.reconnected.notify_one();
     }
 
     pub fn running(&self) -> Vec<RunningPod> {
