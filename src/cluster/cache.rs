@@ -12,7 +12,9 @@ use k8s_openapi::api::core::v1::Pod;
 
 use crate::plan::{
     time::Moment,
-    world::{Access, Key, Kind, Namespace, Object, PodView, Stage, Target, Touched, Version, World},
+    world::{
+        Access, DryRunReply, Key, Kind, Namespace, Object, PodView, Stage, Target, Touched, Version, World,
+    },
 };
 
 /// A replica whose watch has been silent or behind for this long does not lead. It allows for one dead
@@ -64,7 +66,7 @@ struct Feed {
     relisting: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Cache {
     world: World,
     /// A kind has a feed once it has been listed.
@@ -72,6 +74,14 @@ pub struct Cache {
     /// The namespaces whose Secrets are watched, with a feed once they have been listed. Nothing but
     /// files depends on these, so they have no say in whether the cache is fresh.
     secret_feeds: BTreeMap<Namespace, Option<Feed>>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        let mut world = World::default();
+        world.answers_dry_runs = true;
+        Self { world, feeds: BTreeMap::new(), secret_feeds: BTreeMap::new() }
+    }
 }
 
 impl Cache {
@@ -151,6 +161,10 @@ impl Cache {
         if self.is_news(&object) {
             self.world.put(object, now);
         }
+    }
+
+    pub fn record_dry_run(&mut self, sent: &Pod, reply: &DryRunReply, now: Moment) {
+        self.world.record_dry_run(sent, reply, now);
     }
 
     /// Counts a pod that we are about to create, so that its room is not given away twice.

@@ -53,6 +53,7 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
     };
     match write {
         Write::CreatePod(pod) => create(&requests, pod, false),
+        Write::DryRunPod(pod) => create(&requests, pod, true),
         Write::CreateRevision(revision) => create(&requests, revision, false),
         Write::EvictPod(pod) => evict(target, pod, false),
         Write::CreateJob(job) => create(&requests, job, false),

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::api::{core::v1::Pod, events::v1::Event};
 use kube::{Resource, api::GetParams, core::Request};
 use tokio::sync::watch;
 
@@ -19,8 +19,8 @@ use super::{
 use crate::{
     leader::Standing,
     plan::{
-        action::{Action, BUDGET_MESSAGE, Confirm, Note, Write},
-        world::{Object, Target},
+        action::{Action, BUDGET_MESSAGE, Confirm, Note, QUOTA_MESSAGE, Write},
+        world::{DryRunReply, Object, Target},
     },
 };
 
@@ -52,6 +52,23 @@ pub struct Outcome {
     pub result: Result<(), Failure>,
     /// The objects in the replies.
     pub seen: Vec<Object>,
+    /// The pod that was sent in a dry run, and what came of it.
+    pub dry_run: Option<(Box<Pod>, DryRunReply)>,
+}
+
+impl Outcome {
+    /// A full quota says nothing against the template, so it is no failure of a dry run.
+    pub fn of_dry_run(sent: &Pod, reply: Result<Pod, Failure>) -> Self {
+        let (result, reply) = match reply {
+            Ok(admitted) => (Ok(()), Some(DryRunReply::Admitted(Box::new(admitted)))),
+            Err(Failure::Refused(message)) if message.contains(QUOTA_MESSAGE) => {
+                (Ok(()), Some(DryRunReply::OverQuota))
+            }
+            Err(failure @ Failure::Unavailable(_)) => (Err(failure), Some(DryRunReply::Lost)),
+            Err(failure) => (Err(failure), None),
+        };
+        Self { result, seen: Vec::new(), dry_run: reply.map(|reply| (Box::new(sent.clone()), reply)) }
+    }
 }
 
 impl From<Error> for Failure {
@@ -84,9 +101,12 @@ pub struct Writer {
 
 impl Writer {
     pub async fn perform(&self, action: &Action) -> Outcome {
+        if let Write::DryRunPod(pod) = &action.write {
+            return Outcome::of_dry_run(pod, self.dry_run(&action.write).await);
+        }
         let mut seen = Vec::new();
         let result = self.confirm_and_write(action, &mut seen).await;
-        Outcome { result, seen }
+        Outcome { result, seen, dry_run: None }
     }
 
     pub async fn publish(&self, note: &Note) -> Result<(), Failure> {
@@ -121,6 +141,11 @@ impl Writer {
             seen.extend(decode(target.kind, &reply, self.clock.moment()).ok());
         }
         Ok(())
+    }
+
+    async fn dry_run(&self, write: &Write) -> Result<Pod, Failure> {
+        let reply = self.send(request(write, &write.target())?).await?;
+        Ok(serde_json::from_str(&reply).map_err(Error::from)?)
     }
 
     async fn read(&self, target: &Target) -> Result<Option<Object>, Error> {

@@ -94,6 +94,9 @@ impl Engine {
         for object in outcome.seen {
             self.cache.learn(object, now);
         }
+        if let Some((sent, reply)) = &outcome.dry_run {
+            self.cache.record_dry_run(sent, reply, now);
+        }
         if let Some(reign) = &mut self.reign {
             reign.finished(&mut self.cache, target, &outcome.result, now);
         }

@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 
 pub use super::{
     confirm::Confirm,
-    refusal::{BUDGET_MESSAGE, Refusal},
+    refusal::{BUDGET_MESSAGE, QUOTA_MESSAGE, Refusal},
 };
 use super::{
     files::Carrier,
@@ -37,6 +37,8 @@ pub struct Action {
 #[derive(Clone, Debug)]
 pub enum Write {
     CreatePod(Box<Pod>),
+    /// A create that stores nothing. The reply shows what admission makes of the pod.
+    DryRunPod(Box<Pod>),
     DeletePod {
         pod: Meta,
         force: bool,
@@ -146,7 +148,7 @@ impl Write {
     /// The object that is written.
     pub fn target(&self) -> Target {
         let (kind, key) = match self {
-            Self::CreatePod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
+            Self::CreatePod(pod) | Self::DryRunPod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
             Self::DeletePod { pod, .. } => (Kind::Pod, pod.key.clone()),
             Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
             Self::EvictPod(pod) | Self::MarkPod(pod, _) => (Kind::Pod, pod.key.clone()),
@@ -177,6 +179,7 @@ impl Write {
 
     pub fn verb(&self) -> &'static str {
         match self {
+            Self::DryRunPod(_) => "dry-run",
             Self::CreatePod(_)
             | Self::CreateJob(_)
             | Self::CreateRevision(_)

@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-use super::world::{Key, Uid};
+use super::world::{Key, Owner, TemplateHash, Uid};
 
 /// The longest label value, and the longest name that is also a valid host name.
 const LABEL_LIMIT: usize = 63;
@@ -69,6 +69,12 @@ pub fn allocation(job: &Uid, group: &str, index: u16, attempt: u32) -> Digest {
 
 pub fn pod(job: &Key, group: &str, index: u16, allocation: &Digest) -> Key {
     job.sibling(&join(&[&job.name, group].join("-"), &format!("{index}-{}", allocation.hex(4))))
+}
+
+/// The pod with which a template is tried out. It is never stored.
+pub fn dry_run(owner: &Owner, group: &str, template: &TemplateHash) -> String {
+    let digest = Digest::of(&[&owner.uid, group, template]);
+    join(&[&owner.job.name, group].join("-"), &format!("dry-run-{}", digest.hex(4)))
 }
 
 pub fn revision(job: &Key, uid: &Uid, content: &Digest) -> Key {

@@ -5,6 +5,8 @@ use crate::api::quantity::Amount;
 
 /// In the API server's refusal of an eviction. Its code, 429, otherwise means overload.
 pub const BUDGET_MESSAGE: &str = "disruption budget";
+/// In the API server's refusal of an object that a ResourceQuota has no room for. Its code is that of any policy.
+pub const QUOTA_MESSAGE: &str = "exceeded quota";
 
 /// The API server's reason for refusing a write, and when it may be tried again.
 #[derive(Clone, Debug)]
@@ -26,7 +28,7 @@ impl Refusal {
     }
 
     pub fn is_over_quota(&self) -> bool {
-        self.message.contains("exceeded quota")
+        self.message.contains(QUOTA_MESSAGE)
     }
 
     /// Whether removing one pod like the refused one would make room under the quota. It would not if

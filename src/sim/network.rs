@@ -3,9 +3,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 
-use super::{Sim, replica::Pid, store::Stored};
+use super::{
+    Sim,
+    replica::Pid,
+    store::{Storable, Stored},
+};
 use crate::{
     cluster::writer::{Failure, Outcome},
     leader::{
@@ -178,8 +182,17 @@ impl Sim {
         let now = self.clock(errand.pid).moment;
         let process = self.process(errand.pid);
         if process.term == errand.term {
-            let seen = errand.seen.iter().map(|stored| stored.view(now)).collect();
-            process.engine.finished(&errand.action.write.target(), Outcome { result, seen }, now);
+            let outcome = match &errand.action.write {
+                Write::DryRunPod(sent) => {
+                    let admitted = || (**errand.seen.iter().find_map(Pod::unwrap).unwrap()).clone();
+                    Outcome::of_dry_run(sent, result.map(|()| admitted()))
+                }
+                _ => {
+                    let seen = errand.seen.iter().map(|stored| stored.view(now)).collect();
+                    Outcome { result, seen, dry_run: None }
+                }
+            };
+            process.engine.finished(&errand.action.write.target(), outcome, now);
         }
     }
 }

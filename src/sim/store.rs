@@ -149,6 +149,8 @@ pub struct Store {
     /// Every change so far. The one at position `n` made version `n + 1`.
     pub log: Vec<Change>,
     pub pod_quota: Option<usize>,
+    /// What admission does to each new pod.
+    pub mutation: Option<fn(&mut core::PodSpec)>,
 }
 
 impl Store {
@@ -238,6 +240,15 @@ impl Store {
         }
     }
 
+    /// The pod as it would be stored.
+    pub fn dry_run(&self, pod: &Pod) -> Result<Pod, Failure> {
+        let mut pod = pod.clone();
+        if let Some((mutate, spec)) = self.mutation.zip(pod.spec.as_mut()) {
+            mutate(spec);
+        }
+        self.admit(&pod).map(|()| pod)
+    }
+
     /// Carries out one of the controller's writes, and returns the object in the reply.
     pub fn execute(&mut self, write: &Write) -> Result<Option<Stored>, Failure> {
         let Target { kind, key } = write.target();
@@ -250,7 +261,8 @@ impl Store {
             }
         };
         match write {
-            Write::CreatePod(pod) => self.admit(pod).and_then(|()| self.create((**pod).clone())).map(Some),
+            Write::CreatePod(pod) => self.dry_run(pod).and_then(|pod| self.create(pod)).map(Some),
+            Write::DryRunPod(pod) => self.dry_run(pod).map(|pod| Some(pod.wrap())),
             Write::CreateRevision(it) => self.create((**it).clone()).map(Some),
             Write::CreateJob(it) => self.create((**it).clone()).map(Some),
             Write::EvictPod(pod) => expect(self, pod).map(|()| self.delete_pod(&key, false).and(None)),

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{at, machine, settings, yaml};
+use super::{at, machine, secs, settings, yaml};
 use crate::{
     api::{Job, JobStatus, Node, NodePhase, NodeStatus, labels},
+    cluster::writer::Outcome,
     plan::{
         Plan, Settings,
-        action::Refusal,
+        action::{Refusal, Write},
         job::{self, Allowance, Input},
         time::Moment,
-        world::{Key, World},
+        world::{Key, Kind, Object, World},
     },
     sim::{
         host::{Report, status},
@@ -26,19 +27,28 @@ pub struct Scene {
     pub settings: Settings,
     pub refusals: Vec<Refusal>,
     pub elapsed: Duration,
+    /// How many dry runs of templates have been answered.
+    pub dry_runs: usize,
     world: World,
     applied: usize,
+}
+
+fn empty_world() -> World {
+    let mut world = World::default();
+    world.answers_dry_runs = true;
+    world
 }
 
 impl Scene {
     /// With Ready nodes `n1`, `n2` and so on.
     pub fn new(nodes: usize) -> Self {
-        let (store, world) = (Store::default(), World::default());
+        let (store, world) = (Store::default(), empty_world());
         let mut scene = Self {
             store,
             settings: settings(),
             refusals: Vec::new(),
             elapsed: Duration::ZERO,
+            dry_runs: 0,
             world,
             applied: 0,
         };
@@ -81,7 +91,50 @@ impl Scene {
         &self.world
     }
 
+    /// Shows the planner an object that is not in the store.
+    pub fn put(&mut self, object: Object) {
+        self.world.put(object, Moment(self.elapsed));
+    }
+
+    /// Forgets all that is not stored, as a controller that has just started.
+    pub fn restart_controller(&mut self) {
+        (self.world, self.applied) = (empty_world(), self.store.log.len());
+        self.refusals.clear();
+        let now = Moment(self.elapsed);
+        for stored in Kind::ALL.into_iter().rev().flat_map(|kind| self.store.of_kind(kind)) {
+            self.world.put(stored.view(now), now);
+        }
+    }
+
+    /// The Job's plan, once the dry runs that it asks for have been answered.
     pub fn plan(&mut self, key: &Key) -> Plan {
+        for _ in 0..10 {
+            let (plan, answered) = (self.plan_once(key), self.dry_runs);
+            for action in &plan.actions {
+                let Write::DryRunPod(pod) = &action.write else { continue };
+                self.dry_runs += 1;
+                let outcome = Outcome::of_dry_run(pod, self.store.dry_run(pod));
+                if let Some((sent, reply)) = &outcome.dry_run {
+                    self.world.record_dry_run(sent, reply, Moment(self.elapsed));
+                }
+                self.refusals.retain(|refusal| refusal.attempt != action.attempt);
+                if let Err(failure) = outcome.result {
+                    self.refusals.push(Refusal {
+                        target: action.write.target(),
+                        attempt: action.attempt.clone(),
+                        message: failure.to_string(),
+                        until: Moment(self.elapsed + secs(30)),
+                    });
+                }
+            }
+            if self.dry_runs == answered {
+                return plan;
+            }
+        }
+        panic!("the dry runs do not end");
+    }
+
+    pub fn plan_once(&mut self, key: &Key) -> Plan {
         let Some(owner) = self.world().jobs.get(key).map(|job| job.meta.as_owner()) else {
             return Plan::default();
         };

@@ -1,10 +1,10 @@
 //! Which node a pod goes to, and how it gets there.
 
-use drover_lab::{Lab, Mark, NodeSpec};
+use drover_lab::{Lab, Mark, NodeSpec, eventually};
 
 use crate::harness::{
-    Cluster, Manifest,
-    user::{homes, uids},
+    Cluster, Controller, Manifest, PATIENCE,
+    user::{homes, tries_template, uids},
 };
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -159,4 +159,95 @@ async fn a_job_that_waits_for_the_first_start_is_spread_over_all_nodes() {
 
     assert_eq!(homes(&cluster.until_rolled_out("web").await), ["n1", "n2", "n3", "n4", "n5", "n6"]);
     assert_eq!(cluster.ctl("get events --field-selector=reason=Unplaceable -o name").await, "");
+}
+
+/// A default request of 2 cores, an overhead of 100m and a sidecar of 100m: two pods overfill a node of 4
+/// cores, but only if the overhead or the sidecar is counted as well as the default.
+const ADMISSION: &str = r#"
+apiVersion: v1
+kind: LimitRange
+metadata: {name: defaults}
+spec: {limits: [{type: Container, defaultRequest: {cpu: '2'}}]}
+---
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: sandbox}
+handler: sandbox
+overhead: {podFixed: {cpu: 100m}}
+scheduling: {nodeSelector: {sandbox: 'true'}, tolerations: [{key: sandbox, operator: Exists}]}
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: sidecar}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          [JSONPatch{op: "add", path: "/spec/containers/-", value: Object.spec.containers{name: "proxy",
+          image: "example.test/proxy:1", resources: Object.spec.containers.resources{requests: {"cpu": "100m"}}}}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: sidecar}
+spec: {policyName: sidecar}
+"#;
+
+const PREEMPTOR: &str = "
+apiVersion: v1
+kind: Pod
+metadata: {name: preemptor}
+spec: {containers: [{name: main, image: example.test/other:1}]}
+";
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn pods_are_placed_as_they_will_be_admitted_and_leave_a_nominated_pod_its_room() {
+    let sandbox = |name| NodeSpec::new(name).label("sandbox", "true").taint("sandbox", "only", "NoSchedule");
+    let lab = Lab::simulated(1)
+        .node(sandbox("s1"))
+        .node(sandbox("s2"))
+        .api_server_flag("--feature-gates=MutatingAdmissionPolicy=true")
+        .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
+    let cluster = Cluster::start(lab).await;
+    cluster.submit(ADMISSION).await;
+    eventually("the policy is in force", PATIENCE, async || {
+        let dry_run = ["create", "--dry-run=server", "--filename=-", "--output=yaml"];
+        cluster.kubectl_with_stdin(&dry_run, PREEMPTOR).await.is_ok_and(|pod| pod.contains("name: proxy"))
+    })
+    .await;
+    cluster.submit(PREEMPTOR).await;
+    cluster.ctl(r#"patch pod/preemptor --subresource=status -p {"status":{"nominatedNodeName":"s2"}}"#).await;
+
+    let first = cluster.leader("a", &[]).await;
+    let sandboxed = |name, count| {
+        Manifest::service(name, count).pod("runtimeClassName: sandbox").container("resources: null")
+    };
+    cluster.submit(sandboxed("web", 2)).await;
+    let reasons = ["2 short of cpu (s1, s2; 2200m asked, 1900m free", "admission adds (n1)"];
+    cluster.until_job_says("web", "Unplaceable", &reasons).await;
+    cluster.ctl("delete pod/preemptor").await;
+    assert_eq!(homes(&cluster.until_rolled_out("web").await), ["s1", "s2"]);
+    assert_eq!(cluster.pod_verbs(&first, Mark::default()), ["create"; 2], "no kubelet refused a pod");
+
+    // A template is judged before its first run, and again when the cause may have gone.
+    let yearly = "spec: {type: Batch, periodic: {crons: ['@yearly']}}";
+    cluster
+        .submit(sandboxed("report", 1).job(yearly).group("update: null").pod("priorityClassName: late"))
+        .await;
+    cluster.until_job_says("report", "PodRefused", &["PriorityClass", "late"]).await;
+    assert_eq!(cluster.condition("report", "Stalled").await.unwrap().status, "True");
+    cluster.ctl("create priorityclass late --value=1").await;
+    cluster.until_job_is("report", "Scheduled").await;
+
+    first.terminate().await;
+    let second = cluster.leader("b", &[]).await;
+    cluster.falls_silent(&second, 1).await;
+    let answered = |controller: &Controller| {
+        let writes = cluster.writes_by(controller.gateway.user(), Mark::default());
+        writes.iter().filter(|write| tries_template(write) && write.succeeded()).count()
+    };
+    assert_eq!((answered(&first), answered(&second)), (2, 0), "one dry run for each template");
 }

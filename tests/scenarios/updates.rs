@@ -4,7 +4,10 @@ use drover_lab::{Lab, eventually, holds, secs};
 use kube::ResourceExt;
 
 use crate::{
-    harness::{Cluster, Manifest, PATIENCE, user::uids},
+    harness::{
+        Cluster, Manifest, PATIENCE,
+        user::{tries_template, uids},
+    },
     invariants::is_passing,
 };
 
@@ -84,7 +87,10 @@ async fn an_update_keeps_the_pace_that_its_group_sets_and_leaves_other_groups_al
     let new = cluster.until_rolled_out("shop").await;
     assert_eq!(&uids(&new) & &uids(&old), uids(&old[..1]), "only the db stays");
     let writes = cluster.writes_by(leader.gateway.user(), mark);
-    let creates: Vec<_> = writes.iter().filter(|it| it.resource == "pods" && it.verb == "create").collect();
+    let creates: Vec<_> = writes
+        .iter()
+        .filter(|it| it.resource == "pods" && it.verb == "create" && !tries_template(it))
+        .collect();
     assert_eq!(creates.len(), 4, "{creates:#?}");
     assert_eq!(cluster.pod_verbs(&leader, mark)[..3], ["create", "create", "delete"]);
     let pause = creates[2].time.duration_since(creates[0].time);

@@ -51,11 +51,18 @@ pub struct Launcher<'a> {
     full: BTreeMap<&'a TemplateHash, Explanation>,
     /// Refused templates that are already being tried again, with one pod.
     on_trial: BTreeSet<TemplateHash>,
+    /// Templates of which a pod is known to be on its way.
+    pub booked: BTreeSet<TemplateHash>,
+    /// Templates for which a dry run is planned.
+    pub asked: BTreeSet<TemplateHash>,
+    /// Templates that fit nowhere, and for which it is decided whether to repeat the dry run.
+    pub rechecked: BTreeSet<TemplateHash>,
 }
 
 impl<'a> Launcher<'a> {
     fn placer(&mut self, cx: &'a Context<'a>, blueprint: &'a Blueprint, count: u16) -> &mut Placer<'a> {
-        let new = || Placer::new(cx.world, cx.settings, &cx.owner, (blueprint, count));
+        let new =
+            || Placer::new(cx.world, cx.settings, &cx.owner, (blueprint, count), cx.admitted(blueprint));
         self.placers.entry(&blueprint.hash).or_insert_with(new)
     }
 }
@@ -79,6 +86,11 @@ impl<'a> GroupPlanner<'a, '_> {
         let (failed, failures) = failure.map(|(failed, retry)| (failed, retry.failures)).unzip();
         if !self.is_admitted(slot.index, blueprint, lane) {
             return Launch::Blocked;
+        }
+        if lane == Lane::Bulk
+            && (self.ask_about_new_template(slot.index, blueprint) || self.waits_for_first_pod(blueprint))
+        {
+            return Launch::UnderWay;
         }
         if !self.draft.allowance.has(lane) {
             self.draft.truncated = true;
@@ -124,7 +136,9 @@ impl<'a> GroupPlanner<'a, '_> {
     /// What makes a stop depend on the API server accepting the pod that is to follow it. `None` if that
     /// pod would have nowhere to go.
     pub fn rehearse(&mut self, slot: &Slot, blueprint: &'a Blueprint, request: Request) -> Option<Guard> {
-        if !self.is_admitted(slot.index, blueprint, Lane::Bulk) {
+        if !self.is_admitted(slot.index, blueprint, Lane::Bulk)
+            || self.ask_about_new_template(slot.index, blueprint)
+        {
             return None;
         }
         let attempt = self.next_attempt(slot.index);
@@ -258,6 +272,9 @@ impl<'a> GroupPlanner<'a, '_> {
                 placer.choose(&self.draft.ledger, Request { seed, ..request })
             }
         };
+        if chosen.is_err() {
+            self.recheck_admission(blueprint, request);
+        }
         chosen
             .map_err(|explanation| {
                 self.draft.needs_room = true;
@@ -270,6 +287,7 @@ impl<'a> GroupPlanner<'a, '_> {
     }
 
     fn book(&mut self, blueprint: &Blueprint, placement: &Placement<'a>) {
+        self.launcher.booked.insert(blueprint.hash.clone());
         if let Some(placer) = self.launcher.placers.get_mut(&blueprint.hash) {
             placer.book(&mut self.draft.ledger, placement);
         }

@@ -2,6 +2,7 @@
 //!
 //! An *instance* is one index of one group. An *attempt* is one pod of an instance.
 
+mod admission;
 mod aside;
 mod at_most_one;
 mod attempts;
@@ -147,6 +148,8 @@ struct Draft {
     remark: Option<String>,
     /// Some batch instance has not finished.
     has_work_left: bool,
+    /// Which nodes have an instance depends on a dry run that is under way, so there is no status to write yet.
+    awaits_instances: bool,
     needs_room: bool,
     truncated: bool,
 }
@@ -200,10 +203,12 @@ fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
                 _ if own.spec.suspend => {
                     actions.extend(say(status, State::Ready.because("Suspended", "dispatches wait")))
                 }
-                _ => actions.extend(say(
-                    status,
-                    State::Ready.because("AwaitingDispatch", "it runs when it is dispatched"),
-                )),
+                _ => {
+                    let validation = admission::validate(input, job, status, own);
+                    let ready = || State::Ready.because("AwaitingDispatch", "it runs when it is dispatched");
+                    actions = validation.dry_runs;
+                    actions.extend(say(status, validation.problem.unwrap_or_else(ready)));
+                }
             }
         }
     }

@@ -6,7 +6,7 @@
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
 use super::{
-    Input, Recipe,
+    Input, Recipe, admission,
     cron::Timetable,
     report::{self, State},
 };
@@ -31,6 +31,8 @@ pub fn plan(
     let stored = before.schedule.clone().unwrap_or_default();
     let (mut last, mut next) = (stored.last.map(|it| it.0), stored.next.map(|it| it.0));
     let mut actions = expired(&runs, periodic, last);
+    let validation = admission::validate(input, job, before, recipe);
+    actions.extend(validation.dry_runs);
 
     // A new or edited schedule starts from now, unless a run is owed that it would have made too.
     if before.observed_generation != job.meta.generation || next.is_none() {
@@ -41,14 +43,21 @@ pub fn plan(
     next = next.filter(|_| !recipe.spec.suspend);
 
     let mut skipped = None;
-    if let Some(due) = next.filter(|&due| now.reached_wall(due)) {
+    // A run keeps its template, so one that is refused would never finish, and would hold back later runs.
+    // It stays owed instead.
+    if let Some(due) = next.filter(|&due| validation.problem.is_none() && now.reached_wall(due)) {
         // Of the times that were missed, only the latest is made up for.
         let made = runs.iter().filter_map(|run| run.scheduled_for).filter(|&time| time >= due).max();
         let time = made.or_else(|| timetable.last_up_to(now.wall)).unwrap_or(due).max(due);
         let run = new_run(job, &recipe.spec, time);
-        let is_running = |run: &&JobView| run.result().is_none() && !run.meta.deleting;
+        // By name and not by owner, since a run in progress outlives a purge of its parent.
+        let is_running = |run: &JobView| {
+            let is_ours =
+                run.scheduled_for.is_some_and(|time| names::run(&job.meta.key, time) == run.meta.key);
+            is_ours && run.result().is_none() && !run.meta.deleting
+        };
         if made.is_none() {
-            if periodic.prohibit_overlap && runs.iter().any(is_running) {
+            if periodic.prohibit_overlap && input.world.jobs.iter().any(is_running) {
                 skipped = Some("the run before it has not finished");
             } else if input.world.jobs.get(&Key::of(&run.metadata)).is_some() {
                 skipped = Some("another Job has its name");
@@ -72,7 +81,9 @@ pub fn plan(
     ) {
         (Some(refusal), _) => State::Stalled.because("RunRefused", &refusal.message),
         (None, _) if recipe.spec.suspend => State::Ready.because("Suspended", "no run is scheduled"),
-        (None, Some(next)) => State::Ready.because("Scheduled", format!("the next run is at {next}")),
+        (None, Some(next)) => validation
+            .problem
+            .unwrap_or_else(|| State::Ready.because("Scheduled", format!("the next run is at {next}"))),
         (None, None) => State::Stalled.because("InvalidSpec", "spec.periodic.crons: no future time matches"),
     };
     let note = skipped.zip(last).map(|(why, time)| {

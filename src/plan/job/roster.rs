@@ -132,6 +132,7 @@ impl<'a> GroupPlanner<'a, '_> {
     ) -> Roster<'a> {
         let cx = self.cx;
         self.draft.needs_room = true;
+        self.ask_about_nodes(target, &pods);
         let used: BTreeSet<_> = pods.iter().map(|attempt| attempt.instance.index).collect();
         let mut free = (0..u16::MAX).filter(|index| !used.contains(index));
         let mut by_node: BTreeMap<NodeName, Vec<_>> =

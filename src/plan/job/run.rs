@@ -76,6 +76,7 @@ pub(super) fn plan<'a>(
     };
     let is_routine = !draft.awaits_record && report::only_counts_starts(before, &status, &summary);
     let report = report::write(input, job, before, status, &summary).map(|it| Action { is_routine, ..it });
+    let report = report.filter(|_| !draft.awaits_instances);
     // Status goes first, since the steps after this plan's wait for what it records.
     draft.actions.splice(..0, report.map(|it| it.confirming(std::mem::take(&mut draft.status_confirms))));
     draft.actions.extend(versions.record(job, before, recipe, &in_use, input.hidden));

@@ -85,7 +85,7 @@ impl<'a> GroupPlanner<'a, '_> {
     }
 
     /// What was given to [`WaitList::add`] for this reason, as the Job's status has it.
-    fn stored_message(&self, reason: WaitReason) -> Option<&'a str> {
+    pub fn stored_message(&self, reason: WaitReason) -> Option<&'a str> {
         let waiting = self.before?.waiting.iter().find(|it| it.reason == reason)?;
         Some(waiting.message.split_once(": ")?.1)
     }

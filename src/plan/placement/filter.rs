@@ -1,6 +1,6 @@
 //! The reasons to pass over a node that do not depend on what runs there.
 
-use k8s_openapi::api::core::v1::{NodeSelector, PodSpec};
+use k8s_openapi::api::core::v1::{NodeSelector, PodSpec, PreferredSchedulingTerm, Taint};
 
 use super::{
     Rejection,
@@ -12,7 +12,7 @@ use crate::{
     api::{NodePhase, NodeSpec},
     plan::{
         job::Blueprint,
-        world::{Key, Machine, NodeView, World},
+        world::{AdmittedPod, Key, Machine, NodeView, World},
     },
 };
 
@@ -42,15 +42,27 @@ pub struct Candidate<'a> {
 pub struct Filter<'a> {
     world: &'a World,
     blueprint: &'a Blueprint,
+    admitted: Option<&'a PodSpec>,
     /// Where its volumes can be reached from.
     reach: Vec<&'a NodeSelector>,
 }
 
 impl<'a> Filter<'a> {
-    pub fn new(world: &'a World, job: &Key, blueprint: &'a Blueprint) -> Self {
+    pub fn new(
+        world: &'a World,
+        job: &Key,
+        blueprint: &'a Blueprint,
+        admitted: Option<&'a AdmittedPod>,
+    ) -> Self {
         let claims = blueprint.volume_claims(job).filter_map(|key| world.volume_claims.get(&key));
         let volumes = claims.filter_map(|claim| world.volumes.get(claim.volume.as_ref()?));
-        Self { world, blueprint, reach: volumes.filter_map(|it| it.reachable_from.as_ref()).collect() }
+        let admitted = admitted.map(|pod| &pod.spec);
+        Self {
+            world,
+            blueprint,
+            admitted,
+            reach: volumes.filter_map(|it| it.reachable_from.as_ref()).collect(),
+        }
     }
 
     pub fn judge(&self, position: usize, machine: &'a Machine) -> Result<Candidate<'a>, Rejection> {
@@ -58,10 +70,22 @@ impl<'a> Filter<'a> {
         let site = Site { machine, settings: open(machine, self.world.nodes.get(&machine.meta.key))? };
         suits(machine, template, &self.reach)?;
         rules.admit(site)?;
-        tolerated(machine, template)?;
-        Ok(Candidate { position, site, fixed: score::fixed(machine, template).with(rules.attraction(site)) })
+        if self.admitted.is_some_and(|admitted| suits(machine, admitted, &[]).is_err()) {
+            return Err(Rejection::Admission);
+        }
+        let is_tolerated = |taint: &Taint| {
+            tolerates(template, taint) || self.admitted.is_some_and(|admitted| tolerates(admitted, taint))
+        };
+        tolerated(machine, is_tolerated)?;
+        let fixed = score::fixed(machine, self.preferences(), is_tolerated).with(rules.attraction(site));
+        Ok(Candidate { position, site, fixed })
     }
 
+    pub fn preferences(&self) -> &'a [PreferredSchedulingTerm] {
+        score::preferences(self.admitted.unwrap_or(&self.blueprint.group.template.spec))
+    }
+
+    /// Admission applies to new pods alone, so what it adds can close a node, but never makes it unsuited.
     pub fn welcome(&self, machine: &'a Machine) -> Welcome {
         let is_suited = || {
             let site = Site::of(self.world, &machine.meta.key.node_name());
@@ -112,9 +136,9 @@ fn suits(machine: &Machine, template: &PodSpec, volumes: &[&NodeSelector]) -> Re
 }
 
 /// Unlike a selector, a taint keeps new pods off without saying that those already there do not belong.
-fn tolerated(machine: &Machine, template: &PodSpec) -> Result<(), Rejection> {
+fn tolerated(machine: &Machine, is_tolerated: impl Fn(&Taint) -> bool) -> Result<(), Rejection> {
     let mut barring = machine.facts.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
     barring
-        .find(|taint| !tolerates(template, taint))
+        .find(|taint| !is_tolerated(taint))
         .map_or(Ok(()), |taint| Err(Rejection::Taint(taint.key.clone())))
 }

@@ -29,9 +29,11 @@ use super::{
     Settings,
     job::Blueprint,
     names::Digest,
-    world::{AssignedPort, HostPort, Machine, NodeName, Owner, PodView, Usage, World},
+    world::{
+        AdmittedPod, AssignedPort, HostPort, Link, Machine, Needs, NodeName, Owner, PodView, Usage, World,
+    },
 };
-use crate::api::{NodeSpec, quantity::Amount};
+use crate::api::{NodeSpec, Ranges, quantity::Amount};
 
 /// What is particular to one instance.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,6 +74,10 @@ pub struct Placer<'a> {
     owner: &'a Owner,
     blueprint: &'a Blueprint,
     count: u16,
+    /// The template's, as admission changes them.
+    needs: Needs,
+    /// The pods for which a scheduler is making room, and which ours must not take it from.
+    nominated: Vec<&'a PodView>,
     filter: Filter<'a>,
     /// Of every node, in the order of names. Most placements do without.
     verdicts: OnceCell<Vec<Verdict<'a>>>,
@@ -79,18 +85,50 @@ pub struct Placer<'a> {
     shortlist: Option<Shortlist<'a>>,
 }
 
+/// The ports that an instance could have on an empty node.
+pub fn sample_ports(blueprint: &Blueprint, settings: &Settings) -> BTreeMap<String, AssignedPort> {
+    ports::assign(blueprint, &Usage::default(), &Ranges::default(), &settings.dynamic_ports, 0)
+        .unwrap_or_default()
+}
+
 impl<'a> Placer<'a> {
+    /// Without an `admitted` pod, the template is taken as it is written.
     pub fn new(
         world: &'a World,
         settings: &'a Settings,
         owner: &'a Owner,
         (blueprint, count): (&'a Blueprint, u16),
+        admitted: Option<&'a AdmittedPod>,
     ) -> Self {
-        let filter = Filter::new(world, &owner.job, blueprint);
+        let filter = Filter::new(world, &owner.job, blueprint, admitted);
         let open = || world.machines.iter().filter(|machine| filter.judge(0, machine).is_ok());
-        let neighbours = Neighbours::new(world, owner, blueprint, open);
+        let neighbours = Neighbours::new(world, owner, blueprint, admitted, open);
+        let mut needs = blueprint.needs.clone();
+        if let Some(admitted) = admitted {
+            needs.adopt(&admitted.needs);
+        }
+        // As in kube-scheduler, only a pod of higher priority may take the room of a nominated one.
+        let priority =
+            admitted.and_then(|pod| pod.spec.priority).unwrap_or_else(|| blueprint.priority(world));
+        let nominated = world
+            .pods
+            .linked(Link::Nominated)
+            .filter(|pod| pod.priority >= priority && !pod.has_ended())
+            .collect();
         let verdicts = OnceCell::new();
-        Self { world, settings, owner, blueprint, count, filter, verdicts, neighbours, shortlist: None }
+        Self {
+            world,
+            settings,
+            owner,
+            blueprint,
+            count,
+            needs,
+            nominated,
+            filter,
+            verdicts,
+            neighbours,
+            shortlist: None,
+        }
     }
 
     pub fn open_nodes(&self) -> impl Iterator<Item = NodeName> {
@@ -122,7 +160,7 @@ impl<'a> Placer<'a> {
     }
 
     pub fn book(&mut self, ledger: &mut Ledger, placement: &Placement<'a>) {
-        let mut needs = self.blueprint.needs.clone();
+        let mut needs = self.needs.clone();
         let assigned = placement.ports.values();
         needs
             .ports
@@ -158,8 +196,8 @@ impl<'a> Placer<'a> {
     fn best_listed(&mut self, ledger: &Ledger) -> Option<Candidate<'a>> {
         let mut shortlist = self.current_shortlist(ledger).unwrap_or_else(|| {
             // A sample could miss the few nodes that a preference is about.
-            let has_preferences = self.blueprint.rules.has_preferences()
-                || !score::preferences(&self.blueprint.group.template.spec).is_empty();
+            let has_preferences =
+                self.blueprint.rules.has_preferences() || !self.filter.preferences().is_empty();
             let (nodes, wanted): (Candidates, _) = match has_preferences {
                 true => (Box::new(Vec::from_iter(self.candidates()).into_iter()), usize::MAX),
                 false => (self.round_trip(ledger), SAMPLE),
@@ -219,9 +257,23 @@ impl<'a> Placer<'a> {
     ) -> Result<Placement<'a>, Rejection> {
         let (node, Site { machine, settings }) = (site.name(), site);
         let (usage, reserved) = (self.usage(ledger, &node, request), &settings.reserved_ports.0);
+        self.check_admitted_ports(&usage, reserved)?;
         let ports =
             ports::assign(self.blueprint, &usage, reserved, &self.settings.dynamic_ports, request.seed)?;
         Ok(Placement { node, machine, settings, ports })
+    }
+
+    /// An injected container may bring host ports of its own.
+    fn check_admitted_ports(&self, usage: &Usage, reserved: &Ranges) -> Result<(), Rejection> {
+        for &port in self.needs.ports.iter().skip(self.blueprint.needs.ports.len()) {
+            if reserved.contains(port.number) {
+                return Err(Rejection::PortReserved(port.number));
+            }
+            if usage.holds(port) {
+                return Err(Rejection::PortTaken(port));
+            }
+        }
+        Ok(())
     }
 
     fn census(&self, ledger: &Ledger, request: Request) -> Census<'a> {
@@ -241,6 +293,9 @@ impl<'a> Placer<'a> {
         if let Some(pod) = request.replacing.filter(|pod| request.goes_first && pod.occupies() == Some(node))
         {
             usage.to_mut().remove(&pod.needs);
+        }
+        for pod in self.nominated.iter().filter(|pod| pod.nominated.as_ref() == Some(node)) {
+            usage.to_mut().add(&pod.needs);
         }
         usage
     }
@@ -264,6 +319,7 @@ impl<'a> Placer<'a> {
     fn ordinary_fit(&self, ledger: &Ledger, candidate: Candidate) -> Option<Fit> {
         let usage = self.usage(ledger, &candidate.site.name(), Request::default());
         ports::check_fixed(self.blueprint, &usage, &candidate.site.settings.reserved_ports.0).ok()?;
+        self.check_admitted_ports(&usage, &candidate.site.settings.reserved_ports.0).ok()?;
         self.fit(ledger, candidate, &usage, Request::default()).ok()
     }
 
@@ -275,7 +331,7 @@ impl<'a> Placer<'a> {
         usage: &Usage,
         request: Request,
     ) -> Result<Fit, (Rejection, Amount)> {
-        let (machine, name, asked) = (site.machine, site.name(), &self.blueprint.needs.resources);
+        let (machine, name, asked) = (site.machine, site.name(), &self.needs.resources);
         for (resource, amount) in asked.iter() {
             let free = machine.facts.allocatable.get(resource).minus(usage.resources.get(resource));
             if amount > free {

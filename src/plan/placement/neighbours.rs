@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::{PodAffinityTerm, TopologySpreadConstraint},
+    api::core::v1::{PodAffinityTerm, PodSpec, TopologySpreadConstraint},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::core::{Expression, Selector, SelectorExt};
@@ -14,7 +14,7 @@ use kube::core::{Expression, Selector, SelectorExt};
 use super::{Rejection, score};
 use crate::plan::{
     job::Blueprint,
-    world::{Machine, Owner, PodView, World},
+    world::{AdmittedPod, Machine, Owner, PodView, World},
 };
 
 type Labels = BTreeMap<String, String>;
@@ -109,6 +109,11 @@ impl<'a> Term<'a> {
     }
 }
 
+fn has_rules(spec: &PodSpec) -> bool {
+    spec.affinity.as_ref().is_some_and(|all| all.pod_affinity.is_some() || all.pod_anti_affinity.is_some())
+        || spec.topology_spread_constraints.as_ref().is_some_and(|spreads| !spreads.is_empty())
+}
+
 fn narrowed(selector: Option<&LabelSelector>, keys: Option<&[String]>, own: &Labels) -> Option<Selector> {
     let mut selector = Selector::try_from(selector?.clone()).ok()?;
     let alike = keys.into_iter().flatten().filter_map(|key| own.get_key_value(key));
@@ -122,11 +127,14 @@ impl<'a> Neighbours<'a> {
         world: &'a World,
         owner: &'a Owner,
         blueprint: &'a Blueprint,
+        admitted: Option<&'a AdmittedPod>,
         open: impl Fn() -> Machines,
     ) -> Self {
         let (namespace, own) =
             (owner.job.namespace.as_deref().unwrap_or_default(), blueprint.labels(&owner.job));
-        let template = &blueprint.group.template.spec;
+        // A template with such rules of its own is bound by kube-scheduler, which enforces admission's too.
+        let written = &blueprint.group.template.spec;
+        let template = admitted.filter(|_| !has_rules(written)).map_or(written, |pod| &pod.spec);
         let mut rules = Vec::new();
         if let Some(near) = template.affinity.as_ref().and_then(|it| it.pod_affinity.as_ref()) {
             let required = near.required_during_scheduling_ignored_during_execution.iter().flatten();

@@ -1,8 +1,8 @@
 //! Ranks the nodes that fit. A node's score is the mean of the terms that apply to it, each from -1 to 1.
 
-use k8s_openapi::api::core::v1::{PodSpec, PreferredSchedulingTerm};
+use k8s_openapi::api::core::v1::{PodSpec, PreferredSchedulingTerm, Taint};
 
-use super::selector::{term_matches, tolerates};
+use super::selector::term_matches;
 use crate::{
     api::Algorithm,
     plan::world::{CPU, MEMORY, Machine, Resources},
@@ -78,9 +78,12 @@ pub fn preferences(template: &PodSpec) -> &[PreferredSchedulingTerm] {
 }
 
 /// The terms that depend only on the template and the node.
-pub fn fixed(machine: &Machine, template: &PodSpec) -> Score {
-    let preferred = preferences(template).iter().map(|it| (it.weight, term_matches(&it.preference, machine)));
-    let shunned =
-        machine.facts.taints.iter().any(|it| it.effect == "PreferNoSchedule" && !tolerates(template, it));
+pub fn fixed(
+    machine: &Machine,
+    preferences: &[PreferredSchedulingTerm],
+    is_tolerated: impl Fn(&Taint) -> bool,
+) -> Score {
+    let preferred = preferences.iter().map(|it| (it.weight, term_matches(&it.preference, machine)));
+    let shunned = machine.facts.taints.iter().any(|it| it.effect == "PreferNoSchedule" && !is_tolerated(it));
     Score::default().with(weighted(preferred)).with(shunned.then_some(-1.0))
 }

@@ -163,7 +163,7 @@ mod tests {
             let (owner, recipe) = (stored.meta.as_owner(), Recipe::new(web.spec).unwrap());
             let (world, mut settings, mut ledger) = (scene.world(), settings(), Ledger::default());
             settings.dynamic_ports = "100-102".parse().unwrap();
-            let mut placers = [(); 2].map(|()| Placer::new(world, &settings, &owner, (&recipe.groups[0], 20)));
+            let mut placers = [(); 2].map(|()| Placer::new(world, &settings, &owner, (&recipe.groups[0], 20), None));
             for turn in turns {
                 let placer = &mut placers[usize::from(turn)];
                 let expected = placer.best_of_all(&ledger, Request::default()).ok().map(|it| it.node);

@@ -41,7 +41,7 @@ impl World {
     pub fn put(&mut self, object: Object, now: Moment) {
         let key = object.target().key;
         match object {
-            Object::Job(row) => self.set_job(&key, Some(row)),
+            Object::Job(row) => self.set_job(&key, Some(row), now),
             Object::Node(row) => self.set_node(&key, Some(row)),
             Object::Registration(row) => self.set_registration(&key, Some(row), now),
             Object::Machine(row) => self.set_machine(&key, Some(row)),
@@ -60,7 +60,7 @@ impl World {
 
     pub fn remove(&mut self, Target { kind, key }: &Target, now: Moment) {
         match kind {
-            Kind::Job => self.set_job(key, None),
+            Kind::Job => self.set_job(key, None, now),
             Kind::Node => self.set_node(key, None),
             Kind::Registration => self.set_registration(key, None, now),
             Kind::Machine => self.set_machine(key, None),
@@ -122,10 +122,13 @@ impl World {
             .collect()
     }
 
-    fn set_job(&mut self, key: &Key, row: Option<JobView>) {
+    fn set_job(&mut self, key: &Key, row: Option<JobView>, now: Moment) {
         let previous = self.jobs.set(key, row);
         let spec = |job: &JobView| (job.meta.uid.clone(), job.meta.generation, job.meta.deleting);
         let is_edited = previous.as_ref().map(spec) != self.jobs.get(key).map(spec);
+        if let Some(before) = previous.as_ref().filter(|_| is_edited) {
+            self.review_admissions(&before.meta.as_owner(), now);
+        }
         for job in previous.iter().chain(self.jobs.get(key)) {
             self.touched.subjects.insert(Subject::Job(job.meta.as_owner()));
             // A claim keeps the Node of a deleted machine from being collected, and a run's end lets its
@@ -138,7 +141,7 @@ impl World {
                         self.touched.subjects.extend(is_edited.then_some(Subject::Service(name)))
                     }
                     Link::Secrets => self.secrets_in_doubt |= is_edited,
-                    Link::Pod(_) | Link::Template(_) | Link::Path(_) => {}
+                    Link::Pod(_) | Link::Template(_) | Link::Path(_) | Link::Nominated => {}
                 }
             }
             if is_edited {
@@ -189,8 +192,14 @@ impl World {
         self.touched.subjects.insert(Subject::Node(key.node_name()));
     }
 
-    fn set_pod(&mut self, key: &Key, row: Option<PodView>, now: Moment) {
+    fn set_pod(&mut self, key: &Key, mut row: Option<PodView>, now: Moment) {
+        if let Some(pod) = &mut row {
+            self.apply_admission(pod, now);
+        }
         let previous = self.pods.set(key, row);
+        if let Some(owner) = previous.as_ref().and_then(|pod| pod.owner.as_ref()) {
+            self.forget_admissions_if_gone(owner);
+        }
         let current = self.pods.get(key);
         if let Some((pod, node)) = previous.as_ref().and_then(|pod| Some((pod, pod.occupies()?))) {
             let usage = self.usage.entry(node.clone()).or_default();
@@ -291,7 +300,7 @@ impl World {
 
 /// All of a pod that bears on where others can go.
 fn footprint(pod: &PodView) -> impl PartialEq + '_ {
-    (pod.occupies(), &pod.needs, &pod.labels)
+    (pod.occupies(), &pod.nominated, &pod.needs, &pod.labels)
 }
 
 fn registration_subject(registration: &RegistrationView) -> Subject {

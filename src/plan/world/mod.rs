@@ -1,5 +1,6 @@
 //! The observed state that planners read: slim copies of the watched objects, with indexes.
 
+mod admission;
 mod change;
 mod crashes;
 mod document;
@@ -22,8 +23,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use k8s_openapi::jiff::Timestamp;
 
-use self::table::{Metas, Row, Table};
+use self::{
+    admission::Admissions,
+    table::{Metas, Row, Table},
+};
 pub use self::{
+    admission::{Admission, AdmittedPod, DryRunReply},
     change::{Subject, Touched},
     crashes::Crashes,
     document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
@@ -60,6 +65,9 @@ pub struct World {
     pub secrets: Table<Document>,
     /// The newest change to any registration.
     pub catalog_version: Version,
+    /// Whoever carries out the plans reports the replies to dry runs. If not, none is planned.
+    pub answers_dry_runs: bool,
+    admissions: BTreeMap<Owner, Admissions>,
     secret_access: BTreeMap<Namespace, Access>,
     secrets_in_doubt: bool,
     usage: HashMap<NodeName, Usage>,

@@ -101,6 +101,16 @@ impl Needs {
         Self { resources: Self::resources(spec), ports: Self::ports(spec) }
     }
 
+    /// Takes the resources of a pod that has been through admission, and the host ports that it was given.
+    pub fn adopt(&mut self, admitted: &Self) {
+        self.resources.clone_from(&admitted.resources);
+        for port in &admitted.ports {
+            if !self.ports.contains(port) {
+                self.ports.push(*port);
+            }
+        }
+    }
+
     /// The larger of what runs for good and the peak while init containers run in turn.
     fn resources(spec: &PodSpec) -> Resources {
         let (mut total, mut peak) = (Resources::default(), Resources::default());

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 
 use super::{
-    Crashes, FileMarks, Instance, Link, Meta, Needs, NodeName, Owner, Row,
+    AdmittedPod, Crashes, FileMarks, Instance, Link, Meta, Needs, NodeName, Owner, Row,
     pod_status::{COLLECTED, containers, ending, is_about_to_end, last_exit, stage, trouble},
 };
 use crate::{api::labels, plan::time::Moment};
@@ -50,7 +50,12 @@ pub struct PodView {
     /// The node that it is bound or pinned to.
     pub node: Option<NodeName>,
     pub bound: bool,
+    /// The node on which a scheduler is making room for it, while it is neither bound nor pinned.
+    pub nominated: Option<NodeName>,
+    pub priority: i32,
     pub needs: Needs,
+    /// What admission made of one of our pods. The world takes this, and keeps one for each template.
+    pub admitted: Option<Box<AdmittedPod>>,
     pub stage: Stage,
     /// When we first saw it at this stage.
     pub since: Moment,
@@ -79,7 +84,9 @@ pub struct PodView {
 impl PodView {
     pub fn new(pod: Pod, now: Moment) -> Self {
         let unlabelled = Self::unlabelled(&pod, now);
-        Self { labels: pod.metadata.labels.unwrap_or_default(), ..unlabelled }
+        let admitted =
+            unlabelled.instance.as_ref().map(|instance| Box::new(AdmittedPod::new(&pod, instance)));
+        Self { labels: pod.metadata.labels.unwrap_or_default(), admitted, ..unlabelled }
     }
 
     pub fn assumed(pod: &Pod, now: Moment) -> Self {
@@ -95,6 +102,8 @@ impl PodView {
         let annotation = |name| pod.metadata.annotations.as_ref()?.get(name);
         let record = annotation(labels::INSTANCE);
         let bound = spec.node_name.as_deref().filter(|name| !name.is_empty());
+        let node = bound.or_else(|| pinned_node(spec)).map(NodeName::from);
+        let nominated = status.nominated_node_name.as_deref().filter(|_| node.is_none() && !meta.deleting);
         let (stage, is_about_to_end) = (stage(spec, status), is_about_to_end(spec, status));
         let running =
             containers(status).filter(|it| it.state.as_ref().is_some_and(|it| it.running.is_some()));
@@ -106,8 +115,11 @@ impl PodView {
             last_exit: owner.as_ref().and_then(|_| last_exit(status)),
             owner,
             labels: BTreeMap::new(),
-            node: bound.or_else(|| pinned_node(spec)).map(NodeName::from),
+            node,
             bound: bound.is_some(),
+            nominated: nominated.map(NodeName::from),
+            priority: spec.priority.unwrap_or_default(),
+            admitted: None,
             needs: Needs::of(spec),
             stage,
             since: now,
@@ -163,7 +175,8 @@ impl Row for PodView {
     }
 
     fn links(&self) -> Vec<Link> {
-        self.owner.clone().map(Link::Owner).into_iter().chain(self.node.clone().map(Link::Node)).collect()
+        let place = self.node.clone().map(Link::Node).or(self.nominated.as_ref().map(|_| Link::Nominated));
+        self.owner.clone().map(Link::Owner).into_iter().chain(place).collect()
     }
 
     fn inherit(&mut self, previous: &Self) {

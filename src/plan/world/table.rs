@@ -18,6 +18,8 @@ pub enum Link {
     Path(Key),
     /// All Jobs and versions whose files read Secrets.
     Secrets,
+    /// All pods for which a scheduler is making room on some node.
+    Nominated,
 }
 
 pub trait Row {

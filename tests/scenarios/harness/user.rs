@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::ensure;
 use drover::api::labels;
-use drover_lab::{Mark, eventually, holds, secs};
+use drover_lab::{Mark, Write, eventually, holds, secs};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 
@@ -86,10 +86,13 @@ impl Cluster {
         .await
     }
 
-    /// The verbs of the controller's successful writes to pods, dry runs among them, in order.
+    /// The verbs of the controller's successful writes to pods, in order. The dry run before a stop is among them.
     pub fn pod_verbs(&self, controller: &Controller, since: Mark) -> Vec<String> {
         let writes = self.writes_by(controller.gateway.user(), since).into_iter();
-        writes.filter(|it| it.resource == "pods" && it.succeeded()).map(|it| it.verb).collect()
+        writes
+            .filter(|it| it.resource == "pods" && it.succeeded() && !tries_template(it))
+            .map(|it| it.verb)
+            .collect()
     }
 
     /// Waits until the controller has written nothing but its Lease for two seconds, and checks that
@@ -112,6 +115,11 @@ impl Cluster {
         })
         .await;
     }
+}
+
+/// Whether this is the dry run that shows Drover what admission makes of a template.
+pub fn tries_template(write: &Write) -> bool {
+    write.uri.contains("dryRun=All") && write.name.contains("-dry-run-")
 }
 
 pub fn uids(pods: &[Arc<Pod>]) -> BTreeSet<String> {

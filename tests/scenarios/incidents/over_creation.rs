@@ -13,7 +13,7 @@ async fn lost_replies_and_late_pod_events_leave_the_count_exact() {
     let leader = scene.lone_leader(&[]).await;
     let mark = scene.mark();
     let has_only_created = |count: usize| {
-        let mut writes = scene.acts_of(&leader, mark);
+        let mut writes = scene.acts_on_work(&leader, mark);
         writes.retain(|write| write.resource == "pods" && write.succeeded());
         assert!(writes.len() == count && writes.iter().all(|write| write.verb == "create"), "{writes:#?}");
     };

@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
-    harness::{Cluster, Controller, Manifest, PATIENCE},
+    harness::{Cluster, Controller, Manifest, PATIENCE, user::tries_template},
     invariants::{FOREIGN, Snapshot},
 };
 
@@ -214,7 +214,9 @@ impl Scene {
 
     /// A replica's writes to pods and registrations, whether or not they succeeded.
     pub fn acts_on_work(&self, replica: &Controller, since: Mark) -> Vec<Write> {
-        let is_work = |write: &Write| matches!(&*write.resource, "pods" | "serviceregistrations");
+        let is_work = |write: &Write| {
+            matches!(&*write.resource, "pods" | "serviceregistrations") && !tries_template(write)
+        };
         self.acts_of(replica, since).into_iter().filter(is_work).collect()
     }
 

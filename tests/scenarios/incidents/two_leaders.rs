@@ -143,7 +143,7 @@ async fn two_leaders_never_write_at_once_and_nothing_leaks_however_often_leaders
 async fn a_deposed_leader_writes_no_more_and_what_it_had_in_flight_is_harmless() {
     let scene = Scene::start(Lab::simulated(3).lease_seconds(8)).await;
     let (a, b) = (scene.lone_leader(&[]).await, scene.replica("b", &[]).await);
-    scene.deploy([Manifest::service("web", 3)]).await;
+    scene.deploy([Manifest::service("web", 3), Manifest::service("late", 1)]).await;
 
     let held_creates = a.gateway.hold(Requests::writes().path("/pods").method("POST"));
     let held_deletes = a.gateway.hold(Requests::writes().path("/pods"));

@@ -9,7 +9,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use crate::{
-    harness::{Cluster, Manifest, PATIENCE, user::uids},
+    harness::{
+        Cluster, Manifest, PATIENCE,
+        user::{tries_template, uids},
+    },
     invariants::{is_passing, is_ready},
 };
 
@@ -213,7 +216,9 @@ async fn tagged(cluster: &Cluster, tag: &str) -> BTreeSet<String> {
 pub(super) fn pods_created(cluster: &Cluster, since: Mark) -> Vec<Write> {
     let mut creates: Vec<Write> = Vec::new();
     for write in cluster.writes(since).into_iter().filter(Write::succeeded) {
-        if (&*write.verb, &*write.resource, &*write.subresource) == ("create", "pods", "") {
+        if (&*write.verb, &*write.resource, &*write.subresource) == ("create", "pods", "")
+            && !tries_template(&write)
+        {
             creates.retain(|it| it.name != write.name);
             creates.push(write);
         }

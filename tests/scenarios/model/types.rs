@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use crate::{
     harness::{
         Cluster, Manifest, PATIENCE, ROOT,
-        user::{homes, uids},
+        user::{homes, tries_template, uids},
     },
     invariants::node_of,
 };
@@ -43,7 +43,7 @@ pub async fn until_running(cluster: &Cluster, job: &str, count: usize) -> Vec<Ar
 pub fn pods_created(cluster: &Cluster, controllers: &[&str], prefix: &str) -> usize {
     let writes = controllers.iter().flat_map(|user| cluster.writes_by(user, Mark::default()));
     let created = writes.filter(|it| it.resource == "pods" && it.verb == "create" && it.succeeded());
-    created.filter(|it| it.name.starts_with(prefix)).count()
+    created.filter(|it| it.name.starts_with(prefix) && !tries_template(it)).count()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

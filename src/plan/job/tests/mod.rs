@@ -1,5 +1,6 @@
 //! What becomes of an instance through failures, failovers and updates.
 
+mod admission;
 mod batch;
 mod deployments;
 mod releases;
