@@ -46,19 +46,24 @@ pub fn conditions(input: &Input, job: &JobView, conditions: &Conditions) -> impl
     ))
 }
 
-/// While something is not known and nothing is known to be wrong, the condition stays as it was, so a
-/// new leader writes nothing.
+/// While something is not known, the condition stays as it was, so a new leader writes nothing. Only a
+/// problem where there was none is told at once.
 fn sum(
     conditions: &Conditions,
     type_: &str,
     findings: Vec<Option<Finding>>,
     all_is_well: &str,
 ) -> Option<Condition> {
+    let previous = condition::find(conditions.previous, type_);
+    let is_incomplete = findings.iter().any(Option::is_none);
+    if is_incomplete && previous.is_some_and(|previous| previous.status == "False") {
+        return previous.cloned();
+    }
     if let Some(problem) = findings.iter().filter_map(|it| it.as_ref()?.as_ref().err()).min() {
         return Some(conditions.state(type_, false, &format!("{:?}", problem.reason), &problem.to_string()));
     }
-    if findings.iter().any(Option::is_none) {
-        return condition::find(conditions.previous, type_).cloned();
+    if is_incomplete {
+        return previous.cloned();
     }
     (!findings.is_empty()).then(|| conditions.state(type_, true, type_, all_is_well))
 }
