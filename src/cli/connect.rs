@@ -1,19 +1,22 @@
 //! kubectl's connection flags.
 
-use std::{path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use super::{Error, Session};
 use crate::{
-    api::GoDuration,
+    api::{GoDuration, Job},
     cluster::config::{self, Overrides},
 };
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
+/// Nomad's word for every namespace.
+const WILDCARD: &str = "*";
+const NAMESPACE_VARIABLE: &str = "NOMAD_NAMESPACE";
 
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connect {
-    /// The namespace [default: the context's]
+    /// The namespace, or * for all [default: $NOMAD_NAMESPACE, then the context's]
     #[arg(short, long, value_name = "NS", value_parser = namespace)]
     pub namespace: Option<String>,
 
@@ -75,8 +78,56 @@ pub struct Connect {
 }
 
 impl Connect {
-    /// Reads the configuration. Nothing is sent yet.
+    /// The one namespace that the flag or the environment names, if either does.
+    pub fn named_namespace(&self) -> Result<Option<String>, Error> {
+        Ok(self.choice()?.filter(|choice| choice != WILDCARD))
+    }
+
+    /// The namespace for a Job in a file, or `None` for the context's. The file's own outranks the
+    /// environment, as in Nomad, and must agree with the flag, as with kubectl.
+    pub fn namespace_for(&self, job: &Job) -> Result<Option<String>, Error> {
+        let Some(own) = &job.metadata.namespace else { return self.named_namespace() };
+        match &self.namespace {
+            Some(flag) if flag != own && flag != WILDCARD => Err(Error::new(format!(
+                "job {} names namespace {own}, and --namespace says {flag}",
+                super::job::names::shown(job)
+            ))),
+            _ => Ok(Some(own.clone())),
+        }
+    }
+
+    fn choice(&self) -> Result<Option<String>, Error> {
+        let variable = env::var_os(NAMESPACE_VARIABLE).unwrap_or_default();
+        if self.namespace.is_some() || variable.is_empty() {
+            return Ok(self.namespace.clone());
+        }
+        let text = variable.to_string_lossy();
+        namespace(&text)
+            .map(Some)
+            .map_err(|rule| Error::new(format!("{NAMESPACE_VARIABLE} is \"{text}\": {rule}")))
+    }
+
+    /// For a command that works in one namespace.
     pub async fn open(&self) -> Result<Session, Error> {
+        if self.choice()?.as_deref() == Some(WILDCARD) {
+            let source = if self.namespace.is_some() { "--namespace" } else { NAMESPACE_VARIABLE };
+            return Err(Error::new(format!(
+                "{source} is *, and this command works in one namespace: name it with --namespace"
+            )));
+        }
+        self.open_anywhere().await
+    }
+
+    /// For a list. Returns the namespace to list in too, or `None` for all.
+    pub async fn open_list(&self, everywhere: Everywhere) -> Result<(Session, Option<String>), Error> {
+        let session = self.open_anywhere().await?;
+        let is_everywhere = everywhere.all_namespaces || self.choice()?.as_deref() == Some(WILDCARD);
+        let namespace = if is_everywhere { None } else { Some(session.namespace().to_owned()) };
+        Ok((session, namespace))
+    }
+
+    /// For a command that can do without one namespace. This reads the configuration, and sends nothing yet.
+    pub async fn open_anywhere(&self) -> Result<Session, Error> {
         let overrides = Overrides {
             context: self.context.clone(),
             cluster: self.cluster.clone(),
@@ -92,8 +143,8 @@ impl Connect {
             tls_server_name: self.tls_server_name.clone(),
         };
         let mut config = config::load_with(self.kubeconfig.as_deref(), overrides).await?;
-        if let Some(namespace) = &self.namespace {
-            config.default_namespace.clone_from(namespace);
+        if let Some(namespace) = self.named_namespace()? {
+            config.default_namespace = namespace;
         }
         Session::new(config, self.request_timeout.unwrap_or(DEFAULT_DEADLINE))
     }
@@ -103,19 +154,12 @@ impl Connect {
 pub struct Everywhere {
     /// Look in every namespace
     #[arg(short = 'A', long)]
-    pub all_namespaces: bool,
-}
-
-impl Everywhere {
-    /// The namespace to list in, or `None` for all.
-    pub fn namespace(self, session: &Session) -> Option<&str> {
-        (!self.all_namespaces).then(|| session.namespace())
-    }
+    all_namespaces: bool,
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
     let allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    let fits = (1..=63).contains(&text.len()) && text.chars().all(allowed);
+    let fits = text == WILDCARD || (1..=63).contains(&text.len()) && text.chars().all(allowed);
     fits.then(|| text.to_owned()).ok_or("a namespace has 1 to 63 lower-case letters, digits and hyphens")
 }
 

@@ -1,22 +1,21 @@
 //! `drover job import`, and the reading of Nomad job files for the other commands. It needs no cluster.
 
 use std::{
-    env, fs,
-    io::{self, Read, Write},
+    env,
+    io::{self, Write},
     num::NonZeroU32,
     path::{Path, PathBuf},
 };
 
 use super::{
-    Error,
+    Connect, Error,
+    input::{name_of, read},
     output::{self, Format},
 };
 use crate::{
     api::Job,
-    jobspec::{self, File, Finding, Input, LARGEST_FILE, MHZ_PER_CORE, Options, Variables},
+    jobspec::{self, File, Finding, Input, MHZ_PER_CORE, Options, Variables},
 };
-
-const STDIN: &str = "-";
 
 #[derive(Debug, clap::Args)]
 #[group(id = "import")]
@@ -64,11 +63,7 @@ pub struct Flags {
     #[arg(long = "id", value_name = "NAME=NUMBER", value_parser = id, help_heading = HEADING)]
     ids: Vec<(String, u32)>,
 
-    /// Publish these ports for UDP
-    #[arg(long, value_name = "LABEL", value_delimiter = ',', help_heading = HEADING)]
-    udp: Vec<String>,
-
-    /// The pool of a job that names none, such as default [default: any]
+    /// The pool of a job that names none; all means any [default: default]
     #[arg(long, value_name = "POOL", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = HEADING)]
     node_pool: Option<String>,
 
@@ -103,35 +98,14 @@ fn id(text: &str) -> Result<(String, u32), &'static str> {
     pair.ok_or("expected NAME=NUMBER")
 }
 
-/// A file that names a namespace must agree with `--namespace`, as it must for `job run`.
-pub fn run(args: &Args, namespace: Option<&str>) -> Result<(), Error> {
+pub fn run(args: &Args, connect: &Connect) -> Result<(), Error> {
     let mut job = args.flags.load(&args.file, &read(&args.file)?)?;
-    if let Some(flag) = namespace {
-        let own = job.metadata.namespace.get_or_insert_with(|| flag.to_owned());
-        if own != flag {
-            return Err(Error::new(format!("the job names namespace {own}, and --namespace says {flag}")));
-        }
-    }
+    job.metadata.namespace = connect.namespace_for(&job)?;
     let text = match args.output {
         Format::Yaml => jobspec::manifest(&job)?,
         Format::Json => Format::Json.encode(&job)?,
     };
     output::write(text.as_bytes())
-}
-
-/// Reads a file, or standard input, up to one byte more than the importer takes.
-pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    let (mut bytes, limit) = (Vec::new(), LARGEST_FILE as u64 + 1);
-    let outcome = match path == STDIN {
-        true => io::stdin().take(limit).read_to_end(&mut bytes),
-        false => fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
-    };
-    outcome.map_err(|error| Error::new(format!("cannot read {}: {error}", name_of(path))))?;
-    Ok(bytes)
-}
-
-fn name_of(path: &Path) -> String {
-    if path == STDIN { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 /// Whether this is a Nomad job file, as opposed to a manifest.
@@ -140,8 +114,8 @@ pub fn is_nomad(path: &Path, bytes: &[u8]) -> bool {
         Some("hcl" | "nomad" | "job") => true,
         Some("yaml" | "yml") => false,
         _ => {
-            let text = String::from_utf8_lossy(bytes);
-            let text = text.trim_start_matches('\u{feff}').trim_start();
+            let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+            let text = text.trim_start();
             match serde_json::from_str::<serde_json::Value>(text) {
                 Ok(value) => value.get("apiVersion").is_none(),
                 Err(_) if text.starts_with('{') => !text.contains("apiVersion"),
@@ -184,10 +158,10 @@ impl Flags {
             artifact_image: self.artifact_image.clone(),
             host_volumes: self.host_volumes.iter().cloned().collect(),
             ids: self.ids.iter().cloned().collect(),
-            udp: self.udp.iter().cloned().collect(),
             node_pool: self.node_pool.clone(),
             all_directories: self.all_directories,
             waivers: self.waivers.iter().cloned().collect(),
+            ..Options::default()
         }
     }
 }

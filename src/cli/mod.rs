@@ -13,6 +13,7 @@ mod dashes;
 mod events;
 mod heartbeat;
 mod import;
+mod input;
 mod job;
 mod node;
 mod outcome;

@@ -40,17 +40,18 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
-    let session = connect.open().await?;
+    let (Command::List { everywhere, .. } | Command::Info { everywhere, .. }) = command;
+    let (session, namespace) = connect.open_list(everywhere).await?;
+    let namespace = namespace.as_deref();
     match command {
-        Command::List { everywhere, output } => {
-            let namespace = everywhere.namespace(&session);
+        Command::List { output, .. } => {
             let services = summarize(&session.list(namespace, &ListParams::default()).await?);
-            output.show(&services[..], |it| list(it, everywhere.all_namespaces).into())?;
+            output.show(&services[..], |it| list(it, namespace.is_none()).into())?;
             output.note_if_empty(&services, "services", namespace);
         }
-        Command::Info { service, everywhere, output } => {
-            let addresses = addresses(&session, everywhere.namespace(&session), &service).await?;
-            output.show(&addresses[..], |it| info(it, session.now(), everywhere.all_namespaces))?;
+        Command::Info { service, output, .. } => {
+            let addresses = addresses(&session, namespace, &service).await?;
+            output.show(&addresses[..], |it| info(it, session.now(), namespace.is_none()))?;
         }
     }
     Ok(Exit::Success)

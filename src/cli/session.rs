@@ -88,7 +88,7 @@ impl Session {
         Ok(Self { connection, server, namespace, deadline, heard: Mutex::default() })
     }
 
-    /// The namespace of `--namespace`, or else of the context.
+    /// The namespace of `--namespace`, of `NOMAD_NAMESPACE`, or else of the context.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
@@ -223,6 +223,9 @@ impl Session {
             Err(Error::Api(it)) if it.code == 404 && is_ours && names_nothing(&it) => {
                 Err(Error::NotInstalled)
             }
+            Err(Error::Api(status)) if request.method() != Method::GET => {
+                Err(Error::Api(explain(status, &request)))
+            }
             result => result,
         }
     }
@@ -272,6 +275,30 @@ fn refusal(code: http::StatusCode, body: &[u8]) -> kube::Error {
         Status::failure(&format!("the API server answered {code}: {text}"), "")
     });
     kube::Error::Api(status.with_code(code.as_u16()).boxed())
+}
+
+/// Adds the object and the causes to a refused write, where the message lacks them. Those of webhooks, of
+/// size limits and of failed patches do.
+fn explain(mut status: Box<Status>, request: &http::Request<Vec<u8>>) -> Box<Status> {
+    for cause in status.details.iter().flat_map(|details| &details.causes) {
+        if !status.message.contains(&cause.message) {
+            status.message = format!("{}: {}", status.message, cause.message);
+        }
+    }
+    let mut path = request.uri().path().rsplit('/');
+    let name = match serde_json::from_slice::<Named>(request.body()) {
+        Ok(Named { metadata }) if request.method() == Method::POST => {
+            metadata.name.or(metadata.generate_name)
+        }
+        _ => path.next().map(str::to_owned),
+    };
+    if let (Some(name), Some(plural)) = (name, path.next())
+        && !status.message.contains(&format!("\"{name}\""))
+    {
+        let noun = plural.trim_end_matches('s');
+        status.message = format!("the change to {noun} \"{name}\" is refused: {}", status.message);
+    }
+    status
 }
 
 fn noun<K: Kind>() -> String {

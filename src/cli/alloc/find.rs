@@ -1,14 +1,14 @@
 //! Which allocation, and which of its tasks, a user means.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 
 use super::view::{Alloc, State};
 use crate::{
-    api::{Job, Node, NodePhase, labels},
-    cli::{Error, Session, output},
+    api::{Node, NodePhase, labels},
+    cli::{Error, Session, job::names, output},
 };
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
@@ -23,6 +23,10 @@ pub struct Narrowing {
     /// Consider only this group's allocations
     #[arg(long, value_name = "GROUP")]
     pub group: Option<String>,
+
+    /// Consider only failed allocations, and of several take the last
+    #[arg(long)]
+    pub failed: bool,
 }
 
 /// What a command does with a name that fits several allocations.
@@ -71,22 +75,39 @@ pub async fn one(
         Some(pod) => Vec::from_iter(Found::of(pod, &unwell_nodes(session).await?)),
         None => all(session, Some(namespace)).await?,
     };
-    // The name of a Job that has no pods must not be read as the start of another's id.
-    if all.iter().all(|it| it.alloc.job != name && it.alloc.name != name)
-        && matches!(session.find::<Job>(namespace, name).await, Ok(Some(_)))
-    {
-        return Err(Error::new(format!("job {name} has no allocations; see `drover job status {name}`")));
-    }
+    let is_pod = all.iter().any(|found| found.alloc.name == name) && !narrowing.job;
+    let stored_name = if is_pod { name.to_owned() } else { stored_name(session, name, &all).await? };
     let known: Vec<_> = all.iter().flat_map(|it| [it.alloc.job.clone(), it.alloc.name.clone()]).collect();
-    let (found, among) = match choose(all, name, narrowing, choice)? {
+    let has_failed = |found: &Found| found.alloc.job == stored_name && found.alloc.status == State::Failed;
+    let has_failures = all.iter().any(has_failed);
+    let (found, among) = match choose(all, &stored_name, narrowing, choice)? {
         Some(chosen) => chosen,
         None if is_foreign => return Err(Error::new(format!("pod {name} does not belong to a Drover Job"))),
         None => return Err(Error::unknown("allocation or job", name, Some(namespace), known)),
     };
     if among > 1 {
-        output::note(format!("Using {}, one of the {among} allocations of {name}.", found.alloc.name));
+        let hides_failure = has_failures && found.alloc.status != State::Failed;
+        let hint = if hides_failure { " With --failed, the last that failed is used." } else { "" };
+        output::note(format!("Using {}, one of the {among} allocations of {name}.{hint}", found.alloc.name));
     }
     Ok(found)
+}
+
+/// The name of a Job or an instance as pods know it, which is by the Job's Kubernetes name.
+async fn stored_name(session: &Session, name: &str, all: &[Found]) -> Result<String, Error> {
+    let group_start = name.rfind('.').filter(|_| name.ends_with(']'));
+    let (job_name, instance) = name.split_at(group_start.unwrap_or(name.len()));
+    let job = match names::find(session, job_name).await {
+        Err(error) if error.code() == Some(403) => None,
+        result => result?,
+    };
+    let Some(job) = job else { return Ok(name.to_owned()) };
+    // The name of a Job that has no pods must not be read as the start of another's id.
+    if all.iter().all(|found| found.alloc.job != job.name_any()) {
+        let command = names::command("job status", &job);
+        return Err(Error::new(format!("job {job_name} has no allocations; see `{command}`")));
+    }
+    Ok(format!("{}{instance}", job.name_any()))
 }
 
 /// The allocation, and how many the name fits.
@@ -119,6 +140,12 @@ fn choose(
         }
         all.retain(|it| it.alloc.group == *group);
     }
+    if narrowing.failed && !all.is_empty() {
+        all.retain(|found| found.alloc.status == State::Failed);
+        if all.is_empty() {
+            return Err(Error::new(format!("\"{name}\" has no failed allocation")));
+        }
+    }
     let is_live = |it: &Found| it.alloc.status < State::Stopping;
     if matches!(choice, Choice::Only) && is_job && all.iter().any(is_live) {
         all.retain(is_live);
@@ -139,7 +166,8 @@ fn choose(
         let lacks_task = task.is_some_and(|task| it.tasks().all(|name| name != task));
         // Of those that have ended, the last attempt is the news, however it ended.
         let status = if status.has_ended() { State::Failed } else { *status };
-        (lacks_task, status, message.is_some() && !status.has_ended(), *index, u32::MAX - attempt)
+        let recency = Reverse(it.alloc.created.filter(|_| narrowing.failed));
+        (lacks_task, recency, status, message.is_some() && !status.has_ended(), *index, u32::MAX - attempt)
     });
     Ok(best.map(|it| (it, among)))
 }
@@ -208,6 +236,22 @@ mod tests {
     #[test]
     fn a_job_stands_for_an_allocation_that_can_answer() {
         assert_eq!(chosen("web", Choice::Best(None)), "web-1");
+    }
+
+    #[test]
+    fn a_kept_pod_is_found_by_its_job_and_gives_the_recorded_cause() {
+        let kept = |index: u16, time| {
+            let mut pod = pod("web", index, "ff", "n2", "Failed");
+            pod.metadata.creation_timestamp = crate::testkit::yaml(time);
+            pod.annotations_mut().insert(labels::FAILURE.to_owned(), "exited with code 7".to_owned());
+            Found::of(pod, &BTreeMap::new()).unwrap()
+        };
+        let mut all = fleet();
+        all.extend([kept(2, "2026-01-01T00:00:00Z"), kept(3, "2026-01-02T00:00:00Z")]);
+        let failed = Narrowing { failed: true, ..Narrowing::default() };
+        let (Found { alloc, .. }, _) = choose(all, "web", &failed, Choice::Best(None)).unwrap().unwrap();
+        assert_eq!((alloc.name.as_str(), alloc.message.as_deref()), ("web-3", Some("exited with code 7")));
+        assert!(choose(fleet(), "web", &failed, Choice::Best(None)).is_err());
     }
 
     #[test]

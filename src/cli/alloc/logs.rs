@@ -17,7 +17,11 @@ use super::{
 };
 use crate::{
     api::GoDuration,
-    cli::{Error, Exit, Session, output::Line, session::requests},
+    cli::{
+        Error, Exit, Session,
+        output::{self, Line},
+        session::requests,
+    },
 };
 
 /// A task that never ends its line must not fill our memory.
@@ -68,6 +72,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let task = args.task.as_deref().or(args.named_task.as_deref());
     let found = find::one(session, &args.alloc, &args.narrowing, Choice::Best(task)).await?;
     let (task, kubelet) = (found.task(task)?, Kubelet::of(session, &found.alloc).await?);
+    if let Some(cause) = found.alloc.message.as_ref().filter(|_| found.alloc.status.has_ended()) {
+        output::note(format!("Allocation {} failed: {cause}", found.alloc.name));
+    }
     let params = LogParams {
         container: Some(task.to_owned()),
         follow: args.follow,

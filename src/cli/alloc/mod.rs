@@ -29,11 +29,10 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
-    let session = connect.open().await?;
     match command {
-        Command::Status(args) => status::run(args, &session).await,
-        Command::Logs(args) => logs::run(args, &session).await,
-        Command::Exec(args) => exec::run(args, &session).await,
-        Command::Stop(args) => stop::run(args, &session).await,
+        Command::Status(args) => status::run(args, connect).await,
+        Command::Logs(args) => logs::run(args, &connect.open().await?).await,
+        Command::Exec(args) => exec::run(args, &connect.open().await?).await,
+        Command::Stop(args) => stop::run(args, &connect.open().await?).await,
     }
 }

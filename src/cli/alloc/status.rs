@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::Protocol,
     cli::{
-        Error, Everywhere, Exit, Session,
+        Connect, Error, Everywhere, Exit,
         events::{self, Event},
         output::{Line, Output, Page, Table, Tone, ago},
     },
@@ -36,16 +36,19 @@ pub struct Args {
     output: Output,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     let Some(name) = &args.alloc else {
-        let namespace = args.everywhere.namespace(session);
+        let (session, namespace) = connect.open_list(args.everywhere).await?;
+        let namespace = namespace.as_deref();
         let mut allocs: Vec<_> =
-            find::all(session, namespace).await?.into_iter().map(|it| it.alloc).collect();
+            find::all(&session, namespace).await?.into_iter().map(|it| it.alloc).collect();
         allocs.retain(|it| args.narrowing.group.as_ref().is_none_or(|group| it.group == *group));
+        allocs.retain(|alloc| !args.narrowing.failed || alloc.status == State::Failed);
         args.output.show(&allocs[..], |it| view::table(it, session.now(), namespace.is_none()).into())?;
         args.output.note_if_empty(&allocs, "allocations", namespace);
         return Ok(Exit::Success);
     };
+    let session = &connect.open().await?;
     let found = find::one(session, name, &args.narrowing, Choice::Best(None)).await?;
     let usage = async {
         if found.alloc.status.has_ended() { Ok(Usage::new()) } else { usage::read(session, &found).await }

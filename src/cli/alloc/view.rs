@@ -7,11 +7,11 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::{
-    api::NodePhase,
+    api::{NodePhase, labels},
     cli::output::{Line, Table, Tone, age},
     plan::{
         time::Moment,
-        world::{PodView, Stage},
+        world::{PodView, Stage, TemplateHash},
     },
 };
 
@@ -30,6 +30,13 @@ pub struct Alloc {
     pub group: String,
     pub index: u16,
     pub attempt: u32,
+    #[serde(skip)]
+    pub template: TemplateHash,
+    /// The Job's version that it runs. Only a view that has read the Job's versions knows this and `canary`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<bool>,
     pub node: Option<String>,
     pub status: State,
     /// What is wrong with it.
@@ -97,10 +104,17 @@ impl Alloc {
             group: instance.group,
             index: instance.index,
             attempt: instance.attempt,
+            template: instance.template,
+            version: None,
+            canary: None,
             node: view.node.map(String::from),
             status,
-            message: view
-                .trouble
+            // Stopping a failed pod overwrites its containers' own account of the failure.
+            message: pod
+                .annotations()
+                .get(labels::FAILURE)
+                .cloned()
+                .or(view.trouble)
                 .or(view.last_exit)
                 .filter(|_| !matches!(status, State::Running | State::Complete)),
             restarts: containers.flatten().map(|it| it.restart_count).fold(0, i32::saturating_add),
@@ -131,23 +145,35 @@ impl Alloc {
 }
 
 pub fn table(allocs: &[Alloc], now: Timestamp, with_namespace: bool) -> Table {
-    let skip = usize::from(!with_namespace);
-    let header = ["NAMESPACE", "ID", "NAME", "JOB", "GROUP", "NODE", "STATUS", "RESTARTS", "AGE", "MESSAGE"];
-    let mut table = Table::new(header.into_iter().skip(skip));
-    for it in allocs {
-        let cells = [
-            Line::plain(&it.namespace),
-            Line::or_dash(it.id.as_ref().map(|id| id.chars().take(SHORT_ID).collect::<String>())),
-            Line::plain(&it.name),
-            Line::plain(&it.job),
-            Line::plain(&it.group),
-            Line::or_dash(it.node.as_ref()),
-            it.status.line(),
-            Line::plain(it.restarts),
-            Line::or_dash(it.created.map(|time| age(now, time))),
-            Line::plain(it.message.as_deref().unwrap_or_default()),
+    let with_version = allocs.iter().any(|alloc| alloc.version.is_some());
+    let mut header = vec!["ID", "NAME", "JOB", "GROUP", "NODE", "STATUS", "RESTARTS", "AGE", "MESSAGE"];
+    if with_version {
+        header.insert(4, "VERSION");
+    }
+    if with_namespace {
+        header.insert(0, "NAMESPACE");
+    }
+    let mut table = Table::new(header);
+    for alloc in allocs {
+        let mut cells = vec![
+            Line::or_dash(alloc.id.as_ref().map(|id| id.chars().take(SHORT_ID).collect::<String>())),
+            Line::plain(&alloc.name),
+            Line::plain(&alloc.job),
+            Line::plain(&alloc.group),
+            Line::or_dash(alloc.node.as_ref()),
+            alloc.status.line(),
+            Line::plain(alloc.restarts),
+            Line::or_dash(alloc.created.map(|time| age(now, time))),
+            Line::plain(alloc.message.as_deref().unwrap_or_default()),
         ];
-        table.row(cells.into_iter().skip(skip));
+        if with_version {
+            let mark = if alloc.canary == Some(true) { " (canary)" } else { "" };
+            cells.insert(4, Line::or_dash(alloc.version).and(mark));
+        }
+        if with_namespace {
+            cells.insert(0, Line::plain(&alloc.namespace));
+        }
+        table.row(cells);
     }
     table
 }

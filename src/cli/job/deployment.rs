@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use super::{
     follow::Wait,
-    history,
+    history, names,
     stored::Stored,
     verdict::{Goal, condition},
 };
@@ -46,8 +46,18 @@ pub async fn promote(args: Promote, session: &Session) -> Result<Exit, Error> {
 }
 
 pub async fn revert(args: Revert, session: &Session) -> Result<Exit, Error> {
-    let job: Job = session.get(session.namespace(), &args.name).await?;
-    let stored: Vec<_> = history::versions(session, &job).await?.iter().map(|it| it.version).collect();
+    let job = names::get(session, &args.name).await?;
+    let mut stored = Vec::new();
+    for version in history::versions(session, &job).await? {
+        if version.spec.is_some() {
+            stored.push(version.version);
+        } else if version.version == args.version {
+            let (name, number) = (&args.name, args.version);
+            return Err(Error::new(format!(
+                "version {number} of job {name} is no longer stored: run its file"
+            )));
+        }
+    }
     let revert = |job: &Job, wanted: &mut Stored| {
         wanted.annotate(labels::REVERT, reversion(job, args.version, &stored)?);
         Ok(())
@@ -63,9 +73,12 @@ pub async fn revert(args: Revert, session: &Session) -> Result<Exit, Error> {
 pub fn goal(job: &Job) -> Goal {
     match (job.annotations().get(labels::REVERT), current(job)) {
         (None, _) => Goal::Run(None),
-        (Some(text), Ok((_, version))) => Goal::Run(
-            parse_revert(text).filter(|&(from, to)| from == version && to != from).map(|(_, to)| to),
-        ),
+        (Some(text), Ok((status, version))) => match parse_revert(text) {
+            Some((from, to)) if from == version && history::present_number(status, to) != from => {
+                Goal::Run(Some(to))
+            }
+            _ => Goal::Run(None),
+        },
         // Whoever reads the new spec reads the annotation too.
         (Some(_), Err(_)) => Goal::Finish,
     }
@@ -98,8 +111,10 @@ fn reversion(job: &Job, to: i64, stored: &[i64]) -> Result<Option<String>, Strin
     let state = status.deployment.as_ref().map(|it| it.state);
     if !stored.contains(&to) {
         let stored: Vec<_> = stored.iter().map(i64::to_string).collect();
-        Err(format!("has no version {to}; it has {}", stored.join(", ")))
-    } else if job.spec.suspend {
+        return Err(format!("has no version {to}; it has {}", stored.join(", ")));
+    }
+    let to = history::present_number(status, to);
+    if job.spec.suspend {
         Err("is stopped: run its file first".to_owned())
     } else if to != from {
         Ok(Some(format!("{from}:{to}")))
@@ -156,5 +171,15 @@ mod tests {
         assert_eq!(revert("Successful", "", 3).unwrap_err(), "already runs version 3");
         assert_eq!(revert("Successful", "runningVersion: 2,", 3), Ok(None));
         assert!(revert("Reverted", "runningVersion: 2,", 3).is_err());
+    }
+
+    #[test]
+    fn a_number_whose_spec_was_run_again_stands_for_that_spec() {
+        let past =
+            |number, revision| format!("{{version: {number}, revision: {revision}, state: Successful}}");
+        let history = format!("history: [{}, {}, {}],", past(2, "q"), past(1, "q"), past(0, "r"));
+        let revert = |to| reversion(&web("Successful", &history), to, &[3, 2, 1, 0]);
+        assert_eq!(revert(1), Ok(Some("3:2".to_owned())));
+        assert_eq!(revert(0).unwrap_err(), "already runs version 3");
     }
 }

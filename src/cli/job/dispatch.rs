@@ -8,12 +8,13 @@ use serde_json::json;
 
 use super::{
     follow::Wait,
+    names,
     stored::{Mode, Stored},
     verdict::Goal,
 };
 use crate::{
     api::{Dispatch, Job, JobSpec},
-    cli::{Error, Exit, Session, import, output},
+    cli::{Error, Exit, Session, input, output},
     plan::job::check_dispatch,
 };
 
@@ -46,13 +47,13 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
-    let payload = args.payload.as_deref().map(import::read).transpose()?;
+    let payload = args.payload.as_deref().map(input::read).transpose()?;
     let payload = payload.map(String::from_utf8).transpose();
     let payload =
         payload.map_err(|_| Error::new("the payload must be UTF-8 text: encode it, with base64 say"))?;
-    let parent: Job = session.get(session.namespace(), &args.name).await?;
+    let parent = names::get(session, &args.name).await?;
     let meta = args.meta.into_iter().collect();
-    let dispatch = Dispatch { job: args.name, meta, payload, idempotency_key: args.idempotency_key };
+    let dispatch = Dispatch { job: parent.name_any(), meta, payload, idempotency_key: args.idempotency_key };
     let wanted = Stored(json!(new_run(&parent, dispatch).map_err(Error::new)?));
     let job = Stored::create(session, &wanted, Mode::Write).await?.job()?;
     let _ = output::print(format!("{}: dispatched", job.name_any()));
@@ -61,14 +62,14 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
 
 /// A dispatch that the controller would only stall is refused here, so that it leaves nothing behind.
 fn new_run(parent: &Job, dispatch: Dispatch) -> Result<Job, String> {
-    let name = parent.name_any();
+    let name = names::shown(parent);
     let parameters = parent.spec.parameterized.as_ref().ok_or(format!("job {name} is not parameterized"))?;
     if parent.spec.suspend {
         return Err(format!("job {name} is stopped: run its file first"));
     }
     check_dispatch(parameters, &dispatch)
         .map_err(|(_, problem)| format!("cannot dispatch job {name}: {problem}"))?;
-    let stem = name[..name.floor_char_boundary(LONGEST_STEM)].trim_end_matches('.');
+    let stem = dispatch.job[..dispatch.job.floor_char_boundary(LONGEST_STEM)].trim_end_matches('.');
     let generate_name = Some(format!("{stem}-dispatch-"));
     let metadata = ObjectMeta { generate_name, namespace: parent.namespace(), ..ObjectMeta::default() };
     let spec = JobSpec { type_: parent.spec.type_, dispatch: Some(dispatch), ..JobSpec::default() };

@@ -8,7 +8,10 @@ use std::{
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 
-use super::verdict::{self, Elapsed, Ending, Goal, Verdict, condition};
+use super::{
+    names,
+    verdict::{self, Elapsed, Ending, Goal, Verdict, condition},
+};
 use crate::{
     api::{GoDuration, GroupStatus, Job, JobStatus},
     cli::{
@@ -97,7 +100,11 @@ impl Wait {
                 Ending::Failed => Tone::Bad,
                 _ => Tone::Warn,
             };
-            outcome.line(Line::toned(tone, format!("{}: {message}", seen.name_any())));
+            outcome.line(Line::toned(tone, format!("{}: {message}", names::shown(&seen))));
+            if ending == Ending::Failed && has_failed_work(&seen) {
+                let command = names::command("alloc logs --failed", &seen);
+                outcome.line(format!("If a pod has failed, `{command}` prints its log."));
+            }
             worst = worst.max(ending);
         }
         progress.finish(outcome);
@@ -162,6 +169,11 @@ impl Vigil {
     }
 }
 
+fn has_failed_work(job: &Job) -> bool {
+    let Some(status) = &job.status else { return false };
+    status.failed > 0 || status.deployment.as_ref().is_some_and(|deployment| deployment.failure.is_some())
+}
+
 fn counts(status: &JobStatus) -> [u32; 5] {
     let restarting = status.groups.iter().map(|group| group.restarting).sum();
     [status.replicas, status.ready, status.updated, status.completed + status.failed, restarting]
@@ -169,7 +181,7 @@ fn counts(status: &JobStatus) -> [u32; 5] {
 
 /// Each line names its Job and group, since a pipe gets the lines one by one.
 fn draw(job: &Job) -> Page {
-    let (name, mut page) = (job.name_any(), Page::default());
+    let (name, mut page) = (names::shown(job), Page::default());
     let Some(status) = &job.status else { return page };
     let version =
         status.running_version.or(status.version).map(|it| format!(", version {it}")).unwrap_or_default();

@@ -1,15 +1,18 @@
-//! `drover job history`: the versions that the controller has stored.
+//! `drover job history`: a Job's versions, from its ControllerRevisions and its status.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use k8s_openapi::{api::apps::v1::ControllerRevision, jiff::Timestamp};
 use kube::{ResourceExt, api::ListParams};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::diff::{self, Difference};
+use super::{
+    diff::{self, Difference},
+    names,
+};
 use crate::{
-    api::{DeploymentState, Job, JobSpec, labels},
+    api::{Deployment, DeploymentState, Job, JobSpec, JobStatus, labels},
     cli::{
         Error, Exit, Session,
         output::{self, Line, Output, Page, Table},
@@ -48,14 +51,20 @@ pub struct Version {
     stable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     deployment: Option<DeploymentState>,
-    /// From the stored version before it.
+    /// Why its rollout failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
+    /// The Job's spec is another version.
+    superseded: bool,
+    /// From the version before it, if both are stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<Difference>>,
-    spec: JobSpec,
+    /// `None` once its revision has been collected.
+    pub spec: Option<JobSpec>,
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
-    let job: Job = session.get(session.namespace(), &args.name).await?;
+    let job = names::get(session, &args.name).await?;
     let mut versions = versions(session, &job).await?;
     versions.retain(|it| args.version.is_none_or(|number| it.version == number));
     if let Some(number) = args.version.filter(|_| versions.is_empty()) {
@@ -78,46 +87,85 @@ pub async fn versions(session: &Session, job: &Job) -> Result<Vec<Version>, Erro
     Ok(view(job, revisions))
 }
 
+/// The number that a version's spec has now. A spec that is run again gets a new one.
+pub fn present_number(status: &JobStatus, number: i64) -> i64 {
+    let deployments = deployments(status);
+    let Some(asked) = deployments.get(&number) else { return number };
+    let latest = deployments.iter().rfind(|(_, deployment)| deployment.revision == asked.revision);
+    latest.map_or(number, |(&latest, _)| latest)
+}
+
+/// By version, the rollouts that the status records.
+fn deployments(status: &JobStatus) -> BTreeMap<i64, &Deployment> {
+    let past = status.history.iter().map(|past| (past.version, &past.deployment));
+    past.chain(status.version.zip(status.deployment.as_ref())).collect()
+}
+
 fn view(job: &Job, mut revisions: Vec<ControllerRevision>) -> Vec<Version> {
     let status = job.status.clone().unwrap_or_default();
     revisions
         .retain(|it| Owner::of(&it.metadata).is_some_and(|owner| Some(&*owner.uid) == job.uid().as_deref()));
-    revisions.sort_by_key(|it| Reverse(it.revision));
-    let read = |revision: &ControllerRevision| {
-        let name = revision.name_any();
-        Some(Version {
-            version: revision.revision,
-            created: revision.creation_timestamp().map(|it| it.0),
-            running: status.running_version.or(status.version) == Some(revision.revision)
-                && !job.spec.suspend,
-            stable: status.stable_revision.as_ref() == Some(&name),
-            deployment: status.deployment.as_ref().filter(|it| it.revision == name).map(|it| it.state),
-            changes: None,
-            spec: JobSpec::deserialize(&revision.data.as_ref()?.0).ok()?.versioned(),
-        })
-    };
-    let mut versions: Vec<_> = revisions.iter().filter_map(read).collect();
-    for older in 1..versions.len() {
-        let [old, new] = [older, older - 1].map(|it| json!({ "spec": versions[it].spec }));
-        versions[older - 1].changes = Some(diff::diff(&old, &new));
+    let deployments = deployments(&status);
+    // The status knows of versions whose revision is gone or renumbered, and a batch Job has no rollouts.
+    let mut revision_names: BTreeMap<_, _> =
+        revisions.iter().map(|revision| (revision.revision, revision.name_any())).collect();
+    revision_names.extend(deployments.iter().map(|(&number, rollout)| (number, rollout.revision.clone())));
+
+    let mut versions = Vec::new();
+    let mut previous = None;
+    for (number, name) in revision_names {
+        let revision = revisions.iter().find(|revision| revision.name_any() == name);
+        let data = revision.and_then(|revision| revision.data.as_ref());
+        let spec = data.and_then(|data| JobSpec::deserialize(&data.0).ok()).map(|spec| spec.versioned());
+        let comparable = spec.as_ref().map(|spec| json!({ "spec": spec }));
+        let deployment = deployments.get(&number);
+        versions.push(Version {
+            version: number,
+            created: revision.and_then(ResourceExt::creation_timestamp).map(|time| time.0),
+            running: status.running_version.or(status.version) == Some(number) && !job.spec.suspend,
+            stable: status.stable_revision == Some(name) && present_number(&status, number) == number,
+            deployment: deployment.map(|deployment| deployment.state),
+            failure: deployment.and_then(|deployment| deployment.failure.clone()),
+            superseded: status.version != Some(number),
+            changes: previous.as_ref().zip(comparable.as_ref()).map(|(old, new)| diff::diff(old, new)),
+            spec,
+        });
+        previous = comparable;
     }
+    versions.reverse();
     versions
 }
 
 fn draw(versions: &[Version], with_diffs: bool, now: Timestamp) -> Page {
     let mut table = Table::new(["VERSION", "RUNNING", "STABLE", "DEPLOYMENT", "AGE", "CHANGES"]);
-    for it in versions {
+    let mut failures = Page::default();
+    for version in versions {
         let mark = |holds: bool| Line::or_dash(holds.then_some("yes"));
+        let outcome = match version.deployment {
+            Some(DeploymentState::Running | DeploymentState::AwaitingPromotion) if version.superseded => {
+                Line::plain("Superseded")
+            }
+            state => Line::or_dash(state.map(|state| format!("{state:?}"))),
+        };
+        let changes = match version.spec {
+            Some(_) => Line::or_dash(version.changes.as_deref().map(summary)),
+            None => Line::plain("(no longer stored)"),
+        };
+        let age = Line::or_dash(version.created.map(|time| output::age(now, time)));
         table.row([
-            Line::plain(it.version),
-            mark(it.running),
-            mark(it.stable),
-            Line::or_dash(it.deployment.map(|state| format!("{state:?}"))),
-            Line::or_dash(it.created.map(|time| output::age(now, time))),
-            Line::or_dash(it.changes.as_deref().map(summary)),
+            Line::plain(version.version),
+            mark(version.running),
+            mark(version.stable),
+            outcome,
+            age,
+            changes,
         ]);
+        if let Some(cause) = &version.failure {
+            failures.line(format!("Version {}: {cause}", version.version));
+        }
     }
     let mut page = Page::from(table);
+    page.section("Failures", failures);
     for it in versions.iter().filter(|_| with_diffs) {
         page.section(
             &format!("Version {}", it.version),
@@ -137,5 +185,40 @@ fn summary(changes: &[Difference]) -> String {
     match changes.len().saturating_sub(NAMED_CHANGES) {
         0 => named,
         more => format!("{named} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testkit::{job, yaml};
+
+    #[test]
+    fn every_number_keeps_its_outcome_when_its_revision_is_renumbered_or_collected() {
+        let mut web = job("web", 1, "{}");
+        web.metadata.uid = Some("u".to_owned());
+        web.status = Some(yaml(
+            "{version: 5, stableRevision: good, deployment: {revision: good, state: Successful}, history: [
+               {version: 4, revision: slow, state: AwaitingPromotion},
+               {version: 3, revision: bad, state: Reverted, failure: exited with code 7},
+               {version: 2, revision: good, state: Successful},
+               {version: 1, revision: gone, state: Successful}]}",
+        ));
+        let revision = |(name, number): (&str, i64)| {
+            let owner = "{apiVersion: drover.dev/v1alpha1, kind: Job, name: web, uid: u, controller: true}";
+            let metadata = format!("{{name: {name}, ownerReferences: [{owner}]}}");
+            yaml(&format!("{{metadata: {metadata}, revision: {number}, data: {{meta: {{k: {name}}}}}}}"))
+        };
+        let versions = view(&web, [("good", 5), ("slow", 4), ("bad", 3)].map(revision).into());
+        let lines = draw(&versions, false, Timestamp::UNIX_EPOCH).words();
+        let expected = [
+            "5 yes yes Successful - meta.k",
+            "4 - - Superseded - meta.k",
+            "3 - - Reverted - meta.k",
+            "2 - - Successful - -",
+            "1 - - Successful - (no longer stored)",
+        ];
+        assert_eq!(lines[1..6], expected);
+        assert_eq!(lines.last().unwrap(), "Version 3: exited with code 7");
     }
 }

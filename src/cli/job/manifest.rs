@@ -16,6 +16,8 @@ use crate::{
 };
 
 const API_VERSION: &str = "drover.dev/v1alpha1";
+/// The keys and values in one file: some 20,000 Jobs. It bounds what aliases can expand to.
+const MOST_NODES: usize = 4_000_000;
 const TOP: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 /// The metadata that a file can set.
 const METADATA: [&str; 7] =
@@ -29,6 +31,8 @@ pub struct Manifest {
     /// As it was written. The typed form respells durations and leaves defaults out, which a GitOps tool
     /// with the same file would take for drift.
     pub json: Value,
+    /// It was translated from a Nomad job file, so its Kubernetes name is not the user's choice.
+    pub is_import: bool,
 }
 
 /// Something wrong in a file.
@@ -42,12 +46,27 @@ impl Manifest {
     /// Every Job in a stream of YAML documents.
     pub fn parse(bytes: &[u8]) -> Result<Vec<Self>, Vec<Problem>> {
         let whole = |line, message| vec![Problem { line, message }];
-        let text = str::from_utf8(bytes).map_err(|error| {
-            let breaks = bytes[..error.valid_up_to()].iter().filter(|&&it| it == b'\n').count();
-            whole(Some(breaks as u64 + 1), "it is not UTF-8 text".to_owned())
-        })?;
-        // kubectl reads `mode: 0644` as octal.
-        let options = || serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+        // A byte order mark picks the encoding, as for kubectl: PowerShell writes UTF-16.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        // The YAML parser would take a NUL for the end of the input.
+        let is_stray =
+            |character| character == '\0' || (is_malformed && character == char::REPLACEMENT_CHARACTER);
+        if let Some(position) = text.split('\n').position(|line| line.contains(is_stray)) {
+            return Err(whole(Some(position as u64 + 1), "it is not text; save it as UTF-8".to_owned()));
+        }
+        let text = &*text;
+        let options = || {
+            serde_saphyr::options! {
+                // kubectl reads `mode: 0644` as octal.
+                legacy_octal_numbers: true,
+                with_snippet: false,
+                budget: serde_saphyr::budget! {
+                    max_documents: MOST_NODES,
+                    max_nodes: MOST_NODES,
+                    max_events: 4 * MOST_NODES,
+                },
+            }
+        };
         let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options())
             .map_err(|error| whole(error.location().map(|it| it.line()), error.to_string()))?;
         let outlines: Vec<Outline> =
@@ -72,7 +91,16 @@ impl Manifest {
 
     /// A Job that was translated from another form.
     pub fn of(job: &Job) -> Result<Self, Vec<Problem>> {
-        Self::check(json!(job)).map_err(|faults| faults.iter().map(|it| Problem::new(it, None)).collect())
+        match Self::check(json!(job)) {
+            Ok(manifest) => Ok(Self { is_import: true, ..manifest }),
+            Err(faults) => Err(faults.iter().map(|fault| Problem::new(fault, None)).collect()),
+        }
+    }
+
+    /// Puts the same Job, with other names in it, in the place of what was written.
+    pub fn replace(&mut self, job: Job) {
+        self.json = json!(job);
+        self.job = job;
     }
 
     /// Its name, or what its name will start with.
@@ -119,7 +147,7 @@ impl Manifest {
             return Err(vec![fault("spec.groups", "is required")]);
         }
         let recipe = Recipe::new(spec).map_err(|error| vec![fault(&error.field, &error.problem)])?;
-        Ok(Self { job: Job { metadata, spec: recipe.spec, status: None }, json })
+        Ok(Self { job: Job { metadata, spec: recipe.spec, status: None }, json, is_import: false })
     }
 }
 
@@ -211,6 +239,17 @@ spec:
             (&group["update"]["minHealthyTime"], &group["files"][0]["mode"]),
             (&json!("90s"), &json!(0o644))
         );
+    }
+
+    #[test]
+    fn no_part_of_a_stream_is_passed_over() {
+        let many = vec![WEB; 1100].join("---\n");
+        assert_eq!(Manifest::parse(many.as_bytes()).unwrap().len(), 1100);
+        let utf16: Vec<u8> = format!("\u{feff}{WEB}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(Manifest::parse(&utf16).unwrap()[0].name(), "web");
+        for hidden in ["\0", "...\n"] {
+            assert!(!problems(&format!("{WEB}{hidden}    - name: [db\n")).is_empty(), "{hidden:?}");
+        }
     }
 
     #[test]

@@ -147,6 +147,14 @@ mod tests {
     }
 
     #[test]
+    fn a_run_leaves_a_release_that_is_under_way() {
+        let file = file("", "", "");
+        let mut live = run(&file, None);
+        live.annotate(labels::RELEASE, Some("app/0=1".to_owned()));
+        assert_eq!(run(&file, Some(&live)).0, live.0);
+    }
+
+    #[test]
     fn a_scaled_count_stays_unless_the_file_states_one() {
         let counts = |spec, group, preserve_counts| {
             let file = file("", spec, group);

@@ -1,5 +1,6 @@
 //! `drover job`: run a Job from a file, look at it, and steer it.
 
+mod adopt;
 mod deployment;
 mod diff;
 mod dispatch;
@@ -7,8 +8,10 @@ mod follow;
 mod history;
 mod manifest;
 mod merge;
+pub mod names;
 mod outline;
 mod plan;
+mod release;
 mod restart;
 mod run;
 mod scale;
@@ -53,7 +56,9 @@ enum Command {
     /// Replace a Job's allocations, each once the last is healthy
     #[command(after_help = verdict::EXIT_CODES)]
     Restart(restart::Args),
-    /// List a Job's stored versions
+    /// Let instances leave the node that holds their data, and start again without it
+    Release(release::Args),
+    /// List a Job's versions, and how the rollout of each ended
     History(history::Args),
     /// Run an earlier version, until the Job's spec changes or its file is run again
     #[command(after_help = verdict::EXIT_CODES)]
@@ -71,11 +76,12 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
         Command::Run(args) => run::run(args, connect).await,
         Command::Plan(args) => plan::run(args, connect).await,
         Command::Validate(args) => validate::run(&args, connect),
-        Command::Import(args) => import::run(&args, connect.namespace.as_deref()).map(|()| Exit::Success),
-        Command::Status(args) => status::run(args, &connect.open().await?).await,
+        Command::Import(args) => import::run(&args, connect).map(|()| Exit::Success),
+        Command::Status(args) => status::run(args, connect).await,
         Command::Stop(args) => stop::run(args, &connect.open().await?).await,
         Command::Scale(args) => scale::run(args, &connect.open().await?).await,
         Command::Restart(args) => restart::run(args, &connect.open().await?).await,
+        Command::Release(args) => release::run(args, &connect.open().await?).await,
         Command::History(args) => history::run(args, &connect.open().await?).await,
         Command::Revert(args) => deployment::revert(args, &connect.open().await?).await,
         Command::Promote(args) => deployment::promote(args, &connect.open().await?).await,

@@ -1,6 +1,9 @@
 //! `drover job plan`: what `run` would do. Its only requests that are not reads are dry runs.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    path::PathBuf,
+};
 
 use kube::ResourceExt;
 use serde::Serialize;
@@ -10,6 +13,7 @@ use super::{
     diff::{self, Difference},
     manifest::Manifest,
     merge::{self, LAST_APPLIED},
+    names,
     run::apply,
     source::Files,
     stored::{Mode, Stored},
@@ -47,6 +51,10 @@ pub struct Args {
     #[arg(long, value_name = "RANGES", default_value = "20000-29999")]
     dynamic_ports: Ranges,
 
+    /// Each --shared-path that the controller has been given
+    #[arg(long = "shared-path", value_name = "PATH", value_parser = absolute_path)]
+    shared_paths: Vec<PathBuf>,
+
     #[command(flatten)]
     output: Output,
 
@@ -58,6 +66,8 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Forecast {
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nomad_name: Option<String>,
     namespace: String,
     is_new: bool,
     diff: Vec<Difference>,
@@ -70,7 +80,7 @@ struct Forecast {
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     let (manifests, session) = args.files.open(connect).await?;
     let settings = Settings {
-        shared_paths: Vec::new(),
+        shared_paths: args.shared_paths,
         dynamic_ports: args.dynamic_ports,
         // None of these changes where a pod goes.
         binding: Binding::Direct,
@@ -91,6 +101,7 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
         }
         forecasts.push(Forecast {
             name: manifest.name().to_owned(),
+            nomad_name: names::nomad_name(&after).map(str::to_owned),
             namespace: manifest.namespace().to_owned(),
             is_new: before.is_none(),
             diff: diff::diff(&before.as_ref().map(comparable).unwrap_or_default(), &comparable(&after)),
@@ -111,6 +122,10 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     } else {
         Exit::Success
     })
+}
+
+fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_absolute()).ok_or("must start with /")
 }
 
 /// The Job as it is and as it would be. A dry run takes the right to write, which a reviewer may not have.
@@ -164,7 +179,8 @@ fn draw_all(forecasts: &[Forecast]) -> Page {
 }
 
 fn draw(forecast: &Forecast) -> Page {
-    let Forecast { name, namespace, is_new, diff, rollout, caveats } = forecast;
+    let Forecast { name, nomad_name, namespace, is_new, diff, rollout, caveats } = forecast;
+    let name = nomad_name.as_ref().unwrap_or(name);
     let change = match (is_new, diff.is_empty()) {
         (true, _) => "would be created",
         (_, true) => "is unchanged",

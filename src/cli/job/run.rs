@@ -1,12 +1,11 @@
 //! `drover job run`: stores the Jobs in some files, and waits for the outcome.
 
-use kube::ResourceExt;
-
 use super::{
     deployment,
     follow::Wait,
     manifest::Manifest,
     merge::{self, merge},
+    names,
     source::Files,
     stored::{Mode, Stored},
 };
@@ -38,7 +37,7 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
         let (before, after) = apply(&session, manifest, args.options, Mode::Write).await?;
         let job = after.job()?;
         // A reader that has left is no reason to leave the other Jobs out.
-        let _ = output::print(format!("{}: {}", job.name_any(), describe(before.as_ref(), &after, &job)));
+        let _ = output::print(format!("{}: {}", names::shown(&job), describe(before.as_ref(), &after, &job)));
         let goal = deployment::goal(&job);
         awaited.push((job, goal));
     }

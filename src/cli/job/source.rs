@@ -7,8 +7,12 @@ use std::{
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use super::manifest::{Manifest, Problem};
-use crate::cli::{Connect, Error, Session, import, output};
+use super::{
+    adopt,
+    manifest::{Manifest, Problem},
+    names,
+};
+use crate::cli::{Connect, Error, Session, import, input, output};
 
 #[derive(Debug, Args)]
 pub struct Files {
@@ -54,7 +58,7 @@ impl Files {
         let (mut manifests, mut problems) = (Vec::new(), Vec::new());
         let mut has_nomad_file = false;
         for path in &self.files {
-            let bytes = import::read(path)?;
+            let bytes = input::read(path)?;
             let is_nomad = import::is_nomad(path, &bytes);
             has_nomad_file |= is_nomad;
             match self.parse(path, &bytes, is_nomad) {
@@ -77,16 +81,21 @@ impl Files {
 
     /// Loads the Jobs without a cluster, and so without knowing the context's namespace.
     pub fn check(&self, connect: &Connect) -> Result<Vec<Manifest>, Error> {
-        let (mut manifests, flag) = (self.load()?, connect.namespace.as_deref());
-        place(&mut manifests, flag, flag.unwrap_or_default()).map_err(Error::new)?;
+        let mut manifests = self.load()?;
+        place(&mut manifests, connect, "")?;
         Ok(manifests)
     }
 
-    /// Loads the Jobs, and only then connects. Each comes back with its namespace set.
+    /// Loads the Jobs, and only then connects. Each comes back with the namespace and the name to store it under.
     pub async fn open(&self, connect: &Connect) -> Result<(Vec<Manifest>, Session), Error> {
         let mut manifests = self.load()?;
-        let session = connect.open().await?;
-        place(&mut manifests, connect.namespace.as_deref(), session.namespace()).map_err(Error::new)?;
+        let session = if manifests.iter().all(|manifest| manifest.job.metadata.namespace.is_some()) {
+            connect.open_anywhere().await?
+        } else {
+            connect.open().await?
+        };
+        place(&mut manifests, connect, session.namespace())?;
+        adopt::fit_all(&session, &mut manifests).await?;
         Ok((manifests, session))
     }
 
@@ -97,7 +106,7 @@ impl Files {
         } else {
             Manifest::parse(bytes)
         };
-        let file = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
+        let file = input::name_of(path);
         let describe = |Problem { line, message }| match line {
             Some(line) => format!("{file}:{line}: {message}"),
             None => format!("{file}: {message}"),
@@ -106,20 +115,15 @@ impl Files {
     }
 }
 
-/// As with kubectl, a file's namespace outranks the context's, and must agree with the flag.
-fn place(manifests: &mut [Manifest], flag: Option<&str>, default: &str) -> Result<(), String> {
+/// Gives each Job its namespace.
+fn place(manifests: &mut [Manifest], connect: &Connect, of_context: &str) -> Result<(), Error> {
     let mut seen = BTreeSet::new();
     for manifest in manifests {
-        let own = manifest.job.metadata.namespace.clone().unwrap_or_else(|| default.to_owned());
-        if let Some(flag) = flag.filter(|flag| *flag != own) {
-            return Err(format!(
-                "job {} names namespace {own}, and --namespace says {flag}",
-                manifest.name()
-            ));
-        }
-        manifest.set_namespace(&own);
-        if manifest.job.metadata.name.clone().is_some_and(|name| !seen.insert((own, name))) {
-            return Err(format!("job {} is given twice", manifest.name()));
+        let namespace = connect.namespace_for(&manifest.job)?.unwrap_or_else(|| of_context.to_owned());
+        manifest.set_namespace(&namespace);
+        let name = if manifest.is_import { names::shown(&manifest.job) } else { manifest.name().to_owned() };
+        if manifest.job.metadata.name.is_some() && !seen.insert((namespace, name.clone())) {
+            return Err(Error::new(format!("job {name} is given twice")));
         }
     }
     Ok(())
@@ -137,7 +141,9 @@ mod tests {
             Manifest::of(&job).unwrap()
         };
         let mut manifests: Vec<_> = namespaces.iter().map(manifest).collect();
-        place(&mut manifests, flag, flag.unwrap_or("home"))?;
+        let mut connect = Connect::default();
+        connect.namespace = flag.map(str::to_owned);
+        place(&mut manifests, &connect, "home").map_err(|error| error.to_string())?;
         Ok(manifests.iter().map(|it| it.namespace().to_owned()).collect())
     }
 

@@ -6,11 +6,17 @@ use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectM
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use super::verdict::{condition, promotion_hint};
+use super::{
+    history::{self, Version},
+    names,
+    verdict::{condition, promotion_hint},
+};
 use crate::{
-    api::{Deployment, GroupStatus, Job, JobResult, JobType, Parameterized, Periodic, Schedule},
+    api::{
+        Deployment, DeploymentState, GroupStatus, Job, JobResult, JobType, Parameterized, Periodic, Schedule,
+    },
     cli::{
-        Error, Everywhere, Exit, Session,
+        Connect, Error, Everywhere, Exit, Session,
         alloc::{
             find::unwell_nodes,
             view::{self as alloc, Alloc},
@@ -18,7 +24,7 @@ use crate::{
         events,
         output::{self, Line, Output, Page, Table, Tone},
     },
-    plan::world::Owner,
+    plan::{job::Recipe, world::Owner},
 };
 
 #[derive(Debug, clap::Args)]
@@ -38,6 +44,8 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Row {
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nomad_name: Option<String>,
     namespace: String,
     #[serde(rename = "type")]
     type_: JobType,
@@ -95,13 +103,15 @@ struct Problem {
     message: String,
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
+pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     if let Some(name) = &args.name {
-        let detail = detail(session, &session.get(session.namespace(), name).await?).await?;
+        let session = &connect.open().await?;
+        let detail = detail(session, &names::get(session, name).await?).await?;
         args.output.show(&detail, |detail| draw(detail, session.now()))?;
         return Ok(Exit::Success);
     }
-    let namespace = args.everywhere.namespace(session);
+    let (session, namespace) = connect.open_list(args.everywhere).await?;
+    let namespace = namespace.as_deref();
     let rows: Vec<_> =
         session.list::<Job>(namespace, &ListParams::default()).await?.iter().map(Row::of).collect();
     args.output.note_if_empty(&rows, "jobs", namespace);
@@ -128,6 +138,8 @@ async fn detail(session: &Session, job: &Job) -> Result<Detail, Error> {
             allocations.push(alloc.on(phase));
         }
         allocations.sort_by_cached_key(Alloc::order);
+        let versions = session.optional("the Job's versions", history::versions(session, job).await)?;
+        mark_versions(&mut allocations, job, versions.unwrap_or_default());
     }
     let dispatched = job.spec.dispatch.as_ref();
     Ok(Detail {
@@ -146,6 +158,38 @@ async fn detail(session: &Session, job: &Job) -> Result<Detail, Error> {
         runs,
         events: events::about(session, job).await?,
     })
+}
+
+/// A pod records only its template. Of the versions that share that, it counts for the one that runs, or
+/// else for the newest.
+fn mark_versions(allocations: &mut [Alloc], job: &Job, versions: Vec<Version>) {
+    let Some(status) = &job.status else { return };
+    let running = status.running_version.or(status.version);
+    let mut recipes = Vec::new();
+    for Version { version, spec, .. } in versions {
+        recipes.extend(spec.and_then(|spec| Recipe::new(spec).ok()).map(|recipe| (version, recipe)));
+    }
+    recipes.sort_by_key(|(number, _)| Some(*number) != running);
+    let is_unpromoted = status
+        .deployment
+        .as_ref()
+        .is_some_and(|deployment| !deployment.promoted && deployment.state != DeploymentState::Successful);
+    for alloc in allocations {
+        let found = recipes.iter().find_map(|(number, recipe)| {
+            let blueprint = recipe.group(&alloc.group).filter(|group| group.hash == alloc.template)?;
+            Some((*number, blueprint))
+        });
+        let Some((number, blueprint)) = found else { continue };
+        let group = status.groups.iter().find(|group| group.name == alloc.group);
+        let stable = group.and_then(|group| group.stable_template.as_deref());
+        alloc.version = Some(number);
+        alloc.canary = Some(
+            is_unpromoted
+                && status.version == Some(number)
+                && blueprint.group.update.canary > 0
+                && stable.is_some_and(|stable| stable != &*alloc.template),
+        );
+    }
 }
 
 impl Row {
@@ -170,6 +214,7 @@ impl Row {
         };
         Self {
             name: job.name_any(),
+            nomad_name: names::nomad_name(job).map(str::to_owned),
             namespace: job.namespace().unwrap_or_default(),
             type_: job.spec.type_,
             state,
@@ -184,6 +229,11 @@ impl Row {
             result: status.result,
             created: job.creation_timestamp().map(|it| it.0),
         }
+    }
+
+    /// The name that commands take for this Job and no other.
+    fn shown_name(&self) -> Line {
+        Line::plain(self.nomad_name.as_ref().unwrap_or(&self.name))
     }
 
     fn status(&self) -> Line {
@@ -232,7 +282,7 @@ fn table(rows: &[Row], now: Timestamp, with_namespace: bool) -> Table {
         let is_news = row.state != State::Ready || row.reason == "Scheduled";
         let cells = [
             Line::plain(&row.namespace),
-            Line::plain(&row.name),
+            row.shown_name(),
             format!("{:?}", row.type_).into(),
             row.status(),
             instances.into(),
@@ -253,6 +303,10 @@ fn draw(detail: &Detail, now: Timestamp) -> Page {
         format!("{:?}{failure}", it.state)
     });
     let optional = [
+        (
+            "Kubernetes name",
+            row.nomad_name.as_ref().filter(|name| **name != row.name).map(|_| row.name.clone()),
+        ),
         ("Deployment", deployment),
         ("Run of", parent.clone()),
         (
@@ -268,7 +322,7 @@ fn draw(detail: &Detail, now: Timestamp) -> Page {
         ("Meta", list(&meta.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>())),
     ];
     let fields = [
-        ("Name", Line::plain(&row.name)),
+        ("Name", row.shown_name()),
         ("Namespace", Line::plain(&row.namespace)),
         ("Type", format!("{:?}", row.type_).into()),
         ("Status", row.status().and(format!(": {}", row.message))),
@@ -288,11 +342,23 @@ fn draw(detail: &Detail, now: Timestamp) -> Page {
         fields.into_iter().chain(optional.into_iter().filter_map(|(name, it)| Some((name, it?.into())))),
     )
     .section("Groups", groups(&detail.groups, row.type_.is_batch()))
+    .section("Homes", homes(&detail.groups))
     .section("Problems", problems)
     .section("Allocations", alloc::table(&detail.allocations, now, false))
     .section("Runs", table(&detail.runs, now, false))
     .section("Events", events::table(&detail.events, now));
     page
+}
+
+/// The nodes that hold instances' data.
+fn homes(groups: &[GroupStatus]) -> Table {
+    let mut table = Table::new(["GROUP", "INDEXES", "NODE"]);
+    for group in groups {
+        for home in &group.homes {
+            table.row([Line::plain(&group.name), Line::plain(&home.instances), Line::plain(&home.node)]);
+        }
+    }
+    table
 }
 
 fn groups(groups: &[GroupStatus], is_batch: bool) -> Table {

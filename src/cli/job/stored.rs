@@ -1,11 +1,17 @@
 //! Reads and writes a Job as the API server holds it, so that a change respells nothing that it does not
 //! touch, and keeps the fields of a later release.
 
+use std::collections::BTreeSet;
+
 use axum::http::{HeaderValue, Request, header::CONTENT_TYPE};
-use kube::api::{GetParams, Patch, PatchParams, PostParams};
+use kube::{
+    ResourceExt,
+    api::{GetParams, Patch, PatchParams, PostParams},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::names;
 use crate::{
     api::Job,
     cli::{Error, Session, session},
@@ -58,7 +64,7 @@ impl Stored {
         session: &Session,
         (namespace, name): (&str, &str),
         mode: Mode,
-        edit: impl Fn(&Self) -> Result<Self, Error>,
+        mut edit: impl FnMut(&Self) -> Result<Self, Error>,
     ) -> Result<(Self, Self), Error> {
         let mut refusal: Option<(Vec<Value>, Error)> = None;
         for _ in 0..TRIES {
@@ -96,14 +102,15 @@ impl Stored {
     pub async fn steer(
         session: &Session,
         name: &str,
-        edit: impl Fn(&Job, &mut Self) -> Result<(), String>,
+        mut edit: impl FnMut(&Job, &mut Self) -> Result<(), String>,
     ) -> Result<Job, Error> {
         let edit = |live: &Self| {
             let mut wanted = live.clone();
             edit(&live.job()?, &mut wanted).map_err(|problem| Error::new(format!("job {name} {problem}")))?;
             Ok(wanted)
         };
-        Self::change(session, (session.namespace(), name), Mode::Write, edit).await?.1.job()
+        let stored_name = names::get(session, name).await?.name_any();
+        Self::change(session, (session.namespace(), &stored_name), Mode::Write, edit).await?.1.job()
     }
 
     pub fn job(&self) -> Result<Job, Error> {
@@ -140,19 +147,51 @@ impl Stored {
     /// A JSON patch that fails if what it was worked out from has changed. A resourceVersion would not do:
     /// during a large rollout the status changes faster than a command can read and write.
     fn patch_to(&self, wanted: &Self) -> Option<Vec<Value>> {
-        let test =
-            |path| self.0.pointer(path).map(|value| json!({ "op": "test", "path": path, "value": value }));
         let mut patch = Vec::new();
-        for path in PARTS.into_iter().filter(|path| self.0.pointer(path) != wanted.0.pointer(path)) {
-            patch.extend(test(path).filter(|_| path != "/spec"));
-            patch.push(match wanted.0.pointer(path) {
-                Some(value) => json!({ "op": "add", "path": path, "value": value }),
-                None => json!({ "op": "remove", "path": path }),
-            });
+        for part in PARTS {
+            let (old, new) = (self.0.pointer(part), wanted.0.pointer(part));
+            match (old.and_then(Value::as_object), part) {
+                // Key by key, so that what others write meanwhile stays.
+                (Some(entries), "/metadata/labels" | "/metadata/annotations") => {
+                    let added = new.and_then(Value::as_object).into_iter().flat_map(|new| new.keys());
+                    for key in BTreeSet::from_iter(entries.keys().chain(added)) {
+                        let path = format!("{part}/{}", key.replace('~', "~0").replace('/', "~1"));
+                        patch.extend(replacement(&path, entries.get(key), wanted.0.pointer(&path)));
+                    }
+                }
+                _ => patch.extend(replacement(part, old, new)),
+            }
         }
-        let preconditions = ["/metadata/uid", "/metadata/generation"].into_iter().filter_map(test);
-        (!patch.is_empty()).then(|| preconditions.chain(patch).collect())
+        if patch.is_empty() {
+            return None;
+        }
+        let preconditions = ["/metadata/uid", "/metadata/generation"]
+            .map(|path| json!({ "op": "test", "path": path, "value": self.0.pointer(path) }));
+        Some(preconditions.into_iter().chain(patch).collect())
     }
+}
+
+/// The operations that turn one value into another. `None` is an absent value.
+fn replacement(path: &str, old: Option<&Value>, new: Option<&Value>) -> Vec<Value> {
+    let mut operations = Vec::new();
+    if old == new {
+        return operations;
+    }
+    // The generation stands for the spec.
+    if path != "/spec" && old.is_none_or(has_one_spelling) {
+        operations.push(json!({ "op": "test", "path": path, "value": old }));
+    }
+    operations.push(match new {
+        Some(value) => json!({ "op": "add", "path": path, "value": value }),
+        None => json!({ "op": "remove", "path": path }),
+    });
+    operations
+}
+
+/// Whether every JSON encoder writes this alike. The API server tests strings as they are spelt, and its own
+/// encoder escapes `&`, `<`, `>` and more, so a test of any other text could never pass.
+fn has_one_spelling(value: &Value) -> bool {
+    value.to_string().bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"&<>\\".contains(&byte))
 }
 
 /// Older definitions would otherwise drop a field that they do not know, in silence.
@@ -174,8 +213,19 @@ mod tests {
         wanted.annotate("a", None);
         let expected: Vec<Value> = yaml(
             "[{op: test, path: /metadata/uid, value: u}, {op: test, path: /metadata/generation, value: 3}, \
-             {op: test, path: /metadata/annotations, value: {a: b}}, {op: remove, path: /metadata/annotations}]",
+             {op: test, path: /metadata/annotations/a, value: b}, {op: remove, path: /metadata/annotations/a}]",
         );
         assert_eq!(live.patch_to(&wanted), Some(expected));
+    }
+
+    #[test]
+    fn text_that_the_api_server_would_spell_otherwise_is_never_tested() {
+        for text in ["a && b", "<", ">", "\u{2028}", "\u{8}"] {
+            let live = Stored(json!({"metadata": {"annotations": {"x.y/z": text, "other": text}}}));
+            let mut wanted = live.clone();
+            wanted.annotate("x.y/z", Some("new".to_owned()));
+            let change = json!({"op": "add", "path": "/metadata/annotations/x.y~1z", "value": "new"});
+            assert_eq!(live.patch_to(&wanted).unwrap()[2..], [change]);
+        }
     }
 }

@@ -23,6 +23,7 @@ use crate::{
 #[derive(Default)]
 pub struct Survey {
     objects: Vec<Object>,
+    sees_nodes: bool,
     /// What the user may not list, and without which nothing can be foreseen.
     lacking: Vec<&'static str>,
     /// How what the user may not list could make a preview wrong.
@@ -32,23 +33,27 @@ pub struct Survey {
 impl Survey {
     pub async fn take(session: &Session, namespace: &str) -> Result<Self, Error> {
         let (mut survey, here) = (Self::default(), Some(namespace));
-        let has_all_pods = survey.list(session, Kind::Pod, None).await?;
+        survey.sees_nodes = survey.list(session, Kind::Machine, None).await?
+            && survey.list(session, Kind::Node, None).await?;
+        let has_all_pods = survey.sees_nodes && survey.list(session, Kind::Pod, None).await?;
+        for kind in [Kind::Job, Kind::Revision, Kind::VolumeClaim, Kind::Pod] {
+            let is_listed = kind == Kind::Pod && has_all_pods;
+            if !is_listed && !survey.list(session, kind, here).await? {
+                survey.lacking.push(kind.resource());
+            }
+        }
+        if !survey.sees_nodes {
+            survey.caveats.push(
+                "you may not list nodes, so the plan supposes that they are healthy, suit the Job and have room. \
+                 It cannot say where new pods go or whether they fit, nor which nodes a System Job gains"
+                    .to_owned(),
+            );
+            return Ok(survey);
+        }
         if !has_all_pods {
             survey.caveats.push(format!(
                 "you may not list pods in all namespaces: only those of {namespace} are counted, so nodes may have less room"
             ));
-        }
-        let needed = [
-            (Kind::Machine, None),
-            (Kind::Node, None),
-            (Kind::Job, here),
-            (Kind::Revision, here),
-            (Kind::VolumeClaim, here),
-        ];
-        for (kind, namespace) in needed.into_iter().chain((!has_all_pods).then_some((Kind::Pod, here))) {
-            if !survey.list(session, kind, namespace).await? {
-                survey.lacking.push(kind.resource());
-            }
         }
         for (kind, loss) in
             [(Kind::Volume, "which nodes a volume is on"), (Kind::Priority, "which group goes first")]
@@ -75,8 +80,14 @@ impl Survey {
             return Ok(None);
         }
         caveats.extend_from_slice(&self.caveats);
-        let input =
-            preview::Input { objects: &self.objects, job, settings, refusals: &[], wall: session.now() };
+        let input = preview::Input {
+            objects: &self.objects,
+            sees_nodes: self.sees_nodes,
+            job,
+            settings,
+            refusals: &[],
+            wall: session.now(),
+        };
         let (hoped, mut refusals) = (preview(&input), Vec::new());
         for (attempt, pod) in hoped.samples.values() {
             match rehearse(session, pod).await {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 
+use super::{history, names};
 use crate::{
     api::{DeploymentState, GoDuration, Job, JobStatus, WaitReason},
     cli::Exit,
@@ -90,7 +91,10 @@ pub fn is_answered(written: &Job, goal: Goal, seen: &Job) -> bool {
     let state = status.deployment.as_ref().map(|it| it.state);
     let is_heard = match goal {
         Goal::Run(None) if state == Some(DeploymentState::Reverted) => true,
-        Goal::Run(version) => status.running_version == version,
+        Goal::Run(version) => {
+            let present = |number| history::present_number(status, number);
+            status.running_version.map(present) == version.map(present)
+        }
         Goal::Promote => state != Some(DeploymentState::AwaitingPromotion),
         Goal::Settle | Goal::Finish | Goal::Stop => true,
     };
@@ -133,7 +137,15 @@ pub fn judge(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
             ))),
             _ => hindrance(seen, status, elapsed),
         },
-        "Reverted" | "DeploymentFailed" | "Failed" | "RunRefused" => said(Ending::Failed),
+        "Reverted" | "DeploymentFailed" => {
+            match status.deployment.as_ref().and_then(|deployment| deployment.failure.as_ref()) {
+                Some(cause) if !message.contains(cause) => {
+                    Some(Ending::Failed.because(format!("{reason}: {message}: {cause}")))
+                }
+                _ => said(Ending::Failed),
+            }
+        }
+        "Failed" | "RunRefused" => said(Ending::Failed),
         "AwaitingPromotion" => Some(Ending::AwaitingPromotion.because(promotion_hint(seen))),
         "Dispatching" => said(Ending::Blocked).filter(|_| elapsed.quiet >= OBSTACLE_PATIENCE),
         _ => hindrance(seen, status, elapsed),
@@ -141,9 +153,7 @@ pub fn judge(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
 }
 
 pub fn promotion_hint(job: &Job) -> String {
-    let namespace =
-        job.namespace().filter(|it| it != "default").map(|it| format!(" -n {it}")).unwrap_or_default();
-    format!("the canaries are healthy: go on with `drover job promote {}{namespace}`", job.name_any())
+    format!("the canaries are healthy: go on with `{}`", names::command("job promote", job))
 }
 
 fn is_restarting(status: &JobStatus) -> bool {

@@ -25,7 +25,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
-    let session = connect.open().await?;
+    let session = connect.open_anywhere().await?;
     match command {
         Command::Status(args) => status::run(args, &session).await,
         Command::Drain(args) => drain::run(args, &session).await,

@@ -11,7 +11,7 @@ use crate::api::{Job, Node, ServiceRegistration};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Look in every namespace [default, unless --namespace is given]
+    /// Look in every namespace [default, unless --namespace or NOMAD_NAMESPACE names one]
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 
@@ -24,8 +24,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
-    let session = connect.open().await?;
-    let namespace = connect.namespace.as_deref().filter(|_| !args.all_namespaces);
+    let session = connect.open_anywhere().await?;
+    let named = connect.named_namespace()?;
+    let namespace = named.as_deref().filter(|_| !args.all_namespaces);
     let jobs = permitted(widest::<Job>(&session, namespace).await)?;
     let registrations = permitted(widest::<ServiceRegistration>(&session, namespace).await)?;
     let nodes = match permitted(session.list::<Node>(None, &ListParams::default()).await)? {

@@ -5,6 +5,7 @@
 
 mod journal;
 mod rehearsal;
+mod stand_in;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,8 @@ use crate::api::{Job, JobSpec, WaitReason};
 pub struct Input<'a> {
     /// The cluster as it is, with or without the Job.
     pub objects: &'a [Object],
+    /// Whether the objects include the nodes. If not, the steps name no node for a new pod.
+    pub sees_nodes: bool,
     /// The Job as it would be stored.
     pub job: &'a Job,
     pub settings: &'a Settings,
@@ -80,6 +83,11 @@ fn rehearse(input: &Input, job: &Job) -> Preview {
     let status = job.status.clone().unwrap_or_default();
     let view = JobView::new(&job.metadata, Ok(job.spec.clone()), Some(status), Default::default());
     let (mut preview, status) = Rehearsal::new(input, view).run();
+    if !input.sees_nodes {
+        for step in &mut preview.steps {
+            step.to = None;
+        }
+    }
     if let Some(ready) = condition::find(&status.conditions, "Ready") {
         (preview.reason, preview.message) = (ready.reason.clone(), ready.message.clone());
     }

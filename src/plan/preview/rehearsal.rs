@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Input, Preview, journal::Journal};
+use super::{Input, Preview, journal::Journal, stand_in};
 use crate::{
     api::{DeploymentState, JobStatus},
     plan::{
@@ -39,7 +39,13 @@ impl<'a> Rehearsal<'a> {
                     this.put(Object::Pod(PodView { address: None, host_address: None, ..pod.clone() }))
                 }
                 Object::Registration(_) => {}
+                Object::Machine(_) | Object::Node(_) if !input.sees_nodes => {}
                 _ => this.put(object.clone()),
+            }
+        }
+        if !input.sees_nodes {
+            for node in stand_in::nodes(&job, this.pods()) {
+                this.put(node);
             }
         }
         this.put(Object::Job(job));
@@ -208,7 +214,10 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
-    fn put(&mut self, object: Object) {
+    fn put(&mut self, mut object: Object) {
+        if !self.input.sees_nodes {
+            stand_in::lift_placement_rules(&mut object);
+        }
         self.world.put(object, self.now);
     }
 }

@@ -23,7 +23,11 @@ fn running(nodes: usize, count: u16, group: &str) -> Scene {
     scene
 }
 
-fn foresee(scene: &Scene, mut job: Job, refusals: &[Refusal]) -> Preview {
+fn foresee(scene: &Scene, job: Job, refusals: &[Refusal]) -> Preview {
+    foresee_with(scene, job, refusals, true)
+}
+
+fn foresee_with(scene: &Scene, mut job: Job, refusals: &[Refusal], sees_nodes: bool) -> Preview {
     if let Some(live) = scene.store.get::<Job>(&Key::of(&job.metadata)) {
         job = Job { spec: job.spec, ..(**live).clone() };
     }
@@ -31,6 +35,7 @@ fn foresee(scene: &Scene, mut job: Job, refusals: &[Refusal]) -> Preview {
     let objects: Vec<_> = stored.map(|it| it.view(Moment::default())).collect();
     preview(&Input {
         objects: &objects,
+        sees_nodes,
         job: &job,
         settings: &scene.settings,
         refusals,
@@ -144,4 +149,24 @@ fn a_periodic_job_shows_one_run() {
         (steps(&preview).as_str(), preview.is_one_run, preview.reason.as_str()),
         ("0:>n1", true, "Scheduled")
     );
+}
+
+#[test]
+fn without_the_nodes_a_plan_still_says_which_pods_change() {
+    let group = "{ports: [{name: http, static: 80}], update: {canary: 1}, \
+                 constraints: [{attribute: '${node.unique.name}', operator: regexp, value: '^n'}], \
+                 template: {spec: {nodeSelector: {disk: ssd}}}}";
+    let mut scene = Scene::new(0);
+    for name in ["n1", "n2"] {
+        scene.add_node(name, "metadata: {labels: {disk: ssd}}", "{}");
+    }
+    let blind = |scene: &Scene, image, count| foresee_with(scene, version(image, count, group), &[], false);
+    assert_eq!(steps(&blind(&scene, "v1", 2)), "0:> 1:>");
+    scene.apply(version("v1", 2, group));
+    scene.start_all();
+    assert_eq!(steps(&blind(&scene, "v1", 2)), "");
+    assert_eq!(steps(&blind(&scene, "v1", 1)), "1:n2>");
+    let update = blind(&scene, "v2", 2);
+    assert_eq!(steps(&update), "0:n1>* 1:n2>");
+    assert!(update.needs_promotion && update.blocked.is_empty() && update.samples.contains_key("app"));
 }

@@ -30,7 +30,7 @@ job "hello" {
 
 impl User<'_> {
     /// Runs `drover job LINE -` with this on standard input.
-    async fn feed(&self, line: &str, input: impl ToString) -> Ran {
+    pub(super) async fn feed(&self, line: &str, input: impl ToString) -> Ran {
         let args: Vec<_> = ["job"].into_iter().chain(line.split_whitespace()).chain(["-"]).collect();
         self.run_with(&args, &input.to_string()).await
     }
@@ -216,7 +216,7 @@ async fn each_way_in_which_a_run_ends_has_its_exit_code_and_its_reason() {
         })
         .await;
     };
-    plan_shows(&["spec.count: 3 -> 1", "may not write this Job", "may not list nodes or nodes.drover.dev"])
+    plan_shows(&["spec.count: 3 -> 1", "may not write this Job", "1 to stop", "may not list nodes"])
         .await;
     cluster.ctl("create clusterrole nodes --verb=list --resource=nodes,nodes.drover.dev").await;
     cluster.ctl("create clusterrolebinding nodes --clusterrole=nodes --user=reviewer").await;

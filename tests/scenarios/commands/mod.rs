@@ -2,6 +2,7 @@
 
 mod connecting;
 pub mod containers;
+mod defaults;
 mod jobs;
 mod operating;
 
