@@ -141,6 +141,7 @@ impl Connect {
             client_key: self.client_key.clone(),
             insecure: self.insecure_skip_tls_verify,
             tls_server_name: self.tls_server_name.clone(),
+            request_timeout: self.request_timeout,
         };
         let mut config = config::load_with(self.kubeconfig.as_deref(), overrides).await?;
         if let Some(namespace) = self.named_namespace()? {

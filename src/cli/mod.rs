@@ -9,6 +9,7 @@ mod completion;
 mod connect;
 mod controller;
 mod crds;
+mod credential_plugin;
 mod dashes;
 mod events;
 mod heartbeat;
@@ -35,7 +36,7 @@ use self::{
 };
 
 /// The commands that do not take the connection flags. The controller has a few of its own.
-const UNCONNECTED: [&str; 3] = ["controller", "crds", "completion"];
+const UNCONNECTED: [&str; 4] = ["controller", "crds", "completion", "credential-plugin"];
 
 /// Runs Nomad-style jobs on Kubernetes, and replaces a dead node's work in seconds
 #[derive(Parser)]
@@ -69,6 +70,8 @@ enum Command {
     Controller(Box<controller::Args>),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),
+    #[command(hide = true)]
+    CredentialPlugin(credential_plugin::Args),
 }
 
 /// Runs the command in the process's arguments.
@@ -93,6 +96,7 @@ fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
         Command::Node(command) => block_on(node::run(command, connect)),
         Command::Alloc(command) => block_on(alloc::run(command, connect)),
         Command::Service(command) => block_on(service::run(command, connect)),
+        Command::CredentialPlugin(args) => block_on(credential_plugin::run(args)),
         Command::Completion(args) => completion::run(&args, grammar()),
         Command::Controller(args) => controller::run(*args).map(|()| Exit::Success).map_err(Error::new),
         Command::Crds(args) => crds::run(&args).map(|()| Exit::Success).map_err(Error::new),

@@ -62,6 +62,8 @@ pub fn is_name(text: &str) -> bool {
 pub struct Session {
     connection: Connection,
     server: String,
+    /// The proxy's host.
+    proxy: Option<String>,
     namespace: String,
     deadline: Duration,
     heard: Mutex<Heard>,
@@ -83,9 +85,14 @@ impl Session {
     pub(super) fn new(config: Config, deadline: Duration) -> Result<Self, Error> {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
-        let connection = Connection::new(config)
-            .map_err(|error| Error::new(format!("cannot use the credentials for {server}: {error}")))?;
-        Ok(Self { connection, server, namespace, deadline, heard: Mutex::default() })
+        let proxy = config.proxy_url.as_ref().and_then(|url| url.host()).map(str::to_owned);
+        let connection = Connection::new(config).map_err(|error| {
+            let cause = error.to_string();
+            // Why has been printed already, and kube's account of it is a dump of the process's output.
+            let cause = if cause.starts_with("auth exec command") { "the plugin gave none" } else { &cause };
+            Error::new(format!("cannot use the credentials for {server}: {cause}"))
+        })?;
+        Ok(Self { connection, server, proxy, namespace, deadline, heard: Mutex::default() })
     }
 
     /// The namespace of `--namespace`, of `NOMAD_NAMESPACE`, or else of the context.
@@ -192,7 +199,10 @@ impl Session {
     {
         let result = self.connection.call(self.deadline, |client| async { Ok(request(client).await?) }).await;
         result.map_err(|error| {
-            let server = self.server.clone();
+            let server = match &self.proxy {
+                Some(proxy) => format!("{} (through the proxy at {proxy})", self.server),
+                None => self.server.clone(),
+            };
             match error {
                 connection::Error::Api(status) if status.code == 401 => Error::Unauthorized(server),
                 connection::Error::Api(status) => Error::Api(status),

@@ -1,11 +1,29 @@
 //! Finds the cluster as kubectl does.
 
-use std::{env, path::Path};
+use std::{
+    env,
+    io::{self, IsTerminal},
+    path::Path,
+    time::Duration,
+};
 
 use kube::config::{
-    AuthInfo, Cluster, Config, Context, InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError,
-    NamedAuthInfo, NamedCluster, NamedContext,
+    AuthInfo, Cluster, Config, Context, ExecAuthCluster, ExecConfig, ExecInteractiveMode, InClusterError,
+    Kubeconfig, KubeconfigError,
 };
+use tokio_rustls::rustls::pki_types::{
+    CertificateDer,
+    pem::{self, PemObject},
+};
+
+use super::proxy;
+use crate::api::GoDuration;
+
+/// A credential plugin may make a few requests of its own, so it gets the time of this many.
+const PLUGIN_REQUESTS: u32 = 3;
+const USUAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// At a terminal, a plugin may be waiting for someone to log in with a browser and a second factor.
+const LOGIN_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -19,6 +37,12 @@ pub enum Error {
     Unknown(&'static str, String),
     #[error("{0}")]
     Flags(&'static str),
+    #[error("cannot read the certificate authority: {0}")]
+    Authority(#[from] pem::Error),
+    #[error(transparent)]
+    Proxy(#[from] proxy::Error),
+    #[error("cannot find Drover's own program, which runs the credential plugin: {0}")]
+    Program(io::Error),
 }
 
 /// What kubectl's flags may put in the place of the kubeconfig's choices.
@@ -36,6 +60,14 @@ pub struct Overrides {
     pub client_key: Option<String>,
     pub insecure: Option<bool>,
     pub tls_server_name: Option<String>,
+    pub request_timeout: Option<Duration>,
+}
+
+/// The entries of a kubeconfig that are used.
+struct Chosen {
+    cluster: Cluster,
+    user: AuthInfo,
+    namespace: Option<String>,
 }
 
 pub async fn load(path: Option<&Path>, context: Option<String>) -> Result<Config, Error> {
@@ -47,6 +79,7 @@ pub async fn load_with(path: Option<&Path>, overrides: Overrides) -> Result<Conf
     let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
     let at_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
     let names_entry = overrides.context.is_some() || overrides.cluster.is_some() || overrides.user.is_some();
+    let request_timeout = overrides.request_timeout.unwrap_or(USUAL_REQUEST_TIMEOUT);
     let kubeconfig = match path {
         Some(path) => Kubeconfig::read_from(path)?,
         None if is_set("KUBECONFIG") || at_home || names_entry => Kubeconfig::read()?,
@@ -58,16 +91,19 @@ pub async fn load_with(path: Option<&Path>, overrides: Overrides) -> Result<Conf
                 return overrides.on_service_account(own);
             }
             let cluster = Cluster { server: Some(own.cluster_url.to_string()), ..Cluster::default() };
-            only(cluster, own.auth_info, Some(own.default_namespace))
+            let (cluster, user) = (overrides.on_cluster(cluster)?, overrides.on_user(own.auth_info)?);
+            let chosen = Chosen { cluster, user, namespace: Some(own.default_namespace) };
+            // A pod reaches its own cluster directly, whatever proxy it has for the world outside.
+            return chosen.into_config(request_timeout, |_| None);
         }
         None => return Err(Error::Missing),
     };
-    Ok(Config::from_custom_kubeconfig(overrides.apply(kubeconfig)?, &KubeConfigOptions::default()).await?)
+    overrides.apply(kubeconfig)?.into_config(request_timeout, |name| env::var(name).ok())
 }
 
 impl Overrides {
-    /// The kubeconfig with one context: the chosen one, as the flags leave it.
-    fn apply(self, file: Kubeconfig) -> Result<Kubeconfig, Error> {
+    /// The chosen context, as the flags leave it.
+    fn apply(self, file: Kubeconfig) -> Result<Chosen, Error> {
         let context = match self.context.clone().or(file.current_context).filter(|it| !it.is_empty()) {
             Some(name) => {
                 let found = file.contexts.into_iter().find(|it| it.name == name).and_then(|it| it.context);
@@ -87,7 +123,11 @@ impl Overrides {
             None if self.user.is_some() => return Err(Error::Unknown("user", name)),
             found => found.and_then(|it| it.auth_info).unwrap_or_default(),
         };
-        Ok(only(self.on_cluster(cluster)?, self.on_user(user)?, context.namespace))
+        Ok(Chosen {
+            cluster: self.on_cluster(cluster)?,
+            user: self.on_user(user)?,
+            namespace: context.namespace,
+        })
     }
 
     fn on_service_account(self, mut config: Config) -> Result<Config, Error> {
@@ -143,16 +183,56 @@ impl Overrides {
     }
 }
 
-fn only(cluster: Cluster, user: AuthInfo, namespace: Option<String>) -> Kubeconfig {
-    let name = || "chosen".to_owned();
-    let context = Context { cluster: name(), user: Some(name()), namespace, ..Context::default() };
-    Kubeconfig {
-        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
-        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
-        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
-        current_context: Some(name()),
-        ..Kubeconfig::default()
+impl Chosen {
+    /// In place of kube's own loader, which cannot be kept from choosing the proxy.
+    fn into_config(
+        self,
+        request_timeout: Duration,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Config, Error> {
+        let Self { cluster, mut user, namespace } = self;
+        let server = cluster.server.as_ref().ok_or(KubeconfigError::MissingClusterUrl)?;
+        let mut config = Config::new(server.parse().map_err(KubeconfigError::ParseClusterUrl)?);
+        // This form has the authority's certificate in it, whether the kubeconfig holds it or names its file.
+        let resolved = ExecAuthCluster::try_from(&cluster)?;
+        if let Some(bundle) = &resolved.certificate_authority_data {
+            let certificates = CertificateDer::pem_slice_iter(bundle).collect::<Result<Vec<_>, _>>()?;
+            config.root_cert = Some(certificates.iter().map(|certificate| certificate.to_vec()).collect());
+        }
+        if let Some(plugin) = &mut user.exec {
+            plugin.cluster = Some(resolved);
+            set_deadline(plugin, request_timeout)?;
+        }
+        config.proxy_url = proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), variable)?;
+        config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+        config.tls_server_name = cluster.tls_server_name;
+        config.auth_info = user;
+        if let Some(namespace) = namespace.filter(|namespace| !namespace.is_empty()) {
+            config.default_namespace = namespace;
+        }
+        Ok(config)
     }
+}
+
+/// Has the plugin run through `drover credential-plugin`.
+fn set_deadline(plugin: &mut ExecConfig, request_timeout: Duration) -> Result<(), Error> {
+    let Some(program) = plugin.command.take() else { return Ok(()) };
+    let mut args = vec!["credential-plugin".to_owned()];
+    let mut deadline = request_timeout.saturating_mul(PLUGIN_REQUESTS);
+    if io::stdin().is_terminal() || io::stderr().is_terminal() {
+        deadline = deadline.max(LOGIN_DEADLINE);
+        args.push("--attended".to_owned());
+    }
+    if plugin.interactive_mode != Some(ExecInteractiveMode::Never) {
+        args.push("--interactive".to_owned());
+    }
+    args.extend([format!("--deadline={}", GoDuration(deadline)), "--".to_owned(), program]);
+    args.extend(plugin.args.take().unwrap_or_default());
+    plugin.args = Some(args);
+    plugin.command = Some(env::current_exe().map_err(Error::Program)?.to_string_lossy().into_owned());
+    // With `Never`, kube would swallow standard error, where a plugin says which page to log in at.
+    plugin.interactive_mode = None;
+    Ok(())
 }
 
 #[cfg(test)]
@@ -173,8 +253,8 @@ users:
     fn chosen(change: impl FnOnce(&mut Overrides)) -> Result<(Cluster, AuthInfo), Error> {
         let mut overrides = Overrides::default();
         change(&mut overrides);
-        let mut only = overrides.apply(Kubeconfig::from_yaml(FILE).unwrap())?;
-        Ok((only.clusters.remove(0).cluster.unwrap(), only.auth_infos.remove(0).auth_info.unwrap()))
+        let chosen = overrides.apply(Kubeconfig::from_yaml(FILE).unwrap())?;
+        Ok((chosen.cluster, chosen.user))
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub mod connection;
 pub mod decode;
 mod event;
 pub mod probe;
+mod proxy;
 mod request;
 pub mod resource;
 pub mod tally;

@@ -1,11 +1,12 @@
 //! What all commands share: finding the cluster, and saying why they cannot.
 
-use std::{env, fs, os::unix::fs::symlink};
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
 use drover_lab::Identity;
 use kube::config::Kubeconfig;
+use serde_json::{Value, json};
 
-use super::Ran;
+use super::{Ran, proxy::Proxy};
 use crate::harness::{Cluster, DROVER};
 
 /// On a cluster that does not have Drover's definitions.
@@ -71,4 +72,60 @@ pub async fn as_other_users(cluster: &Cluster) {
         .exits(0)
         .prints(&["Running", "may not get nodes/proxy"]);
     reader.run(&format!("{flags} alloc stop web.app[0]")).await.fails(&["forbidden"]);
+}
+
+/// With the Job `web`.
+pub async fn through_a_proxy(cluster: &Cluster) {
+    let (me, proxy) = (cluster.admin(), Proxy::start(cluster).await);
+    let status = async |address, exemptions| {
+        let environment = format!("HTTPS_PROXY=http://ann:hunter2@{address} NO_PROXY={exemptions}");
+        me.shell(&format!("{environment} $DROVER {} job status", proxy.server_flags)).await
+    };
+    status(proxy.address, ",corp.test").await.exits(0).prints(&["web"]);
+    assert!(proxy.was_used());
+    let closed = cluster.free_address();
+    status(closed, "corp.test").await.fails(&["cannot reach", "through the proxy at 127.0.0.1)"]);
+    assert!(!status(closed, "0.0.0.0").await.stderr.contains("proxy"));
+
+    for scheme in ["http", "socks5"] {
+        let url = format!("{scheme}://{}", proxy.address);
+        let kubeconfig =
+            edited_kubeconfig(cluster, |file| file["clusters"][0]["cluster"]["proxy-url"] = url.into());
+        cluster.user(&kubeconfig).run("job status").await.exits(0).prints(&["web"]);
+        assert!(proxy.was_used(), "{scheme}");
+    }
+}
+
+/// With the service account `reader`, which may list the Job `web`.
+pub async fn with_a_credential_plugin(cluster: &Cluster) {
+    let api_version = "client.authentication.k8s.io/v1";
+    let token = cluster.ctl("create token reader").await;
+    let answer =
+        json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": token.trim()}});
+    let user = |script: &str| {
+        let args = ["-c", &format!("{script}; echo '{answer}'")].map(str::to_owned);
+        let plugin = json!({"exec": {"apiVersion": api_version, "command": "sh", "args": args}});
+        cluster.user(&edited_kubeconfig(cluster, |file| file["users"][0]["user"] = plugin))
+    };
+    let hung = user("sleep 600").run("job status --request-timeout 300ms").await;
+    assert!(hung.exits(1).stderr.contains("plugin sh gave no answer within 900ms"), "{hung}");
+    assert!(!hung.stderr.contains("Output {"), "{hung}");
+    user("cat >/dev/null")
+        .shell("echo input | { $DROVER job status; cat; }")
+        .await
+        .exits(0)
+        .prints(&["web", "input"]);
+
+    // At a terminal, a login may ask for input and take longer than that deadline.
+    let login =
+        user("test -t 0 || exit 1; test -e \"$KUBECONFIG.in\" || { sleep 4; touch \"$KUBECONFIG.in\"; }");
+    login.on_terminal("$DROVER job status --request-timeout 1").await.exits(0).prints(&["web"]);
+}
+
+fn edited_kubeconfig(cluster: &Cluster, edit: impl FnOnce(&mut Value)) -> PathBuf {
+    let mut file = serde_saphyr::from_str(&fs::read_to_string(cluster.kubeconfig()).unwrap()).unwrap();
+    edit(&mut file);
+    let path = cluster.kubeconfig().with_extension("edited");
+    fs::write(&path, file.to_string()).unwrap();
+    path
 }

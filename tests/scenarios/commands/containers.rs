@@ -6,6 +6,7 @@ use drover::api::NodePhase;
 use drover_lab::{Image, eventually};
 use kube::ResourceExt;
 
+use super::proxy::Proxy;
 use crate::{
     harness::{Cluster, Manifest, PATIENCE},
     invariants::node_of,
@@ -56,6 +57,10 @@ pub async fn look_into_then_lose(cluster: &Cluster, job: &str) {
         echoed.stderr
     );
     me.run("alloc exec --task idler chat no-such-program").await.fails(&["no-such-program"]);
+    let proxy = Proxy::start(cluster).await;
+    let drover = format!("HTTPS_PROXY={} NO_PROXY=none $DROVER {}", proxy.address, proxy.server_flags);
+    me.shell(&format!("echo hi | {drover} alloc exec --task idler chat cat")).await.exits(0).prints(&["hi"]);
+    assert!(proxy.was_used());
     on_a_terminal(cluster).await;
     lose_the_node(cluster, &pod.name_any(), node_of(&pod)).await;
 }

@@ -216,8 +216,7 @@ async fn each_way_in_which_a_run_ends_has_its_exit_code_and_its_reason() {
         })
         .await;
     };
-    plan_shows(&["spec.count: 3 -> 1", "may not write this Job", "1 to stop", "may not list nodes"])
-        .await;
+    plan_shows(&["spec.count: 3 -> 1", "may not write this Job", "1 to stop", "may not list nodes"]).await;
     cluster.ctl("create clusterrole nodes --verb=list --resource=nodes,nodes.drover.dev").await;
     cluster.ctl("create clusterrolebinding nodes --clusterrole=nodes --user=reviewer").await;
     plan_shows(&["1 to stop", "may not list pods in all namespaces"]).await;

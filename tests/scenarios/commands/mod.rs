@@ -5,6 +5,7 @@ pub mod containers;
 mod defaults;
 mod jobs;
 mod operating;
+mod proxy;
 
 use std::{
     ffi::OsStr,

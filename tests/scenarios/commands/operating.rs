@@ -29,6 +29,8 @@ async fn an_operator_looks_around_drains_a_node_and_declares_one_dead() {
     assert_eq!(homes(&cluster.until_rolled_out("web").await), ["n1", "n2", "n3"]);
     me.until_prints("status", &["Leader a (Lease kube-public/herd", "3 Ready", "1 passing"]).await;
     connecting::as_other_users(&cluster).await;
+    connecting::through_a_proxy(&cluster).await;
+    connecting::with_a_credential_plugin(&cluster).await;
 
     look_around(&cluster).await;
     stop_an_allocation(&cluster).await;
