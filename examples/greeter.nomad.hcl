@@ -10,6 +10,8 @@ variable "greeting" {
 job "greeter" {
   group "web" {
     network {
+      mode = "bridge"
+
       port "http" {}
     }
 
@@ -49,7 +51,6 @@ job "greeter" {
         image   = "busybox:1.37"
         command = "httpd"
         args    = ["-f", "-p", "${NOMAD_PORT_http}", "-h", "${NOMAD_ALLOC_DIR}"]
-        ports   = ["http"]
       }
 
       template {

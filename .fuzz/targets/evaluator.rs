@@ -5,6 +5,7 @@ mod jobspec {
     mod hcl;
     mod input;
     mod json;
+    mod outline;
     mod placeholder;
     mod source;
     mod tree;

@@ -5,10 +5,9 @@ use serde::{Serialize, Serializer};
 
 use super::source::Span;
 
-/// Characters shown of the span itself, and on either side of it. A JSON job can be one long line.
-const SHOWN: usize = 100;
-const CONTEXT: usize = 60;
-/// Messages quote the user's values, which can be of any length.
+/// Wider than any excerpt, which the renderer would otherwise cut again.
+const WIDTH: usize = 300;
+/// Messages quote the user's names and paths, which can be of any length.
 const LONGEST_MESSAGE: usize = 600;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -27,6 +26,7 @@ pub struct Finding {
     pub waiver: Option<&'static str>,
     /// Absent only for what is in no file, such as a `--var`.
     pub span: Option<Span>,
+    /// It may quote a name or a path, but no other value: that could be a secret.
     pub message: String,
     /// What the user can do about it.
     pub advice: String,
@@ -64,7 +64,7 @@ impl Finding {
         let mut group = Group::with_title(title);
         let mut places = None;
         if let Some(span) = &self.span {
-            let [before, within, after] = excerpt(span).map(|part| escape(&part.replace('\t', "    ")));
+            let [before, within, after] = span.excerpt().map(|part| escape(&part.replace('\t', "    ")));
             let file = escape(span.file());
             let place = |column: usize| format!("{file}:{}:{column}\n", span.line());
             places = Some((place(before.chars().count() + 1), place(span.column())));
@@ -76,7 +76,7 @@ impl Finding {
             group = group.element(Level::HELP.message(escape(&head(&self.advice, LONGEST_MESSAGE))));
         }
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-        let shown = renderer.term_width(SHOWN + 2 * CONTEXT + 20).render(&[group]);
+        let shown = renderer.term_width(WIDTH).render(&[group]);
         // The renderer counts the column in the excerpt, and an editor in the file.
         match places {
             Some((in_excerpt, in_file)) => shown.replacen(&in_excerpt, &in_file, 1),
@@ -108,21 +108,11 @@ impl Serialize for Finding {
             file: span.file(),
             line: span.line(),
             column: span.column(),
-            source: excerpt(span).concat(),
+            source: span.excerpt().concat(),
         });
         let [message, advice] = [&self.message, &self.advice].map(|text| head(text, LONGEST_MESSAGE));
         Shown { severity: self.severity, waiver: self.waiver, place, message, advice }.serialize(serializer)
     }
-}
-
-fn excerpt(span: &Span) -> [String; 3] {
-    let [before, within, after] = span.first_line();
-    let before = match before.char_indices().nth_back(CONTEXT) {
-        Some((at, _)) => format!("...{}", &before[at..]),
-        None => before.to_owned(),
-    };
-    let is_cut = within.chars().nth(SHOWN).is_some();
-    [before, head(within, SHOWN), if is_cut { String::new() } else { head(after, CONTEXT) }]
 }
 
 fn head(text: &str, characters: usize) -> String {
@@ -180,10 +170,10 @@ mod tests {
 
     #[test]
     fn control_characters_are_escaped_and_long_lines_cut() {
-        let text = format!("{}\x1b[2J here \u{202e}{}", "é".repeat(9000), "y".repeat(9000));
+        let text = format!("a \"{}\x1b[2J here \u{202e}{}\" {{", "é".repeat(9000), "y".repeat(9000));
         let shown = Finding::warning(&at(&text, "here"), format!("\x07{text}"), "\x1b").render(false);
         assert!(!shown.contains(['\x1b', '\x07', '\u{202e}']), "{shown}");
-        assert!(shown.contains(r"\u{1b}[2J here \u{202e}") && shown.contains("web.hcl:1:9006"), "{shown}");
+        assert!(shown.contains(r"\u{1b}[2J here \u{202e}") && shown.contains("web.hcl:1:9009"), "{shown}");
         assert!(shown.chars().count() < 1200);
     }
 }

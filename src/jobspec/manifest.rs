@@ -9,7 +9,7 @@ use crate::api::Job;
 const WIDTH: usize = 100;
 
 /// Keys in the order of printing. All others come where the empty one stands, alphabetically.
-const ORDER: &str = "apiVersion kind metadata name namespace type count suspend attribute operator value port to \
+const ORDER: &str = "apiVersion kind metadata name namespace nomadName type count suspend attribute operator value port to \
                      static dynamic image command args path mountPath requests httpGet tcpSocket grpc exec \
                      constraints affinities spreads ports services  files initContainers containers \
                      volumes groups template spec";

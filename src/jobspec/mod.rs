@@ -9,6 +9,7 @@ mod input;
 mod json;
 mod manifest;
 mod options;
+mod outline;
 mod placeholder;
 mod source;
 mod translate;

@@ -19,9 +19,8 @@ pub struct Options {
     pub host_volumes: BTreeMap<String, String>,
     /// The numbers of users and groups that a file names.
     pub ids: BTreeMap<String, u32>,
-    /// The labels of ports that carry UDP.
     pub udp: BTreeSet<String>,
-    /// The pool of a job that names none.
+    /// The pool of a job that names none, in place of `default`.
     pub node_pool: Option<String>,
     /// Each task gets `/local`, `/secrets` and `/alloc`, whether or not the file names them.
     pub all_directories: bool,

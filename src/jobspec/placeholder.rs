@@ -73,7 +73,7 @@ fn placeholders(text: &str) -> impl Iterator<Item = &str> {
 fn refusal(span: &Span) -> Finding {
     Finding::refusal(
         span,
-        format!("{} is a placeholder that was never filled in", span.text()),
+        "this [[ ... ]] is a placeholder that was never filled in",
         "render the file first, with `levant render` or `nomad-pack render`, and import the result",
     )
 }

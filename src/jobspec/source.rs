@@ -2,6 +2,13 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
+use super::outline;
+
+/// Bytes that are quoted of a span itself, and on either side of it. A JSON job can be one long line.
+const QUOTED: usize = 100;
+const CONTEXT: usize = 60;
+const ELLIPSIS: &str = "...";
+
 /// A file's text without a byte-order mark and with `\n` line ends, so that the editor that saved it
 /// makes no difference to what runs.
 #[derive(Debug, Eq, PartialEq)]
@@ -9,6 +16,7 @@ pub struct Source {
     name: String,
     text: String,
     line_starts: Vec<usize>,
+    outline: Vec<Range<usize>>,
 }
 
 impl Source {
@@ -16,7 +24,12 @@ impl Source {
         let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
         let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace(line_end, "\n");
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Arc::new(Self { name: name.to_owned(), text, line_starts })
+        Arc::new(Self { name: name.to_owned(), outline: outline::of(&text), text, line_starts })
+    }
+
+    fn is_in_outline(&self, at: usize) -> bool {
+        let next = self.outline.partition_point(|range| range.end <= at);
+        self.outline.get(next).is_some_and(|range| range.contains(&at))
     }
 
     pub fn text(&self) -> &str {
@@ -72,6 +85,39 @@ impl Span {
         [&text[line_starts[line - 1]..self.range.start], &text[self.range.start..end], &text[end..line_end]]
     }
 
+    /// The same three parts as they may be shown: cut short, and with an ellipsis for each value.
+    pub fn excerpt(&self) -> [String; 3] {
+        let (source, start) = (&self.source, self.range.start);
+        let [before, within, after] = self.first_line().map(str::len);
+        let end = start + within.min(QUOTED);
+        let from = source.text.ceil_char_boundary(start - before.min(CONTEXT));
+        let to =
+            source.text.floor_char_boundary(if within > QUOTED { end } else { end + after.min(CONTEXT) });
+        let mut shown = if before > CONTEXT { ELLIPSIS.to_owned() } else { String::new() };
+        let mut marked: Option<Range<usize>> = None;
+        for (offset, character) in source.text[from..to].char_indices() {
+            let at = from + offset;
+            let mut position = shown.len();
+            if source.is_in_outline(at) || matches!(character, ' ' | '\t') {
+                shown.push(character);
+            } else if let Some(earlier) = shown.trim_end().strip_suffix(ELLIPSIS) {
+                position = earlier.len();
+                shown.truncate(position + ELLIPSIS.len());
+            } else {
+                shown.push_str(ELLIPSIS);
+            }
+            if (start..end).contains(&at) {
+                marked = Some(marked.map_or(position, |marked| marked.start.min(position))..shown.len());
+            }
+        }
+        if to < start + within + after && !shown.trim_end().ends_with(ELLIPSIS) {
+            shown.push_str(ELLIPSIS);
+        }
+        let marked = marked.unwrap_or(shown.len()..shown.len());
+        let [start, end] = [marked.start, marked.end].map(|at| shown.floor_char_boundary(at));
+        [&shown[..start], &shown[start..end], &shown[end..]].map(str::to_owned)
+    }
+
     /// All of the first line.
     pub fn whole_line(&self) -> Self {
         let [before, within, after] = self.first_line();
@@ -107,6 +153,19 @@ mod tests {
     }
 
     #[test]
+    fn an_excerpt_has_keys_and_labels_but_no_values() {
+        for (text, needle, expected) in [
+            ("  task \"db\" { # x y", "task \"db\"", ["  ", "task \"db\"", " { ..."]),
+            ("a = { b = \"x y\", c = [1, f(2)] }", "y", ["a = { b = ", "...", ", c = [..., ...] }"]),
+            (r#"{"A":"x","B":[{"C":1}]}"#, r#""C":1"#, [r#"{"A":...,"B":[{"#, r#""C":..."#, "}]}"]),
+            ("a = <<E\n  b = x\nE\nc = 1", "b", ["  ", "...", ""]),
+            ("a = <<E\n  b = x\nE\nc = 1", "c", ["", "c", " = ..."]),
+        ] {
+            assert_eq!(Source::new("a", text).span(0..text.len()).narrow(needle).excerpt(), expected);
+        }
+    }
+
+    #[test]
     fn any_range_gives_a_span_that_can_be_shown() {
         let source = Source::new("a.hcl", "é\n\n日本\n");
         for start in 0..14 {
@@ -114,6 +173,7 @@ mod tests {
                 let span = source.span(start..end);
                 let line = source.text().split('\n').nth(span.line() - 1).unwrap();
                 assert_eq!(span.first_line().concat(), line);
+                assert_eq!(span.excerpt().concat(), if line.is_empty() { "" } else { "..." });
             }
         }
     }

@@ -112,13 +112,14 @@ impl Val {
         }
     }
 
-    /// The fault of finding this value where `wanted` belongs.
+    /// The fault of finding this value where `wanted` belongs. It names only the type: the value may be a secret.
     pub fn mismatch(&self, wanted: &str) -> Fault {
         let found = match self {
             Self::Null => "null".to_owned(),
             Self::Bool(_) => "a bool".to_owned(),
-            Self::Number(number) => format!("the number {number}"),
-            Self::Text(text) => format!("the string {:?}", text.chars().take(60).collect::<String>()),
+            Self::Number(_) if wanted.contains("number") => "another number".to_owned(),
+            Self::Number(_) => "a number".to_owned(),
+            Self::Text(_) => "other text".to_owned(),
             Self::List(_) => "a list".to_owned(),
             Self::Set(_) => "a set".to_owned(),
             Self::Map(_) => "a map".to_owned(),

@@ -88,7 +88,14 @@ impl<'a> Scope<'a> {
         };
         match (block.ident.as_str(), block.labels.as_slice()) {
             ("variable", [name]) => {
-                self.allow(&block.body, &["type", "default", "description", "sensitive"], &["validation"])?;
+                if let Some(sensitive) = block.body.get_attribute("sensitive") {
+                    let message =
+                        "`sensitive` would protect nothing: a variable's value is written into the Job";
+                    let advice =
+                        "remove it, as Nomad requires too, and read secrets with nomadVar in a template";
+                    return Err(Fault::new(message, advice).at(&self.span(sensitive)));
+                }
+                self.allow(&block.body, &["type", "default", "description"], &["validation"])?;
                 let [kind, default] = ["type", "default"].map(|key| block.body.get_attribute(key));
                 let kind =
                     kind.map(|kind| Type::read(&kind.value).map_err(|fault| fault.at(&self.span(kind))));
@@ -152,10 +159,7 @@ impl<'a> Scope<'a> {
         }
         for argument in &given.arguments {
             let Some((name, text)) = argument.split_once('=') else {
-                self.report(Finding::unplaced(
-                    format!("--var {argument} has no value"),
-                    "write --var NAME=VALUE",
-                ));
+                self.report(Finding::unplaced("a --var has no value", "write --var NAME=VALUE"));
                 continue;
             };
             if let Some(variable) = declared.get_mut(name) {

@@ -30,8 +30,8 @@ pub enum Rule {
     Label,
     /// The server's own bookkeeping.
     Skipped,
-    /// The state of a stored job, which is not imported: what the warning says of it.
-    State(&'static str),
+    /// The mark of one run of a job, which would run again if it were imported: what the refusal says.
+    Run(&'static str),
 }
 
 /// What stands for "not set", besides `null` and an empty string, list or object.

@@ -246,14 +246,10 @@ impl Reader {
                 // An element of a list starts with a bare brace, which would tell a reader nothing.
                 block.span = entry.span.clone();
             }
-            Rule::State(message) if !is_zero(data) => {
-                self.report(Finding::warning(
-                    &entry.span,
-                    message,
-                    "check that this is the job that you want",
-                ));
+            Rule::Run(message) if !is_zero(data) => {
+                self.report(Finding::refusal(&entry.span, message, "import the job that launched it"));
             }
-            Rule::Label | Rule::State(_) | Rule::Skipped => {}
+            Rule::Label | Rule::Run(_) | Rule::Skipped => {}
         }
     }
 

@@ -50,7 +50,7 @@ fn a_stored_job_is_the_file_that_it_came_from() {
 #[test]
 fn a_default_is_left_out_only_where_it_would_be_inherited() {
     let written = json!({
-        "id": "a", "type": "batch", "Update": {"MaxParallel": 2, "Canary": null},
+        "id": "a", "Stop": true, "type": "batch", "Update": {"MaxParallel": 2, "Canary": null},
         "Constraints": [{"LTarget": "${attr.consul.version}", "Operand": "is_set"}],
         "TaskGroups": [{
             "Name": "g", "Update": {"MaxParallel": 1}, "RestartPolicy": {"Attempts": 2, "Interval": 86_400_000_000_000u64},
@@ -58,7 +58,7 @@ fn a_default_is_left_out_only_where_it_would_be_inherited() {
         }],
     });
     let expected = json!({
-        "type": "batch", "update": [{"max_parallel": 2}],
+        "stop": true, "type": "batch", "update": [{"max_parallel": 2}],
         "constraint": [{"attribute": "${attr.consul.version}", "operator": "is_set"}],
         "group g": [{
             "update": [{"max_parallel": 1}], "restart": [{"attempts": 2}],
@@ -85,7 +85,7 @@ fn what_is_wrong_or_unknown_gets_its_line() {
     for (entry, is_refusal, words) in [
         (r#""Priorty": 70"#, true, "\"Priorty\" is not a key"),
         (r#""Novelty": false"#, false, "\"Novelty\" is not a key"),
-        (r#""Stop": true"#, false, "stopped"),
+        (r#""ParentID": "nightly""#, true, "one run of"),
         (r#""id": "b""#, true, "set twice"),
         (r#""Meta": {"a": 1, "a": 2}"#, true, "set twice"),
         (r#""TaskGroups": [3]"#, true, "expected an object"),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Container;
 
 use super::{
+    credentials::Credentials,
     directories::{Place, Root, join},
     driver, lifecycle,
     reader::{At, Reader},
@@ -32,6 +33,9 @@ const DIGESTS: [(&str, usize); 4] = [("md5", 32), ("sha1", 40), ("sha256", 64), 
 /// Options that are for the downloader. Any other is a part of the address.
 const OPTIONS: [&str; 6] = ["archive", "checksum", "filename", "ref", "depth", "sshkey"];
 
+/// How a script starts to read a credential, for which it needs none of the task's variables.
+const CREDENTIAL_WORD: &str = "\"$DROVER_CREDENTIAL_";
+
 pub struct Artifact {
     /// The file or the directory that it becomes.
     pub place: Place,
@@ -43,6 +47,7 @@ pub struct Artifact {
 /// A source, taken apart.
 struct Source<'a> {
     scope: &'a Scope<'a>,
+    host: String,
     address: At<String>,
     /// The part of the repository or the archive that is wanted.
     inner: Option<String>,
@@ -52,8 +57,10 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn parse(scope: &'a Scope<'a>, text: &At<String>, given: Vec<(String, At<String>)>) -> Self {
-        let whole = scope.known(text).unwrap_or_else(|| text.value.clone());
+    fn parse(credentials: &mut Credentials<'a>, text: &At<String>, given: Vec<(String, At<String>)>) -> Self {
+        let scope = credentials.scope;
+        let mut whole = At::new(scope.known(text).unwrap_or_else(|| text.value.clone()), &text.span);
+        let host = credentials.hide_login(&mut whole);
         let (address, query) = whole.split_once('?').unwrap_or((&whole, ""));
         let is_hosted =
             ["github.com/", "gitlab.com/", "bitbucket.org/"].iter().any(|it| address.starts_with(it));
@@ -69,22 +76,25 @@ impl<'a> Source<'a> {
             cut.map_or((address, None), |(at, gap)| (&address[..at], Some(&address[at + gap..])));
         let mut source = Self {
             scope,
+            host,
             address: At::new(format!("{}{address}", if is_hosted { "https://" } else { "" }), &text.span),
             inner: inner.map(str::to_owned),
             options: BTreeMap::new(),
             query: Vec::new(),
             is_git,
         };
-        for pair in query.split('&').filter(|it| !it.is_empty()) {
-            match pair.split_once('=').filter(|it| OPTIONS.contains(&it.0)) {
-                Some((key, value)) => drop(source.options.insert(key.to_owned(), value.to_owned())),
+        let mut pairs = Vec::new();
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            match pair.split_once('=') {
+                Some((key, value)) => pairs.push((key.to_owned(), At::new(value.to_owned(), &text.span))),
                 None => source.query.push(pair.to_owned()),
             }
         }
-        for (key, value) in given {
-            match OPTIONS.contains(&key.as_str()) {
-                true => drop(source.options.insert(key, value.value)),
-                false => source.query.push(format!("{key}={}", value.value)),
+        for (key, value) in pairs.into_iter().chain(given) {
+            if OPTIONS.contains(&key.as_str()) {
+                source.options.insert(key, value.value);
+            } else {
+                source.query.push(format!("{key}={}", credentials.hide(&source.host, &key, &value)));
             }
         }
         source
@@ -168,24 +178,24 @@ impl<'a> Source<'a> {
     }
 }
 
-pub fn read(task: &mut Reader, scope: &Scope, is_container: bool) -> Vec<Artifact> {
-    task.blocks("artifact").into_iter().filter_map(|it| one(it, scope, is_container)).collect()
+pub fn read(task: &mut Reader, credentials: &mut Credentials, is_container: bool) -> Vec<Artifact> {
+    task.blocks("artifact").into_iter().filter_map(|it| one(it, credentials, is_container)).collect()
 }
 
-fn one(mut block: Reader, scope: &Scope, is_container: bool) -> Option<Artifact> {
+fn one(mut block: Reader, credentials: &mut Credentials, is_container: bool) -> Option<Artifact> {
+    let scope = credentials.scope;
     let is_file =
         block.choice("mode", &[("any", false), ("dir", false), ("file", true)]).is_some_and(|it| it.value);
     let mut flags = block.on("insecure").map_or_else(String::new, |_| " --no-check-certificate".to_owned());
-    for (name, value) in block.map("headers") {
-        flags.push_str(&format!(
-            " --header {}",
-            scope.word(&At::new(format!("{name}: {}", value.value), &value.span))
-        ));
-    }
+    let headers = block.map("headers");
     let is_owned = block.on("chown").is_some();
     let (options, destination) = (block.map("options"), block.text("destination"));
     let text = block.required("source")?;
-    let source = Source::parse(scope, &text, options);
+    let source = Source::parse(credentials, &text, options);
+    for (name, value) in headers {
+        let header = format!("{name}: {}", credentials.hide(&source.host, &name, &value));
+        flags.push_str(&format!(" --header {}", scope.word(&At::new(header, &value.span))));
+    }
     let is_file = is_file && destination.is_some();
     let mut place =
         destination.map_or(Some(Root::Local.place()), |it| Some(Place::read(scope, &it)?.value))?;
@@ -215,8 +225,8 @@ fn one(mut block: Reader, scope: &Scope, is_container: bool) -> Option<Artifact>
         );
     };
     let mut script = script.map_err(refuse).ok()?;
-    // Nomad makes a command executable, and any of these files may be one.
-    script.extend((!is_container).then(|| format!("chmod -R a+x {}", source.word(&place.path()))));
+    // Nomad makes a command executable, and any of these files may be one. They belong to root, unlike the task.
+    script.extend((!is_container).then(|| format!("chmod -R a+rx {}", source.word(&place.path()))));
     // Only the image knows the task's user.
     script.extend(is_owned.then(|| format!("chmod -R a+rwX {}", source.word(&place.path()))));
     let image = block.report.options.artifact_image.as_deref();
@@ -229,7 +239,7 @@ fn one(mut block: Reader, scope: &Scope, is_container: bool) -> Option<Artifact>
     }
     Some(Artifact {
         place,
-        reads_env: script.iter().any(|it| it.contains("\"$")),
+        reads_env: script.iter().any(|it| it.replace(CREDENTIAL_WORD, "").contains("\"$")),
         needs_git: source.is_git,
         script,
     })
@@ -243,6 +253,7 @@ pub fn fetcher(report: &Report, task: &str, artifacts: &[Artifact]) -> Option<Co
         name: lifecycle::fetcher_name(task),
         image: Some(report.options.artifact_image.as_deref().unwrap_or(default).to_owned()),
         command: Some(driver::shell(&format!("set -e\n{}\n", scripts.join("\nrm -rf /tmp/tree\n")))),
+        security_context: Some(driver::default_context()),
         ..Container::default()
     })
 }

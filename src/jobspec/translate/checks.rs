@@ -11,7 +11,7 @@ use k8s_openapi::{
 use super::{
     driver,
     lifecycle::{Role, whole_seconds},
-    network::Network,
+    network::{Network, is_published},
     reader::{At, Reader},
     report::Report,
     scope::{Piece, Scope, verbatim},
@@ -172,16 +172,22 @@ fn script(block: &mut Reader, scope: &Scope) -> ExecAction {
 }
 
 /// Gives the probe its port: by name, which the controller resolves, but gRPC takes only a number.
-fn aim(report: &Report, check: &mut Check, port: &Port) {
+/// Without a `host`, it goes to the pod.
+fn aim(report: &Report, check: &mut Check, port: &Port, host: Option<&str>) {
+    let host = host.map(str::to_owned);
     let (probe, named) = (&mut check.probe, IntOrString::String(port.name.clone()));
     match (&mut probe.http_get, &mut probe.grpc, port.to.or(port.static_)) {
-        (Some(http), ..) => http.port = named,
-        (_, Some(grpc), Some(number)) => grpc.port = number.into(),
+        (Some(http), ..) => (http.port, http.host) = (named, host),
+        (_, Some(grpc), Some(number)) if host.is_none() => grpc.port = number.into(),
         _ => {
             if probe.grpc.take().is_some() {
-                weaken(report, &check.span, "a gRPC probe needs a port with `to` or `static`");
+                weaken(
+                    report,
+                    &check.span,
+                    "a gRPC probe goes to the pod, and needs a port with `to` or `static`",
+                );
             }
-            probe.tcp_socket = Some(TCPSocketAction { port: named, host: None });
+            probe.tcp_socket = Some(TCPSocketAction { port: named, host });
         }
     }
 }
@@ -200,7 +206,9 @@ pub fn attach(report: &Report, services: &mut [Declared], tasks: &mut [Task], ne
                 let Some(port) = services::port(report, network, given, check.task.as_deref()) else {
                     continue;
                 };
-                aim(report, &mut check, &port);
+                // Where a port is mapped, the service's address only leads back to the pod.
+                let is_mapped = is_published(&port) && port.to.is_some();
+                aim(report, &mut check, &port, service.fixed_address().filter(|_| !is_mapped));
                 listener = tasks.iter().position(|it| it.ports.contains(&port.name));
             }
             let named = tasks.iter().position(|it| Some(&it.label.value) == check.task.as_ref());

@@ -99,7 +99,7 @@ fn paths_in(task: &Task, place: &Place, is_env: bool) -> BTreeSet<String> {
         layout.binds.iter().filter_map(|it| Some(join(&it.target, place.below(&it.place)?))).collect();
     let is_read = match is_env {
         true => layout.mentions(place.root) && layout.text.contains(&format!("/{}", place.rest)),
-        false => paths.is_empty() || layout.mentions(place.root),
+        false => paths.is_empty() || layout.mentions(place.root) || !layout.is_container,
     };
     if is_read && place.root != Root::Task {
         paths.insert(place.path());
@@ -133,6 +133,7 @@ fn mount(report: &Report, task: &mut Task, roots: &BTreeSet<Root>, files: &[&Cop
         let is_replaced = inside().any(|(template, rest)| {
             rest.is_empty()
                 || template.is_live
+                    && layout.is_container
                     && !template.file.env
                     && !rest.contains('/')
                     && layout.downloads.is_empty()

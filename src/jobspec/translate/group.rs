@@ -1,19 +1,19 @@
 //! One group, which becomes one pod.
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::Volume;
 
 use super::{
     Parent, checks,
     directories::Place,
-    files, integrations, lifecycle, names,
+    driver, files, integrations, lifecycle, names,
     network::Network,
     placement, policy,
     reader::{At, Reader},
     services,
-    task::{Draft, Surroundings},
+    task::{self, Draft, Surroundings},
     volumes,
 };
-use crate::api::{GoDuration, Group, JobType, PodTemplate, Restart};
+use crate::api::{Constraint, GoDuration, Group, JobType, Operator, PodTemplate, Restart};
 
 pub enum Source<'a> {
     Group(Reader<'a>),
@@ -25,6 +25,8 @@ pub struct Read {
     pub group: At<Group>,
     /// Where its tasks want a dispatch's payload.
     pub payloads: Vec<At<Place>>,
+    /// The volumes that allow one writer.
+    pub single_writer: Vec<At<Volume>>,
 }
 
 pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
@@ -50,14 +52,15 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
     let mut scope = parent.scope.clone();
     scope.name("NOMAD_GROUP_NAME", &label, &name);
     scope.define_meta(block.map("meta"));
-    // Kubernetes would add variables such as REDIS_PORT for each Service, which many images take for settings.
-    let spec = PodSpec { enable_service_links: Some(false), ..PodSpec::default() };
-    let mut pod = PodTemplate { spec, ..PodTemplate::default() };
+    let mut pod = PodTemplate { spec: driver::default_pod(), ..PodTemplate::default() };
+    let count = count(&mut block, type_);
+    let has_several_instances = count.is_some_and(|count| count > 1) || type_.is_per_node();
 
     let mut network = Network::default();
     network.read(&mut block, None, &scope, &mut pod.spec);
     let drafts = Draft::all(tasks, &scope, &mut network, &mut pod.spec);
-    let volumes = volumes::declared(&mut block, &scope, &mut pod.spec);
+    let volumes::Declared { volumes, single_writer } =
+        volumes::declared(&mut block, &scope, has_several_instances, &mut pod.spec);
     let restart = policy::restart(&mut block, type_, &Restart::default());
     let around = Surroundings {
         parent,
@@ -65,16 +68,18 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
         network: &network,
         volumes: &volumes,
         restart: &restart,
+        has_several_instances,
         has_several_tasks: drafts.len() > 1,
     };
     let mut tasks: Vec<_> = drafts.into_iter().map(|draft| draft.finish(&around, &mut pod)).collect();
 
-    let mut group = Group { name, count: count(&mut block, type_), ..Group::default() };
+    let mut group = Group { name, count, ..Group::default() };
     group.files = files::arrange(report, &mut tasks, &mut pod.spec);
     network.extend(&mut scope, None);
     let mut declared = services::read(&mut block, &scope, None);
     declared.extend(tasks.iter_mut().flat_map(|it| std::mem::take(&mut it.services)));
     lifecycle::cast(report, block.span, type_, &mut tasks);
+    task::check_host_namespaces(report, &tasks);
     checks::attach(report, &mut declared, &mut tasks, &mut network);
 
     let mut rules = placement::read(&mut block, type_);
@@ -83,7 +88,15 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
         (rules.constraints, rules.affinities, rules.spreads);
     let restarts: Vec<_> = tasks.iter().map(|it| &it.restart).collect();
     group.restart = policy::shared_restart(report, block.span, type_, &restarts);
-    group.disconnect = policy::disconnect(&mut block, type_);
+    group.disconnect = policy::disconnect(&mut block, type_, !single_writer.is_empty());
+    // A directory of the node has one writer only if the node has one instance.
+    let one_per_node = Constraint { operator: Operator::DistinctHosts, ..Constraint::default() };
+    if single_writer.iter().any(|volume| volume.host_path.is_some())
+        && !type_.is_per_node()
+        && !group.constraints.contains(&one_per_node)
+    {
+        group.constraints.push(one_per_node);
+    }
     let slowest = tasks.iter().filter_map(|it| it.shutdown_delay.clone()).max_by_key(|it| it.value);
     let delays: Vec<_> = block.duration("shutdown_delay").into_iter().chain(slowest).collect();
     let payloads = tasks.iter().filter_map(|it| it.payload.clone()).collect();
@@ -107,7 +120,7 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
     }
     ephemeral_disk(&mut block);
     integrations(&mut block);
-    Read { group: At::new(group, block.span), payloads }
+    Read { group: At::new(group, block.span), payloads, single_writer }
 }
 
 fn count(block: &mut Reader, type_: JobType) -> Option<u16> {

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::{self as core, Container, ExecAction, LifecycleHandler, PodSpec};
 
 use super::{
+    driver::Driver,
     names,
     reader::{At, Reader},
     report::Report,
@@ -22,7 +23,7 @@ const NOMAD_GRACE_SECONDS: u64 = 5;
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 
 /// The kubelet restarts whatever ends in a Service's pod, so a task that is to run once stays on, idle.
-const RUN_ONCE: &str = r#""$@" || exit; trap exit TERM; while :; do sleep 3600 & wait; done"#;
+const RUN_ONCE: &str = r#""$@" || exit; trap exit TERM INT; while :; do sleep 3600 & wait; done"#;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Hook {
@@ -50,10 +51,12 @@ pub struct Lifecycle {
     leads: Option<Span>,
     kill_timeout: Option<GoDuration>,
     kill_signal: Option<At<String>>,
+    /// The file names no signal, and `kill_signal` is the driver's.
+    is_default_signal: bool,
 }
 
 impl Lifecycle {
-    pub fn read(task: &mut Reader) -> Self {
+    pub fn read(task: &mut Reader, driver: Driver) -> Self {
         let (mut hook, mut is_sidecar) = (None, false);
         if let Some(mut block) = task.block("lifecycle") {
             let hooks =
@@ -64,7 +67,15 @@ impl Lifecycle {
             let name = text.to_uppercase().strip_prefix("SIG")?.to_owned();
             SIGNALS.split(' ').any(|known| known == name).then_some(name)
         });
+        // Docker sends SIGTERM, and the drivers that run a process themselves send SIGINT.
+        let is_default_signal = signal.is_none();
+        let signal = if is_default_signal && !driver.is_container() {
+            Some(At::new("INT".to_owned(), task.span))
+        } else {
+            signal
+        };
         Self {
+            is_default_signal,
             role: Role::Main,
             hook,
             is_sidecar,
@@ -169,10 +180,8 @@ pub fn assemble(report: &Report, tasks: Vec<Task>, pod: &mut PodSpec) {
     let (mut fetchers, mut first) = (Vec::new(), Vec::new());
     for Task { mut container, fetcher, lifecycle, .. } in tasks {
         fetchers.extend(fetcher);
-        if let Some(signal) = &lifecycle.kill_signal {
-            let is_pid_one = pod.host_pid.is_none() && pod.share_process_namespace.is_none();
-            stop_with(report, signal, is_pid_one && lifecycle.role != Role::Step, &mut container);
-        }
+        let is_pid_one = pod.host_pid.is_none() && pod.share_process_namespace.is_none();
+        stop_with(report, &lifecycle, is_pid_one, &mut container);
         container.restart_policy = (lifecycle.role == Role::Sidecar).then(|| "Always".to_owned());
         if lifecycle.role < Role::Main { first.push(container) } else { pod.containers.push(container) }
     }
@@ -191,14 +200,34 @@ pub fn whole_seconds(duration: GoDuration) -> u32 {
 }
 
 /// Kubernetes' own `stopSignal` is behind a feature gate, without which it is dropped unannounced.
-fn stop_with(report: &Report, signal: &At<String>, can_hook: bool, container: &mut Container) {
+fn stop_with(report: &Report, lifecycle: &Lifecycle, is_pid_one: bool, container: &mut Container) {
+    let Some(signal) = &lifecycle.kill_signal else { return };
     let advice = "set STOPSIGNAL in the image instead";
-    // The kernel withholds these two from a container's first process, when another of its own sends them.
-    if !can_hook || ["KILL", "STOP"].contains(&signal.as_str()) {
-        report.warn(&signal.span, "`kill_signal` is left out: the task gets the image's stop signal", advice);
+    // An init container has no hooks. The kernel withholds these two signals from a container's first process,
+    // when another of its own sends them.
+    if lifecycle.role == Role::Step || ["KILL", "STOP"].contains(&signal.as_str()) {
+        if !lifecycle.is_default_signal {
+            report.warn(
+                &signal.span,
+                "`kill_signal` is left out: the task gets the image's stop signal",
+                advice,
+            );
+        }
         return;
     }
-    report.warn(&signal.span, "a preStop hook sends this signal, which needs /bin/sh in the image", advice);
+    if !is_pid_one {
+        let message =
+            format!("SIG{} cannot reach a task whose pod has `init` or the node's processes", signal.value);
+        report.object("kill_signal", &signal.span, &message, advice, "the task gets the image's stop signal");
+        return;
+    }
+    if !lifecycle.is_default_signal {
+        report.warn(
+            &signal.span,
+            "a preStop hook sends this signal, which needs /bin/sh in the image",
+            advice,
+        );
+    }
     let script = format!("kill -s {} 1 && while kill -0 1; do sleep 1; done", signal.value);
     let exec = Some(ExecAction { command: Some(vec!["/bin/sh".to_owned(), "-c".to_owned(), script]) });
     let pre_stop = Some(LifecycleHandler { exec, ..LifecycleHandler::default() });

@@ -70,7 +70,7 @@ fn walk(
                 .as_ref()
                 .and_then(|it| patterns.entry(it.clone()).or_insert_with(|| Regex::new(it).ok()).as_ref());
             if let Some(pattern) = pattern.filter(|it| !it.is_match(text)) {
-                problems.push(format!("{path} is {text:?}, which does not match {pattern}"));
+                problems.push(format!("{path} does not match {pattern}"));
             }
         }
         Value::Array(items) => {

@@ -6,6 +6,7 @@
 
 mod artifacts;
 mod checks;
+mod credentials;
 mod directories;
 mod driver;
 mod env;
@@ -54,6 +55,8 @@ const TYPES: [(&str, JobType); 4] = [
 struct Parent<'a> {
     /// The Job's name.
     name: String,
+    /// The job's ID in Nomad.
+    id: String,
     type_: JobType,
     scope: Scope<'a>,
     policies: Policies,
@@ -91,10 +94,16 @@ fn read(mut block: Reader) -> Job {
     let rules = placement::read(&mut block, type_);
     spec.constraints.extend(rules.constraints);
     (spec.affinities, spec.spreads) = (rules.affinities, rules.spreads);
-    let parent = Parent { name: name.clone(), type_, scope, policies: Policies::read(&mut block, type_) };
+    let parent = Parent {
+        name: name.clone(),
+        id: id.value,
+        type_,
+        scope,
+        policies: Policies::read(&mut block, type_),
+    };
     absent(&mut block);
 
-    let (mut spans, mut payloads) = (Vec::new(), Vec::new());
+    let (mut spans, mut payloads, mut single_writer) = (Vec::new(), Vec::new(), Vec::new());
     let groups = block.blocks("group").into_iter().map(group::Source::Group);
     let loose = block.blocks("task").into_iter().map(group::Source::Task);
     for source in groups.chain(loose) {
@@ -102,6 +111,10 @@ fn read(mut block: Reader) -> Job {
         spec.groups.push(read.group.value);
         spans.push(read.group.span);
         payloads.extend(read.payloads);
+        single_writer.extend(read.single_writer);
+    }
+    for volume in &single_writer {
+        volumes::check_single_writer(report, &spec, volume);
     }
     launch::place_payload(report, &mut spec, &payloads);
     match &mut spec.groups[..] {
@@ -181,9 +194,16 @@ fn integrations(block: &mut Reader) {
     let advice = "sync the values to a Secret, and read it with nomadVar in a template";
     block.object_to("vault", "Drover does not read Vault", advice);
     block.object_to("secret", "Drover has no secret providers", advice);
-    block.leave_out(
-        &["consul"],
-        "services are in Drover's catalog, and `key` reads ConfigMaps",
-        "to have the services in Consul too, turn on the controller's Consul mirror",
-    );
+    if let Some(mut consul) = block.block("consul") {
+        let is_apart = |key| consul.text(key).is_some_and(|name| name.value != "default");
+        if ["namespace", "partition", "cluster"].map(is_apart).contains(&true) {
+            block.report.object(
+                "consul",
+                consul.span,
+                "Drover keeps services and keys apart by the Job's namespace, not by Consul's",
+                "give the job a `namespace` instead",
+                "they are in the Job's",
+            );
+        }
+    }
 }

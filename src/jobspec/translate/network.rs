@@ -1,9 +1,9 @@
 //! A group's network and ports.
 //!
-//! Every port of Nomad's is a port of the node, so each becomes a host port. The pod has a network of its
-//! own, as a Docker container has, unless a task asks for the node's.
+//! A port that Nomad publishes becomes a host port, for TCP and UDP. The pod has a network of its own, as a
+//! Docker container has, unless a task asks for the node's.
 
-use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use k8s_openapi::api::core::v1::PodSpec;
 
@@ -19,9 +19,11 @@ use crate::{
     plan::job::env::label,
 };
 
-/// DNS, DHCP, TFTP, NTP, SNMP, IPsec, syslog, OpenVPN, SSDP, STUN, mDNS, Jaeger, StatsD and WireGuard.
-const WELL_KNOWN_UDP: [u16; 17] =
-    [53, 67, 69, 123, 161, 162, 500, 514, 1194, 1900, 3478, 4500, 5353, 6831, 6832, 8125, 51820];
+/// Numbers for ports that are neither published nor mapped: above those that Linux and Drover give out by default.
+const SPARE_NUMBERS: RangeInclusive<u16> = 61_000..=u16::MAX;
+
+/// The one host network that every node has.
+pub const LOOPBACK: &str = "loopback";
 
 /// The variables of a port, each between `NOMAD_` and its label.
 const FAMILIES: [&str; 7] = ["PORT", "ALLOC_PORT", "IP", "ADDR", "HOST_PORT", "HOST_IP", "HOST_ADDR"];
@@ -33,6 +35,8 @@ struct Declared {
     /// Its name among the group's ports.
     name: String,
     host_network: Option<String>,
+    /// If it is not published, the number of the node's port that Nomad's variables name all the same.
+    idle_host_port: Option<u16>,
 }
 
 #[derive(Default)]
@@ -41,6 +45,8 @@ pub struct Network {
     pub ports: Vec<Port>,
     /// The tasks share a network in Nomad too.
     pub is_shared: bool,
+    /// In Nomad the group has no network at all.
+    pub is_isolated: bool,
     /// The pod runs on the node's network.
     pub on_host: bool,
 }
@@ -54,7 +60,10 @@ impl Network {
             self.is_shared = true;
             match mode.as_str() {
                 "bridge" => {}
-                "none" => object_to_isolation(report, &mode.span),
+                "none" => {
+                    self.is_isolated = true;
+                    object_to_isolation(report, &mode.span);
+                }
                 other if other.starts_with("cni/") => {
                     let advice = "attach further networks with your CNI plugin's annotation";
                     report.warn(&mode.span, "the pod joins the cluster's network instead", advice);
@@ -77,24 +86,24 @@ impl Network {
             resolver::dns(&mut dns, ["servers", "searches", "options"], scope, pod);
         }
         for port in block.blocks("port") {
-            self.declare(port, task);
+            self.declare(port, task, scope);
         }
     }
 
-    fn declare(&mut self, mut block: Reader, task: Option<&str>) {
+    fn declare(&mut self, mut block: Reader, task: Option<&str>, scope: &Scope) {
         let given = block.label();
         let static_ = block.number("static", 0..=u16::MAX).map(|it| it.value).filter(|&it| it > 0);
         // -1 asks for the host port's number, as leaving it out does.
         let to =
             block.number("to", -1..=65_535).and_then(|it| u16::try_from(it.value).ok()).filter(|&it| it > 0);
-        let host_network = block.text("host_network").filter(|it| it.value != "default");
-        if let Some(name) = &host_network {
-            let message =
-                format!("the port is open on all of the node's addresses, not only on {:?}", name.value);
+        let host_network = block.text("host_network").and_then(|name| scope.fixed(&name));
+        let host_network = host_network.filter(|name| name.value != "default");
+        if let Some(name) = host_network.as_ref().filter(|name| name.value != LOOPBACK) {
+            let message = format!("the group runs only on nodes that have the network {:?}", name.value);
             block.report.warn(
                 &name.span,
                 message,
-                "close it on the others with a firewall, or make it a port of the pod alone",
+                "give its address in the spec.hostNetworks of each such Node",
             );
         }
         block.leave_out(&["ignore_collision"], "a host port has one holder", "give each job its own");
@@ -103,23 +112,36 @@ impl Network {
         if let Some(task) = task.filter(|_| is_taken(&name)) {
             name = label(&format!("{task}_{name}"));
         }
+        let is_name_taken = is_taken(&name);
         let host_network = host_network.map(|it| it.value);
         // Nomad can give one number out once on each of the node's networks.
-        let twin = self.ports.iter().find(|port| {
+        let twin = self.ports.iter_mut().find(|port| {
             let mut labels = self.declared.iter().filter(|it| it.name == port.name);
             static_.is_some()
                 && (port.static_, port.to.or(static_)) == (static_, to.or(static_))
                 && labels.all(|it| it.host_network != host_network && it.label.value != given.value)
         });
         let task = task.map(str::to_owned);
-        if let Some(name) = twin.map(|it| it.name.clone()) {
-            let message =
-                format!("this label stands for the port {name}, which has its number on every network");
-            block.report.warn(block.span, message, "remove one of the two");
-            self.declared.push(Declared { label: given, task, name, host_network });
+        if let Some(twin) = twin {
+            block.report.object(
+                "host_network",
+                block.span,
+                &format!(
+                    "the port {} has this number on another network, and a node gives it out once",
+                    twin.name
+                ),
+                "give one of the two another number",
+                &format!(
+                    "this label stands for the port {}, which is open on all of the node's addresses",
+                    twin.name
+                ),
+            );
+            twin.host_network = None;
+            let name = twin.name.clone();
+            self.declared.push(Declared { label: given, task, name, host_network, idle_host_port: None });
             return;
         }
-        if is_taken(&name) || static_.is_some() && self.ports.iter().any(|it| it.static_ == static_) {
+        if is_name_taken || static_.is_some() && self.ports.iter().any(|it| it.static_ == static_) {
             block.report.refuse(
                 block.span,
                 "another port has this label or this static number",
@@ -128,15 +150,15 @@ impl Network {
             return;
         }
         self.ports.push(Port {
-            also_udp: false,
-            host_network: None,
+            also_udp: true,
+            host_network: host_network.clone(),
             name: name.clone(),
             to,
             static_,
             dynamic: static_.is_none(),
             protocol: Protocol::Tcp,
         });
-        self.declared.push(Declared { label: given, task, name, host_network });
+        self.declared.push(Declared { label: given, task, name, host_network, idle_host_port: None });
     }
 
     /// The port that this label names for a task, or for the group.
@@ -170,7 +192,9 @@ impl Network {
     /// those that any task can be reached on, if that is not all.
     pub fn settle(&mut self, report: &Report, mapped: &[String], listed: Option<&[String]>) {
         let mut kept: Vec<Port> = Vec::new();
-        let mut renamed = Vec::new();
+        let (mut renamed, mut unpublished) = (Vec::new(), Vec::new());
+        let numbers: Vec<_> = self.ports.iter().filter_map(|port| port.to.or(port.static_)).collect();
+        let mut spare = SPARE_NUMBERS.filter(|number| !numbers.contains(number));
         for mut port in std::mem::take(&mut self.ports) {
             let Some(declared) = self.declared.iter().find(|it| it.name == port.name) else { continue };
             let span = &declared.label.span;
@@ -198,12 +222,13 @@ impl Network {
                     );
                 }
             }
-            if listed.is_some_and(|it| !it.contains(&port.name)) && !self.on_host {
-                let message = "no task lists this port in `ports`, so Nomad does not publish it; Drover does";
-                report.warn(span, message, "remove the port if it must stay closed");
+            if listed.is_some_and(|listed| !listed.contains(&port.name)) && !self.on_host {
+                let number = port.to.or(port.static_).or_else(|| spare.next());
+                unpublished.push((port.name.clone(), port.static_.or(number)));
+                port = Port { name: port.name, to: number, ..Port::default() };
             }
             let listens = port.to.or(port.static_);
-            match kept.iter().find(|it| listens.is_some() && it.to.or(it.static_) == listens) {
+            match kept.iter_mut().find(|it| listens.is_some() && it.to.or(it.static_) == listens) {
                 Some(first) => {
                     report.object(
                         "shared-network",
@@ -215,7 +240,10 @@ impl Network {
                         "let one task listen elsewhere, or move it to a group of its own",
                         &format!("this label stands for {}", first.name),
                     );
-                    renamed.push((port.name, first.name.clone()));
+                    renamed.push((port.name.clone(), first.name.clone()));
+                    if !is_published(first) {
+                        *first = Port { name: first.name.clone(), ..port };
+                    }
                 }
                 None => kept.push(port),
             }
@@ -223,42 +251,14 @@ impl Network {
         for (old, new) in renamed {
             self.declared.iter_mut().filter(|it| it.name == old).for_each(|it| it.name.clone_from(&new));
         }
-        self.ports = kept;
-        self.add_udp(report);
-    }
-
-    /// Nomad publishes each port for both protocols. Doubling them all would double the manifest.
-    fn add_udp(&mut self, report: &Report) {
-        let (mut twins, mut tcp_only) = (Vec::new(), Vec::new());
-        for port in &mut self.ports {
-            let Some(given) = self.declared.iter().find(|it| it.name == port.name).map(|it| &it.label) else {
-                continue;
-            };
-            let is_asked = self
-                .declared
-                .iter()
-                .any(|it| it.name == port.name && report.options.udp.contains(&it.label.value));
-            let is_likely = given.to_lowercase().contains("udp")
-                || port.to.or(port.static_).is_some_and(|it| WELL_KNOWN_UDP.contains(&it));
-            if is_asked && port.dynamic {
-                port.protocol = Protocol::Udp;
-            } else if is_asked || is_likely && !port.dynamic && !self.on_host {
-                twins.push(Port {
-                    name: format!("{}-udp", port.name),
-                    protocol: Protocol::Udp,
-                    ..port.clone()
-                });
-            } else {
-                tcp_only.push(given);
+        for (name, number) in unpublished {
+            if kept.iter().any(|port| port.name == name && !is_published(port)) {
+                for declared in self.declared.iter_mut().filter(|declared| declared.name == name) {
+                    declared.idle_host_port = number;
+                }
             }
         }
-        if let Some(first) = tcp_only.first().filter(|_| !self.on_host) {
-            let labels = Vec::from_iter(tcp_only.iter().map(|it| it.as_str()).collect::<BTreeSet<_>>());
-            let message = format!("published for TCP only, where Nomad adds UDP: {}", labels.join(", "));
-            report.warn(&first.span, message, "name any port that carries UDP in --udp");
-        }
-        twins.retain(|twin| self.ports.iter().all(|it| label(&it.name) != label(&twin.name)));
-        self.ports.extend(twins);
+        self.ports = kept;
     }
 
     /// Adds the ports' variables, as a task or else the group sees them.
@@ -278,6 +278,18 @@ impl Network {
         }
         for declared in &self.declared {
             let (given, name) = (label(&declared.label), label(&declared.name));
+            // The controller sets these only for a port that is published.
+            if let Some(number) = declared.idle_host_port {
+                let values = [
+                    ("PORT", number.to_string()),
+                    ("IP", format!("${{NOMAD_IP_{name}}}")),
+                    ("ADDR", format!("${{NOMAD_ADDR_{name}}}")),
+                ];
+                for (family, value) in values {
+                    scope
+                        .define(&format!("NOMAD_HOST_{family}_{name}"), At::new(value, &declared.label.span));
+                }
+            }
             for family in FAMILIES {
                 let ours = format!("NOMAD_{family}_{name}");
                 if let Some(owner) = &declared.task {
@@ -299,6 +311,10 @@ impl Network {
             scope.alias(&format!("NOMAD_IPv4_{given}"), &format!("NOMAD_IP_{name}"));
         }
     }
+}
+
+pub fn is_published(port: &Port) -> bool {
+    port.dynamic || port.static_.is_some()
 }
 
 pub fn object_to_isolation(report: &Report, span: &Span) {

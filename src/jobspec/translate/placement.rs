@@ -38,6 +38,10 @@ const LABELS: [(&str, &str); 5] = [
 const OF_THE_AGENT: [&str; 6] =
     ["attr.driver.", "attr.nomad.", "attr.consul.", "attr.vault.", "attr.plugins.", "node.region"];
 
+/// Those among them that say where a node is, and so must still be tested.
+const SITES_OF_THE_AGENT: [&str; 3] =
+    ["attr.consul.datacenter", "attr.consul.partition", "attr.consul.segment"];
+
 #[derive(Default)]
 pub struct Rules {
     pub constraints: Vec<Constraint>,
@@ -104,7 +108,8 @@ pub fn sites(job: &mut Reader, scope: &Scope) -> Vec<Constraint> {
         }
     }
     let pool = job.text("node_pool").and_then(|it| scope.fixed(&it)).map(|it| it.value);
-    if let Some(pool) = pool.or_else(|| job.report.options.node_pool.clone()).filter(|it| it != "all") {
+    let pool = pool.or_else(|| job.report.options.node_pool.clone()).unwrap_or_else(|| "default".to_owned());
+    if pool != "all" {
         constraints.push(test("node.pool", Operator::Equal, pool));
     }
     constraints
@@ -163,7 +168,7 @@ fn test(block: &mut Reader) -> Option<Constraint> {
         report.refuse(span, "this tests nothing of the node", "name an attribute such as \"${meta.rack}\"");
         return None;
     };
-    if OF_THE_AGENT.iter().any(|it| name.starts_with(it)) {
+    if OF_THE_AGENT.iter().any(|it| name.starts_with(it)) && !SITES_OF_THE_AGENT.contains(&name) {
         report.warn(span, format!("this test is left out: {name} describes Nomad's agent"), "remove it");
         return None;
     }

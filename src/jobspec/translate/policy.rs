@@ -8,7 +8,10 @@ use super::{
     report::Report,
 };
 use crate::{
-    api::{DelayFunction, Disconnect, GoDuration, Group, JobType, Migrate, Reschedule, Restart, Update},
+    api::{
+        DelayFunction, Disconnect, GoDuration, Group, JobType, Migrate, Reschedule, Restart, Update,
+        UpdateOrder,
+    },
     jobspec::source::Span,
 };
 
@@ -76,6 +79,10 @@ impl Policies {
         if let Some(At { value, span }) = self.update {
             group.update = update(report, &span, value, type_, group);
         }
+        // A System Job never has two pods on a node, and a batch Job has no updates.
+        if type_ == JobType::Service {
+            group.update.order = UpdateOrder::StopFirst;
+        }
         if let Some(At { value, span }) = self.migrate {
             let (min_healthy_time, healthy_deadline) =
                 health_times(report, &span, value.min_healthy_time, value.healthy_deadline);
@@ -101,10 +108,16 @@ fn merge<T: Default>(
 }
 
 fn health_check(block: &mut Reader) {
-    let kinds = [("checks", true), ("task_states", false), ("manual", false)];
-    if let Some(kind) = block.choice("health_check", &kinds).filter(|it| !it.value) {
-        let advice = "remove any check that must not count, or hold a rollout with a canary";
-        block.report.warn(&kind.span, "a pod is healthy when its tasks run and its checks pass", advice);
+    let kinds = ["checks", "task_states", "manual"].map(|kind| (kind, kind));
+    let Some(kind) = block.choice("health_check", &kinds) else { return };
+    let rule = "a pod is healthy when its tasks run and its checks pass";
+    match kind.value {
+        "task_states" => block.report.warn(&kind.span, rule, "remove any check that must not count"),
+        "manual" => {
+            let message = "a rollout cannot wait for a pod to be marked healthy by hand";
+            block.report.object("health_check", &kind.span, message, "hold it with a `canary`", rule);
+        }
+        _ => {}
     }
 }
 
@@ -153,20 +166,14 @@ fn update(report: &Report, span: &Span, mut update: Update, type_: JobType, grou
             "lengthen `progress_deadline`",
         );
     }
-    let pod = &group.template.spec;
-    let on_host =
-        |name: &str| pod.volumes.iter().flatten().any(|it| it.name == name && it.host_path.is_some());
-    let containers = pod.containers.iter().chain(pod.init_containers.iter().flatten());
-    let mut mounts = containers.flat_map(|it| it.volume_mounts.iter().flatten());
-    let is_exclusive = type_.is_per_node()
-        || group.disconnect.replace == Some(false)
-        || mounts.any(|it| it.read_only != Some(true) && on_host(&it.name));
-    if update.canary > 0 && is_exclusive {
-        report.warn(
+    if update.canary > 0 && (type_.is_per_node() || group.disconnect.replace == Some(false)) {
+        report.object(
+            "canary",
             span,
-            "`canary` is left out: no second pod may run beside one of a system job, of an at-most-one group \
-             or of a group that writes to the node's disk",
-            "set `auto_revert`, so that a bad version is undone",
+            "a canary runs beside the old pod, which is not possible in a system job, an at-most-one group or \
+             a group that writes to a single-writer volume",
+            "remove `canary` and set `auto_revert`, so that a bad version is undone",
+            "a new version replaces the pods without waiting for promotion",
         );
         update.canary = 0;
     } else if update.auto_promote && update.canary == 0 {
@@ -267,15 +274,19 @@ pub fn shared_restart(report: &Report, span: &Span, type_: JobType, each: &[&Res
         .max_by_key(|it| it.attempts.unwrap_or(default))
         .map(|it| (*it).clone())
         .unwrap_or_default();
-    if each.iter().any(|it| **it != chosen) {
+    if type_.is_batch() && chosen.attempts != Some(0) && each.iter().any(|it| it.attempts == Some(0)) {
+        let message = "a pod has one `restart`, so a task that must not run twice would be restarted";
+        let advice = "set attempts = 0 for the whole group";
+        report.object("restart", span, message, advice, "all get the policy with the most attempts");
+    } else if each.iter().any(|it| **it != chosen) {
         let message = "the tasks differ in `restart`, and all get the policy with the most attempts";
         report.warn(span, message, "move `restart` to the group");
     }
     chosen
 }
 
-/// With the fields of the group that the block has replaced.
-pub fn disconnect(group: &mut Reader, type_: JobType) -> Disconnect {
+/// With the fields of the group that the block has replaced. A `single_writer` is never replaced on a guess.
+pub fn disconnect(group: &mut Reader, type_: JobType, single_writer: bool) -> Disconnect {
     const CUT_OFF: (&str, &str) = (
         "a kubelet that is cut off keeps its pods running",
         "set `replace = false` in `disconnect`, so that no second copy starts",
@@ -296,6 +307,7 @@ pub fn disconnect(group: &mut Reader, type_: JobType) -> Disconnect {
             group.report.warn(&rule.span, message, "remove it");
         }
     }
+    at_most_one |= single_writer && !type_.is_per_node();
     let mut lost_after = lost_after.filter(|it| it.value != seconds(0));
     if let Some(given) = lost_after.take_if(|_| at_most_one) {
         let message =

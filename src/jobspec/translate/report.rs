@@ -1,6 +1,6 @@
 //! Collects the findings of one translation and the names that it changes, and applies the user's waivers.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use super::stored_names::NomadNames;
 use crate::jobspec::{Finding, Options, source::Span};
@@ -11,12 +11,19 @@ const MOST_FINDINGS: usize = 500;
 pub struct Report {
     pub options: Options,
     pub nomad_names: RefCell<NomadNames>,
+    /// The different credentials that artifacts have for each item of their Secret.
+    pub credentials: RefCell<BTreeMap<String, Vec<String>>>,
     findings: RefCell<Vec<Finding>>,
 }
 
 impl Report {
     pub fn new(options: &Options) -> Self {
-        Self { options: options.clone(), nomad_names: RefCell::default(), findings: RefCell::default() }
+        Self {
+            options: options.clone(),
+            nomad_names: RefCell::default(),
+            credentials: RefCell::default(),
+            findings: RefCell::default(),
+        }
     }
 
     /// The result differs from what Nomad would do.

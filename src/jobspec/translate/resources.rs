@@ -18,7 +18,8 @@ const DEFAULT_MEBIBYTES: u32 = 300;
 /// Above any machine, and far from overflow.
 pub const MOST: u32 = 1 << 30;
 /// Distributions agree on these.
-const WELL_KNOWN_IDS: [(&str, u32); 3] = [("root", 0), ("nobody", 65_534), ("nogroup", 65_534)];
+const WELL_KNOWN_IDS: [(&str, u32); 3] = [("root", 0), ("nobody", NOBODY), ("nogroup", NOBODY)];
+pub const NOBODY: u32 = 65_534;
 
 /// What a task reserves, and what it may not exceed.
 pub struct Resources {
@@ -138,7 +139,7 @@ pub fn id(report: &Report, name: &At<String>) -> Option<i64> {
     if number.is_none() {
         let message = format!("Kubernetes takes users and groups by number, and {:?} is none", name.value);
         let advice = format!("look it up in the image, and pass --id {}=NUMBER", name.value);
-        report.object("user", &name.span, &message, &advice, "the image's own is used");
+        report.object("user", &name.span, &message, &advice, "it is left out");
     }
     number.map(i64::from)
 }

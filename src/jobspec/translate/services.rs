@@ -1,17 +1,20 @@
 //! `service` blocks of either provider, which all go to Drover's catalog.
 
+use std::net::IpAddr;
+
 use super::{
     checks::{self, Check},
     names,
-    network::Network,
+    network::{LOOPBACK, Network, is_published},
     reader::{At, Reader},
     report::Report,
-    scope::{Piece, Scope},
+    scope::{NODE_ADDRESS, Piece, Scope},
     stored_names::Kind,
 };
 use crate::{
     api::{Expose, Group, Port, Service},
     jobspec::source::Span,
+    plan::job::env::label,
 };
 
 /// A service as it is written, with its name and its port still to be settled.
@@ -25,6 +28,13 @@ pub struct Declared {
     pub task: Option<String>,
     pub checks: Vec<Check>,
     wants_pod_address: Option<Span>,
+}
+
+impl Declared {
+    /// The address at which it is registered, if that is the same for all instances.
+    pub fn fixed_address(&self) -> Option<&str> {
+        self.service.address.as_deref().filter(|address| !address.starts_with('$'))
+    }
 }
 
 /// `task` is the task's name in the file, and its container's.
@@ -48,14 +58,14 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
     let is_consul = provider.is_none_or(|provider| provider.value);
     let advice = "use a service mesh of Kubernetes', or reach the upstreams by the names of their services";
     block.object_to("connect", "there is no service mesh, so no proxy, upstream or mutual TLS", advice);
-    let keys =
-        ["canary_meta", "tagged_addresses", "weights", "enable_tag_override", "cluster", "kind", "identity"];
+    block.object_to(
+        "canary_meta",
+        "a canary would pass for any other instance",
+        "mark it with `canary_tags`",
+    );
+    let keys = ["tagged_addresses", "weights", "enable_tag_override", "cluster", "kind", "identity"];
     block.leave_out(&keys, "the catalog has no such field", "put what consumers need in `tags` or `meta`");
-    if let Some(address) = block.text("address").filter(|it| it.value != "${attr.unique.network.ip-address}")
-    {
-        let advice = "apply a ServiceRegistration of your own for that address";
-        block.report.warn(&address.span, "`address` is left out: the node's address is registered", advice);
-    }
+    let address = block.text("address");
     let mode = block.text("address_mode").filter(|it| !["auto", "host"].contains(&it.as_str()));
 
     let mut service = Service { container: task.map(|it| it.1.to_owned()), ..Service::default() };
@@ -67,6 +77,9 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
     let owner = block.text("task").map(|it| it.value).or(task.map(|it| it.0.to_owned()));
     let (port, checks) =
         (block.text("port").and_then(|it| scope.fixed(&it)), checks::read(&mut block, scope));
+    if let Some(address) = &address {
+        service.address = self::address(scope, address, port.as_ref()).ok()?;
+    }
     Some(Declared {
         service,
         name: naming.fixed(&name)?,
@@ -76,6 +89,31 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
         checks,
         wants_pod_address: mode.map(|it| it.span),
     })
+}
+
+/// A service that is left out, with a finding.
+struct LeftOut;
+
+/// The address to register. `None` stands for that of the service's own port.
+fn address(scope: &Scope, given: &At<String>, port: Option<&At<String>>) -> Result<Option<String>, LeftOut> {
+    let is_of_port = |variable: &str| {
+        let family = port.and_then(|port| variable.strip_suffix(&label(port)));
+        matches!(family, Some("NOMAD_IP_" | "NOMAD_HOST_IP_"))
+    };
+    match (&scope.pieces(given, true)[..], scope.known(given)) {
+        ([Piece::Attribute(name)], _) => return Ok(Some(format!("${{{name}}}"))),
+        ([Piece::Provided(variable)], _) if is_of_port(variable) => return Ok(None),
+        (_, Some(text)) if text.parse::<IpAddr>().is_ok() => return Ok(Some(text)),
+        _ => {}
+    }
+    scope.report.object(
+        "address",
+        &given.span,
+        "a service's address must be an IP address, or one attribute of the node",
+        "write one; for a host name, make a Kubernetes Service of the type ExternalName",
+        "the service is left out",
+    );
+    Err(LeftOut)
 }
 
 /// What is known is written out, and the rest is left to the controller.
@@ -122,12 +160,29 @@ pub fn register(
 ) {
     for Declared { mut service, name, is_consul, port: given, task, wants_pod_address, .. } in all {
         let Some(given) = given else {
-            let message = format!("the service {:?} is left out: a registration needs a port", name.value);
-            report.warn(&name.span, message, "give it a `port` if anything looks it up");
+            let message =
+                format!("the service {:?} has no port, and a registration needs a port", name.value);
+            report.object("service", &name.span, &message, "give it a `port`", "nothing can look it up");
             continue;
         };
         let Some(port) = port(report, network, &given, task.as_deref()) else { continue };
-        if let Some(span) = wants_pod_address.filter(|_| port.dynamic || port.static_.is_some()) {
+        // Written out, the node's address would keep Services from leading to the pod itself.
+        if is_published(&port) && port.host_network.is_none() {
+            service.address.take_if(|address| *address == format!("${{{NODE_ADDRESS}}}"));
+        }
+        let is_other_number =
+            given.parse::<u16>().is_ok_and(|number| is_published(&port) && port.static_ != Some(number));
+        if service.address.is_some() && is_other_number && port.name != given.value {
+            let message =
+                format!("the port {} leads to this number, so its host port would be registered", port.name);
+            report.refuse(&given.span, message, "move this service to a group that has no such port");
+        }
+        if service.address.is_none() && port.host_network.as_deref() == Some(LOOPBACK) {
+            let message = "a service cannot be registered at a loopback address";
+            report.object("service", &given.span, message, "give it another port", "nothing can look it up");
+            continue;
+        }
+        if let Some(span) = wants_pod_address.filter(|_| is_published(&port)) {
             let message = "the node's address and port are registered, which lead to the same task";
             report.warn(
                 &span,

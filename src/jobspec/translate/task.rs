@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::{
     Parent, artifacts,
+    credentials::Credentials,
     directories::{Layout, Place, Root},
     driver::{self, Driver},
     env, integrations,
@@ -14,6 +15,7 @@ use super::{
     placement::{self, Rules},
     policy,
     reader::{At, Reader},
+    report::Report,
     resources::{self, Resources},
     scope::Scope,
     services::{self, Declared},
@@ -27,7 +29,11 @@ const PLACES: [&str; 3] = ["destination", "source", "volumes"];
 
 /// The agents that run on each of Nomad's clients, by their usual ports.
 const AGENTS: [(&str, &str, &str); 2] = [
-    (":4646", "Nomad", "point it at the Nomad API that the controller serves"),
+    (
+        ":4646",
+        "Nomad",
+        "point it at the Nomad API that the controller serves; `identity { file = true }` gives the pod a token",
+    ),
     (":8500", "Consul", "keep Consul and turn on the controller's mirror, or use the controller's Nomad API"),
 ];
 
@@ -38,6 +44,7 @@ pub struct Surroundings<'a> {
     pub network: &'a Network,
     pub volumes: &'a Volumes,
     pub restart: &'a Restart,
+    pub has_several_instances: bool,
     pub has_several_tasks: bool,
 }
 
@@ -69,6 +76,8 @@ pub struct Task {
     pub restart: Restart,
     pub shutdown_delay: Option<At<GoDuration>>,
     pub payload: Option<At<Place>>,
+    /// The keys by which it asks for a namespace of the node's.
+    pub host_namespaces: Vec<At<&'static str>>,
 }
 
 impl<'a> Draft<'a> {
@@ -98,12 +107,19 @@ impl<'a> Draft<'a> {
         pod.host_network = network.on_host.then_some(true);
         let apart: Vec<_> = drafts.iter().filter(|it| !it.on_host && !network.is_shared).collect();
         if let Some(draft) = apart.last().filter(|_| drafts.len() > 1) {
-            let whose = if network.on_host { "the node's network" } else { "one network" };
-            let message = format!("the group's tasks share {whose}, where Nomad gives this one its own");
-            report.warn(&draft.label.span, message, "see that no two tasks listen on the same port");
+            if network.on_host {
+                let message = "another task puts the pod on the node's network, where all that this one listens on is open";
+                let advice = "move one of the two to a group of its own";
+                report.object("shared-network", &draft.label.span, message, advice, "both are on it");
+            } else {
+                let message = "the group's tasks share one network, where Nomad gives this one its own";
+                report.warn(&draft.label.span, message, "see that no two tasks listen on the same port");
+            }
         }
         let mapped: Vec<_> = apart.iter().flat_map(|it| it.ports.clone()).collect();
-        network.settle(report, &mapped, (!network.is_shared).then_some(&mapped));
+        // A bridge publishes all of the group's ports, and Docker only those that a task lists.
+        let publishes_all = network.is_shared && !network.is_isolated;
+        network.settle(report, &mapped, if publishes_all { None } else { Some(&mapped) });
         drafts
     }
 
@@ -122,7 +138,7 @@ impl<'a> Draft<'a> {
             scope.export("NOMAD_GROUP_NAME NOMAD_TASK_NAME", &label.span);
         }
         env::read(&mut block, &mut scope);
-        let mut templates = templates::read(&mut block, &mut scope);
+        let mut templates = templates::read(&mut block, &mut scope, &around.parent.id);
 
         let mut container = Container { name, ..Container::default() };
         let mut layout = Layout::new(text, driver.is_container());
@@ -130,7 +146,8 @@ impl<'a> Draft<'a> {
             Root::MOUNTED.iter().for_each(|it| layout.text.extend([it.variable(), "\n"]));
         }
         resources::user(&mut block, &scope, &mut container);
-        let artifacts = artifacts::read(&mut block, &scope, driver.is_container());
+        let mut credentials = Credentials::new(&scope, &around.parent.id);
+        let artifacts = artifacts::read(&mut block, &mut credentials, driver.is_container());
         layout.downloads = artifacts.iter().map(|it| it.place.clone()).collect();
         let mut target = driver::Target {
             driver,
@@ -142,9 +159,11 @@ impl<'a> Draft<'a> {
             layout: &mut layout,
             resources: &mut resources,
             templates: &mut templates,
+            host_namespaces: Vec::new(),
         };
         driver::configure(&mut config, &mut target);
         volumes::mount(&mut block, &mut target);
+        let host_namespaces = target.host_namespaces;
         container.resources = Some(resources.requirements());
 
         let services = services::read(&mut block, &scope, Some((&label, &container.name)));
@@ -155,18 +174,21 @@ impl<'a> Draft<'a> {
         templates.extend(of_the_node.map(|text| Template::of_the_node(text, &label.span)));
         container.env = Some(variables).filter(|it| !it.is_empty());
         layout.fetcher_reads_env = artifacts.iter().any(|it| it.reads_env);
-        fetcher
-            .iter_mut()
-            .filter(|_| layout.fetcher_reads_env)
-            .for_each(|it| it.env.clone_from(&container.env));
+        if let Some(fetcher) = &mut fetcher {
+            if layout.fetcher_reads_env {
+                fetcher.env.clone_from(&container.env);
+            }
+            credentials.grant(fetcher);
+        }
 
         let payload = block.block("dispatch_payload").and_then(|mut it| {
             let file = it.required("file")?;
             Place::read(&scope, &At::new(format!("local/{}", file.value), &file.span))
         });
+        identity(&mut block, &mut pod.spec);
         absent(&mut block, &layout.text);
         Task {
-            lifecycle: Lifecycle::read(&mut block),
+            lifecycle: Lifecycle::read(&mut block, driver),
             rules: placement::read(&mut block, type_),
             restart: policy::restart(&mut block, type_, around.restart),
             shutdown_delay: block.duration("shutdown_delay"),
@@ -178,6 +200,40 @@ impl<'a> Draft<'a> {
             services,
             ports,
             payload,
+            host_namespaces,
+        }
+    }
+}
+
+/// The pod gets a token only if a task asks for Nomad's own.
+fn identity(task: &mut Reader, pod: &mut PodSpec) {
+    for mut block in task.blocks("identity") {
+        let is_nomads = block.text("name").is_none_or(|name| name.value == "default");
+        let is_handed_over = block.on("env").or(block.on("file")).is_some();
+        if is_nomads && is_handed_over {
+            pod.automount_service_account_token = Some(true);
+            let message =
+                "there is no NOMAD_TOKEN or task API socket: the pod gets its service account's token";
+            let advice =
+                "read /var/run/secrets/kubernetes.io/serviceaccount/token, which Drover's Nomad API accepts";
+            task.report.warn(block.span, message, advice);
+        } else if is_handed_over {
+            let advice = "project a service account token with that audience into the Job's pod";
+            task.report.warn(block.span, "`identity` is left out: the task gets no such token", advice);
+        }
+        block.abandon();
+    }
+}
+
+/// A pod has one set of namespaces, so a task that asks for the node's would open them to its siblings.
+pub fn check_host_namespaces(report: &Report, tasks: &[Task]) {
+    for asked in tasks.iter().flat_map(|task| &task.host_namespaces) {
+        let has_asked = |task: &Task| task.host_namespaces.iter().any(|key| key.value == asked.value);
+        if !tasks.iter().all(has_asked) {
+            let message =
+                format!("`{}` would put the group's other tasks in the node's namespace too", asked.value);
+            let advice = "move this task to a group of its own";
+            report.object(asked.value, &asked.span, &message, advice, "all of them are in it");
         }
     }
 }
@@ -199,8 +255,6 @@ fn absent(task: &mut Reader, text: &str) {
     task.leave_out(&["action"], "there are no named commands", "run it with `drover alloc exec`");
     task.leave_out(&["scaling"], "resources are fixed", "remove it");
     task.leave_out(&["kind"], "it is Nomad's own mark", "remove it");
-    let advice = "use the pod's service account token, which Drover's Nomad API accepts";
-    task.leave_out(&["identity"], "there is no NOMAD_TOKEN, token file or task API socket", advice);
     for (port, agent, advice) in AGENTS {
         if text.split(port).skip(1).any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit())) {
             let message =

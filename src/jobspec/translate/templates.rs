@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use regex::Regex;
 
 use super::{
-    directories::Place,
+    directories::{self, Place},
     placement,
     reader::{At, Reader},
     scope::{NODE_ADDRESS, NODE_NAME, Piece, Scope},
@@ -50,11 +50,17 @@ impl Template {
         let file = File { env: true, on_change: OnChange::Ignore, template: text, ..File::default() };
         Self { file, place: None, is_live: false, span: span.clone() }
     }
+
+    /// A rendered file belongs to root. Only the containers that mount it gain by this.
+    pub fn open_to_all_users(&mut self) {
+        self.file.mode = self.file.mode.map(for_all_users).filter(|&mode| mode != DEFAULT_MODE);
+    }
 }
 
-/// Also adds the variables that they set to the scope.
-pub fn read(task: &mut Reader, scope: &mut Scope) -> Vec<Template> {
-    let mut templates: Vec<_> = task.blocks("template").into_iter().filter_map(|it| one(it, scope)).collect();
+/// Also adds the variables that they set to the scope. `job` is the job's ID in Nomad.
+pub fn read(task: &mut Reader, scope: &mut Scope, job: &str) -> Vec<Template> {
+    let mut templates: Vec<_> =
+        task.blocks("template").into_iter().filter_map(|it| one(it, scope, job)).collect();
     for template in templates.iter_mut().filter(|it| it.file.env) {
         scope.has_env_templates = true;
         override_env(template, scope);
@@ -62,7 +68,7 @@ pub fn read(task: &mut Reader, scope: &mut Scope) -> Vec<Template> {
     templates
 }
 
-fn one(mut block: Reader, scope: &Scope) -> Option<Template> {
+fn one(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
     let (report, span) = (block.report, block.span);
     let mut file = File {
         env: block.on("env").is_some(),
@@ -109,7 +115,7 @@ fn one(mut block: Reader, scope: &Scope) -> Option<Template> {
     file.template.clone_from(&data.value);
     parses(scope, &file, &data.span)?;
 
-    let can_change = lookups(scope, &file, &data.span);
+    let can_change = lookups(scope, job, &file, &data.span);
     let mut is_live = false;
     match change.as_ref().map(|it| (it.value, &it.span)).filter(|_| can_change && !once) {
         Some((Change::Nothing, _)) => (file.on_change, is_live) = (OnChange::Ignore, true),
@@ -137,9 +143,14 @@ fn mode(block: &mut Reader) -> Option<u16> {
     if let Some(owner) = owners.into_iter().flatten().find(|it| it.value > 0) {
         let message = "the file belongs to root, so it is made readable by all of the container's users";
         block.report.warn(&owner.span, message, "to narrow that, set the pod's fsGroup and the file's mode");
-        mode |= WORLD_READABLE | mode >> 6 & 1;
+        mode = for_all_users(mode);
     }
     Some(mode).filter(|&it| it != DEFAULT_MODE)
+}
+
+/// Lets every user read the file, and run it if its owner can.
+fn for_all_users(mode: u16) -> u16 {
+    mode | WORLD_READABLE | mode >> 6 & 1
 }
 
 fn delimiters(file: &File) -> (&str, &str) {
@@ -171,7 +182,7 @@ fn parses(scope: &Scope, file: &File, span: &Span) -> Option<()> {
 }
 
 /// Warns of what the template reads and may not find. Returns whether any of it can change.
-fn lookups(scope: &Scope, file: &File, span: &Span) -> bool {
+fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
     let (left, right) = delimiters(file);
     let actions = file.template.split(left).skip(1).map(|it| it.split(right).next().unwrap_or(it));
     let calls = actions.flat_map(|action| LOOKUP.iter().flat_map(move |it| it.captures_iter(action)));
@@ -191,20 +202,28 @@ fn lookups(scope: &Scope, file: &File, span: &Span) -> bool {
         }
         can_change |= !function.to_lowercase().contains("env");
     }
-    for (paths, function, kind, more) in [
-        (secrets, "nomadVar", "Secret", ", and grant Drover the namespace's Secrets"),
-        (keys, "key", "ConfigMap", ""),
+    let grant = "and add the namespace to the chart's rbac.secretNamespaces";
+    for (paths, function, label, more) in [
+        (&secrets, "nomadVar", "source", ""),
+        (&keys, "key", "keys", ". A ConfigMap will do for keys that every viewer of the namespace may read"),
     ] {
         if let Some(first) = paths.first() {
             let listed = Vec::from_iter(paths.iter().copied()).join(", ");
             let advice = format!(
-                "create each with the label drover.dev/files=source and the annotation drover.dev/path{more}"
+                "create each with the label drover.dev/files={label} and the annotation drover.dev/path, {grant}{more}"
             );
-            scope.report.warn(
-                &span.narrow(first),
-                format!("`{function}` reads a {kind} for each path: {listed}"),
-                advice,
-            );
+            let message = format!("`{function}` reads a Secret for each path: {listed}");
+            scope.report.warn(&span.narrow(first), message, advice);
+        }
+    }
+    for path in secrets {
+        let Some(below) = path.strip_prefix("nomad/jobs/") else { continue };
+        if directories::below(below, job).is_none() {
+            let owner = below.split('/').next().unwrap_or(below);
+            let message =
+                format!("{path} belongs to the job {owner}, and no other reads it unless it is shared");
+            let advice = format!("annotate its Secret with drover.dev/shared-with={job}");
+            scope.report.warn(&span.narrow(path), message, advice);
         }
     }
     can_change

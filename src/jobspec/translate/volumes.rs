@@ -11,9 +11,11 @@ use super::{
     driver::Target,
     names,
     reader::{At, Reader},
+    report::Report,
     scope::Scope,
     stored_names::Kind,
 };
+use crate::api::JobSpec;
 
 /// By its label, a volume's name in the pod and whether it is read-only. `None` for one that is left out.
 pub type Volumes = BTreeMap<String, Option<(String, bool)>>;
@@ -58,36 +60,125 @@ pub fn claim(scope: &Scope, name: &At<String>, what: &str, advice: &str) -> Volu
     Volume { persistent_volume_claim: Some(claim), ..Volume::default() }
 }
 
-pub fn declared(group: &mut Reader, scope: &Scope, pod: &mut PodSpec) -> Volumes {
-    let volume = |mut block: Reader| {
-        let (label, read_only) = (block.label(), block.on("read_only").is_some());
-        let volume = source(&mut block, scope).map(|it| (add(pod, &label, it), read_only));
-        (label.value, volume)
-    };
-    group.blocks("volume").into_iter().map(volume).collect()
+/// A host volume, or one of Docker's, is a directory of each node, and a claim is one for all.
+pub fn object_to_sharing(scope: &Scope, name: &At<String>, advice: &str) {
+    let message =
+        "all of the group's instances would write to one claim, where each node may have had its own volume";
+    scope.report.object("shared-volume", &name.span, message, advice, "they share it");
 }
 
-fn source(block: &mut Reader, scope: &Scope) -> Option<Volume> {
+/// Who may use a volume at one time.
+#[derive(Clone, Copy, PartialEq)]
+enum Writers {
+    None,
+    One,
+    Several,
+}
+
+/// Nomad's `access_mode`s, each with the mode that its claim needs.
+const ACCESS_MODES: [(&str, (Writers, &str)); 7] = [
+    ("single-node-reader-only", (Writers::None, "ReadWriteOnce")),
+    ("single-node-writer", (Writers::One, "ReadWriteOnce")),
+    ("single-node-single-writer", (Writers::One, "ReadWriteOnce")),
+    ("single-node-multi-writer", (Writers::Several, "ReadWriteOnce")),
+    ("multi-node-reader-only", (Writers::None, "ReadOnlyMany")),
+    ("multi-node-single-writer", (Writers::One, "ReadWriteMany")),
+    ("multi-node-multi-writer", (Writers::Several, "ReadWriteMany")),
+];
+
+#[derive(Default)]
+pub struct Declared {
+    pub volumes: Volumes,
+    /// The writable volumes that the job allows one writer, each at its `access_mode`.
+    pub single_writer: Vec<At<Volume>>,
+}
+
+pub fn declared(
+    group: &mut Reader,
+    scope: &Scope,
+    has_several_instances: bool,
+    pod: &mut PodSpec,
+) -> Declared {
+    let mut declared = Declared::default();
+    for mut block in group.blocks("volume") {
+        let (label, mode) = (block.label(), block.choice("access_mode", &ACCESS_MODES));
+        let writers = mode.as_ref().map(|mode| mode.value.0);
+        let read_only = block.on("read_only").is_some() || writers == Some(Writers::None);
+        let claim_mode = mode.as_ref().map(|mode| mode.value.1);
+        let volume = source(&mut block, scope, claim_mode, has_several_instances && !read_only);
+        if let (Some(volume), Some(mode)) = (&volume, &mode)
+            && writers == Some(Writers::One)
+            && !read_only
+        {
+            declared.single_writer.push(At::new(volume.clone(), &mode.span));
+        }
+        declared
+            .volumes
+            .insert(label.value.clone(), volume.map(|volume| (add(pod, &label, volume), read_only)));
+    }
+    declared
+}
+
+/// Refuses a Job that would give a single-writer claim a second writer: another instance, group or run.
+pub fn check_single_writer(report: &Report, spec: &JobSpec, volume: &At<Volume>) {
+    let Some(claim) = &volume.persistent_volume_claim else { return };
+    let mut writers = 0;
+    for group in &spec.groups {
+        let pod = &group.template.spec;
+        let is_claim = |name: &str| {
+            let mut volumes = pod.volumes.iter().flatten();
+            volumes
+                .any(|volume| volume.name == name && volume.persistent_volume_claim.as_ref() == Some(claim))
+        };
+        let containers = pod.containers.iter().chain(pod.init_containers.iter().flatten());
+        let mut mounts = containers.flat_map(|container| container.volume_mounts.iter().flatten());
+        if mounts.any(|mount| mount.read_only != Some(true) && is_claim(&mount.name)) {
+            writers += u32::from(group.count.or(spec.count).unwrap_or(1));
+        }
+    }
+    let (who, remedy) = match (&spec.periodic, &spec.parameterized) {
+        _ if writers == 0 => return,
+        _ if spec.type_.is_per_node() => ("an instance on each node", "make this a service or batch job"),
+        _ if writers > 1 => ("several instances", "give each a group and a volume of its own"),
+        (Some(periodic), _) if !periodic.prohibit_overlap => ("runs that overlap", "set `prohibit_overlap`"),
+        (_, Some(_)) => ("dispatches that overlap", "let a job of its own do the writing"),
+        _ => return,
+    };
+    report.refuse(
+        &volume.span,
+        format!("this volume allows one writer, and {who} would write to it"),
+        format!("{remedy}; or, if that is safe, write a multi-writer `access_mode`"),
+    );
+}
+
+fn source(
+    block: &mut Reader,
+    scope: &Scope,
+    claim_mode: Option<&str>,
+    has_several_writers: bool,
+) -> Option<Volume> {
     let report = block.report;
     let is_csi = block.choice("type", &[("host", false), ("csi", true)]).is_some_and(|it| it.value);
-    let access = block.text("access_mode").map(|it| match it.as_str() {
-        "multi-node-reader-only" => " as ReadOnlyMany",
-        "multi-node-multi-writer" | "multi-node-single-writer" => " as ReadWriteMany",
-        _ => " as ReadWriteOnce",
-    });
     block.leave_out(
         &["mount_options"],
         "they belong to the PersistentVolume",
         "set them there, or in its StorageClass",
     );
     block.leave_out(&["sticky"], "a claim stays bound to its volume by itself", "remove it");
-    if let Some(span) = block.on("per_alloc") {
-        let message = "all instances of a group have the same volumes";
-        let advice = "write a group for each instance, with a `dynamic` block";
-        report.object("per_alloc", &span, message, advice, "they share this one");
-    }
+    let per_alloc = block.on("per_alloc");
     let attachment = block.text("attachment_mode").filter(|it| it.value != "file-system");
-    let source = scope.fixed(&block.required("source")?)?;
+    let mut source = scope.fixed(&block.required("source")?)?;
+    let host_path = report.options.host_volumes.get(&source.value).filter(|_| !is_csi);
+    if let Some(span) = &per_alloc {
+        let message = "all instances of a group have the same volumes, where `per_alloc` gives each its own";
+        let advice = "write a group for each instance, with a `dynamic` block";
+        source.value.push_str("[0]");
+        if has_several_writers {
+            report.refuse(span, message, advice);
+        } else {
+            report.object("per_alloc", span, message, advice, &format!("the group has {}", source.value));
+        }
+    }
     if let Some(mode) = attachment {
         let advice = "add the claim to the container's volumeDevices";
         report.object(
@@ -99,12 +190,14 @@ fn source(block: &mut Reader, scope: &Scope) -> Option<Volume> {
         );
         return None;
     }
-    Some(match report.options.host_volumes.get(&source.value) {
+    Some(match host_path.or_else(|| report.options.host_volumes.get(&source.value)) {
         _ if is_csi => {
-            claim(scope, &source, "this volume", &format!("create it{}", access.unwrap_or_default()))
+            let advice =
+                claim_mode.map_or_else(|| "create it".to_owned(), |mode| format!("create it as {mode}"));
+            claim(scope, &source, "this volume", &advice)
         }
         Some(path) => {
-            let message = format!("{path} is mounted on whichever node runs the pod");
+            let message = format!("{path} must exist on the node where an instance first runs");
             report.warn(&source.span, message, "add a constraint for the nodes that have it");
             let mut volume = on_host(scope, &At::new(path.clone(), &source.span));
             // An empty directory on the wrong node would pass for lost data.
@@ -112,10 +205,11 @@ fn source(block: &mut Reader, scope: &Scope) -> Option<Volume> {
             volume
         }
         None => {
-            let advice = format!(
-                "create it with a local PersistentVolume, or pass --host-volume {}=PATH",
-                source.value
-            );
+            let flag = format!("pass --host-volume {}=PATH", source.value);
+            if has_several_writers {
+                object_to_sharing(scope, &source, &flag);
+            }
+            let advice = format!("create it with a local PersistentVolume, or {flag}");
             claim(scope, &source, "this host volume", &advice)
         }
     })

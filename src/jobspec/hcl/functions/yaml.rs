@@ -8,8 +8,12 @@ pub(super) fn decode(call: &Call) -> Outcome<Val> {
     // An alias repeats what it names, as often as the reader's own limits allow.
     let aliases = if text.contains('&') && text.contains('*') { budget::LARGEST_VALUE / 4 } else { 0 };
     call.budget.spend(text.len() * 8 + aliases)?;
-    let json = serde_saphyr::from_str(&text);
-    Val::from_json(&json.map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?)
+    // The reader's own message quotes the text.
+    let json = serde_saphyr::from_str(&text).map_err(|error| match error.location() {
+        Some(location) => format!("the YAML cannot be read, at its line {}", location.line()),
+        None => "the YAML cannot be read".to_owned(),
+    })?;
+    Val::from_json(&json)
 }
 
 pub(super) fn encode(value: &Val) -> String {

@@ -13,7 +13,7 @@ fn operators_convert_and_are_checked() {
         1 % 0 =/> division by zero
         9223372036854775807 + 1 =/> 64 bits
         -9223372036854775808 / -1 =/> 64 bits
-        "a" + 1 =/> expected a number, found the string "a"
+        "a" + 1 =/> expected a number, found other text
         NOMAD_PORT_http + 1 =/> known only at run time
         "a${[1]}" =/> expected a string, found a list
         0.0.0.0 =/> in quotes
@@ -33,7 +33,7 @@ fn collections_are_indexed_splatted_and_looped_over() {
         { for v in ["a", "a"] : v => 1 } =/> two items have the key "a"
         [1][1] =/> no element 1
         { a.b = 1 } =/> must be quoted
-        [for v in 3 : v] =/> found the number 3
+        [for v in 3 : v] =/> found a number
         "#,
     );
     assert_eq!(value("{ for v in [1] : v => v > 0\n ? 2 # why\n : 3 }"), json!({"1": 2}));

@@ -22,7 +22,9 @@ fn stopped(input: &Input, words: &str) {
 
 #[test]
 fn size_and_nesting_are_bounded() {
-    refused(&input(&" ".repeat(LARGEST_FILE + 1)), None, "larger than the limit of 1 MiB");
+    refused(&input(&" ".repeat(LARGEST_FILE + 1)), None, "larger than the limit of 4 MiB");
+    let padded = format!("job \"j\" {{\n#{}\nlast = 1\n}}", "x".repeat(LARGEST_FILE - 100));
+    assert_eq!(job(&input(&padded)), json!({"last": 1}));
     for opener in ["[", "(", "{a=", "\"${", "f("] {
         refused(&holding(&opener.repeat(50_000)), 2, "nested more than 48 deep");
     }

@@ -87,7 +87,8 @@ fn placeholders_are_refused_and_their_lookalikes_are_not() {
     {
         refused(&holding(written), 2, "placeholder");
     }
-    refused(&holding("<<E\na\n[[ .b | toJson ]]\nE"), 4, "[[ .b | toJson ]] is a placeholder");
+    let in_heredoc = refused(&holding("<<E\na\n[[ .b | toJson ]]\nE"), 4, "is a placeholder");
+    assert_eq!(in_heredoc.span.unwrap().text(), "[[ .b | toJson ]]");
     refused(&input("job \"a\" {\n[[ end ]]\n}"), 2, "placeholder");
     refused(&input("job \"[[ .name ]]\" {}"), 1, "placeholder");
     for text in [

@@ -7,6 +7,7 @@ mod security;
 
 use k8s_openapi::api::core::v1::{Container, LocalObjectReference, PodSpec};
 
+pub use self::security::{default_context, default_pod};
 use super::{
     directories::Layout,
     names,
@@ -39,6 +40,8 @@ pub struct Target<'a> {
     pub layout: &'a mut Layout,
     pub resources: &'a mut Resources,
     pub templates: &'a mut [Template],
+    /// The keys by which the task asks for a namespace of the node's.
+    pub host_namespaces: Vec<At<&'static str>>,
 }
 
 impl Driver {
@@ -131,7 +134,13 @@ pub fn connect(
 }
 
 pub fn configure(config: &mut Reader, target: &mut Target) {
-    let shared = |pod: &PodSpec| PodSpec { volumes: None, image_pull_secrets: None, ..pod.clone() };
+    let shared = |pod: &PodSpec| PodSpec {
+        volumes: None,
+        image_pull_secrets: None,
+        host_pid: None,
+        host_ipc: None,
+        ..pod.clone()
+    };
     let before = shared(&target.pod.spec);
     if target.driver.is_container() {
         image(config, target);
@@ -145,7 +154,8 @@ pub fn configure(config: &mut Reader, target: &mut Target) {
         process::read(config, target);
     }
     if target.around.has_several_tasks && before != shared(&target.pod.spec) {
-        let message = "this task's settings of names, DNS, namespaces, groups, sysctls or runtime hold for the whole pod";
+        let message =
+            "this task's settings of names, DNS, groups, sysctls, `init` or runtime hold for the whole pod";
         config.report.warn(
             config.span,
             message,

@@ -1,5 +1,7 @@
 //! Binds, named volumes, memory file systems and devices.
 
+use std::path::Path;
+
 use k8s_openapi::{
     api::core::v1::{EmptyDirVolumeSource, Volume, VolumeMount},
     apimachinery::pkg::api::resource::Quantity,
@@ -12,6 +14,9 @@ use crate::jobspec::translate::{
     scope::Piece,
     volumes,
 };
+
+/// Tasks bind these to read them, often without saying so. Writable, they would keep an instance on its node.
+const NODE_FACTS: [&str; 4] = ["/etc/localtime", "/etc/timezone", "/etc/machine-id", "/usr/share/zoneinfo"];
 
 #[derive(Default)]
 struct Access {
@@ -70,7 +75,7 @@ impl Target<'_> {
         let mut access = Access::default();
         for option in options {
             match option.as_str() {
-                "ro" | "readonly" => access.read_only = true,
+                "ro" | "rro" | "readonly" => access.read_only = true,
                 "" | "rw" | "bind" | "rbind" => {}
                 _ => access.propagation = self.propagation(&option).or(access.propagation),
             }
@@ -97,7 +102,7 @@ impl Target<'_> {
     }
 
     /// A path of the node, or of the task's directory.
-    fn bind(&mut self, source: &At<String>, path: &At<String>, access: Access) {
+    fn bind(&mut self, source: &At<String>, path: &At<String>, mut access: Access) {
         let is_own = Root::MOUNTED.iter().any(|it| source.starts_with(&format!("${{{}}}", it.variable())));
         let is_absolute =
             matches!(self.scope.pieces(source, true).first(), Some(Piece::Text(it)) if it.starts_with('/'));
@@ -134,12 +139,16 @@ impl Target<'_> {
                 "remove this bind, or let the task use the Kubernetes API",
             );
         }
+        access.read_only |= NODE_FACTS.iter().any(|fact| Path::new(&directory.value).starts_with(fact));
         let stem = directory.rsplit('/').find(|it| !it.is_empty()).unwrap_or("root");
         self.attach(stem, volumes::on_host(self.scope, &directory), path, access, below);
     }
 
     fn named(&mut self, name: &At<String>, path: &At<String>, access: Access) {
         let Some(name) = self.scope.fixed(name) else { return };
+        if self.around.has_several_instances && !access.read_only {
+            volumes::object_to_sharing(self.scope, &name, "bind a directory of the node instead");
+        }
         let claim =
             volumes::claim(self.scope, &name, "this named volume", "create it, and copy the data there");
         self.attach(&name, claim, path, access, None);

@@ -2,11 +2,13 @@
 
 use super::{Driver, Target, security};
 use crate::jobspec::translate::{
-    directories::{Place, Root},
+    directories::{Bind, Place, Root, join},
     reader::{At, Reader},
+    resources::NOBODY,
 };
 
 const EXECUTABLE: u16 = 0o111;
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 pub fn read(config: &mut Reader, target: &mut Target) {
     let (report, task) = (config.report, target.task);
@@ -15,8 +17,8 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     match &target.container.image {
         Some(image) => report.warn(
             &task.span,
-            format!("this task runs in {image}, as its user unless `user` is set, and sees none of the node's files"),
-            "see that the image has the programs that it calls, and mount what else it needs",
+            format!("this task runs in {image}, and sees none of the node's files"),
+            "see that the image has the programs that it calls, and /bin/sh to send its stop signal; mount what else it needs",
         ),
         None => report.refuse(
             &task.span,
@@ -32,13 +34,66 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     target.container.command = program.map(|it| vec![it]);
     target.container.args =
         Some(args.iter().map(|it| target.scope.argument(it)).collect()).filter(|_| !args.is_empty());
-    // The root stands for the task's directory, so that a path such as local/app holds.
-    let directory = config.text("work_dir").and_then(|it| target.scope.fixed(&it));
-    target.container.working_dir = Some(directory.map_or_else(|| "/".to_owned(), |it| it.value));
     security::capabilities(config, target);
+    let is_root = settle_user(target);
+    // The root stands for the task's directory, so that a path such as local/app holds. Only root can write there.
+    let directory = match config.text("work_dir").and_then(|it| target.scope.fixed(&it)) {
+        Some(given) => given.value,
+        None if is_root => "/".to_owned(),
+        None => own_directory(target),
+    };
+    target.container.working_dir = Some(directory);
     security::namespaces(config, target);
     let keys = ["cgroup_v1_override", "cgroup_v2_override", "oom_score_adj", "denied_envvars", "unveil"];
     config.leave_out(&keys, "the container confines the task", "remove it");
+}
+
+/// Makes `exec` and `java` tasks run as nobody, unless they name a user. Returns whether the task may be root.
+fn settle_user(target: &mut Target) -> bool {
+    let (report, task, driver) = (target.scope.report, target.task, target.driver);
+    let context = target.context();
+    if context.run_as_user.is_none() && driver != Driver::RawExec {
+        (context.run_as_user, context.run_as_group) = (Some(NOBODY.into()), Some(NOBODY.into()));
+    }
+    if context.run_as_user.is_none_or(|user| user == 0) {
+        return true;
+    }
+    // Nomad hands its capabilities to any user, and Kubernetes only to root.
+    let advice = "set user = \"root\"";
+    if context.capabilities.as_ref().is_some_and(|capabilities| capabilities.add.is_some()) {
+        let message = "in a container, only root gains what `cap_add` names";
+        report.object("cap_add", &task.span, message, advice, "the task runs without it");
+    }
+    let network = target.around.network;
+    let mut numbers = network.ports.iter().filter_map(|port| port.to.or(port.static_));
+    if let Some(number) = numbers.find(|&number| number < FIRST_UNPRIVILEGED_PORT) {
+        if network.on_host {
+            let message = format!("on the node's network, only root can listen on the group's port {number}");
+            let advice = format!("{advice}, or give the group's network mode = \"bridge\"");
+            report.object("privileged-port", &task.span, &message, &advice, "this task cannot");
+        } else {
+            let name = "net.ipv4.ip_unprivileged_port_start".to_owned();
+            security::sysctl(name, &At::new("0".to_owned(), &task.span), target);
+        }
+    }
+    for template in target.templates.iter_mut() {
+        template.open_to_all_users();
+    }
+    false
+}
+
+/// Gives the task a directory that it can write to, with `local/`, `secrets/` and `alloc/` in it.
+fn own_directory(target: &mut Target) -> String {
+    let directory = Root::Task.place().path();
+    let bind = |root: Root, path: String| Bind {
+        place: root.place(),
+        target: At::new(path, &target.task.span),
+        read_only: false,
+    };
+    let inner = Root::MOUNTED.map(|root| bind(root, join(&directory, root.name())));
+    target.layout.binds.push(bind(Root::Task, directory.clone()));
+    target.layout.binds.extend(inner);
+    directory
 }
 
 fn java(config: &mut Reader) -> Vec<At<String>> {

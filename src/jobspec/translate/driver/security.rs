@@ -1,6 +1,8 @@
 //! Privileges, namespaces and confinement.
 
-use k8s_openapi::api::core::v1::{AppArmorProfile, SeccompProfile, SecurityContext, Sysctl};
+use k8s_openapi::api::core::v1::{
+    AppArmorProfile, Capabilities, PodSecurityContext, PodSpec, SeccompProfile, SecurityContext, Sysctl,
+};
 
 use super::Target;
 use crate::jobspec::translate::{
@@ -22,8 +24,30 @@ const SAFE_SYSCTLS: [&str; 9] = [
     "net.ipv4.tcp_rmem",
 ];
 
+/// The one capability that container runtimes give by default, and Nomad does not.
+const NET_RAW: &str = "NET_RAW";
+
+/// A pod that gives its tasks no more than Nomad does.
+pub fn default_pod() -> PodSpec {
+    let seccomp_profile =
+        Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None });
+    PodSpec {
+        automount_service_account_token: Some(false),
+        // Kubernetes would add variables such as REDIS_PORT for each Service, which many images take for settings.
+        enable_service_links: Some(false),
+        security_context: Some(PodSecurityContext { seccomp_profile, ..PodSecurityContext::default() }),
+        ..PodSpec::default()
+    }
+}
+
+/// For a container that asks for no capability.
+pub fn default_context() -> SecurityContext {
+    let capabilities = Some(Capabilities { add: None, drop: Some(vec![NET_RAW.to_owned()]) });
+    SecurityContext { capabilities, ..SecurityContext::default() }
+}
+
 impl Target<'_> {
-    fn context(&mut self) -> &mut SecurityContext {
+    pub(super) fn context(&mut self) -> &mut SecurityContext {
         self.container.security_context.get_or_insert_default()
     }
 
@@ -72,10 +96,8 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     for option in options {
         confine(&option, target);
     }
-    if config.on("seccomp").is_some() {
-        let profile = SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None };
-        target.context().seccomp_profile = Some(profile);
-    }
+    // This asks for the runtime's profile, which the pod has already.
+    config.flag("seccomp");
     for key in ["seccomp_profile", "selinux_opts"] {
         config.object_to(
             key,
@@ -91,21 +113,30 @@ pub fn read(config: &mut Reader, target: &mut Target) {
 }
 
 pub fn capabilities(config: &mut Reader, target: &mut Target) {
-    let [add, drop] = ["cap_add", "cap_drop"].map(|key| {
+    let [add, mut drop] = ["cap_add", "cap_drop"].map(|key| {
         let name = |it: &At<String>| it.to_uppercase().trim_start_matches("CAP_").to_owned();
-        Some(config.list(key).iter().map(name).collect::<Vec<_>>()).filter(|it| !it.is_empty())
+        config.list(key).iter().map(name).collect::<Vec<_>>()
     });
+    let is_settled = |names: &[String]| names.iter().any(|name| name == NET_RAW || name == "ALL");
+    if !is_settled(&add) && !is_settled(&drop) && !target.is_privileged() {
+        drop.push(NET_RAW.to_owned());
+    }
+    // In Nomad `cap_add` wins, and in a container runtime `drop` does.
+    drop.retain(|name| !add.contains(name));
+    let [add, drop] = [add, drop].map(|names| Some(names).filter(|names| !names.is_empty()));
     if add.is_some() || drop.is_some() {
-        let capabilities = target.context().capabilities.get_or_insert_default();
-        (capabilities.add, capabilities.drop) = (add, drop);
+        target.context().capabilities = Some(Capabilities { add, drop });
     }
 }
 
 pub fn namespaces(config: &mut Reader, target: &mut Target) {
-    let pod = &mut target.pod.spec;
+    let (pod, joined) = (&mut target.pod.spec, &mut target.host_namespaces);
     for (key, field) in [("pid_mode", &mut pod.host_pid), ("ipc_mode", &mut pod.host_ipc)] {
         match config.text(key) {
-            Some(mode) if mode.value == "host" => *field = Some(true),
+            Some(mode) if mode.value == "host" => {
+                *field = Some(true);
+                joined.push(At::new(key, &mode.span));
+            }
             Some(mode) if !["private", "shareable", "none"].contains(&mode.as_str()) => {
                 let advice = "make that container a task of this group";
                 config.report.object(
@@ -172,7 +203,7 @@ fn confine(option: &At<String>, target: &mut Target) {
     }
 }
 
-fn sysctl(name: String, value: &At<String>, target: &mut Target) {
+pub fn sysctl(name: String, value: &At<String>, target: &mut Target) {
     let (report, pod) = (target.scope.report, &mut target.pod.spec);
     let is_of_the_node = match name.split('.').next() {
         Some("net") => pod.host_network == Some(true),

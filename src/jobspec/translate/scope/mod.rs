@@ -8,7 +8,7 @@ use std::{
 };
 
 pub use self::spelling::{quoted, verbatim};
-use super::{placement, reader::At, report::Report};
+use super::{credentials, placement, reader::At, report::Report};
 use crate::{
     jobspec::{
         source::Span,
@@ -212,6 +212,7 @@ impl<'a> Scope<'a> {
                 }
                 (Some(Meaning::Provided(name, _)), _) => Piece::Provided(name.clone()),
                 (Some(Meaning::Defined(_) | Meaning::Rendered), _) => Piece::Own(spelt),
+                (None, _) if name.starts_with(credentials::PREFIX) => Piece::Own(spelt),
                 (None, _) if name == "attr.unique.hostname" => Piece::Attribute(NODE_NAME.to_owned()),
                 (None, _) if placement::is_attribute(name) => {
                     Piece::Attribute(placement::attribute(self.report, name, &text.span.narrow(written)))
@@ -253,7 +254,7 @@ impl<'a> Scope<'a> {
             _ => None,
         };
         let message = self.pieces(text, true).into_iter().find_map(cause).unwrap_or_else(|| {
-            format!("{:?} is not known before a pod is placed, as this field must be", text.value)
+            "this value is not known before a pod is placed, as this field must be".to_owned()
         });
         self.report.refuse(&text.span, message, advice);
     }

@@ -24,11 +24,15 @@ fn datacenters_and_constraints_become_rules_that_drover_knows() {
         (r#"constraint {;attribute = "${attr.gpu}";value = 1;}"#, "{attribute: meta.gpu, value: '1'}"),
         (r#"constraint {;attribute = "${attr.driver.docker}";value = 1;}"#, "null"),
         (
+            r#"constraint {;attribute = "${attr.consul.datacenter}";value = "eu";}"#,
+            "{attribute: meta.consul.datacenter, value: eu}",
+        ),
+        (
             r#"constraint {;attribute = "${attr.cpu.totalcompute}";operator = ">";value = 5000;}"#,
             "{attribute: attr.cpu.numcores, operator: '>', value: '2.5'}",
         ),
     ] {
-        job(line, "").has("constraints/0", expected);
+        job(&format!("node_pool = \"all\";{line}"), "").has("constraints/0", expected);
     }
     job(r#"datacenters = ["a", "${dc}"]"#, "").refuses("nothing here sets ${dc}", "datacenters");
     job(r#"constraint {;attribute = "${meta.a}";regexp = "(";}"#, "")
@@ -39,7 +43,7 @@ fn datacenters_and_constraints_become_rules_that_drover_knows() {
 fn a_groups_policy_overrides_its_jobs_field_by_field() {
     job("update {;max_parallel = 3;canary = 1;}", "count = 4;update {;max_parallel = 1;auto_revert = true;}")
         .has("count", "4")
-        .has("group/update", "{canary: 1, autoRevert: true}");
+        .has("group/update", "{order: StopFirst, canary: 1, autoRevert: true}");
     job("", "update {;healthy_deadline = \"20m\";}").refuses("not below `progress_deadline`", "update");
     job("", "reschedule {;unlimited = false;}").has("group/reschedule", "{attempts: 0}");
     job("type = \"batch\"", "reschedule {;interval = \"1h\";}")
@@ -50,9 +54,10 @@ fn a_groups_policy_overrides_its_jobs_field_by_field() {
     task("restart {;interval = \"1m\";}", "restart {;attempts = 20;}", "")
         .warns("cut to 16", "attempts")
         .has("group/restart", "{attempts: 16, interval: 1m}");
-    task("update {;canary = 1;}", "", "volumes = [\"/srv:/srv\"]")
-        .warns("`canary`", "update")
-        .has("group/update", "null");
+    job("type = \"system\"", "update {;canary = 1;}").refuses("a canary runs beside", "update");
+    for type_ in ["batch", "system"] {
+        job(&format!("type = \"{type_}\""), "").has("group/update", "null");
+    }
 }
 
 #[test]
@@ -76,18 +81,15 @@ fn launches_keep_their_times_and_their_parameters() {
 #[test]
 fn ports_are_host_ports_of_a_pod_with_its_own_network_unless_a_task_wants_the_nodes() {
     let ports = "network {;port \"http\" {;to = 80;};port \"dns\" {;static = 53;};}";
-    task(ports, "", "ports = [\"http\"]")
-        .warns("TCP only, where Nomad adds UDP: http", "http")
-        .warns("no task lists this port", "dns")
-        .has("pod/hostNetwork", "null")
-        .has(
-            "group/ports",
-            "[{name: http, to: 80, dynamic: true}, {name: dns, static: 53}, {name: dns-udp, static: 53, protocol: UDP}]",
-        );
+    let listed = task(ports, "", "ports = [\"http\", \"dns\"]");
+    let both = "[{name: http, to: 80, dynamic: true, alsoUDP: true}, {name: dns, static: 53, alsoUDP: true}]";
+    listed.has("pod/hostNetwork", "null").has("group/ports", both);
+    assert_eq!(listed.findings, []);
+    job("", &ports.replacen(';', ";mode = \"bridge\";", 1)).has("group/ports", both);
     task(ports, "", "network_mode = \"host\"")
         .warns("`to` is left out", "http")
         .has("pod/hostNetwork", "true")
-        .has("group/ports", "[{name: http, dynamic: true}, {name: dns, static: 53}]");
+        .has("group/ports", &both.replace("to: 80, ", ""));
     let on_host = other("agent", "", "network_mode = \"host\"");
     task(&format!("{ports};{on_host}"), "", "ports = [\"http\"]").refuses("cannot be mapped", "http");
     job("", "network {;port \"a\" {;to = 80;};port \"b\" {;to = 80;};}")
@@ -98,7 +100,7 @@ fn ports_are_host_ports_of_a_pod_with_its_own_network_unless_a_task_wants_the_no
 fn two_tasks_may_each_have_an_old_style_port_of_one_label() {
     let port = "resources {;network {;port \"http\" {};};}";
     task(&other("first", port, "port_map {;http = 80;}"), port, "args = [\"${NOMAD_PORT_first_http}\"]")
-        .has("group/ports", "[{name: http, to: 80, dynamic: true}, {name: main_http, dynamic: true}]")
+        .has("group/ports", "[{name: http, to: 80, dynamic: true, alsoUDP: true}, {name: main_http, dynamic: true, alsoUDP: true}]")
         .has("pod/containers/1/args", "[$(NOMAD_PORT_first_http)]");
 }
 
@@ -110,7 +112,7 @@ fn services_get_their_default_names_and_keep_run_time_tags() {
         "[{name: web-app-main, port: port-80, tags: [main, '${meta.rack}', '${1}'], interpolate: true}]",
     );
     job("", "service {;port = 80;};service {;port = 81;}").has("group/services/1/name", "web-app-port-81");
-    job("", "service {;name = \"idle\";}").warns("needs a port", "idle").has("group/services", "null");
+    job("", "service {;name = \"idle\";}").refuses("needs a port", "idle");
     job("", "service {;port = \"http\";}").refuses("no port \"http\"", "port");
 }
 
@@ -161,10 +163,11 @@ fn names_that_lose_more_than_their_punctuation_stay_apart() {
 }
 
 #[test]
-fn a_job_that_names_no_pool_gets_the_users() {
-    let options = Options { node_pool: Some("default".into()), ..Options::default() };
+fn a_job_that_names_no_pool_is_in_the_default_one_or_the_users() {
+    job("", "").has("constraints", "[{attribute: node.pool, value: default}]");
+    let options = Options { node_pool: Some("old".into()), ..Options::default() };
     for (line, expected) in [
-        ("", "[{attribute: node.pool, value: default}]"),
+        ("", "[{attribute: node.pool, value: old}]"),
         ("node_pool = \"gpu\"", "[{attribute: node.pool, value: gpu}]"),
         ("node_pool = \"all\"", "null"),
     ] {
@@ -173,16 +176,17 @@ fn a_job_that_names_no_pool_gets_the_users() {
 }
 
 #[test]
-fn one_number_on_two_of_the_nodes_networks_is_one_port() {
+fn one_number_on_two_of_the_nodes_networks_is_refused_or_else_one_port() {
     let ports = |second: &str| {
         format!(
             "network {{;port \"lan\" {{;static = 80;}};port \"vpn\" {{;static = 80;{second};}};port \"ui\" {{}};}}"
         )
     };
-    task(&ports("host_network = \"vpn\""), "service {;port = \"vpn\";}", "ports = [\"vpn\"]")
+    let text = text("", &ports("host_network = \"vpn\""), "service {;port = \"vpn\";}", "ports = [\"vpn\"]");
+    import(&text, &Options::default()).refuses("has this number on another network", "vpn");
+    import(&text, &Options { waivers: ["host_network".to_owned()].into(), ..Options::default() })
         .warns("stands for the port lan", "vpn")
-        .warns("no task lists this port", "ui")
-        .has("group/ports", "[{name: lan, static: 80}, {name: ui, dynamic: true}]")
+        .has("group/ports/0", "{name: lan, static: 80, alsoUDP: true}")
         .has("group/services/0/port", "lan");
     for second in ["", "host_network = \"vpn\";to = 81"] {
         job("", &ports(second)).refuses("this static number", "vpn");
@@ -194,4 +198,43 @@ fn a_drivers_port_that_is_not_declared_publishes_nothing() {
     for config in ["port_map {;old = 80;}", "ports = [\"old\"]"] {
         task("", "", config).warns("nothing is published", "old").has("group/ports", "null");
     }
+}
+
+#[test]
+fn a_port_that_no_task_lists_stays_closed_and_keeps_its_variables() {
+    let ports = "network {;port \"debug\" {;static = 5005;};port \"spare\" {};}";
+    task(ports, "", r#"args = ["${NOMAD_PORT_spare}", "${NOMAD_HOST_PORT_debug}"]"#)
+        .has("group/ports", "[{name: debug, to: 5005}, {name: spare, to: 61000}]")
+        .has("main/args", "[$(NOMAD_PORT_spare), $(NOMAD_HOST_PORT_debug)]")
+        .has("main/env/4", "{name: NOMAD_HOST_PORT_debug, value: '5005'}");
+}
+
+#[test]
+fn a_port_of_a_host_network_is_published_there_alone() {
+    let port =
+        |name: &str| format!("network {{;port \"db\" {{;static = 6379;host_network = \"{name}\";}};}}");
+    for name in ["loopback", "private"] {
+        task(&port(name), "", "ports = [\"db\"]").has("group/ports/0/hostNetwork", name);
+    }
+    task(&port("default"), "", "ports = [\"db\"]").has("group/ports/0/hostNetwork", "null");
+    task(&port("loopback"), "service {;port = \"db\";}", "ports = [\"db\"]").refuses("loopback", "port");
+}
+
+#[test]
+fn a_services_address_is_kept_or_refused() {
+    let service = |address: &str, port: &str| {
+        let service =
+            format!("service {{;address = \"{address}\";port = \"{port}\";check {{;type = \"tcp\";}};}}");
+        task("network {;port \"http\" {;to = 80;};}", &service, "ports = [\"http\"]")
+    };
+    service("192.0.2.10", "5432")
+        .has("group/services/0/address", "192.0.2.10")
+        .has("group/ports/1", "{name: port-5432, to: 5432}")
+        .has("main/readinessProbe/tcpSocket", "{host: 192.0.2.10, port: port-5432}");
+    service("${meta.public_ip}", "http").has("group/services/0/address", "'${meta.public_ip}'");
+    for own in ["${NOMAD_IP_http}", "${attr.unique.network.ip-address}"] {
+        service(own, "http").has("group/services/0/address", "null");
+    }
+    service("db.example.test", "5432").refuses("must be an IP address", "address");
+    service("192.0.2.10", "80").refuses("its host port would be registered", "port");
 }

@@ -1,8 +1,11 @@
 //! Job files in, Jobs and findings out.
 
+mod confinement;
 mod groups;
 mod names;
+mod secrets;
 mod tasks;
+mod volumes;
 
 use serde_json::Value;
 
@@ -36,6 +39,14 @@ fn job(job: &str, group: &str) -> Outcome {
 
 fn task(group: &str, task: &str, config: &str) -> Outcome {
     import(&text("", group, task, config), &Options::default())
+}
+
+/// A task of a driver that runs a program of the node's.
+fn process(driver: &str, group: &str, task: &str, config: &str) -> Outcome {
+    let text = text("", group, task, config).replace("docker", driver);
+    let program = if driver == "java" { "class = \"App\"" } else { "command = \"/bin/app\"" };
+    let options = Options { images: [(None, "tools:1".into())].into(), ..Options::default() };
+    import(&text.replace("image = \"app:1\"", program), &options)
 }
 
 /// Another task for the group.
@@ -88,8 +99,11 @@ fn defaults_are_not_spelt_out_however_the_file_spells_them() {
     );
     spelt.has(
         "groups",
-        "[{name: app, template: {spec: {enableServiceLinks: false, terminationGracePeriodSeconds: 5, containers: [
-            {name: main, image: 'app:1', resources: {requests: {cpu: 50m, memory: 300Mi}, limits: {memory: 300Mi}}}]}}}]",
+        "[{name: app, update: {order: StopFirst}, template: {spec: {
+            automountServiceAccountToken: false, securityContext: {seccompProfile: {type: RuntimeDefault}},
+            enableServiceLinks: false, terminationGracePeriodSeconds: 5, containers: [
+            {name: main, image: 'app:1', securityContext: {capabilities: {drop: [NET_RAW]}},
+             resources: {requests: {cpu: 50m, memory: 300Mi}, limits: {memory: 300Mi}}}]}}}]",
     );
     assert_eq!((spelt.spec, spelt.findings), (job("", "").spec, Vec::new()));
 }
@@ -155,6 +169,24 @@ fn what_would_change_what_runs_is_refused_until_it_is_waived_by_name() {
 }
 
 #[test]
+fn what_would_give_another_result_is_refused_by_name() {
+    let once = other("charge", "restart {;attempts = 0;}", "");
+    for (waiver, text) in [
+        ("health_check", text("update {;health_check = \"manual\";}", "", "", "")),
+        ("consul", text("", "consul {;namespace = \"billing\";}", "", "")),
+        ("canary_meta", text("", "service {;port = 80;canary_meta {;a = 1;};}", "", "")),
+        ("restart", text("type = \"batch\"", &once, "", "")),
+        ("pid_mode", text("", &other("peer", "", ""), "", "pid_mode = \"host\"")),
+        ("shared-network", text("", &other("peer", "", ""), "", "network_mode = \"host\"")),
+    ] {
+        let refused = import(&text, &Options::default());
+        assert!(refused.spec.is_null() && refused.findings.last().unwrap().waiver == Some(waiver), "{text}");
+        import(&text, &Options { waivers: [waiver.to_owned()].into(), ..Options::default() })
+            .warns("waived, so", "");
+    }
+}
+
+#[test]
 fn the_limits_of_the_definition_and_of_the_controller_are_refusals() {
     let tags = "service {;port = 80;tags = [for n in range(65) : \"t${n}\"];}";
     job("", tags).refuses("services[0].tags has 65 items, and may have 64", "group \"app\"");
@@ -166,7 +198,9 @@ fn the_limits_of_the_definition_and_of_the_controller_are_refusals() {
 fn the_guide_shows_what_the_example_becomes() {
     let bytes = include_bytes!("../../../../examples/greeter.nomad.hcl").to_vec();
     let input = Input { file: File { name: "a.hcl".into(), bytes }, ..Input::default() };
-    let manifest = jobspec::manifest(&jobspec::import(&input, &Options::default()).job.unwrap()).unwrap();
+    let imported = jobspec::import(&input, &Options::default());
+    assert_eq!(imported.findings, []);
+    let manifest = jobspec::manifest(&imported.job.unwrap()).unwrap();
     let guide = include_str!("../../../../docs/migrating.md");
     let shown = guide.split("```yaml\n").nth(1).unwrap().split("# ...").next().unwrap().trim_end();
     assert!(manifest.starts_with(shown), "{manifest}");

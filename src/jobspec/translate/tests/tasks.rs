@@ -74,7 +74,7 @@ fn a_template_appears_wherever_the_container_would_see_it() {
     };
     task("", &template("signal"), r#"volumes = ["local/c/a.conf:/etc/a.conf"]"#)
         .warns("sends no signal", "change_mode")
-        .warns("reads a ConfigMap for each path: a", "data")
+        .warns("reads a Secret for each path: a", "data")
         .has("group/files/0/path", "/etc/a.conf")
         .has("group/files/1", "null")
         .has("pod/volumes", "null");
@@ -149,7 +149,9 @@ fn a_signal_is_never_sent_to_a_process_one_that_is_not_the_task() {
         .has("main/lifecycle/preStop/exec/command/2", "kill -s INT 1 && while kill -0 1; do sleep 1; done")
         .has("pod/terminationGracePeriodSeconds", "null");
     for config in ["pid_mode = \"host\"", "init = true"] {
-        task("", signal, config).warns("`kill_signal` is left out", "SIGINT").has("main/lifecycle", "null");
+        task("", signal, config).refuses("SIGINT cannot reach", "SIGINT");
+        let waiving = Options { waivers: ["kill_signal".to_owned()].into(), ..Options::default() };
+        import(&text("", "", signal, config), &waiving).has("main/lifecycle", "null");
     }
 }
 

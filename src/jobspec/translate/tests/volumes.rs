@@ -1,0 +1,72 @@
+//! Who may write to a volume, and which paths of the node count as written to.
+
+use super::{Options, Outcome, import, other, task, text};
+
+const MOUNT: &str = "volume_mount {;volume = \"data\";destination = \"/data\";}";
+
+fn volume(type_: &str, lines: &str) -> String {
+    format!("volume \"data\" {{;type = \"{type_}\";source = \"db\";{lines};}}")
+}
+
+fn csi(job: &str, group: &str, mode: &str) -> Outcome {
+    let volume = volume("csi", &format!("access_mode = \"{mode}\""));
+    import(&text(job, &format!("{group};{volume}"), MOUNT, ""), &Options::default())
+}
+
+#[test]
+fn a_group_with_a_single_writer_volume_never_has_two_pods_of_an_instance() {
+    for mode in ["single-node-writer", "single-node-single-writer", "multi-node-single-writer"] {
+        csi("", "", mode).has("group/disconnect", "{replace: false}");
+        csi("", "disconnect {;replace = true;}", mode).has("group/disconnect", "{replace: false}");
+    }
+    csi("", "count = 2", "multi-node-multi-writer").has("group/disconnect", "null");
+    csi("", "count = 2", "multi-node-reader-only").has("main/volumeMounts/0/readOnly", "true");
+    let reader = volume("csi", "access_mode = \"multi-node-single-writer\";read_only = true");
+    task(&format!("count = 2;{reader}"), MOUNT, "").has("group/disconnect", "null");
+}
+
+#[test]
+fn whatever_would_be_a_second_writer_is_refused() {
+    let mode = "multi-node-single-writer";
+    let second = format!("group \"b\" {{;{};{}}}", volume("csi", ""), other("t", MOUNT, ""));
+    let periodic = "type = \"batch\";periodic {;cron = \"@daily\";}";
+    for (job, group, words) in [
+        ("", "count = 2", "several instances"),
+        (&second, "", "several instances"),
+        ("type = \"system\"", "", "an instance on each node"),
+        (periodic, "", "runs that overlap"),
+        ("type = \"batch\";parameterized {}", "", "dispatches that overlap"),
+    ] {
+        csi(job, group, mode).refuses(words, "access_mode");
+    }
+    csi(&periodic.replace(";}", ";prohibit_overlap = true;}"), "", mode)
+        .has("group/disconnect/replace", "false");
+    csi("", "update {;canary = 1;}", mode).refuses("single-writer volume", "update");
+}
+
+#[test]
+fn instances_that_each_had_a_volume_do_not_come_to_share_one() {
+    let host = volume("host", "access_mode = \"single-node-single-writer\"");
+    let text = text("", &format!("count = 3;{host}"), MOUNT, "");
+    import(&text, &Options::default()).refuses("would write to one claim", "source");
+    import(&text, &Options { host_volumes: [("db".into(), "/srv".into())].into(), ..Options::default() })
+        .has("group/constraints", "[{operator: distinct_hosts}]")
+        .has("group/disconnect", "{replace: false}");
+
+    let waiving = Options { waivers: ["per_alloc".to_owned()].into(), ..Options::default() };
+    let per_alloc = |count: u8| {
+        let group = format!("count = {count};{}", volume("csi", "per_alloc = true"));
+        import(&super::text("", &group, MOUNT, ""), &waiving)
+    };
+    per_alloc(2).refuses("gives each its own", "per_alloc");
+    per_alloc(1).warns("PersistentVolumeClaim db-0-", "source");
+}
+
+#[test]
+fn a_path_of_the_node_is_writable_only_if_the_task_may_write_to_it() {
+    let binds = r#"volumes = ["/srv/a:/a", "/srv/b:/b:ro", "/etc/localtime:/etc/localtime"]"#;
+    task("", "", binds)
+        .has("main/volumeMounts/0/readOnly", "null")
+        .has("main/volumeMounts/1/readOnly", "true")
+        .has("main/volumeMounts/2/readOnly", "true");
+}
