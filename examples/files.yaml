@@ -7,10 +7,21 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: client
-  labels: {drover.dev/files: source}
+  labels: {drover.dev/files: keys}
 data:
   mood: calm
 ---
+# A key that is a secret belongs in a Secret, which may share the ConfigMap's path.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: client-keys
+  labels: {drover.dev/files: keys}
+  annotations: {drover.dev/path: client}
+stringData:
+  password: key-sesame
+---
+# A Nomad variable.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -40,6 +51,7 @@ spec:
           env: true
           template: |
             MOOD={{ key "client/mood" | toJSON }}
+            PASSWORD={{ key "client/password" | toJSON }}
         - name: token
           path: /etc/token
           template: '{{ with nomadVar "nomad/jobs/client" }}{{ .token }}{{ end }}'

@@ -45,6 +45,10 @@ pub struct JobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
 
+    /// For a periodic or parameterized Job: its runs may read only its own variables under `nomad/jobs/`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confined: bool,
+
     /// Instances wanted, over all groups.
     #[serde(default)]
     pub desired: u32,

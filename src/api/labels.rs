@@ -12,7 +12,8 @@ pub const RESTART: &str = "drover.dev/restart";
 pub const SERVICE: &str = "drover.dev/service";
 /// On a Job's registrations: the `NOMAD_ALLOC_ID` of their pod.
 pub const ALLOC: &str = "drover.dev/alloc";
-/// On Secrets and ConfigMaps: `source` lets templates read one, and `rendered` marks a rendered file.
+/// On Secrets and ConfigMaps: `keys` lets templates read one as Consul keys, `source` does the same for a
+/// ConfigMap and makes a Secret a Nomad variable, and `rendered` marks a rendered file.
 pub const FILES: &str = "drover.dev/files";
 /// On the runs of a periodic Job: that Job's name, shortened like [`JOB`].
 pub const PARENT: &str = "drover.dev/parent";
@@ -32,7 +33,13 @@ pub const STOP: &str = "drover.dev/stop";
 pub const SCHEDULED_FOR: &str = "drover.dev/scheduled-for";
 /// An annotation on a source of [`FILES`]: the path that templates know it by, if not by its name.
 pub const PATH: &str = "drover.dev/path";
+/// An annotation on a variable under `nomad/jobs/`: the other jobs that may read it, as `web,api` or `*`.
+pub const SHARED_WITH: &str = "drover.dev/shared-with";
 
+/// An annotation on a ControllerRevision: the version reads only its own variables under `nomad/jobs/`.
+pub(crate) const CONFINED: &str = "drover.dev/confined";
+/// A pod label: the pod's files that read Consul keys are kept in Secrets.
+pub(crate) const SECRET_FILES: &str = "drover.dev/secret-files";
 /// A pod annotation: the files, separated by commas, for whose new content the pod is to be replaced.
 pub(crate) const STALE_FILES: &str = "drover.dev/stale-files";
 /// A pod annotation that counts updates of its files. A change to it makes the kubelet look at them now.

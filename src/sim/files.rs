@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::{
     ByteString,
-    api::core::v1::{ConfigMap, Pod, Secret},
+    api::{
+        apps::v1::ControllerRevision,
+        core::v1::{ConfigMap, Pod, Secret},
+    },
 };
 use kube::ResourceExt;
 
@@ -14,7 +17,7 @@ use super::{
     invariants,
 };
 use crate::{
-    api::{Job, ServiceRegistration, labels},
+    api::{Job, JobType, OnChange, ServiceRegistration, labels},
     plan::world::{Key, Kind},
     testkit::{job, millis, secs, yaml},
 };
@@ -166,7 +169,7 @@ fn new_content_replaces_pods_within_the_update_limits_across_a_change_of_leader(
 #[test]
 fn every_kind_of_group_is_restarted_once_for_new_content() {
     let mut system = with_file("agent", 1, COLOR, "");
-    (system.spec.type_, system.spec.count) = (crate::api::JobType::System, None);
+    (system.spec.type_, system.spec.count) = (JobType::System, None);
     let jobs = [
         system,
         with_file("solo", 1, COLOR, "disconnect: {replace: false}"),
@@ -320,12 +323,169 @@ fn what_reads_a_secret_is_kept_in_one_and_needs_the_grant() {
         sim.grants_secrets = true;
         sim.come_to_rest();
         assert_eq!(sim.started_with("app"), ["hunter2"]);
-        let mut others = sim.store.log.iter().filter(|it| it.object.kind() != Kind::Secret);
-        assert!(others.all(|it| !format!("{it:?}").contains("hunter2")));
+        assert!(sim.only_secrets_ever_held("hunter2"));
 
         let before = sim.uids("app");
         sim.grants_secrets = false;
         sim.run(secs(60));
         assert_eq!(sim.uids("app"), before);
     });
+}
+
+impl Sim {
+    /// Creates a Secret with one item, `password`. `metadata` is YAML, without braces.
+    fn add_secret(&mut self, metadata: &str, password: &str) {
+        let metadata = yaml(&format!("{{namespace: default, {metadata}}}"));
+        let data = Some([("password".to_owned(), ByteString(password.into()))].into());
+        self.store.create(Secret { metadata, data, ..Secret::default() }).unwrap();
+    }
+
+    fn add_variable(&mut self, name: &str, path: &str) {
+        let labelled = "labels: {drover.dev/files: source}";
+        self.add_secret(&format!("name: {name}, {labelled}, annotations: {{drover.dev/path: {path}}}"), name);
+    }
+
+    fn only_secrets_ever_held(&self, text: &str) -> bool {
+        let mut others = self.store.log.iter().filter(|change| change.object.kind() != Kind::Secret);
+        others.all(|change| !format!("{change:?}").contains(text))
+    }
+}
+
+const SECRET_KEYS: &str =
+    "name: app-keys, labels: {drover.dev/files: keys}, annotations: {drover.dev/path: app}";
+
+#[test]
+fn keys_come_from_secrets_too_and_what_is_rendered_from_them_never_reaches_a_config_map() {
+    const LOGIN: &str = r#"{{ key "app/color" }}:{{ keyOrDefault "app/password" "none" }}"#;
+    let mut sim = Sim::new(0, 4, secs(40));
+    sim.grants_secrets = false;
+    sim.set_color("blue");
+    // A variable at the same path is no key.
+    sim.add_variable("variable", "app");
+    let mut live = with_file("live", 1, LOGIN, "");
+    live.spec.groups[0].files[0].path = Some("/live/conf".to_owned());
+    live.spec.groups[0].files[0].on_change = OnChange::Update;
+    let waits = with_file("waits", 1, r#"{{ key "app/password" }}"#, "");
+    for job in [with_file("app", 1, LOGIN, ""), live, waits] {
+        sim.store.create(job).unwrap();
+    }
+    sim.run(secs(30));
+    assert_eq!(sim.started_with("app"), ["blue:none"]);
+    assert!(sim.condition("waits", "Rendered").contains("rbac.secretNamespaces"));
+
+    let before = (sim.uids("app"), sim.uids("live"));
+    sim.grants_secrets = true;
+    sim.run(secs(60));
+    assert_eq!((sim.uids("app"), sim.uids("live")), before, "the grant alone replaces nothing");
+
+    sim.add_secret(SECRET_KEYS, "hunter2");
+    sim.come_to_rest();
+    assert_eq!(sim.started_with("app"), ["blue:hunter2"]);
+    assert_eq!(sim.started_with("waits"), ["hunter2"]);
+    assert_eq!(sim.uids("live"), before.1);
+    assert!(sim.condition("live", "Rendered").contains("drover job restart"));
+
+    sim.edit_job("live", |job| job.spec.restart_requests = [("app".to_owned(), 1)].into());
+    sim.come_to_rest();
+    assert_eq!(sim.started_with("live"), ["blue:hunter2"]);
+    assert!(sim.only_secrets_ever_held("hunter2"));
+}
+
+fn reader(name: &str, path: &str) -> Job {
+    with_file(name, 1, &format!(r#"{{{{ (nomadVar "{path}").password }}}}"#), "")
+}
+
+#[test]
+fn a_job_reads_its_own_variables_under_nomad_jobs_and_those_that_are_shared_with_it() {
+    let cases = [
+        ("nomad/jobs", true),
+        ("team/db", true),
+        ("nomad/jobs/My_Job", true),
+        ("nomad/jobs/My_Job/App", true),
+        ("nomad/jobs/My_Job/app/main", true),
+        ("nomad/jobs/My_Job2", false),
+        ("nomad/jobs/My_Job/other", false),
+        ("nomad/jobs/My_Job/app/other", false),
+        ("nomad/jobs/My_Job/app/main/more", false),
+        ("nomad/jobs/case9", false),
+    ];
+    let mut sim = Sim::new(0, 4, secs(40));
+    for (number, (path, _)) in cases.iter().enumerate() {
+        let mut job = reader(&format!("case{number}"), path);
+        job.spec.nomad_name = Some("My_Job".to_owned());
+        sim.add_variable(&job.name_any(), path);
+        sim.store.create(job).unwrap();
+    }
+    sim.run(secs(30));
+    for (number, (path, is_readable)) in cases.into_iter().enumerate() {
+        let name = format!("case{number}");
+        let rendered = sim.condition(&name, "Rendered");
+        assert_eq!(sim.started_with(&name) == [name], is_readable, "{path}: {rendered}");
+        assert!(is_readable || (rendered.contains(path) && rendered.contains("shared-with=My_Job")));
+    }
+
+    for (name, list) in [("case5", "a, My_Job"), ("case6", "*"), ("case7", "a")] {
+        sim.store.edit(&Key::new("default", name), |secret: &mut Secret| {
+            secret.annotations_mut().insert(labels::SHARED_WITH.to_owned(), list.to_owned());
+        });
+    }
+    sim.run(secs(30));
+    assert_eq!(
+        ["case5", "case6", "case7"].map(|name| sim.started_with(name).concat()),
+        ["case5", "case6", ""]
+    );
+}
+
+#[test]
+fn a_version_that_was_stored_before_confinement_keeps_reading_and_the_next_does_not() {
+    let mut sim = Sim::new(0, 4, secs(40));
+    sim.add_variable("db", "nomad/jobs/db");
+    sim.store.create(reader("app", "nomad/jobs/db")).unwrap();
+    sim.run(secs(10));
+    for revision in sim.store.all::<ControllerRevision>() {
+        sim.store.edit(&Key::of(&revision.metadata), |old: &mut ControllerRevision| {
+            old.metadata.annotations = None
+        });
+    }
+    sim.edit_job("app", |job| job.spec.count = Some(2));
+    sim.come_to_rest();
+    assert_eq!(sim.started_with("app"), ["db"; 2]);
+
+    let before = sim.uids("app");
+    sim.edit_job("app", |job| job.spec.meta = [("release".to_owned(), "2".to_owned())].into());
+    sim.run(secs(30));
+    assert!(sim.condition("app", "Rendered").starts_with("FileMissing"));
+    assert!(sim.uids("app").is_superset(&before) && sim.started_with("app") == ["db"; 2]);
+}
+
+#[test]
+fn a_dispatch_reads_as_its_parent_which_is_confined_from_its_next_change() {
+    let mut sim = Sim::new(0, 4, secs(40));
+    for (name, path) in [("own", "nomad/jobs/own"), ("nosy", "nomad/jobs/db")] {
+        let mut parent = reader(name, path);
+        (parent.spec.type_, parent.spec.parameterized) = (JobType::Batch, Some(Default::default()));
+        sim.add_variable(name, path);
+        sim.store.create(parent).unwrap();
+    }
+    let mut dispatches = 0;
+    let mut renders = |sim: &mut Sim, parent: &str| {
+        dispatches += 1;
+        let name = format!("run{dispatches}");
+        let mut dispatch = job(&name, 1, "{}");
+        dispatch.spec = yaml(&format!("{{type: Batch, dispatch: {{job: {parent}}}}}"));
+        sim.store.create(dispatch).unwrap();
+        sim.run(secs(10));
+        let mut secrets = sim.store.log.iter().filter(|change| change.object.kind() == Kind::Secret);
+        secrets
+            .any(|change| change.object.metadata().name.as_ref().is_some_and(|file| file.starts_with(&name)))
+    };
+    assert!(renders(&mut sim, "own") && !renders(&mut sim, "nosy"));
+
+    // This is the status that an earlier release left.
+    let mut stored = Job::clone(&sim.store.get(&Key::new("default", "nosy")).unwrap());
+    stored.status.as_mut().unwrap().confined = false;
+    sim.store.edit(&Key::new("default", "nosy"), |job: &mut Job| job.status = stored.status.clone());
+    assert!(renders(&mut sim, "nosy"));
+    sim.edit_job("nosy", |job| job.spec.meta = [("release".to_owned(), "2".to_owned())].into());
+    assert!(!renders(&mut sim, "nosy"));
 }

@@ -10,7 +10,7 @@ use std::{
 use crate::plan::{
     catalog::Entry,
     template::{Answer, Query},
-    world::{Key, Kind, Link, Namespace, RegistrationView, Role, Subject, Touched, World},
+    world::{Document, Key, Kind, Link, Namespace, RegistrationView, Subject, Touched, World},
 };
 
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Answers {
             }
         }
         for (namespace, topics) in touched.sources.iter().filter_map(|it| self.0.get_key_value(it)) {
-            let sources = topics.keys().filter(|it| matches!(it, Query::Secret(_) | Query::Config(_)));
+            let sources = topics.keys().filter(|it| matches!(it, Query::Variable(_) | Query::Keys(_)));
             suspects.extend(sources.map(|query| (namespace.clone(), query.clone())));
         }
         let mut readers = BTreeSet::new();
@@ -63,8 +63,8 @@ fn answer(world: &World, namespace: &Namespace, query: &Query) -> Answer {
         Query::Services => entries(
             world.registrations.iter().filter(|it| it.meta.key.namespace.as_deref() == Some(namespace)),
         ),
-        Query::Config(path) => items(world, Kind::ConfigMap, namespace.key(path)),
-        Query::Secret(path) => items(world, Kind::Secret, namespace.key(path)),
+        Query::Keys(path) => keys(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
+        Query::Variable(path) => variable(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
         Query::Env(_) => Answer::Absent,
     }
 }
@@ -74,23 +74,51 @@ fn entries<'a>(registrations: impl Iterator<Item = &'a RegistrationView>) -> Ans
     Answer::Entries(registrations.filter_map(Entry::of).collect())
 }
 
-fn items(world: &World, kind: Kind, path: Key) -> Answer {
-    let sources: Vec<_> =
-        world.documents(kind).linked(Link::Path(path)).filter(|it| !it.meta.deleting).collect();
-    match sources[..] {
-        [] => Answer::Absent,
-        [only] => {
-            if let Role::Source { items, .. } = &only.role {
-                Answer::Items(items.0.clone())
-            } else {
-                Answer::Absent
-            }
-        }
-        [first, second, ..] => Answer::Unavailable(format!(
+fn variable(world: &World, path: &Key) -> Result<Answer, String> {
+    let found = only_document(world, Kind::Secret, path, Holding::Variable)?.and_then(Document::source);
+    Ok(found.map_or(Answer::Absent, |source| Answer::Variable {
+        items: source.items.0.clone(),
+        shared_with: source.shared_with.clone(),
+    }))
+}
+
+/// A ConfigMap and a Secret may share a path. The Secret's items win, so a key can be moved there in two steps.
+fn keys(world: &World, path: &Key) -> Result<Answer, String> {
+    let plain = only_document(world, Kind::ConfigMap, path, Holding::Keys)?.and_then(Document::source);
+    let hidden = only_document(world, Kind::Secret, path, Holding::Keys)?.and_then(Document::source);
+    if plain.is_none() && hidden.is_none() {
+        return Ok(Answer::Absent);
+    }
+    Ok(Answer::Keys {
+        items: plain.into_iter().chain(hidden).flat_map(|source| source.items.0.clone()).collect(),
+        secret: hidden.into_iter().flat_map(|source| source.items.0.keys().cloned()).collect(),
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holding {
+    Keys,
+    Variable,
+}
+
+fn only_document<'a>(
+    world: &'a World,
+    kind: Kind,
+    path: &Key,
+    holding: Holding,
+) -> Result<Option<&'a Document>, String> {
+    let is_wanted = |document: &&Document| {
+        let source = document.source().filter(|_| !document.meta.deleting);
+        source.is_some_and(|source| source.is_variable == (holding == Holding::Variable))
+    };
+    let mut found = world.documents(kind).linked(Link::Path(path.clone())).filter(is_wanted);
+    match (found.next(), found.next()) {
+        (Some(first), Some(second)) => Err(format!(
             "the {} {} and {} have the same path",
             kind.resource(),
             first.meta.key.name,
             second.meta.key.name
         )),
+        (only, _) => Ok(only),
     }
 }

@@ -125,12 +125,12 @@ impl Wake {
             Query::Env(name) => ("env", name.as_str()),
             Query::Service(name) => ("service", name.as_str()),
             Query::Services => ("services", ""),
-            Query::Secret(path) => ("secret", path.as_str()),
-            Query::Config(path) => ("config", path.as_str()),
+            Query::Variable(path) => ("secret", path.as_str()),
+            Query::Keys(path) => ("config", path.as_str()),
         };
         let digest = match answer {
             Answer::Text(text) | Answer::Unavailable(text) => Digest::of(&[text]),
-            Answer::Items(items) => Digest::of_json(items),
+            Answer::Variable { items, .. } | Answer::Keys { items, .. } => Digest::of_json(items),
             Answer::Absent => Digest::of(&[]),
             Answer::Entries(entries) if *query == Query::Services => {
                 let outside = entries.iter().filter(|it| it.is_passing && !self.0.contains(&it.service));

@@ -9,15 +9,16 @@ use k8s_openapi::api::core::v1::{
     ConfigMapEnvSource, ConfigMapProjection, Container, EnvFromSource, KeyToPath, PodSpec,
     ProjectedVolumeSource, SecretEnvSource, SecretProjection, Volume, VolumeMount, VolumeProjection,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::CONTENT;
 use crate::{
-    api::{File, Group, OnChange},
+    api::{File, Group, OnChange, labels},
     plan::{
         job::SpecError,
         names::{self, Digest},
-        template::Template,
-        world::{Key, Kind},
+        template::{Reads, Template},
+        world::{Access, Key, Kind, World},
     },
 };
 
@@ -54,9 +55,23 @@ impl Form {
         group.files.iter().enumerate().map(form).collect()
     }
 
-    /// The kind of object that holds its content.
+    /// The kind of object that holds its content in a namespace whose keys are all in ConfigMaps.
     pub fn kind(&self) -> Kind {
-        if self.template.reads_secrets() { Kind::Secret } else { Kind::ConfigMap }
+        if self.template.reads() == Reads::Variables { Kind::Secret } else { Kind::ConfigMap }
+    }
+
+    /// The kind of object that holds its content for the pod with these labels.
+    pub fn kind_for(&self, pod_labels: &BTreeMap<String, String>) -> Kind {
+        let keys_are_secret = self.reads_keys() && pod_labels.contains_key(labels::SECRET_FILES);
+        if keys_are_secret { Kind::Secret } else { self.kind() }
+    }
+
+    fn reads_keys(&self) -> bool {
+        self.template.reads() == Reads::Keys
+    }
+
+    pub fn may_read_secrets(&self) -> bool {
+        self.template.reads() != Reads::NoSecrets
     }
 
     pub fn restarts(&self) -> bool {
@@ -72,12 +87,17 @@ impl Form {
         containers(spec).find(|it| self.file.containers.first().is_none_or(|name| it.name == *name))
     }
 
-    fn projection(&self, pod: &Key, path: &str) -> VolumeProjection {
+    /// The containers that get the file.
+    pub fn containers<'a>(&self, spec: &'a PodSpec) -> impl Iterator<Item = &'a Container> {
+        containers(spec).filter(|container| reaches(&self.file, container))
+    }
+
+    fn projection(&self, kind: Kind, pod: &Key, path: &str) -> VolumeProjection {
         let name = names::file(pod, &self.file.name).name.to_string();
         let item =
             KeyToPath { key: CONTENT.to_owned(), path: path.to_owned(), mode: self.file.mode.map(i32::from) };
         let (items, blank) = (Some(vec![item]), VolumeProjection::default());
-        match self.kind() {
+        match kind {
             Kind::Secret => {
                 VolumeProjection { secret: Some(SecretProjection { name, items, optional: None }), ..blank }
             }
@@ -88,9 +108,9 @@ impl Form {
         }
     }
 
-    fn variables(&self, pod: &Key) -> EnvFromSource {
+    fn variables(&self, kind: Kind, pod: &Key) -> EnvFromSource {
         let (name, blank) = (names::file(pod, &self.file.name).name.to_string(), EnvFromSource::default());
-        match self.kind() {
+        match kind {
             Kind::Secret => {
                 EnvFromSource { secret_ref: Some(SecretEnvSource { name, optional: None }), ..blank }
             }
@@ -158,21 +178,31 @@ fn misplacement(group: &Group, file: &File) -> Option<String> {
 }
 
 /// Adds the files to a pod, which then waits for them before it starts.
-pub fn mount(forms: &[Form], pod: &Key, spec: &mut PodSpec) {
+///
+/// A pod's volumes cannot change, and which keys a template reads is known only once it is rendered. So
+/// wherever a key could be in a Secret, a file that reads keys is kept in one.
+pub fn mount(world: &World, forms: &[Form], metadata: &mut ObjectMeta, spec: &mut PodSpec) {
+    let pod = &Key::of(metadata);
+    let pod_labels = metadata.labels.get_or_insert_default();
+    pod_labels.remove(labels::SECRET_FILES);
+    if forms.iter().any(Form::reads_keys) && world.secret_access(&pod.namespace()) == Some(Access::Granted) {
+        pod_labels.insert(labels::SECRET_FILES.to_owned(), "true".to_owned());
+    }
     let mut volumes = BTreeMap::new();
     for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
         let own: Vec<_> = forms.iter().filter(|form| reaches(&form.file, container)).collect();
         let mut mounts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for form in &own {
+            let kind = form.kind_for(pod_labels);
             let Some(path) = path_of(&form.file) else {
-                container.env_from.get_or_insert_default().push(form.variables(pod));
+                container.env_from.get_or_insert_default().push(form.variables(kind, pod));
                 continue;
             };
             let directories = own.iter().filter_map(|it| directory_of(&it.file));
             let outermost = directories.filter(|it| path.starts_with(it)).min();
             let within = outermost.and_then(|it| path.strip_prefix(it).ok()?.to_str());
             let mount = (outermost.unwrap_or(path), within.is_none().then_some(CONTENT));
-            mounts.entry(mount).or_default().push(form.projection(pod, within.unwrap_or(CONTENT)));
+            mounts.entry(mount).or_default().push(form.projection(kind, pod, within.unwrap_or(CONTENT)));
         }
         for ((path, sub_path), sources) in mounts {
             let name = format!("drover-files-{}", Digest::of_json(&sources).hex(4));

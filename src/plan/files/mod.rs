@@ -5,6 +5,7 @@
 
 mod answers;
 mod carrier;
+mod confinement;
 mod cycle;
 mod layout;
 mod sheet;
@@ -18,6 +19,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
     carrier::Carrier,
+    confinement::confines_runs,
     layout::{Form, mount},
     sheet::{Done, Task},
     studio::Studio,
@@ -32,10 +34,10 @@ use super::{
     Plan,
     action::{Action, Confirm, Lane, Refusal, Write},
     finding::{Problem, Reason},
-    job::{self, Blueprint, Versions},
+    job::{self, Blueprint, Recipe, Versions},
     names,
     placement::rules::Site,
-    template::{Facts, Query},
+    template::{Answer, Facts, Query},
     time::Now,
     world::{
         Access, FileMarks, Instance, JobView, Key, Kind, Link, Namespace, PodView, Stage, Target, World,
@@ -86,9 +88,17 @@ impl<'a> Tenant<'a> {
             let env = job::env::of(container, shared);
             Variables::new(self.pod, self.site, container, env, spec.host_network == Some(true))
         });
-        let answer = |query: &Query| match (query, &variables) {
-            (Query::Env(name), Some(variables)) => Arc::new(variables.answer(name)),
-            _ => studio.answers.get(world, &self.pod.meta.key, query),
+        let answer = |query: &Query| {
+            if let (Query::Env(name), Some(variables)) = (query, &variables) {
+                return Arc::new(variables.answer(name));
+            }
+            let answer = studio.answers.get(world, &self.pod.meta.key, query);
+            if let Query::Variable(path) = query
+                && let Some(why) = confinement::refusal(world, self, form, path, &answer)
+            {
+                return Arc::new(Answer::Unavailable(why));
+            }
+            answer
         };
         sheet.wanted.iter().cloned().zip(sheet.wanted.iter().map(answer)).collect()
     }
@@ -100,9 +110,14 @@ pub fn has_current_files(world: &World, pod: &PodView) -> bool {
     is_live && pod.instance.as_ref().is_some_and(|it| it.files) && world.down_node_of(pod).is_none()
 }
 
+/// Whether the Secrets of the Job's namespace have to be watched for this version.
+pub fn may_read_secrets(recipe: &Recipe) -> bool {
+    recipe.groups.iter().flat_map(|group| &group.files).any(Form::may_read_secrets)
+}
+
 pub fn not_granted(namespace: &Namespace) -> Problem {
     Reason::SecretsNotGranted.because(format!(
-        "nomadVar reads Secrets, and Drover has not been granted those of the namespace {namespace}: add it to \
+        "its files need Secrets, and Drover has not been granted those of the namespace {namespace}: add it to \
          the chart's rbac.secretNamespaces"
     ))
 }
@@ -117,16 +132,14 @@ pub fn plan(input: &Input, studio: &mut Studio, key: &Key) -> Plan {
     let mut outlooks = Vec::new();
     for form in &tenant.blueprint.files {
         let sheet = sheets.entry(form.file.name.clone()).or_default();
-        let target = Target { kind: form.kind(), key: names::file(key, &form.file.name) };
-        let access = if target.kind == Kind::Secret {
-            world.secret_access(&key.namespace())
-        } else {
-            Some(Access::Granted)
-        };
-        let outlook = match access {
-            None => Outlook::Unknown,
-            Some(Access::Denied) => Outlook::Failed(not_granted(&key.namespace())),
-            Some(Access::Granted) => {
+        let target = Target { kind: form.kind_for(&pod.labels), key: names::file(key, &form.file.name) };
+        let outlook = match world.secret_access(&key.namespace()) {
+            // A key that is not in a ConfigMap may yet turn out to be in a Secret.
+            None if form.may_read_secrets() => Outlook::Unknown,
+            Some(Access::Denied) if target.kind == Kind::Secret => {
+                Outlook::Failed(not_granted(&key.namespace()))
+            }
+            _ => {
                 let actions = &mut plan.actions;
                 let outlook =
                     Upkeep { input, studio, tenant, form, target: target.clone(), actions }.of(sheet);
@@ -190,7 +203,10 @@ fn marks(input: &Input, pod: &PodView, outlooks: &[(&Form, Outlook)]) -> FileMar
     for (form, _) in
         outlooks.iter().filter(|(form, _)| form.file.env || form.file.on_change == OnChange::Update)
     {
-        let stored = input.world.documents(form.kind()).get(&names::file(&pod.meta.key, &form.file.name));
+        let stored = input
+            .world
+            .documents(form.kind_for(&pod.labels))
+            .get(&names::file(&pod.meta.key, &form.file.name));
         let Some((file, stamp)) = stored.and_then(|it| Some((it.file()?, it.file()?.stamp.as_ref()?))) else {
             continue;
         };

@@ -11,7 +11,7 @@ use std::{
 
 use super::CONTENT;
 use crate::plan::{
-    template::{self, Facts, Query, Template},
+    template::{self, Answer, Facts, Query, Template},
     time::{Moment, Now},
     world::{Items, Key, Uid, Version},
 };
@@ -71,6 +71,15 @@ pub struct Rendering {
     /// The newest change to any registration when the facts were gathered.
     pub catalog: Version,
     pub result: Result<Content, String>,
+}
+
+impl Rendering {
+    /// Whether a Secret holds keys at a path that it has read.
+    pub fn has_secret_keys(&self) -> bool {
+        self.facts
+            .values()
+            .any(|answer| matches!(&**answer, Answer::Keys { secret, .. } if !secret.is_empty()))
+    }
 }
 
 #[derive(Debug, Default)]

@@ -12,7 +12,7 @@ use super::{
 use crate::plan::{
     action::{Action, Lane, Write},
     finding::{Problem, Reason},
-    world::{Items, Origin, Stamp, StoredFile, Target},
+    world::{Items, Kind, Origin, Stamp, StoredFile, Target},
 };
 
 /// Lets the kubelet's own watch of a file catch up before it is told to look. It is also about the time
@@ -69,6 +69,9 @@ impl Upkeep<'_> {
         };
 
         let stamp = stored.and_then(|it| it.stamp.as_ref().filter(|stamp| stamp.written == it.digest));
+        if self.target.kind == Kind::ConfigMap && rendering.has_secret_keys() {
+            return self.outgrown(stamp, rendering, content, pending);
+        }
         let settled = match (stamp, stamp.and_then(|it| it.origin.as_ref())) {
             (_, Some(origin)) if self.form.restarts() => {
                 Some(self.judge(origin, rendering, content, pending))
@@ -115,6 +118,30 @@ impl Upkeep<'_> {
             None => sheet.wants_content = true,
         }
         outlook
+    }
+
+    /// The pod was made to read a ConfigMap, and what is rendered now may only be kept in a Secret. Nothing
+    /// is written. A new pod will read a Secret, but one that runs is replaced only as `onChange` allows.
+    fn outgrown(
+        &self,
+        stamp: Option<&Stamp>,
+        rendering: &Rendering,
+        content: &Content,
+        pending: &mut Debounce,
+    ) -> Outlook {
+        let outlook = match stamp.map(|stamp| &stamp.origin) {
+            None if self.tenant.pod.running.is_empty() || self.form.restarts() => Outlook::Stale,
+            Some(Some(origin)) => self.judge(origin, rendering, content, pending),
+            _ => Outlook::Current,
+        };
+        if outlook != Outlook::Current {
+            return outlook;
+        }
+        Outlook::Held(self.problem(
+            Reason::RenderFailed,
+            "its keys are in a Secret now, and its pods still read an older copy from a ConfigMap: replace \
+             them with `drover job restart`",
+        ))
     }
 
     fn judge(

@@ -15,7 +15,7 @@ use crate::{
     plan::{
         Binding, files, names,
         placement::{Placement, rules::Site},
-        world::{AssignedPort, Instance, Key, NODE_NAME_FIELD, protocol_named},
+        world::{AssignedPort, Instance, NODE_NAME_FIELD, protocol_named},
     },
 };
 
@@ -50,7 +50,7 @@ pub fn render(cx: &Context, blueprint: &Blueprint, instance: &Instance, placemen
     {
         container.env = Some(env::of(container, shared));
     }
-    files::mount(&blueprint.files, &Key::of(&metadata), &mut spec);
+    files::mount(cx.world, &blueprint.files, &mut metadata, &mut spec);
     if let Some((path, text)) = &blueprint.payload {
         metadata.annotations.get_or_insert_default().insert(labels::PAYLOAD.to_owned(), text.clone());
         mount_payload(&mut spec, path);

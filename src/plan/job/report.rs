@@ -6,7 +6,7 @@ use crate::{
     plan::{
         action::{Action, Lane, Note, Write},
         condition::{self, Conditions},
-        names,
+        files, names,
         world::{JobView, Kind},
     },
 };
@@ -151,6 +151,7 @@ pub fn write(
     let conditions =
         Conditions { previous: &before.conditions, generation: job.meta.generation, now: input.now };
     status.observed_generation = job.meta.generation;
+    status.confined = files::confines_runs(job, before);
     status.selector = Some(format!("{}={}", labels::JOB, names::job_label(&job.meta.key.name)));
     let states = [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)];
     let states = states.map(|(type_, state)| (type_, summary.state == state));

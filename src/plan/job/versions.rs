@@ -146,6 +146,7 @@ impl<'a> Versions<'a> {
 pub fn revision(job: &JobView, key: &Key, spec: &JobSpec, number: i64) -> ControllerRevision {
     let mut metadata = key.to_metadata();
     metadata.labels = Some([(labels::JOB.to_owned(), names::job_label(&job.meta.key.name))].into());
+    metadata.annotations = Some([(labels::CONFINED.to_owned(), "true".to_owned())].into());
     metadata.owner_references = Some(vec![job.meta.as_owner().to_reference()]);
     let data = serde_json::to_value(spec).ok().map(RawExtension);
     ControllerRevision { metadata, data, revision: number }

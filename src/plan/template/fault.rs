@@ -22,7 +22,7 @@ pub enum Fault {
     /// The words of an [`Answer::Unavailable`](super::Answer::Unavailable).
     #[error("{0}")]
     Unavailable(String),
-    #[error("a name or path cannot be made from a value that nomadVar returned; keep it in a ConfigMap")]
+    #[error("a name or path cannot be made from a value that is in a Secret; keep it in a ConfigMap")]
     SecretQuery,
     #[error("rendering takes more than {} steps", limits::STEPS)]
     Steps,

@@ -37,10 +37,10 @@ pub enum Query {
     Service(String),
     /// All registrations.
     Services,
-    /// The items of the Secret at this path.
-    Secret(String),
-    /// The items of the ConfigMap at this path.
-    Config(String),
+    /// The Nomad variable at this path.
+    Variable(String),
+    /// The Consul keys directly under this path.
+    Keys(String),
 }
 
 #[derive(Clone, PartialEq)]
@@ -48,7 +48,16 @@ pub enum Answer {
     Text(String),
     /// Sorted by [`Entry::id`].
     Entries(Vec<Entry>),
-    Items(BTreeMap<String, String>),
+    Variable {
+        items: BTreeMap<String, String>,
+        /// The jobs that may read it though it is not theirs.
+        shared_with: Vec<String>,
+    },
+    Keys {
+        items: BTreeMap<String, String>,
+        /// The names of those items that come from a Secret.
+        secret: BTreeSet<String>,
+    },
     /// There is no such variable or path.
     Absent,
     /// Why it cannot be known. A rendering that asks for it fails with these words.
@@ -63,6 +72,16 @@ impl std::fmt::Debug for Answer {
 }
 
 pub type Facts = BTreeMap<Query, Arc<Answer>>;
+
+/// What a function or a template may ask for, from the least sensitive to the most.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Reads {
+    NoSecrets,
+    /// Consul keys, which may be in Secrets.
+    Keys,
+    /// Nomad variables, which always are.
+    Variables,
+}
 
 /// A template that parses.
 #[derive(Clone)]
@@ -109,9 +128,9 @@ impl Template {
         Ok(Self { tree: Arc::new(tree) })
     }
 
-    /// Whether it may ask for a Secret, so that its content must be kept in one.
-    pub fn reads_secrets(&self) -> bool {
-        self.tree.reads_secrets
+    /// The most sensitive thing that it may ask for, which decides where its content is kept.
+    pub fn reads(&self) -> Reads {
+        self.tree.reads
     }
 
     /// Blocks until it is done or has spent its steps.

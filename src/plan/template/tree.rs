@@ -3,13 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{functions::Function, value::Value};
+use super::{Reads, functions::Function, value::Value};
 
 pub struct Tree {
     pub body: Vec<Node>,
     pub defined: BTreeMap<String, Vec<Node>>,
     /// Exact, since a function can only be reached by its name in the source.
-    pub reads_secrets: bool,
+    pub reads: Reads,
 }
 
 pub struct Node {

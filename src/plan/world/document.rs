@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Link, Meta, Row, Uid, Version, owner};
+use super::{Key, Kind, Link, Meta, Row, Uid, Version, owner};
 use crate::{
     api::labels,
     plan::{names::Digest, time::Moment},
@@ -16,6 +16,7 @@ use crate::{
 
 /// The values of [`labels::FILES`].
 const SOURCE: &str = "source";
+const KEYS: &str = "keys";
 pub const RENDERED: &str = "rendered";
 
 /// Text by key. It may be secret, so it is never printed.
@@ -51,9 +52,20 @@ pub struct Document {
 
 #[derive(Clone, Debug)]
 pub enum Role {
-    Source { path: String, items: Arc<Items> },
+    Source(Arc<Source>),
     File(Box<StoredFile>),
     Neither,
+}
+
+/// What templates read.
+#[derive(Debug)]
+pub struct Source {
+    pub path: String,
+    pub items: Items,
+    /// It is a Nomad variable. Any other source holds Consul keys.
+    pub is_variable: bool,
+    /// The entries of [`labels::SHARED_WITH`].
+    pub shared_with: Vec<String>,
 }
 
 /// One pod's copy of one file.
@@ -94,17 +106,23 @@ pub struct Origin {
 
 impl Document {
     pub fn of_config_map(object: ConfigMap, now: Moment) -> Self {
-        Self::new(object.metadata, object.immutable, Items(object.data.unwrap_or_default()), now)
+        Self::new(
+            Kind::ConfigMap,
+            object.metadata,
+            object.immutable,
+            Items(object.data.unwrap_or_default()),
+            now,
+        )
     }
 
     /// Templates are text, so an item that is not is left out.
     pub fn of_secret(object: Secret, now: Moment) -> Self {
         let items = object.data.into_iter().flatten();
         let items = items.filter_map(|(key, value)| Some((key, String::from_utf8(value.0).ok()?)));
-        Self::new(object.metadata, object.immutable, Items(items.collect()), now)
+        Self::new(Kind::Secret, object.metadata, object.immutable, Items(items.collect()), now)
     }
 
-    fn new(mut metadata: ObjectMeta, immutable: Option<bool>, items: Items, now: Moment) -> Self {
+    fn new(kind: Kind, mut metadata: ObjectMeta, immutable: Option<bool>, items: Items, now: Moment) -> Self {
         let meta = Meta::of(&metadata);
         metadata.managed_fields = None;
         let annotation = |name| metadata.annotations.as_ref()?.get(name);
@@ -116,13 +134,24 @@ impl Document {
                 let digest = items.digest();
                 Role::File(Box::new(StoredFile { pod, pod_uid, digest, stamp, metadata, since: now }))
             }
-            None if label == Some(SOURCE) => {
+            None if matches!(label, Some(SOURCE | KEYS)) => {
                 let path = annotation(labels::PATH).map_or(&*meta.key.name, |it| it.trim_matches('/'));
-                Role::Source { path: path.to_owned(), items: Arc::new(items) }
+                let shared_with =
+                    annotation(labels::SHARED_WITH).into_iter().flat_map(|list| list.split(','));
+                Role::Source(Arc::new(Source {
+                    path: path.to_owned(),
+                    items,
+                    is_variable: kind == Kind::Secret && label == Some(SOURCE),
+                    shared_with: shared_with.map(|name| name.trim().to_owned()).collect(),
+                }))
             }
             None => Role::Neither,
         };
         Self { meta, role, is_immutable: immutable == Some(true) }
+    }
+
+    pub fn source(&self) -> Option<&Source> {
+        if let Role::Source(source) = &self.role { Some(source) } else { None }
     }
 
     pub fn file(&self) -> Option<&StoredFile> {
@@ -137,7 +166,7 @@ impl Row for Document {
 
     fn links(&self) -> Vec<Link> {
         match &self.role {
-            Role::Source { path, .. } => vec![Link::Path(self.meta.key.sibling(path))],
+            Role::Source(source) => vec![Link::Path(self.meta.key.sibling(&source.path))],
             Role::File(file) => vec![Link::Pod(file.pod.clone())],
             Role::Neither => Vec::new(),
         }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Ending, Link, Meta, NodeName, Owner, PodView, Row};
 use crate::{
     api::{Claim, JobResult, JobSpec, JobStatus, labels},
-    plan::{job::Recipe, time::Moment},
+    plan::{files, job::Recipe, time::Moment},
 };
 
 #[derive(Clone, Debug)]
@@ -133,7 +133,7 @@ impl Row for JobView {
         (claims.map(|claim| Link::Node(NodeName::from(claim.node.as_str()))))
             .chain(self.parent.clone().map(Link::Owner))
             .chain(services.map(|(_, service)| Link::Service(self.meta.key.sibling(&service.name))))
-            .chain(self.recipe.iter().filter(|it| it.reads_secrets()).map(|_| Link::Secrets))
+            .chain(self.recipe.iter().filter(|recipe| files::may_read_secrets(recipe)).map(|_| Link::Secrets))
             .chain(dispatch.map(|dispatch| Link::Template(self.meta.key.sibling(&dispatch.job))))
             .collect()
     }
@@ -182,7 +182,8 @@ impl Row for RevisionView {
     }
 
     fn links(&self) -> Vec<Link> {
-        let secrets = self.recipe.iter().filter(|it| it.reads_secrets()).map(|_| Link::Secrets);
+        let secrets =
+            self.recipe.iter().filter(|recipe| files::may_read_secrets(recipe)).map(|_| Link::Secrets);
         self.owner.clone().map(Link::Owner).into_iter().chain(secrets).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! Rendered files on a real API server, under the chart's roles.
 
-use drover_lab::{Lab, Release};
+use drover_lab::{Lab, Release, eventually};
 use kube::ResourceExt;
 
 use super::FILES;
-use crate::harness::{Cluster, Manifest, user::uids};
+use crate::harness::{Cluster, Manifest, PATIENCE, user::uids};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() {
@@ -19,6 +19,8 @@ async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() 
     );
     cluster.apply_roles(",rbac.secretNamespaces={default}").await;
     cluster.until_condition("client", "Rendered", "Rendered").await;
+    // The first pod was made to read a ConfigMap, and gives way to one that reads a Secret.
+    cluster.until_prints("get pods --selector=!drover.dev/secret-files -o name", "").await;
     let elsewhere = cluster
         .kubectl(&["auth", "can-i", "list", "secrets", "-n", "kube-system", "--as", Release::USER])
         .await;
@@ -26,7 +28,8 @@ async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() 
 
     let pods = cluster.until_rolled_out("client").await;
     let pod = pods[0].name_any();
-    let (token, settings) = (format!("secret/{pod}.token"), format!("configmap/{pod}.settings"));
+    let (token, settings) = (format!("secret/{pod}.token"), format!("secret/{pod}.settings"));
+    let upstreams = format!("configmap/{pod}.upstreams");
     let is_intact = async || {
         cluster
             .until_prints(
@@ -34,13 +37,15 @@ async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() 
                 "open-sesame",
             )
             .await;
-        cluster.until_prints(&format!("get {settings} -o jsonpath={{.data}}"), r#"{"MOOD":"calm"}"#).await;
+        let decoded = "go-template={{range.data}}{{.|base64decode}},{{end}}";
+        cluster.until_prints(&format!("get {settings} -o {decoded}"), "calm,key-sesame,").await;
+        cluster.until_prints(&format!("get {upstreams} -o jsonpath={{.data}}"), r#"{"content":""}"#).await;
     };
     is_intact().await;
     cluster.edit(&token, r#"{"stringData":{"content":"forged"},"immutable":true}"#).await;
-    cluster.edit(&settings, r#"{"metadata":{"labels":null},"data":{"MORE":"x"}}"#).await;
+    cluster.edit(&upstreams, r#"{"metadata":{"labels":null},"data":{"MORE":"x"}}"#).await;
     is_intact().await;
-    cluster.ctl(&format!("delete {token} {settings}")).await;
+    cluster.ctl(&format!("delete {token} {settings} {upstreams}")).await;
     is_intact().await;
 
     // Without its label a Secret is not a source.
@@ -63,7 +68,12 @@ async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() 
         .await;
     cluster.submit(file("endless", "{{ range 1000000 }}{{ range 1000000 }}{{ end }}{{ end }}")).await;
     cluster.submit(file("nosy", r#"{{ file "/etc/hostname" }}"#)).await;
-    assert!(cluster.until_condition("leaky", "Rendered", "FileMissing").await.contains("parseInt"));
+    assert!(cluster.until_condition("leaky", "Rendered", "FileMissing").await.contains("shared-with=leaky"));
+    cluster.ctl("annotate secret/client drover.dev/shared-with=leaky").await;
+    eventually("the shared variable is read", PATIENCE, async || {
+        cluster.until_condition("leaky", "Rendered", "FileMissing").await.contains("parseInt")
+    })
+    .await;
     assert!(cluster.until_condition("endless", "Rendered", "FileMissing").await.contains("steps"));
     cluster.until_job_says("nosy", "InvalidSpec", &["spec.groups[0].files[0].template"]).await;
 

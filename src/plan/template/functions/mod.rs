@@ -19,6 +19,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 pub use self::{patterns::Patterns, refused::refusal, scratch::Scratch, stored::field};
 use super::{
+    Reads,
     fault::Fault,
     limits,
     state::State,
@@ -35,7 +36,7 @@ pub struct Function {
     pub name: &'static str,
     pub arity: RangeInclusive<usize>,
     pub body: Body,
-    pub reads_secrets: bool,
+    pub reads: Reads,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +52,7 @@ pub enum Body {
 }
 
 const fn function(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
-    Function { name, arity, body, reads_secrets: false }
+    Function { name, arity, body, reads: Reads::NoSecrets }
 }
 
 const fn makes(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {

@@ -1,17 +1,18 @@
 //! Functions that read the environment, Secrets and ConfigMaps.
 
-use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use super::{Call, Function, Outcome, makes};
+use super::{Call, Function, Outcome, Run, makes};
 use crate::plan::template::{
-    Answer, Query,
+    Answer, Query, Reads,
     fault::Fault,
     limits::Budget,
     value::{Shape, Value},
 };
 
 /// Forgetting the label is the likeliest reason why something is not found.
-const LABELLED: &str = "labelled drover.dev/files=source";
+const VARIABLE_LABEL: &str = "labelled drover.dev/files=source";
+const KEY_SOURCES: &str = "a Secret or ConfigMap labelled drover.dev/files=keys";
 
 pub const FUNCTIONS: &[Function] = &[
     makes("env", 1..=1, |call| env(call, |found| Ok(Value::text(found.unwrap_or_default())))),
@@ -24,37 +25,39 @@ pub const FUNCTIONS: &[Function] = &[
         let unset = || absent(format!("{name:?} is not set, or is empty"));
         env(call, |found| found.filter(|it| !it.is_empty()).map(Value::text).ok_or_else(unset))
     }),
-    Function { reads_secrets: true, ..makes("nomadVar", 1..=1, variable) },
-    Function {
-        reads_secrets: true,
-        ..makes("nomadVarExists", 1..=1, |call| {
-            let path = path(call)?;
-            items(call, Query::Secret(path.to_owned()), |items| Ok(Value::Bool(items.is_some())))
-        })
-    },
-    makes("key", 1..=1, |call| {
-        let path = path(call)?;
-        key(call, |found| {
-            found
-                .map(Value::text)
-                .ok_or_else(|| absent(format!("there is no key {path:?} in a ConfigMap {LABELLED}")))
+    reads(Reads::Variables, "nomadVar", 1..=1, variable),
+    reads(Reads::Variables, "nomadVarExists", 1..=1, |call| {
+        Ok(match call.state.ask(Query::Variable(path(call)?.to_owned()))? {
+            None => Value::Pending,
+            Some(answer) => Value::Bool(matches!(answer, Answer::Variable { .. })),
         })
     }),
-    makes("keyOrDefault", 2..=2, |call| {
+    reads(Reads::Keys, "key", 1..=1, |call| {
+        let path = path(call)?;
+        key(call, |found| found.map(Value::text).ok_or_else(|| no_key(&format!("{path:?}"))))
+    }),
+    reads(Reads::Keys, "keyOrDefault", 2..=2, |call| {
         let default = call.text(1)?;
         key(call, |found| Ok(Value::text(found.filter(|it| !it.is_empty()).unwrap_or(default))))
     }),
-    makes("keyExists", 1..=1, |call| key(call, |found| Ok(Value::Bool(found.is_some())))),
-    makes("ls", 1..=1, ls),
-    makes("safeLs", 1..=1, |call| match ls(call)? {
-        Value::List(pairs) if pairs.items.is_empty() => {
-            Err(absent(format!("there is no key in {:?}, in a ConfigMap {LABELLED}", path(call)?)))
-        }
+    reads(Reads::Keys, "keyExists", 1..=1, |call| key(call, |found| Ok(Value::Bool(found.is_some())))),
+    reads(Reads::Keys, "ls", 1..=1, ls),
+    reads(Reads::Keys, "safeLs", 1..=1, |call| match ls(call)? {
+        Value::List(pairs) if pairs.items.is_empty() => Err(no_key(&format!("in {:?}", path(call)?))),
         pairs => Ok(pairs),
     }),
 ];
 
-type Items = BTreeMap<String, String>;
+const fn reads(reads: Reads, name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    Function { reads, ..makes(name, arity, run) }
+}
+
+fn no_key(which: &str) -> Fault {
+    absent(format!(
+        "there is no key {which}: put it in {KEY_SOURCES} (Secrets are read only in the chart's \
+         rbac.secretNamespaces)"
+    ))
+}
 
 fn absent(words: String) -> Fault {
     Fault::Absent(words.into())
@@ -78,49 +81,51 @@ fn env(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
     }
 }
 
-fn items(call: &mut Call, query: Query, then: impl FnOnce(Option<&Items>) -> Outcome) -> Outcome {
-    match call.state.ask(query)? {
+fn key(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
+    let whole = path(call)?;
+    // Such a key could never exist, and a default that always wins would hide that.
+    let no_path = || absent(format!("{whole:?} names no Secret or ConfigMap; write a key as \"path/item\""));
+    let (path, item) = whole.rsplit_once('/').ok_or_else(no_path)?;
+    match call.state.ask(Query::Keys(path.to_owned()))? {
         None => Ok(Value::Pending),
-        Some(Answer::Items(items)) => then(Some(items)),
+        Some(Answer::Keys { items, secret }) => {
+            call.is_secret |= secret.contains(item);
+            then(items.get(item).map(String::as_str))
+        }
         Some(_) => then(None),
     }
 }
 
-fn key(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
-    let whole = path(call)?;
-    // Such a key could never exist, and a default that always wins would hide that.
-    let no_path = || absent(format!("{whole:?} names no ConfigMap; write a key as \"path/item\""));
-    let (path, item) = whole.rsplit_once('/').ok_or_else(no_path)?;
-    items(call, Query::Config(path.to_owned()), |items| {
-        then(items.and_then(|it| it.get(item)).map(String::as_str))
-    })
-}
-
 fn ls(call: &mut Call) -> Outcome {
     let path = path(call)?;
-    items(call, Query::Config(path.to_owned()), |items| {
-        Value::try_list(items.into_iter().flatten().map(|(key, value)| {
-            let path = Value::text(format!("{path}/{key}"));
-            Value::map(
-                Shape::Record,
-                [("Key", Value::text(key)), ("Path", path), ("Value", Value::text(value))],
-            )
-        }))
-    })
+    let items = match call.state.ask(Query::Keys(path.to_owned()))? {
+        None => return Ok(Value::Pending),
+        Some(Answer::Keys { items, secret }) => {
+            call.is_secret |= !secret.is_empty();
+            Some(items)
+        }
+        Some(_) => None,
+    };
+    Value::try_list(items.into_iter().flatten().map(|(key, value)| {
+        let path = Value::text(format!("{path}/{key}"));
+        Value::map(Shape::Record, [("Key", Value::text(key)), ("Path", path), ("Value", Value::text(value))])
+    }))
 }
 
-/// The one place where a secret value enters a rendering.
 fn variable(call: &mut Call) -> Outcome {
     let path = path(call)?;
     call.is_secret = true;
-    items(call, Query::Secret(path.to_owned()), |items| {
-        let items = items.ok_or_else(|| {
-            absent(format!("there is no variable at {path:?}: no Secret {LABELLED} has that path"))
-        })?;
-        let pairs = items.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let pairs = pairs.map(|(key, value)| (key, Value::Item((key.into(), value.into()).into())));
-        Value::map(Shape::Variable(path.into()), pairs)
-    })
+    match call.state.ask(Query::Variable(path.to_owned()))? {
+        None => Ok(Value::Pending),
+        Some(Answer::Variable { items, .. }) => {
+            let pairs = items.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            let pairs = pairs.map(|(key, value)| (key, Value::Item((key.into(), value.into()).into())));
+            Value::map(Shape::Variable(path.into()), pairs)
+        }
+        Some(_) => {
+            Err(absent(format!("there is no variable at {path:?}: no Secret {VARIABLE_LABEL} has that path")))
+        }
+    }
 }
 
 /// `value.name`. A variable has a few views beside its items; an item of the same name comes first.

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt::Display, mem, vec};
 
 use self::scope::Scope;
 use super::{
-    ParseError,
+    ParseError, Reads,
     fault::excerpt,
     lex::{Piece, Token},
     limits,
@@ -24,7 +24,7 @@ pub fn tree(pieces: Vec<(usize, Piece<'_>)>) -> Result<Tree, ParseError> {
         scope: Scope::new(),
         defined: BTreeMap::new(),
         called: Vec::new(),
-        reads_secrets: false,
+        reads: Reads::NoSecrets,
     };
     let (body, Stop::Input) = parser.nodes()? else {
         return Err(parser.error("there is no block for this end or else"));
@@ -32,7 +32,7 @@ pub fn tree(pieces: Vec<(usize, Piece<'_>)>) -> Result<Tree, ParseError> {
     if let Some((line, name)) = parser.called.iter().find(|(_, name)| !parser.defined.contains_key(name)) {
         return Err(ParseError::at(*line, format!("the template {:?} is not defined", excerpt(name))));
     }
-    Ok(Tree { body, defined: parser.defined, reads_secrets: parser.reads_secrets })
+    Ok(Tree { body, defined: parser.defined, reads: parser.reads })
 }
 
 /// What ended a run of nodes.
@@ -53,7 +53,7 @@ struct Parser<'a> {
     scope: Scope<'a>,
     defined: BTreeMap<String, Vec<Node>>,
     called: Vec<(usize, String)>,
-    reads_secrets: bool,
+    reads: Reads,
 }
 
 impl<'a> Parser<'a> {

@@ -111,7 +111,7 @@ impl Parser<'_> {
             _ => word.to_owned(),
         };
         let function = functions::find(&name).ok_or_else(|| self.error(functions::refusal(&name)))?;
-        self.reads_secrets |= function.reads_secrets;
+        self.reads = self.reads.max(function.reads);
         Ok(function)
     }
 

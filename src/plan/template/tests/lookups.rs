@@ -89,7 +89,7 @@ fn what_is_missing_is_named() {
         (r#"{{ (nomadVar "jobs/db").port }}"#, r#"the variable at "jobs/db" has no item "port""#),
         (r#"{{ (nomadVar "jobs/db").port | toJSON }}"#, r#"has no item "port""#),
         (r#"{{ key "app/web/x" }}"#, r#"no key "app/web/x""#),
-        (r#"{{ keyOrDefault "x" "d" }}"#, r#""x" names no ConfigMap"#),
+        (r#"{{ keyOrDefault "x" "d" }}"#, r#""x" names no Secret or ConfigMap"#),
         (r#"{{ mustEnv "X" }}"#, r#""X" is not set"#),
         (r#"{{ safeLs "x" }}"#, r#"no key in "x""#),
         (r#"{{ nomadVarExists "locked" }}"#, "no access to Secrets"),
@@ -105,7 +105,7 @@ fn a_pass_goes_on_past_what_is_unanswered_and_guesses_nothing() {
         {{ define "t" }}{{ env "PORT" }}{{ end }}{{ executeTemplate "t" | env }}"#;
     let template = parse(text).unwrap();
     let first = template.render(&Facts::new());
-    let asked = [Query::Env("PORT".into()), Query::Secret("jobs/db".into()), Query::Config("app/web".into())];
+    let asked = [Query::Env("PORT".into()), Query::Variable("jobs/db".into()), Query::Keys("app/web".into())];
     assert_eq!(first.asked, asked.into());
     assert!(first.result.is_err());
     let (last, passes) = settle(&template, world);
@@ -122,20 +122,27 @@ fn nothing_is_looked_up_by_a_secret_value() {
         r#"{{ scratch.Set "a" .pass }}{{ scratch.Get "a" | nomadService }}"#,
         r#"{{ scratch.MapSet "a" .pass 1 }}{{ range $k, $v := scratch.Get "a" }}{{ env $k }}{{ end }}"#,
         r#"{{ executeTemplate "t" | env }}"#,
+        r#"{{ key "app/db/pass" | service }}"#,
+        r#"{{ range ls "app/db" }}{{ env .Value }}{{ end }}"#,
     ] {
         let start =
             r#"{{ define "t" }}{{ (nomadVar "jobs/db").pass }}{{ end }}{{ with nomadVar "jobs/db" }}"#;
-        assert_fails(&[(&[start, body, "{{ end }}"].concat(), "cannot be made from a value that nomadVar")]);
+        assert_fails(&[(
+            &[start, body, "{{ end }}"].concat(),
+            "cannot be made from a value that is in a Secret",
+        )]);
     }
+    assert_renders(&[(r#"{{ key "app/db/name" | service | len }}"#, "1")]);
 }
 
 #[test]
 fn only_a_call_that_could_ask_for_a_secret_counts_as_reading_one() {
     for (text, reads) in [
-        (r#"nomadVar {{ "nomadVar" }}{{/* nomadVar */}}{{ key "a/b" }}"#, false),
-        (r#"{{ if false }}{{ "a" | nomadVar }}{{ end }}"#, true),
-        (r#"{{ define "t" }}{{ not (nomadVarExists "a") }}{{ end }}"#, true),
+        (r#"nomadVar {{ "nomadVar" }}{{/* nomadVar */}}{{ env "a" }}"#, Reads::NoSecrets),
+        (r#"{{ keyOrDefault "a/b" "c" }}{{ env "a" }}"#, Reads::Keys),
+        (r#"{{ if false }}{{ "a" | nomadVar }}{{ end }}{{ ls "a" }}"#, Reads::Variables),
+        (r#"{{ define "t" }}{{ not (nomadVarExists "a") }}{{ end }}"#, Reads::Variables),
     ] {
-        assert_eq!(parse(text).unwrap().reads_secrets(), reads, "{text}");
+        assert_eq!(parse(text).unwrap().reads(), reads, "{text}");
     }
 }

@@ -29,8 +29,8 @@ fn entry(service: &str, number: u16, tags: &[&str]) -> Entry {
     }
 }
 
-fn items(pairs: &[(&str, &str)]) -> Answer {
-    Answer::Items(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect())
+fn items(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
 }
 
 fn world(query: &Query) -> Answer {
@@ -47,9 +47,17 @@ fn world(query: &Query) -> Answer {
         Query::Service(name) => {
             Answer::Entries(catalog.into_iter().filter(|it| it.service == *name).collect())
         }
-        Query::Secret(path) if path == "jobs/db" => items(&[("user", "app"), ("pass", SECRET)]),
-        Query::Secret(path) if path == "locked" => Answer::Unavailable("no access to Secrets".to_owned()),
-        Query::Config(path) if path == "app/web" => items(&[("blank", ""), ("backend", "db")]),
+        Query::Variable(path) if path == "jobs/db" => {
+            Answer::Variable { items: items(&[("user", "app"), ("pass", SECRET)]), shared_with: Vec::new() }
+        }
+        Query::Variable(path) if path == "locked" => Answer::Unavailable("no access to Secrets".to_owned()),
+        Query::Keys(path) if path == "app/web" => {
+            Answer::Keys { items: items(&[("blank", ""), ("backend", "db")]), secret: BTreeSet::new() }
+        }
+        Query::Keys(path) if path == "app/db" => Answer::Keys {
+            items: items(&[("name", "db"), ("pass", SECRET)]),
+            secret: ["pass".to_owned()].into(),
+        },
         _ => Answer::Absent,
     }
 }

@@ -131,7 +131,7 @@ proptest! {
     #[test]
     fn any_secret_survives_json_and_an_env_file(value in "[^\\x00]{0,20}") {
         let template = parse(r#"A={{ (nomadVar "a").b | toJSON }}"#).unwrap();
-        let content = settle(&template, |_| items(&[("b", &value)])).0.result.unwrap();
+        let content = settle(&template, |_| Answer::Variable { items: items(&[("b", &value)]), shared_with: Vec::new() }).0.result.unwrap();
         prop_assert_eq!(&variables(&content).unwrap()["A"], &value);
     }
 }
