@@ -5,6 +5,9 @@ use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+/// Six digits and four parts keep every value inside what CEL's `duration()` can hold.
+pub(super) const SYNTAX: &str = r"^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$";
+
 /// A length of time that is not negative, written like `500ms`, `90s` or `1h30m`.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(try_from = "String", into = "String")]
@@ -65,12 +68,11 @@ impl JsonSchema for GoDuration {
         "Duration".into()
     }
 
-    // Six digits and four parts keep every value inside what CEL's `duration()` can hold.
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
             "type": "string",
             "maxLength": 32,
-            "pattern": r"^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$",
+            "pattern": SYNTAX,
         })
     }
 }

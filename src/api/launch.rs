@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
-const META_KEY: &str = "^[A-Za-z0-9_][-.A-Za-z0-9_]*$";
+pub(super) const CRON: &str = r"^\s*(@[a-z]+|\S+(\s+\S+){4,6})\s*$";
+pub(super) const META_KEY: &str = "^[A-Za-z0-9_][-.A-Za-z0-9_]*$";
 
 /// Runs a copy of the Job on a schedule.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -16,10 +17,7 @@ const META_KEY: &str = "^[A-Za-z0-9_][-.A-Za-z0-9_]*$";
 pub struct Periodic {
     /// Cron lines; the earliest next time wins. Five fields are minute to weekday, a sixth is the year,
     /// and seven start with the second. `@hourly`, `@daily` and the like work too.
-    #[schemars(
-        length(min = 1, max = 16),
-        inner(length(max = 256), pattern(r"^\s*(@[a-z]+|\S+(\s+\S+){4,6})\s*$"))
-    )]
+    #[schemars(length(min = 1, max = 16), inner(length(max = 256), pattern(CRON)))]
     pub crons: Vec<String>,
 
     /// An IANA time zone, such as `Europe/Oslo`. Defaults to UTC.

@@ -44,7 +44,11 @@ async fn a_bad_object_is_refused_at_apply_with_its_field_named() {
         (group("services: [{name: web, port: nowhere}]"), "spec.groups[0].services"),
         (group("services: [{name: web, port: http, container: nobody}]"), "spec.groups[0].services"),
         (group("services: [{name: web, port: http}, {name: web, port: http}]"), "services[1]"),
+        (group("update: {minHealthyTime: 1d}"), "must be a duration such as 500ms"),
         (group("update: {minHealthyTime: soon}"), "update.minHealthyTime"),
+        (top("spec: {type: Batch, periodic: {crons: ['4 * *']}}"), "must be a cron line"),
+        (group("files: [{name: a, path: etc/a, template: a}]"), "must be the absolute path"),
+        (group("constraints: [{attribute: rack, value: a}]"), "must be an attribute"),
         (group("update: {maxParallel: -1}"), "update.maxParallel"),
         (group("update: {maxParallel: 70000}"), "update.maxParallel"),
         (group("disconnect: {replace: false, lostAfter: 1m}"), "disconnect.lostAfter"),
@@ -71,6 +75,9 @@ async fn a_bad_object_is_refused_at_apply_with_its_field_named() {
     for (manifest, field) in bad {
         let args = ["apply", "--dry-run=server", "--filename=-"];
         match cluster.kubectl_with_stdin(&args, &manifest).await.map_err(|error| format!("{error:#}")) {
+            Err(complaint) if complaint.contains("should match") && field != "requests.cpu" => {
+                missed.push(format!("a regular expression is quoted: {complaint}"));
+            }
             Err(complaint) if complaint.contains(field) => {}
             outcome => missed.push(format!("{field} in {manifest}: {outcome:?}")),
         }
