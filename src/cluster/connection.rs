@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use kube::{Client, Config, core::Status};
+use http_body_util::BodyExt;
+use hyper::{Request, header::RETRY_AFTER};
+use kube::{Client, Config, client::Body, core::Status};
 
 use super::tally::Tally;
 
@@ -28,6 +30,31 @@ impl Error {
     pub fn code(&self) -> Option<u16> {
         if let Self::Api(status) = self { Some(status.code) } else { None }
     }
+
+    /// How long the API server has asked us to stay away; zero if it has not.
+    pub fn retry_after(&self) -> Duration {
+        let Self::Api(status) = self else { return Duration::ZERO };
+        Duration::from_secs(status.details.as_ref().map_or(0, |details| details.retry_after_seconds.into()))
+    }
+}
+
+/// Sends a request, and returns the body of a successful reply. kube's own methods drop the headers of a
+/// refusal, and the API server's flow control gives its `Retry-After` nowhere else.
+pub async fn send(client: &Client, request: Request<Vec<u8>>) -> Result<Body, Error> {
+    let (head, body) = client.send(request.map(Body::from)).await?.into_parts();
+    if head.status.is_success() {
+        return Ok(body);
+    }
+    let text = body.collect().await?.to_bytes();
+    let plain = || Status::failure(String::from_utf8_lossy(&text).trim(), "");
+    let mut status: Status = serde_json::from_slice(&text).unwrap_or_else(|_| plain());
+    status.code = head.status.as_u16();
+    if let Some(seconds) =
+        head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok())
+    {
+        status.details = serde_json::from_value(serde_json::json!({ "retryAfterSeconds": seconds })).ok();
+    }
+    Err(Error::Api(Box::new(status)))
 }
 
 impl From<kube::Error> for Error {

@@ -4,9 +4,11 @@
 //! turns silence into evidence: a watch that neither speaks nor ends in time is dead. kube's own watcher
 //! takes five minutes to notice, and does not say when it has.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, TryStreamExt};
+use http_body_util::BodyExt;
+use hyper::{Request, body::Bytes};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::{ListParams, WatchParams};
 use serde::Deserialize;
@@ -14,9 +16,10 @@ use serde_json::value::RawValue;
 use tokio::sync::{Notify, mpsc};
 
 use super::{
+    backoff::{Backoff, SHORTEST_PAUSE, with_jitter},
     cache::Update,
     clock::Clock,
-    connection::{Connection, Error},
+    connection::{self, Connection, Error},
     decode::decode,
     resource,
 };
@@ -31,12 +34,10 @@ pub const LONGEST_QUIET: Duration = SPAN.saturating_add(SLACK);
 
 const PAGE_SIZE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(15);
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const GONE: u16 = 410;
 const FORBIDDEN: u16 = 403;
 /// An API server that is starting refuses everyone for a moment, so one refusal is not the last word.
 const REFUSALS_TO_BELIEVE: u32 = 4;
-const RETRY_PAUSE_IF_DENIED: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -77,7 +78,9 @@ pub struct Watcher {
 impl Watcher {
     pub async fn run(self) {
         let (mut position, mut failing, mut refusals) = (None, false, 0u32);
+        let mut backoff = Backoff::default();
         loop {
+            let is_listing = position.is_none();
             let result = match &mut position {
                 None => self.list().await.map(|version| position = Some(version)),
                 Some(version) => tokio::select! {
@@ -94,24 +97,27 @@ impl Watcher {
             if let Some(namespace) = self.namespace.clone().filter(|_| refusals >= REFUSALS_TO_BELIEVE) {
                 position = None;
                 let _ = self.updates.send(Update::Secrets(namespace, None)).await;
-                tokio::time::sleep(RETRY_PAUSE_IF_DENIED).await;
             }
-            match &result {
-                Ok(()) if failing => tracing::info!(resource, "the watch works again"),
-                Ok(()) => {}
-                Err(error) if error.code() == Some(GONE) => {
-                    position = None;
-                    tokio::time::sleep(RETRY_PAUSE / 5).await;
-                    continue;
+            let Err(error) = result else {
+                if std::mem::take(&mut failing) {
+                    tracing::info!(resource, "the watch works again");
                 }
-                Err(error) => {
-                    if !failing {
-                        tracing::warn!(resource, %error, "the watch has failed, and will be retried");
-                    }
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                // Lists that succeed between watches that fail are what burdens a server most.
+                if !is_listing {
+                    backoff = Backoff::default();
+                }
+                continue;
+            };
+            if error.code() == Some(GONE) {
+                position = None;
+            } else if !std::mem::replace(&mut failing, true) {
+                match &self.namespace {
+                    // No grant is the default, and a Job that needs one says so itself.
+                    Some(namespace) if is_refused => tracing::info!(%namespace, "Secrets are not granted"),
+                    _ => tracing::warn!(resource, %error, "the watch has failed, and will be retried"),
                 }
             }
-            failing = result.is_err();
+            tokio::time::sleep(with_jitter(backoff.pause(&error, self.clock.moment()))).await;
         }
     }
 
@@ -122,11 +128,8 @@ impl Watcher {
         let mut objects = Vec::new();
         loop {
             let request = resource::requests(self.kind, self.namespace.as_deref()).list(&params)?;
-            let text = self
-                .connection
-                .call(PAGE_DEADLINE, async |client| Ok(client.request_text(request).await?))
-                .await?;
-            let page: Page = serde_json::from_str(&text)?;
+            let json = fetch(&self.connection, request, PAGE_DEADLINE).await?;
+            let page: Page = serde_json::from_slice(&json)?;
             for item in page.items {
                 objects.push(decode(self.kind, item.get(), self.clock.moment())?);
             }
@@ -162,7 +165,8 @@ impl Watcher {
             .watch(&params, &position.0.to_string())?;
         let started = self.clock.moment();
         let events = async |client: kube::Client| {
-            let mut lines = pin!(client.request_stream(request).await?.lines());
+            let chunks = connection::send(&client, request).await?.into_data_stream();
+            let mut lines = pin!(chunks.map_err(io::Error::other).into_async_read().lines());
             while let Some(line) =
                 lines.try_next().await.map_err(|error| Error::Transport(error.to_string()))?
             {
@@ -176,7 +180,7 @@ impl Watcher {
         self.connection.call(span + SLACK, events).await?;
         // A server that is shutting down ends watches at once, which shows nothing.
         if self.clock.moment().since(started) < span / 2 {
-            tokio::time::sleep(RETRY_PAUSE).await;
+            tokio::time::sleep(SHORTEST_PAUSE).await;
         } else {
             self.send(Update::Progress(self.kind, None)).await;
         }
@@ -223,6 +227,53 @@ pub async fn try_list(
     let label_selector = resource::label_selector(kind).filter(|_| kind == Kind::Secret);
     let params = ListParams { label_selector, ..ListParams::default().limit(1) };
     let request = resource::requests(kind, namespace).list(&params)?;
-    let text = connection.call(deadline, async |client| Ok(client.request_text(request).await?)).await?;
-    Ok(Version::parse(serde_json::from_str::<Page>(&text)?.metadata.resource_version.as_deref()))
+    let json = fetch(connection, request, deadline).await?;
+    Ok(Version::parse(serde_json::from_slice::<Page>(&json)?.metadata.resource_version.as_deref()))
+}
+
+async fn fetch(
+    connection: &Connection,
+    request: Request<Vec<u8>>,
+    deadline: Duration,
+) -> Result<Bytes, Error> {
+    let whole = async |client| Ok(connection::send(&client, request).await?.collect().await?.to_bytes());
+    connection.call(deadline, whole).await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use axum::{Router, extract::RawQuery, http::StatusCode, response::IntoResponse};
+    use tokio::{net::TcpListener, time::timeout};
+
+    use super::*;
+    use crate::testkit::secs;
+
+    #[tokio::test]
+    async fn lists_and_watches_stay_away_for_as_long_as_a_retry_after_header_asks() {
+        for refused in ["limit=500", "watch=true"] {
+            let (arrived, mut arrivals) = mpsc::unbounded_channel();
+            let answer = async move |RawQuery(query): RawQuery| {
+                if !query.unwrap_or_default().contains(refused) {
+                    return r#"{"metadata": {"resourceVersion": "1"}}"#.into_response();
+                }
+                arrived.send(Instant::now()).unwrap();
+                (StatusCode::TOO_MANY_REQUESTS, [("Retry-After", "1")], "Too many requests").into_response()
+            };
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            tokio::spawn(async { axum::serve(listener, Router::new().fallback(answer)).await });
+
+            let connection = Arc::new(Connection::new(kube::Config::new(url.parse().unwrap())).unwrap());
+            let (updates, _unread) = mpsc::channel(8);
+            let (clock, relist) = (Clock::start(), Arc::default());
+            let watcher = Watcher { kind: Kind::Pod, namespace: None, connection, clock, updates, relist };
+            let watcher = tokio::spawn(watcher.run());
+            let mut next = async || timeout(secs(30), arrivals.recv()).await.unwrap().unwrap();
+            let (first, second) = (next().await, next().await);
+            assert!(second - first >= secs(1), "{refused} came again after {:?}", second - first);
+            watcher.abort();
+        }
+    }
 }

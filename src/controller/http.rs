@@ -12,6 +12,8 @@ use tokio::{net::TcpListener, sync::watch};
 
 use crate::{cluster::clock::Clock, plan::time::Moment};
 
+/// Only the kubelet and Prometheus connect.
+pub const BACKLOG: u32 = 128;
 /// The main loop turns at least once a second; one that has not for this long is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 

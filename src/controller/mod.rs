@@ -16,7 +16,6 @@ use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration}
 
 use kube::Config;
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::{Notify, mpsc, oneshot, watch},
     task::JoinSet,
@@ -28,6 +27,7 @@ use crate::{
     cluster::{
         clock::Clock,
         connection::{self, Connection},
+        listen,
         watch::Watcher,
         writer::Writer,
     },
@@ -79,7 +79,8 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let mut tasks = JoinSet::new();
     let pulse = watch::Sender::new(Pulse::default());
     if let Some(address) = options.listen {
-        let listener = TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        let listener = listen::bind(address).and_then(|socket| socket.listen(http::BACKLOG));
+        let listener = listener.map_err(|error| Error::Listen(address, error))?;
         tasks.spawn(http::serve(listener, metrics.registry.clone(), pulse.subscribe(), clock));
     }
     let directory = watch::Sender::new(Directory::default());

@@ -7,18 +7,24 @@ use kube::Api;
 
 use super::{Error, Options};
 use crate::{
-    cluster::{connection, connection::Connection, watch},
+    cluster::{
+        backoff::{Backoff, with_jitter},
+        clock::Clock,
+        connection,
+        connection::Connection,
+        watch,
+    },
     plan::world::Kind,
 };
 
 const DEADLINE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(500);
 /// Definitions and roles that were applied a moment ago take a moment to work, and a server that is
 /// starting refuses everyone for a moment.
-const SECOND_CHANCES: u32 = 4;
+const SECOND_CHANCES: u32 = 3;
 
 pub async fn check(connection: &Connection, server: &str, options: &Options) -> Result<(), Error> {
     let (mut refusals, mut has_warned) = (0, false);
+    let (mut backoff, clock) = (Backoff::default(), Clock::start());
     loop {
         let (kind, error) = match try_everything(connection, options).await {
             Ok(()) => return Ok(()),
@@ -39,7 +45,8 @@ pub async fn check(connection: &Connection, server: &str, options: &Options) -> 
                 _ => Error::Rejected(server.to_owned(), error),
             });
         }
-        tokio::time::sleep(PAUSE).await;
+        let pause = backoff.pause(&error, clock.moment());
+        tokio::time::sleep(with_jitter(pause)).await;
     }
 }
 

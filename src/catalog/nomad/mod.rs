@@ -21,7 +21,6 @@ mod wire;
 use std::{io, net::SocketAddr, sync::Arc, thread};
 
 use tokio::{
-    net::TcpSocket,
     runtime::{Builder, Handle},
     sync::{oneshot, watch},
 };
@@ -38,7 +37,7 @@ use super::{
     Directory, Metrics,
     pem::{self, KeyPairFiles},
 };
-use crate::cluster::{clock::Clock, connection::Connection};
+use crate::cluster::{clock::Clock, connection::Connection, listen};
 
 /// Room for every client of a replica that has just stopped to arrive at once.
 const BACKLOG: u32 = 4096;
@@ -73,7 +72,7 @@ pub fn start(
 ) -> Result<(Handle, impl Future<Output = ()>), Error> {
     let certificate = options.tls.map(Certificate::load).transpose()?;
     let tls = certificate.clone().map(Certificate::acceptor).transpose()?;
-    let socket = bind(options.listen).map_err(|error| Error::Listen(options.listen, error))?;
+    let socket = listen::bind(options.listen).map_err(|error| Error::Listen(options.listen, error))?;
     let gate = Gate::new(options.anonymous, options.lifetimes, reviews, clock, metrics.clone());
     let api = Arc::new(Api { directory, gate, clock, outbox: Outbox::default(), metrics: metrics.clone() });
     let server = Server { tls, limits: Limits::within_file_limit(options.max_connections), metrics };
@@ -93,10 +92,4 @@ pub fn start(
     let thread = thread::Builder::new().name("nomad-api".to_owned());
     thread.spawn(move || runtime.block_on(serve)).map_err(Error::Thread)?;
     Ok((handle, async move { drop(ended.await) }))
-}
-
-fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address).map(|()| socket)
 }
