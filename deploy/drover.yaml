@@ -8,6 +8,26 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# GKE admits pods of a system priority class only to namespaces that have a quota for that class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: drover-critical-pods
+  namespace: "drover-system"
+  labels:
+    app.kubernetes.io/name: drover
+    app.kubernetes.io/instance: "drover"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  hard:
+    # A permit rather than a limit: replicas on dead nodes count, and so do others' pods in this namespace.
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: ["system-cluster-critical"]
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -127,8 +147,12 @@ rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, watch]
+  # `job plan` tries a pod as a dry run, and `alloc stop` stops one. A Job can make any such pod anyway.
   - apiGroups: [""]
-    resources: [pods, events]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events, persistentvolumeclaims, limitranges]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods/log]
@@ -324,13 +348,14 @@ spec:
             - --identity=$(POD_NAME)
             - --lease-namespace=drover-system
             - --lease-name=drover
-            - --listen=0.0.0.0:8080
+            - --listen=[::]:8080
             - --log-format=text
             - "--log-level=info"
             - --binding=direct
             - --max-silence=90s
             - --terminating-retention=1h
             - --dynamic-ports=20000-29999
+            - --node-port-range=30000-32767
           env:
             - name: POD_NAME
               valueFrom:

@@ -2,6 +2,9 @@
 #
 #   kubectl apply -f examples/traefik.yaml
 #   kubectl get secret traefik-token -o go-template='{{.data.token | base64decode}}'
+#   kubectl -n drover-system get configmap drover-nomad-ca -o jsonpath='{.data.ca\.crt}' >drover-ca.crt
+#
+# Give Traefik the token, the authority, and https://drover-nomad.drover-system:4646; see docs/nomad-api.md.
 apiVersion: drover.dev/v1alpha1
 kind: Job
 metadata:
@@ -50,9 +53,10 @@ kind: Role
 metadata:
   name: read-catalog
 rules:
-  # Only Traefik's allowEmptyServices needs jobs.
+  # Only Traefik's allowEmptyServices needs jobs/outline, which shows names, counts and services.
+  # Never grant it jobs: the token could then read their pod templates at the API server.
   - apiGroups: [drover.dev]
-    resources: [serviceregistrations, jobs]
+    resources: [serviceregistrations, jobs/outline]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

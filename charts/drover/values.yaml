@@ -12,12 +12,14 @@ imagePullSecrets: []
 controller:
   # direct: Drover sets nodeName where it can. scheduler: kube-scheduler binds every pod.
   binding: direct
-  # How long a node that answers probes may go without a heartbeat. At least 50s.
+  # How long a node that answers probes may go without a heartbeat, or say that it is not ready. At least 50s.
   maxSilence: 90s
   # How long a pod may stay Terminating on a Down node.
   terminatingRetention: 1h
-  # Host ports that Drover hands out. Keep them clear of the NodePort range.
+  # Host ports that Drover hands out. They must be outside nodePortRange.
   dynamicPorts: 20000-29999
+  # The API server's --service-node-port-range.
+  nodePortRange: 30000-32767
   logFormat: text
   logLevel: info
 # Host paths that hold the same data on every node, such as an NFS mount. An instance that writes to
@@ -32,8 +34,13 @@ nomadApi:
   serviceType: ClusterIP
   # Namespaces that anyone may read without a token. "*" means all.
   anonymousNamespaces: []
-  # A Secret with tls.crt and tls.key. Without it, tokens cross the network in the clear.
+  # Serve HTTPS. Turn it off only if something else, such as a mesh, encrypts the clients' tokens.
+  tls: true
+  # A Secret of yours with tls.crt and tls.key, which helm template and Argo CD need. Empty means a
+  # certificate that the chart makes, whose authority is in the ConfigMap <release>-nomad-ca.
   tlsSecret: ""
+  # More names and addresses for the chart's certificate, beside the Service's names and localhost.
+  tlsHosts: []
   # How long a decision about a token is used, and how much longer while the API server is away.
   tokenTtl: 30s
   tokenGrace: 1h
@@ -71,7 +78,7 @@ rbac:
   aggregateToView: true
   # Let the built-in edit and admin roles write Jobs, and so create pods through Drover.
   aggregateToEdit: false
-  # The namespaces whose Secrets Drover may use, for templates that call nomadVar. Each must exist.
+  # The namespaces whose Secrets Drover may use, for templates' variables and keys. Each must exist.
   secretNamespaces: []
 
 fence:
@@ -89,6 +96,9 @@ resources:
     memory: 64Mi
 
 priorityClassName: system-cluster-critical
+resourceQuota:
+  # With a system- priority class, add the quota that GKE asks of a namespace that uses one.
+  enabled: true
 nodeSelector: {}
 affinity: {}
 # Added to the toleration below.

@@ -30,6 +30,10 @@ pub struct NomadApi {
     #[arg(long, value_name = "FILE", requires = "nomad_api_cert_file")]
     nomad_api_key_file: Option<PathBuf>,
 
+    /// Take tokens over plain HTTP on an address other than loopback, as behind a proxy that adds TLS
+    #[arg(long, conflicts_with = "nomad_api_cert_file")]
+    nomad_api_plain_http: bool,
+
     /// How long a decision about a token is used before Kubernetes is asked again
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = period)]
     nomad_api_token_ttl: Duration,
@@ -85,13 +89,27 @@ pub struct Consul {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("--consul-ca-file goes with an https --consul-url, and only with one")]
-pub struct SchemeError;
+pub enum FlagError {
+    #[error("--consul-ca-file goes with an https --consul-url, and only with one")]
+    ConsulScheme,
+    #[error(
+        "--nomad-api-listen={0} would take cluster tokens in clear text: add --nomad-api-cert-file and \
+         --nomad-api-key-file, listen on loopback, or, if something else encrypts the traffic, add \
+         --nomad-api-plain-http"
+    )]
+    ClearText(SocketAddr),
+}
 
 impl NomadApi {
-    pub fn into_options(self) -> Option<nomad::Options> {
-        Some(nomad::Options {
-            listen: self.nomad_api_listen?,
+    pub fn into_options(self) -> Result<Option<nomad::Options>, FlagError> {
+        let Some(listen) = self.nomad_api_listen else { return Ok(None) };
+        let takes_tokens = !self.nomad_api_anonymous.iter().any(|namespace| namespace == "*");
+        let is_exposed = self.nomad_api_cert_file.is_none() && !listen.ip().to_canonical().is_loopback();
+        if takes_tokens && is_exposed && !self.nomad_api_plain_http {
+            return Err(FlagError::ClearText(listen));
+        }
+        Ok(Some(nomad::Options {
+            listen,
             tls: key_pair(self.nomad_api_cert_file, self.nomad_api_key_file),
             anonymous: self.nomad_api_anonymous,
             lifetimes: nomad::Lifetimes {
@@ -99,15 +117,15 @@ impl NomadApi {
                 grace: self.nomad_api_token_grace.0,
             },
             max_connections: self.nomad_api_max_connections.into(),
-        })
+        }))
     }
 }
 
 impl Consul {
-    pub fn into_options(self) -> Result<Option<consul::Options>, SchemeError> {
+    pub fn into_options(self) -> Result<Option<consul::Options>, FlagError> {
         let Some(url) = self.consul_url else { return Ok(None) };
         if (url.scheme_str() == Some("https")) != self.consul_ca_file.is_some() {
-            return Err(SchemeError);
+            return Err(FlagError::ConsulScheme);
         }
         Ok(Some(consul::Options {
             access: consul::Access {
@@ -176,7 +194,7 @@ mod tests {
     /// Whether each of the two is on, or `None` if the flags are refused.
     fn parse(line: &str) -> Option<(bool, bool)> {
         let flags = Flags::try_parse_from(["drover"].into_iter().chain(line.split_whitespace())).ok()?;
-        Some((flags.nomad_api.into_options().is_some(), flags.consul.into_options().ok()?.is_some()))
+        Some((flags.nomad_api.into_options().ok()?.is_some(), flags.consul.into_options().ok()?.is_some()))
     }
 
     #[test]
@@ -184,6 +202,18 @@ mod tests {
         assert_eq!(parse(""), Some((false, false)));
         assert_eq!(parse("--nomad-api-listen=127.0.0.1:1 --nomad-api-anonymous=a,*"), Some((true, false)));
         assert_eq!(parse("--consul-url=http://localhost --consul-namespaces=a,b"), Some((false, true)));
+    }
+
+    #[test]
+    fn tokens_cross_the_network_in_clear_text_only_on_request() {
+        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
+            assert_eq!(parse(&format!("--nomad-api-listen={address} --nomad-api-anonymous=a")), None);
+            for remedy in ["cert-file=a --nomad-api-key-file=b", "plain-http", "anonymous=*"] {
+                let line = format!("--nomad-api-listen={address} --nomad-api-{remedy}");
+                assert_eq!(parse(&line), Some((true, false)), "{line}");
+            }
+        }
+        assert_eq!(parse("--nomad-api-listen=[::1]:1"), Some((true, false)));
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease_duration)]
     lease_duration: Duration,
 
-    /// Serve /healthz, /readyz and /metrics on this address
+    /// Serve /healthz, /readyz and /metrics on this address; [::]:PORT is every IPv4 and IPv6 address
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
 
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t = Binding::Direct)]
     binding: Binding,
 
-    /// How long a host that still answers may leave its lease unrenewed before it is Down
+    /// How long a host that still answers may leave its lease unrenewed, or say that it is not ready, before it is Down
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = max_silence)]
     max_silence: Duration,
 
@@ -51,9 +51,13 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "1h")]
     terminating_retention: GoDuration,
 
-    /// The host ports that dynamic ports are picked from; keep them clear of the NodePort range
-    #[arg(long, value_name = "RANGES", default_value = "20000-29999", value_parser = dynamic_ports)]
+    /// The host ports that dynamic ports are picked from, outside --node-port-range
+    #[arg(long, value_name = "RANGES", default_value = "20000-29999", value_parser = ports)]
     dynamic_ports: Ranges,
+
+    /// The cluster's NodePorts, as in the API server's --service-node-port-range
+    #[arg(long, value_name = "RANGE", default_value = "30000-32767", value_parser = ports)]
+    node_port_range: Ranges,
 
     /// A host path that holds the same data on every node, such as an NFS mount; may be repeated
     #[arg(long = "shared-path", value_name = "PATH", value_parser = absolute_path)]
@@ -93,7 +97,12 @@ pub enum Error {
     #[error("cannot start the runtime: {0}")]
     Runtime(io::Error),
     #[error(transparent)]
-    Flags(#[from] catalog::SchemeError),
+    Flags(#[from] catalog::FlagError),
+    #[error(
+        "--dynamic-ports {dynamic} overlaps the NodePort range {node_ports}, where a Service could take a pod's \
+         traffic: choose other ports, or give the cluster's own range as --node-port-range"
+    )]
+    PortsOverlap { dynamic: Ranges, node_ports: Ranges },
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]
@@ -121,7 +130,7 @@ fn max_silence(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|&it| it >= MIN_UNPROBED_LIMIT).ok_or_else(error)
 }
 
-fn dynamic_ports(text: &str) -> Result<Ranges, String> {
+fn ports(text: &str) -> Result<Ranges, String> {
     let ports = text.parse::<Ranges>().map_err(|error| error.to_string())?;
     if ports.is_empty() || ports.contains(0) {
         Err("must hold ports from 1 to 65535".to_owned())
@@ -135,7 +144,10 @@ fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let (nomad_api, consul) = (args.nomad_api.into_options(), args.consul.into_options()?);
+    if args.dynamic_ports.iter().any(|port| args.node_port_range.contains(port)) {
+        return Err(Error::PortsOverlap { dynamic: args.dynamic_ports, node_ports: args.node_port_range });
+    }
+    let (nomad_api, consul) = (args.nomad_api.into_options()?, args.consul.into_options()?);
     start_logging(args.log_format, args.log_level);
     // Planning runs on this thread. The workers decode watches and renew the Lease, whatever it does.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();

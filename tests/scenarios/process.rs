@@ -83,5 +83,7 @@ async fn a_mistake_at_the_first_start_gets_one_clear_line() {
         fails(name, &admin, &["--kubeconfig", &file(name)], "kubeconfig").await;
     }
     fails("no-context", &admin, &["--context", "elsewhere"], "elsewhere").await;
+    fails("node-ports", &admin, &["--dynamic-ports=20000-32000"], "--node-port-range").await;
+    fails("other-node-ports", &admin, &["--node-port-range=25000-26000"], "overlaps").await;
     fails("no-rights", &cluster.gateway(Identity::User("nobody")).await, &[], "forbidden").await;
 }

@@ -63,7 +63,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Most nodes are silent, so Drover holds failovers back.
+          summary: Most nodes are silent or not ready, so Drover holds failovers back.
       - alert: DroverFailoverSlow
         expr: histogram_quantile(0.9, sum by (cluster, le) (rate(drover_failover_duration_seconds_bucket[30m]))) > 60
         labels: {severity: warning}

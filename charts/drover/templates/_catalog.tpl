@@ -1,6 +1,13 @@
+{{/* The Secret with the Nomad API's certificate, if it serves TLS. `--reuse-values` may leave `tls` out. */}}
+{{- define "drover.nomadApi.tlsSecret" -}}
+{{- if and .Values.nomadApi.enabled (dig "tls" true .Values.nomadApi) }}
+{{- .Values.nomadApi.tlsSecret | default (printf "%s-nomad-tls" (include "drover.name" .)) }}
+{{- end }}
+{{- end -}}
+
 {{/* The Secrets to mount, by their directory under /etc/drover. */}}
 {{- define "drover.catalog.secrets" -}}
-{{- with .Values.nomadApi.tlsSecret }}
+{{- with include "drover.nomadApi.tlsSecret" . }}
 nomad-api-tls: {{ . | quote }}
 {{- end }}
 {{- with .Values.consul.tokenSecret }}
@@ -17,16 +24,18 @@ consul-client: {{ . | quote }}
 {{- define "drover.catalog.args" -}}
 {{- with .Values.nomadApi }}
 {{- if .enabled }}
-- --nomad-api-listen=0.0.0.0:4646
+- --nomad-api-listen=[::]:4646
 - --nomad-api-token-ttl={{ .tokenTtl }}
 - --nomad-api-token-grace={{ .tokenGrace }}
 - --nomad-api-max-connections={{ int .maxConnections }}
 {{- with .anonymousNamespaces }}
 - --nomad-api-anonymous={{ join "," . }}
 {{- end }}
-{{- if .tlsSecret }}
+{{- if include "drover.nomadApi.tlsSecret" $ }}
 - --nomad-api-cert-file=/etc/drover/nomad-api-tls/tls.crt
 - --nomad-api-key-file=/etc/drover/nomad-api-tls/tls.key
+{{- else }}
+- --nomad-api-plain-http
 {{- end }}
 {{- end }}
 {{- end }}

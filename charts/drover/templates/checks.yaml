@@ -18,11 +18,20 @@
   {{- end }}
 {{- end }}
 
+{{- $nodePorts := .Values.controller.nodePortRange | default "30000-32767" }}
+{{- $firstNodePort := splitList "-" $nodePorts | first | atoi }}
+{{- $lastNodePort := splitList "-" $nodePorts | last | atoi }}
+{{- if or (lt $firstNodePort 1) (gt $firstNodePort $lastNodePort) (gt $lastNodePort 65535) }}
+  {{- fail (printf "controller.nodePortRange: %s is not a rising range within 1-65535" $nodePorts) }}
+{{- end }}
 {{- range splitList "," .Values.controller.dynamicPorts }}
   {{- $low := splitList "-" . | first | atoi }}
   {{- $high := splitList "-" . | last | atoi }}
   {{- if or (lt $low 1) (gt $low $high) (gt $high 65535) }}
     {{- fail (printf "controller.dynamicPorts: %s is not a rising range within 1-65535" .) }}
+  {{- end }}
+  {{- if and (le $low $lastNodePort) (ge $high $firstNodePort) }}
+    {{- fail (printf "controller.dynamicPorts: %s overlaps the NodePort range %s, where a Service could take a pod's traffic: choose other ports, or give the cluster's own range as controller.nodePortRange" . $nodePorts) }}
   {{- end }}
 {{- end }}
 
@@ -68,6 +77,12 @@
 {{- with .Values.nomadApi }}
   {{- if and (not .enabled) (or .anonymousNamespaces .tlsSecret $.Values.networkPolicy.nomadApiFrom) }}
     {{- fail "nomadApi.anonymousNamespaces, nomadApi.tlsSecret and networkPolicy.nomadApiFrom need nomadApi.enabled" }}
+  {{- end }}
+  {{- if and .tlsSecret (not (dig "tls" true .)) }}
+    {{- fail "nomadApi.tlsSecret needs nomadApi.tls" }}
+  {{- end }}
+  {{- if and .tlsHosts (or .tlsSecret (not (include "drover.nomadApi.tlsSecret" $))) }}
+    {{- fail "nomadApi.tlsHosts is for the chart's own certificate: it needs nomadApi.enabled and nomadApi.tls, and no nomadApi.tlsSecret" }}
   {{- end }}
 {{- end }}
 

@@ -89,7 +89,7 @@ spec:
             - --identity=$(POD_NAME)
             - --lease-namespace={{ .Release.Namespace }}
             - --lease-name={{ include "drover.lease" . }}
-            - --listen=0.0.0.0:8080
+            - --listen=[::]:8080
             {{- with .Values.controller }}
             - --log-format={{ .logFormat }}
             - {{ printf "--log-level=%s" .logLevel | quote }}
@@ -97,6 +97,9 @@ spec:
             - --max-silence={{ .maxSilence }}
             - --terminating-retention={{ .terminatingRetention }}
             - --dynamic-ports={{ .dynamicPorts }}
+            {{- with .nodePortRange }}
+            - --node-port-range={{ . }}
+            {{- end }}
             {{- end }}
             {{- range .Values.sharedPaths }}
             - {{ printf "--shared-path=%s" . | quote }}

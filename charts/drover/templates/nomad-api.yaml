@@ -10,6 +10,7 @@ metadata:
     {{- include "drover.labels" . | nindent 4 }}
 spec:
   type: {{ .Values.nomadApi.serviceType }}
+  ipFamilyPolicy: PreferDualStack
   selector:
     {{- include "drover.selector" . | nindent 4 }}
   ports:

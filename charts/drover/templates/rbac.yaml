@@ -173,8 +173,12 @@ rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, watch]
+  # `job plan` tries a pod as a dry run, and `alloc stop` stops one. A Job can make any such pod anyway.
   - apiGroups: [""]
-    resources: [pods, events]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events, persistentvolumeclaims, limitranges]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods/log]

@@ -24,6 +24,9 @@ use crate::{catalog::Metrics, cluster::connection::Connection, plan::world::Kind
 pub const REVIEWS_IN_FLIGHT: usize = 8;
 /// For a turn in the lane, and again for the answer.
 const REVIEW_DEADLINE: Duration = Duration::from_secs(3);
+/// A subresource of Jobs that exists only in RBAC. It opens the job endpoints here, which show no pod
+/// template, and nothing at the API server.
+const OUTLINE: &str = "outline";
 
 pub struct Reviewer {
     newcomers: Semaphore,
@@ -57,7 +60,6 @@ impl Reviewer {
         is_renewal: bool,
     ) -> Option<Verdict<()>> {
         let (resource, group) = kind.resource().split_once('.')?;
-        let UserInfo { username, uid, groups, extra } = Arc::unwrap_or_clone(user);
         let attributes = ResourceAttributes {
             verb: Some("list".to_owned()),
             group: Some(group.to_owned()),
@@ -65,6 +67,22 @@ impl Reviewer {
             namespace,
             ..ResourceAttributes::default()
         };
+        if kind == Kind::Job {
+            let outline = ResourceAttributes { subresource: Some(OUTLINE.to_owned()), ..attributes.clone() };
+            if self.is_allowed(&user, outline, is_renewal).await? {
+                return Some(Some(()));
+            }
+        }
+        Some(self.is_allowed(&user, attributes, is_renewal).await?.then_some(()))
+    }
+
+    async fn is_allowed(
+        &self,
+        user: &UserInfo,
+        attributes: ResourceAttributes,
+        is_renewal: bool,
+    ) -> Option<bool> {
+        let UserInfo { username, uid, groups, extra } = user.clone();
         let spec = SubjectAccessReviewSpec {
             user: username,
             uid,
@@ -74,7 +92,7 @@ impl Reviewer {
             non_resource_attributes: None,
         };
         let review = self.review(SubjectAccessReview { spec, ..Default::default() }, is_renewal).await?;
-        Some(review.status?.allowed.then_some(()))
+        Some(review.status?.allowed)
     }
 
     /// A refusal of the review itself counts as no answer: a server that is starting refuses everyone.

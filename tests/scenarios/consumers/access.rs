@@ -38,6 +38,9 @@ async fn a_token_reads_what_rbac_lets_it_list_and_goes_on_doing_so_in_an_outage(
         let reply = api.get(path).await;
         assert_eq!((reply.status, &*reply.body), (403, "Permission denied"), "{path}");
     }
+    cluster.ctl("create role jobs --verb=list --resource=jobs.drover.dev").await;
+    cluster.ctl("create rolebinding jobs --role=jobs --serviceaccount=default:reader").await;
+    reader.until_lists("/v1/jobs", &[]).await;
     let bearer = ("Authorization", &*format!("Bearer {}", token.trim()));
     let exchange = Exchange::start(&cluster, nobody.address, "GET /v1/services", bearer, "").await;
     assert_eq!(exchange.unwrap().reply().await.unwrap().status, 200);

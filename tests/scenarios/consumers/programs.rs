@@ -63,7 +63,10 @@ async fn traefik_routes_by_tags_and_drops_a_dead_nodes_instances() -> Result<()>
     }
     let cluster = Cluster::start(Lab::simulated(3).lease_seconds(8).isolated()).await;
     cluster.answer_for_pods(8080);
-    let replica = cluster.replica("a", &[]).await;
+    let (certificate, key) = cluster.certificate(&cluster.free_address().ip().to_string());
+    let cert_flag = format!("--nomad-api-cert-file={}", certificate.display());
+    let key_flag = format!("--nomad-api-key-file={}", key.display());
+    let replica = cluster.replica("a", &[&cert_flag, &key_flag]).await;
     let token = apply_example(&cluster).await;
     // It has a rule, but not the tag that enables it.
     let tags =
@@ -72,9 +75,12 @@ async fn traefik_routes_by_tags_and_drops_a_dead_nodes_instances() -> Result<()>
     cluster.until_job_is("back", "Running").await;
 
     let options = |own: [&str; 2]| {
-        let endpoint =
-            [format!("endpoint.address=http://{}", replica.api.address), format!("endpoint.token={token}")];
-        [endpoint, own.map(str::to_owned)].concat()
+        let endpoint = [
+            format!("endpoint.address=https://{}", replica.api.address),
+            format!("endpoint.tls.ca={}", cluster.authority().display()),
+            format!("endpoint.token={token}"),
+        ];
+        [&endpoint[..], &own.map(str::to_owned)].concat()
     };
     // The one never polls, and the other asks for the Jobs.
     let watching =

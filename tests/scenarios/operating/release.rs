@@ -30,10 +30,15 @@ async fn an_upgrade_under_load_and_an_uninstall_leave_the_work_alone() -> Result
     assert!(careless.is_err_and(|error| error.to_string().contains("violates PodSecurity \"restricted")));
     lease_traffic_has_its_own_class(&cluster).await?;
     the_chart_ships_the_alerts(&cluster).await?;
+    // GKE looks for a quota with this scope. The replicas are running, so it has not been in their way.
+    let scope =
+        "get resourcequota -n drover-system -o jsonpath={..scopeName}={..matchExpressions[*].values[*]}";
+    assert_eq!(cluster.ctl(scope).await, "PriorityClass=system-cluster-critical");
     the_chart_refuses_values_that_could_not_run(&cluster).await?;
 
     processes.follow(release).await?;
     cluster.ctl("create namespace shop").await;
+    the_deployer_role_opens_one_namespace(&cluster).await;
     let files = "files: [{name: motd, path: /etc/motd, template: hello}]";
     cluster.submit(Manifest::service("till", 2).job("metadata: {namespace: shop}").group(files)).await;
     cluster.submit(Manifest::service("web", 3).group("ports: [{name: http, to: 8080, dynamic: true}]")).await;
@@ -166,6 +171,15 @@ async fn until_class_is(cluster: &Cluster, method: &str, path: &str, schema: &st
     .await;
 }
 
+async fn the_deployer_role_opens_one_namespace(cluster: &Cluster) {
+    cluster.ctl("create rolebinding ci -n shop --clusterrole=drover-deployer --user=ci").await;
+    let may = async |verb: &str, resource: &str, namespace: &str| {
+        cluster.kubectl(&["auth", "can-i", verb, resource, "-n", namespace, "--as=ci"]).await.is_ok()
+    };
+    eventually("it may deploy", PATIENCE, async || may("create", "jobs.drover.dev", "shop").await).await;
+    assert!(!may("create", "jobs.drover.dev", "default").await && !may("get", "secrets", "shop").await);
+}
+
 async fn the_chart_ships_the_alerts(cluster: &Cluster) -> Result<()> {
     let values = "--set=prometheusRule.enabled=true,flowControl.enabled=false,crds.install=false";
     let manifests = cluster.helm(&["template", "drover", &format!("{ROOT}/charts/drover"), values]).await?;
@@ -182,14 +196,26 @@ async fn the_chart_refuses_values_that_could_not_run(cluster: &Cluster) -> Resul
     for (name, value) in [
         ("controller.logLevel", "loud"),
         ("controller.maxSilence", "10s"),
+        ("controller.dynamicPorts", "29000-30000"),
+        ("controller.nodePortRange", "32767-30000"),
+        ("sharedPaths[0]", "mnt"),
         ("image.repository", "/drover"),
         ("image.repository", "example.test/drover:1"),
     ] {
         let error = render(&format!("{name}={value}")).await.err().context(value)?.to_string();
+        let name = name.trim_end_matches("[0]");
         assert!(
             error.contains(&format!("{name}: {value}")) || error.contains(&format!("{name} must")),
             "{error}"
         );
+    }
+    let moved =
+        "controller.dynamicPorts=30000-31000,controller.nodePortRange=40000-41000,sharedPaths={/a,/b}";
+    let manifests = render(moved).await?;
+    for flag in
+        ["--node-port-range=40000-41000", "--shared-path=/a", "--shared-path=/b", "--listen=[::]:8080"]
+    {
+        assert!(manifests.contains(flag), "{flag}");
     }
     render("controller.logLevel=DEBUG,image.repository=example.test:5000/drover").await.map(drop)
 }
