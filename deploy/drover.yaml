@@ -1,11 +1,12 @@
 # Generated from charts/drover by `make generate`. Do not edit.
 # Install with: kubectl apply -f crds/ -f deploy/drover.yaml
-# Remove with:  kubectl delete -f deploy/drover.yaml -l app.kubernetes.io/component!=fence-anchor
+# Remove with:  kubectl delete -f deploy/drover.yaml -l 'app.kubernetes.io/component notin (fence-anchor,namespace)'
 apiVersion: v1
 kind: Namespace
 metadata:
   name: drover-system
   labels:
+    app.kubernetes.io/component: namespace
     pod-security.kubernetes.io/enforce: restricted
 ---
 # GKE admits pods of a system priority class only to namespaces that have a quota for that class.

@@ -18,12 +18,13 @@ rendered=$("${HELM:-helm}" template drover charts/drover \
   cat <<'YAML'
 # Generated from charts/drover by `make generate`. Do not edit.
 # Install with: kubectl apply -f crds/ -f deploy/drover.yaml
-# Remove with:  kubectl delete -f deploy/drover.yaml -l app.kubernetes.io/component!=fence-anchor
+# Remove with:  kubectl delete -f deploy/drover.yaml -l 'app.kubernetes.io/component notin (fence-anchor,namespace)'
 apiVersion: v1
 kind: Namespace
 metadata:
   name: drover-system
   labels:
+    app.kubernetes.io/component: namespace
     pod-security.kubernetes.io/enforce: restricted
 YAML
   # Blank lines differ between versions of Helm, and Helm does not manage these objects.

@@ -40,6 +40,15 @@ async fn the_plain_manifests_grant_all_that_the_controller_needs_and_little_else
         assert!(answer.is_err(), "Drover may {verb} {resource}");
     }
     cluster.run_kubectl(&["auth", "can-i", "create", "pods", "-A", "--as", Release::USER]).await;
+
+    // Removing Drover as the manifests say spares whatever else is in its namespace.
+    let text = fs::read_to_string(&manifests)?;
+    let selector =
+        text.lines().find(|line| line.starts_with("# Remove with:")).and_then(|line| line.split('\'').nth(1));
+    let removed = cluster
+        .run_kubectl(&["delete", "-f", &manifests, "-l", selector.expect("a selector"), "-o=name"])
+        .await;
+    assert!(removed.contains("deployment.apps/drover") && !removed.contains("namespace/"), "{removed}");
     Ok(())
 }
 
