@@ -103,8 +103,12 @@ impl Api {
         if request.method != Method::GET {
             return Err(Problem::Method);
         }
-        let params = Params::parse(request.uri.query().unwrap_or_default())?;
+        let mut params = Params::parse(request.uri.query().unwrap_or_default())?;
         endpoint.refuse_unsupported(&params)?;
+        // A router must not be sent to a Critical instance, but a scraper must keep it, or `up == 0` never
+        // holds. Prometheus cannot be told to pass a parameter and does not name itself, so it is known by
+        // its query, and by not using Nomad's own header for its token.
+        params.is_like_prometheus &= !request.headers.contains_key("x-nomad-token");
         let token = Token::of(&request.headers);
         let pass = Pass { token, kind: endpoint.kind(), namespace: params.namespace.clone() };
         self.gate.check(&pass).await?;
@@ -140,7 +144,10 @@ impl Api {
             instances = select::choose(instances, choose);
         }
         let (instances, next) = select::page(instances, &params.paging, |it| it.id.clone());
-        let instances: Vec<_> = instances.iter().map(|it| wire::Registration::of(it)).collect();
+        let mut instances: Vec<_> = instances.iter().map(|it| wire::Registration::of(it)).collect();
+        if params.is_like_prometheus {
+            instances.iter_mut().for_each(wire::Registration::keep_traefik_away);
+        }
         self.reply(&instances, stamp, next, params)
     }
 
@@ -214,7 +221,8 @@ struct Shown {
 impl Shown {
     fn of(params: &Params) -> Result<Self, Problem> {
         let filter = params.filter.as_deref().map(Filter::parse).transpose()?;
-        Ok(Self { filter, only_passing: params.only_passing, _brief: PhantomData })
+        let only_passing = params.only_passing && !params.is_like_prometheus;
+        Ok(Self { filter, only_passing, _brief: PhantomData })
     }
 
     fn admits(&self, instance: &Instance) -> bool {

@@ -23,6 +23,8 @@ pub struct Params {
     pub choose: Option<Choose>,
     pub paging: Paging,
     pub only_passing: bool,
+    /// It has `stale`, and otherwise only a namespace and a region: the whole of what Prometheus asks.
+    pub is_like_prometheus: bool,
     pub is_pretty: bool,
     pub topics: Vec<String>,
 }
@@ -43,8 +45,8 @@ pub struct Paging {
 }
 
 impl Params {
-    /// As in Nomad, an empty value is no value, and a parameter that means nothing here, such as `stale`
-    /// or `region`, is no error.
+    /// As in Nomad, an empty value is no value, and a parameter that means nothing here, such as `region`,
+    /// is no error.
     pub fn parse(query: &str) -> Result<Self, Problem> {
         if query.len() > MAX_QUERY_BYTES {
             return Err(Problem::TooLong);
@@ -58,6 +60,7 @@ impl Params {
             choose: None,
             paging: Paging::default(),
             only_passing: true,
+            is_like_prometheus: is_like_prometheus(query),
             is_pretty: false,
             topics: Vec::new(),
         };
@@ -88,6 +91,12 @@ impl Params {
         }
         Ok(params)
     }
+}
+
+fn is_like_prometheus(query: &str) -> bool {
+    let names = || form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
+    names().any(|name| name == "stale")
+        && names().all(|name| matches!(&*name, "stale" | "namespace" | "region"))
 }
 
 impl FromStr for Choose {

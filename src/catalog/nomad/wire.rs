@@ -1,6 +1,6 @@
 //! The JSON that Nomad's clients read.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{borrow::Cow, collections::BTreeSet, net::IpAddr};
 
 use serde::Serialize;
 
@@ -37,7 +37,7 @@ pub struct Registration<'a> {
     job_id: &'a str,
     #[serde(rename = "AllocID")]
     alloc_id: &'a str,
-    tags: &'a [String],
+    tags: Cow<'a, [String]>,
     address: IpAddr,
     port: u16,
     /// Not one of Nomad's fields.
@@ -57,12 +57,19 @@ impl<'a> Registration<'a> {
             datacenter: &entry.datacenter,
             job_id: entry.job.as_deref().unwrap_or_default(),
             alloc_id: &entry.alloc_id,
-            tags: &entry.tags,
+            tags: Cow::Borrowed(&entry.tags),
             address: entry.address,
             port: entry.port,
             health: if entry.is_passing { Health::Passing } else { Health::Critical },
             create_index: instance.created.0,
             modify_index: instance.modified.0,
+        }
+    }
+
+    /// A Traefik with `stale` and no token asks just what Prometheus asks. Of two tags, it obeys the last.
+    pub fn keep_traefik_away(&mut self) {
+        if self.health == Health::Critical {
+            self.tags.to_mut().push("traefik.enable=false".to_owned());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod containers;
 mod files;
+mod scrapers;
 mod services;
 
 use anyhow::ensure;
