@@ -35,6 +35,13 @@ use super::{
         "fieldPath": ".ports",
     },
     {
+        "rule": "!has(self.services) || !has(self.ports) || self.ports.all(p, p.?hostNetwork.orValue('') != 'loopback' \
+                 || self.services.all(s, s.port != p.name || has(s.address)))",
+        "message": "a loopback address cannot be registered: remove the service, give it an address, or publish \
+                    its port on another network",
+        "fieldPath": ".services",
+    },
+    {
         "rule": "!has(self.count) || self.count <= 256 || self.?disconnect.?replace.orValue(true)",
         "message": "a group with disconnect.replace: false can have at most 256 instances",
         "fieldPath": ".count",
@@ -93,11 +100,13 @@ pub struct Group {
     #[schemars(extend("x-kubernetes-validations" = [
         {
             "rule": "self.all(a, !has(a.static) || self.exists_one(b, \
-                     has(b.static) && b.static == a.static && b.protocol == a.protocol))",
+                     has(b.static) && b.static == a.static \
+                     && (b.protocol == a.protocol || a.protocol == 'UDP' && b.?alsoUDP.orValue(false))))",
             "message": "two ports have the same static number and protocol",
         },
         {
-            "rule": "self.all(a, !has(a.to) || self.exists_one(b, has(b.to) && b.to == a.to && b.protocol == a.protocol))",
+            "rule": "self.all(a, !has(a.to) || self.exists_one(b, has(b.to) && b.to == a.to \
+                     && (b.protocol == a.protocol || a.protocol == 'UDP' && b.?alsoUDP.orValue(false))))",
             "message": "two ports have the same `to` number and protocol",
         },
     ]))]
@@ -150,10 +159,10 @@ pub struct Group {
 }
 
 impl Group {
-    /// The port that this service has on its Kubernetes Service.
-    pub(crate) fn service_port(&self, service: &Service) -> Option<(u16, Protocol)> {
+    /// The number that this service has on its Kubernetes Service, and the port that is behind it.
+    pub(crate) fn service_port(&self, service: &Service) -> Option<(u16, &Port)> {
         let port = self.ports.iter().find(|port| port.name == service.port)?;
-        Some((service.service_port.or(port.to).or(port.static_).unwrap_or(80), port.protocol))
+        Some((service.service_port.or(port.to).or(port.static_).unwrap_or(80), port))
     }
 }
 
@@ -168,6 +177,12 @@ impl Group {
         "rule": "!has(self.static) || !self.?dynamic.orValue(false)",
         "message": "a port cannot be both static and dynamic",
         "fieldPath": ".dynamic",
+    },
+    {"rule": ALSO_UDP_RULE, "message": "alsoUDP adds UDP to a TCP port: leave out `protocol`", "fieldPath": ".alsoUDP"},
+    {
+        "rule": "!has(self.hostNetwork) || has(self.static) || self.?dynamic.orValue(false)",
+        "message": "hostNetwork says where a host port is published, so it needs `static` or `dynamic: true`",
+        "fieldPath": ".hostNetwork",
     },
 ]))]
 #[non_exhaustive]
@@ -199,8 +214,8 @@ pub struct Port {
     #[serde(default, rename = "alsoUDP", skip_serializing_if = "is_default")]
     pub also_udp: bool,
 
-    /// Publish the port only on the node's address in this network, one of its Node's `hostNetworks`.
-    /// Only nodes that have the network fit. By default it is published on every address.
+    /// Publish the port only on the node's address in this network, `loopback`, or one of its Node's
+    /// `hostNetworks`. Only nodes that have the network fit. By default it is published on every address.
     #[serde(rename = "hostNetwork", skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub host_network: Option<String>,
@@ -214,6 +229,14 @@ pub enum Protocol {
     Tcp,
     Udp,
     Sctp,
+}
+
+impl Protocol {
+    /// The protocols of a port that has this one and this value of `alsoUDP`.
+    pub(crate) fn and_udp(self, also_udp: bool) -> impl Iterator<Item = Self> {
+        let second = (also_udp && self != Self::Udp).then_some(Self::Udp);
+        std::iter::once(self).chain(second)
+    }
 }
 
 impl fmt::Display for Protocol {
@@ -241,6 +264,10 @@ pub struct Service {
     /// The address to register instead: an IP address, or a node's attribute such as `${meta.public_ip}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "isIP(self) ? ip(self).isGlobalUnicast() : self.startsWith('${')",
+        "message": "must be an IP address that other nodes can reach, or a node's attribute such as ${meta.public_ip}",
+    }]))]
     pub address: Option<String>,
 
     /// Register only while this container runs.
@@ -291,6 +318,9 @@ pub enum Expose {
 
 /// A rule of both a Job's services and registrations.
 pub(super) const SERVICE_PORT_RULE: &str = "!has(self.servicePort) || self.?expose.orValue('') != 'None'";
+
+/// A rule of both a Job's ports and registrations.
+pub(super) const ALSO_UDP_RULE: &str = "!self.?alsoUDP.orValue(false) || self.protocol == 'TCP'";
 
 /// A pod template, as in a Deployment.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

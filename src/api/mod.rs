@@ -37,7 +37,7 @@ pub use placement::{Affinity, Algorithm, Constraint, Operator, Spread, SpreadTar
 pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update, UpdateOrder};
 pub use ranges::{PortRanges, Ranges, RangesError};
 pub use registration::{
-    Health, PodRef, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,
+    Health, PodRef, ServiceEndpoint, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,
 };
 
 /// An RFC 1123 label: what Kubernetes accepts as a container name or one part of a DNS name.

@@ -1,10 +1,14 @@
 //! The Node resource: an operator's settings for one Kubernetes node, and Drover's verdict on it.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::{IpAddr, Ipv4Addr},
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{GoDuration, PortRanges, is_default, unobserved};
@@ -55,6 +59,12 @@ pub struct NodeSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub reserved_ports: PortRanges,
 
+    /// The node's own address in each network that a port's `hostNetwork` may name: `private: 10.0.0.5`.
+    /// Every node has `loopback`, which is 127.0.0.1 unless it is set here.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "host_networks_schema")]
+    pub host_networks: BTreeMap<String, IpAddr>,
+
     /// The node's datacenter, which pods read as `NOMAD_DC` and constraints as `node.datacenter`.
     #[schemars(length(min = 1, max = 63))]
     pub datacenter: String,
@@ -88,6 +98,7 @@ impl Default for NodeSpec {
         Self {
             eligible: true,
             reserved_ports: PortRanges::default(),
+            host_networks: BTreeMap::new(),
             datacenter: "dc1".to_owned(),
             class: None,
             pool: "default".to_owned(),
@@ -96,6 +107,32 @@ impl Default for NodeSpec {
             force_down: false,
         }
     }
+}
+
+impl NodeSpec {
+    /// The node's address in the network of this name, if it has that network.
+    pub(crate) fn host_network(&self, name: &str) -> Option<IpAddr> {
+        match self.host_networks.get(name) {
+            Some(&address) => Some(address),
+            None if name == "loopback" => Some(Ipv4Addr::LOCALHOST.into()),
+            None => None,
+        }
+    }
+}
+
+fn host_networks_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "maxProperties": 32,
+        "additionalProperties": {
+            "type": "string",
+            "maxLength": 45,
+            "x-kubernetes-validations": [{
+                "rule": "isIP(self) && (ip(self).isGlobalUnicast() || ip(self).isLoopback())",
+                "message": "must be the node's own IPv4 or IPv6 address in that network, such as 10.0.0.5, and not a range",
+            }],
+        },
+    })
 }
 
 /// How a node is emptied.

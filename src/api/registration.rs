@@ -3,10 +3,14 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{DNS_LABEL, Expose, Protocol, group::SERVICE_PORT_RULE, is_default};
+use super::{
+    DNS_LABEL, Expose, Protocol,
+    group::{ALSO_UDP_RULE, SERVICE_PORT_RULE},
+    is_default,
+};
 
 /// Where one instance of a service can be reached.
 #[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -37,6 +41,12 @@ use super::{DNS_LABEL, Expose, Protocol, group::SERVICE_PORT_RULE, is_default};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": SERVICE_PORT_RULE, "message": "with expose: None there is no Service to have a port", "fieldPath": ".servicePort"},
+    {
+        "rule": "!has(self.endpoint) || self.?expose.orValue('') != 'None'",
+        "message": "with expose: None there is no Service to have an endpoint",
+        "fieldPath": ".endpoint",
+    },
+    {"rule": ALSO_UDP_RULE, "message": "alsoUDP adds UDP to a TCP port: leave out `protocol`", "fieldPath": ".alsoUDP"},
 ]))]
 #[non_exhaustive]
 pub struct ServiceRegistrationSpec {
@@ -45,14 +55,7 @@ pub struct ServiceRegistrationSpec {
     pub service: String,
 
     /// An IPv4 or IPv6 address. Loopback, link-local, multicast and unspecified addresses are refused.
-    #[schemars(with = "String", length(max = 45))]
-    #[schemars(extend("x-kubernetes-validations" = [
-        {"rule": "isIP(self)", "message": "must be an IPv4 or IPv6 address"},
-        {
-            "rule": "!isIP(self) || ip(self).isGlobalUnicast()",
-            "message": "must not be a loopback, link-local, multicast or unspecified address",
-        },
-    ]))]
+    #[schemars(schema_with = "address_schema")]
     pub address: IpAddr,
 
     /// The port at that address.
@@ -63,6 +66,10 @@ pub struct ServiceRegistrationSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("default" = "TCP"))]
     pub protocol: Protocol,
+
+    /// The TCP port takes UDP too, and the Kubernetes Service serves both.
+    #[serde(default, rename = "alsoUDP", skip_serializing_if = "is_default")]
+    pub also_udp: bool,
 
     /// Tags for consumers of the catalog.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -98,6 +105,38 @@ pub struct ServiceRegistrationSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub service_port: Option<u16>,
+
+    /// Where that Service sends its traffic. Defaults to `address` and `port`. If those are a host port, this
+    /// is the pod's own address and port: a Service cannot reach a host port from the same node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<ServiceEndpoint>,
+}
+
+/// An address and a port in an EndpointSlice.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ServiceEndpoint {
+    /// An IPv4 or IPv6 address. Loopback, link-local, multicast and unspecified addresses are refused.
+    #[schemars(schema_with = "address_schema")]
+    pub address: IpAddr,
+
+    /// The port at that address.
+    #[schemars(range(min = 1))]
+    pub port: u16,
+}
+
+fn address_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 45,
+        "x-kubernetes-validations": [
+            {"rule": "isIP(self)", "message": "must be an IPv4 or IPv6 address"},
+            {
+                "rule": "!isIP(self) || ip(self).isGlobalUnicast()",
+                "message": "must not be a loopback, link-local, multicast or unspecified address",
+            },
+        ],
+    })
 }
 
 const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover::api::{Expose, labels};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::{Snapshot, Verdict, is_passing, owner};
 
 /// Each exposed name has a Service, no other has one of Drover's, and traffic to it goes to just the
-/// passing registrations.
+/// passing registrations, and never by way of a host port.
 pub fn follow_the_catalog(now: &Snapshot) -> Verdict {
     let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
     for job in &now.jobs {
@@ -19,12 +20,20 @@ pub fn follow_the_catalog(now: &Snapshot) -> Verdict {
     }
     for it in now.registrations.iter().filter(|it| it.spec.expose != Expose::None) {
         let (spec, name) = (&it.spec, (it.namespace(), it.spec.service.clone()));
-        let route =
-            (spec.service_port.unwrap_or(spec.port).into(), spec.address.to_string(), spec.port.into());
-        wanted.entry(name).or_default().extend(is_passing(it).then_some(route));
+        let (address, port) = spec.endpoint.map_or((spec.address, spec.port), |own| (own.address, own.port));
+        let routes = wanted.entry(name).or_default();
+        if is_passing(it) {
+            let route = |protocol: String| {
+                (spec.service_port.unwrap_or(spec.port).into(), protocol, address.to_string(), port.into())
+            };
+            routes.insert(route(spec.protocol.to_string()));
+            if spec.also_udp {
+                routes.insert(route("UDP".to_owned()));
+            }
+        }
     }
 
-    let mut actual = BTreeMap::<_, BTreeSet<(i32, String, i32)>>::new();
+    let mut actual = BTreeMap::<_, BTreeSet<(i32, String, String, i32)>>::new();
     for service in &now.services {
         let name = (service.namespace(), service.name_any());
         if owner(&service.metadata).is_none() {
@@ -43,9 +52,17 @@ pub fn follow_the_catalog(now: &Snapshot) -> Verdict {
                     .endpoints
                     .iter()
                     .filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
-                routes.extend(
-                    ready.map(|it| (port.port, it.addresses.concat(), target.port.unwrap_or_default())),
-                );
+                let (protocol, number) =
+                    (port.protocol.clone().unwrap_or_default(), target.port.unwrap_or_default());
+                for endpoint in ready {
+                    let address = endpoint.addresses.concat();
+                    require!(
+                        !now.pods.iter().any(|pod| is_forwarded_to(pod, &address, number)),
+                        "the slice {} holds the host port {address}:{number}",
+                        slice.name_any()
+                    );
+                    routes.insert((port.port, protocol.clone(), address, number));
+                }
             }
         }
     }
@@ -59,4 +76,15 @@ pub fn follow_the_catalog(now: &Snapshot) -> Verdict {
         );
     }
     Ok(())
+}
+
+/// Whether the address and port are a host port that the pod's node forwards to it.
+fn is_forwarded_to(pod: &Pod, address: &str, number: i32) -> bool {
+    let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return false };
+    let mut ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+    spec.host_network != Some(true)
+        && ports.any(|port| {
+            port.host_port == Some(number)
+                && port.host_ip.as_deref().or(status.host_ip.as_deref()) == Some(address)
+        })
 }

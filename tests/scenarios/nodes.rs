@@ -83,7 +83,8 @@ async fn a_dead_node_goes_down_and_its_work_moves_for_good() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_silent_node_that_may_be_alive_keeps_its_work_until_its_limit() {
+async fn a_silent_or_unready_node_that_may_be_alive_keeps_its_work_until_its_limit() {
+    const TROUBLED: [&str; 3] = ["n1", "n2", "n3"];
     // Five nodes, so that two silent ones do not engage the brake.
     let cluster = Cluster::start(Lab::simulated(5).lease_seconds(8)).await;
     let (answering, firewalled) = (cluster.node("n1"), cluster.node("n2"));
@@ -95,11 +96,13 @@ async fn a_silent_node_that_may_be_alive_keeps_its_work_until_its_limit() {
     let cut = Instant::now();
     answering.cut_from_api_server().await;
     firewalled.cut().await;
-    cluster.until_node_is("n1", NodePhase::Suspect).await;
-    cluster.until_node_is("n2", NodePhase::Suspect).await;
+    cluster.node("n3").stop_runtime().await;
+    for node in TROUBLED {
+        cluster.until_node_is(node, NodePhase::Suspect).await;
+    }
     cluster.submit(Manifest::service("new", 5)).await;
     let new = cluster.until_rolled_out("new").await;
-    assert!(homes(&new).iter().all(|node| !["n1", "n2"].contains(node)), "a Suspect node takes no work");
+    assert!(homes(&new).iter().all(|node| !TROUBLED.contains(node)), "a Suspect node takes no work");
     let before = cluster.settle().await;
     assert_eq!(cluster.registrations("web").await.len(), 5);
 
@@ -111,11 +114,14 @@ async fn a_silent_node_that_may_be_alive_keeps_its_work_until_its_limit() {
     })
     .await;
     cluster.until_node_is("n1", NodePhase::Down).await;
+    cluster.until_node_is("n3", NodePhase::Down).await;
     assert!(cut.elapsed() < secs(85), "--max-silence should replace the default of 90 s");
     eventually("all five run elsewhere", PATIENCE, async || {
         let catalog = cluster.registrations("web").await;
         catalog.len() == 5
-            && catalog.iter().all(|it| !matches!(it.spec.node_name.as_deref(), Some("n1" | "n2")))
+            && catalog.iter().all(|it| matches!(it.spec.node_name.as_deref(), Some("n4" | "n5")))
     })
     .await;
+    cluster.node("n3").start_runtime().await;
+    cluster.until_node_is("n3", NodePhase::Ready).await;
 }

@@ -15,7 +15,7 @@ use crate::{
 const PORTS: &str = "
 ports:
   - {name: http, to: 8080}
-  - {name: admin, to: 9000, dynamic: true}
+  - {name: admin, to: 9000, dynamic: true, alsoUDP: true}
   - {name: log, static: 25514, protocol: UDP}
 services: [{name: web, port: http}, {name: admin, port: admin}, {name: log, port: log}]
 ";
@@ -81,6 +81,26 @@ async fn ports_are_published_registered_and_told_to_the_workload() {
     cluster.settle().await;
     let given: BTreeSet<_> = cluster.pods("api").await.iter().flat_map(|pod| host_ports(pod)).collect();
     assert_eq!(given, [(20000, 20000), (20001, 20001), (20002, 20002)].into());
+
+    let local = "{name: http, static: 80, hostNetwork: loopback}";
+    for (group, expected) in [
+        ("ports: [{name: http, to: 53, protocol: UDP, alsoUDP: true}]", "alsoUDP adds UDP to a TCP port"),
+        (
+            "ports: [{name: http, static: 53, alsoUDP: true}, {name: u, static: 53, protocol: UDP}]",
+            "same static",
+        ),
+        ("ports: [{name: http, to: 53, alsoUDP: true}, {name: u, to: 53, protocol: UDP}]", "same `to`"),
+        ("ports: [{name: http, to: 80, hostNetwork: private}]", "needs `static` or `dynamic: true`"),
+        (&format!("ports: [{local}]"), "a loopback address cannot be registered"),
+        ("services: [{name: web, port: http, address: db.example.test}]", "must be an IP address"),
+        ("services: [{name: web, port: http, address: 127.0.0.1}]", "must be an IP address"),
+    ] {
+        let refusal = cluster.apply(&Manifest::service("bad", 1).group(group).to_string()).await.unwrap_err();
+        assert!(format!("{refusal:#}").contains(expected), "{group}: {refusal:#}");
+    }
+    let range = r#"{"spec": {"hostNetworks": {"private": "10.0.0.0/8"}}}"#;
+    let refusal = cluster.kubectl(&["patch", "dnode/n1", "--type=merge", "-p", range]).await.unwrap_err();
+    assert!(format!("{refusal:#}").contains("not a range"), "{refusal:#}");
 }
 
 /// The host port of each container port that has one.

@@ -6,14 +6,20 @@ use std::{
     collections::{BTreeMap, HashSet},
 };
 
-use super::{health_of, interpolation::Values, set_health};
+use super::{
+    address::{self, NoAddress},
+    health_of,
+    interpolation::Values,
+    set_health,
+};
 use crate::{
-    api::{Expose, Group, PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, labels},
+    api::{Expose, PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, labels},
     plan::{
         action::{Action, Confirm, Guard, Lane, Refusal, Write},
         condition::bounded,
-        job::Versions,
+        job::{Blueprint, Versions},
         names,
+        placement::rules::Site,
         world::{
             AssignedPort, HostPort, Instance, JobView, Key, Kind, Link, PodView, RegistrationView, Stage,
             TemplateHash, World,
@@ -54,14 +60,14 @@ pub fn derive(
     // Nearly all are as they should be, and are only ticked off.
     let mut settled = HashSet::with_capacity(world.registrations.count(&Link::Owner(owner.clone())));
     let mut wanted = BTreeMap::new();
-    for it in all_wanted(world, job, versions, overlay) {
+    let mut derived = Derived::default();
+    for it in all_wanted(world, job, versions, overlay, &mut derived.obstacles) {
         let key = names::registration(&it.pod.meta.key, &it.pod.meta.uid, &it.spec.service);
         match world.registrations.get(&key).filter(|existing| is_settled(job, existing, &it)) {
             Some(existing) => settled.extend([&existing.meta.key]),
             None => wanted.extend([(key, it)]),
         }
     }
-    let mut derived = Derived::default();
     for refusal in refusals.iter().filter(|refusal| refusal.target.kind == Kind::Registration) {
         if let Some(wanted) = wanted.get(&refusal.target.key) {
             derived
@@ -104,45 +110,32 @@ fn all_wanted<'a>(
     job: &'a JobView,
     versions: &'a Versions,
     overlay: &'a Overlay,
+    obstacles: &mut BTreeMap<String, String>,
 ) -> impl Iterator<Item = Wanted<'a>> {
     let link = || Link::Owner(job.meta.as_owner());
     let pods = world.pods.linked(link());
     let serving = pods.filter(|pod| is_serving(world, pod) && !overlay.stopping.contains_key(&pod.meta.key));
     serving.filter_map(|pod| Some((pod, pod.instance.as_ref()?))).flat_map(move |(pod, instance)| {
         let is_canary = overlay.canaries.get(&instance.group) == Some(&instance.template);
+        let mut specs = Vec::new();
         // An outdated pod keeps the services of its own version, whose ports it has.
-        let specs: Vec<_> = match versions.blueprint(&instance.group, &instance.template) {
-            Some(blueprint) => blueprint
-                .group
-                .services
-                .iter()
-                .filter_map(|service| {
-                    let mut spec = spec_of(world, (pod, instance), &blueprint.group, service, is_canary)?;
-                    if service.interpolate {
-                        match Values::of(world, job, blueprint, (pod, instance), service) {
-                            Some(values) => values.fill(&mut spec),
-                            None => keep_filled(world, pod, &mut spec)?,
-                        }
+        if let Some(blueprint) = versions.blueprint(&instance.group, &instance.template) {
+            for service in &blueprint.group.services {
+                match spec_of(world, job, (pod, instance), blueprint, service, is_canary) {
+                    Ok(spec) => specs.extend(spec),
+                    Err(problem) => {
+                        let message = format!("the service {} has no address: {problem}", service.name);
+                        obstacles.entry(instance.group.clone()).or_insert(message);
                     }
-                    Some(spec)
-                })
-                .collect(),
-            None => {
-                let reference = Some(reference_to(pod));
-                let existing = world.registrations.linked(link()).filter_map(|it| it.spec.as_ref());
-                existing.filter(|spec| spec.pod_ref == reference).cloned().collect()
+                }
             }
-        };
+        } else {
+            let reference = Some(reference_to(pod));
+            let existing = world.registrations.linked(link()).filter_map(|it| it.spec.as_ref());
+            specs.extend(existing.filter(|spec| spec.pod_ref == reference).cloned());
+        }
         specs.into_iter().map(move |spec| Wanted { pod, instance, spec })
     })
-}
-
-/// While its Node is missing or unreadable, a pod that is in the catalog stays there with the text that it has.
-fn keep_filled(world: &World, pod: &PodView, spec: &mut ServiceRegistrationSpec) -> Option<()> {
-    let key = names::registration(&pod.meta.key, &pod.meta.uid, &spec.service);
-    let existing = world.registrations.get(&key)?.spec.as_ref()?;
-    (spec.tags, spec.meta) = (existing.tags.clone(), existing.meta.clone());
-    Some(())
 }
 
 fn is_serving(world: &World, pod: &PodView) -> bool {
@@ -155,28 +148,39 @@ fn reference_to(pod: &PodView) -> PodRef {
     PodRef { name: pod.meta.key.name.to_string(), uid: Some(pod.meta.uid.to_string()) }
 }
 
+/// `None` if the pod does not provide the service just now. An error says what a person must mend.
 fn spec_of(
     world: &World,
+    job: &JobView,
     (pod, instance): (&PodView, &Instance),
-    group: &Group,
+    blueprint: &Blueprint,
     service: &Service,
     is_canary: bool,
-) -> Option<ServiceRegistrationSpec> {
-    if service.container.as_ref().is_some_and(|name| !pod.running.contains(name)) {
-        return None;
-    }
-    // Whoever can edit the pod can edit its record, but not its spec, and must not steer traffic to another's port.
-    let is_its_own = |port: &&AssignedPort| {
-        port.host.is_none_or(|number| pod.needs.ports.contains(&HostPort { number, protocol: port.protocol }))
+) -> Result<Option<ServiceRegistrationSpec>, String> {
+    let is_running = service.container.as_ref().is_none_or(|name| pod.running.contains(name));
+    let Some(port) = instance.ports.get(&service.port).filter(|port| is_running && holds(pod, port)) else {
+        return Ok(None);
     };
-    let port = instance.ports.get(&service.port).filter(is_its_own)?;
+    // While its Node is missing or unreadable, a pod that is in the catalog stays there as it is.
+    let unchanged = || {
+        let key = names::registration(&pod.meta.key, &pod.meta.uid, &service.name);
+        Ok(world.registrations.get(&key).and_then(|existing| existing.spec.clone()))
+    };
+    let site = pod.node.as_ref().and_then(|name| Site::of(world, name));
+    let address = match address::registered(service, port, pod, site) {
+        Ok(address) => address,
+        Err(NoAddress::NotReported) => return Ok(None),
+        Err(NoAddress::NodeUnknown) => return unchanged(),
+        Err(NoAddress::Unusable(problem)) => return Err(problem),
+    };
     let number = port.host.unwrap_or(port.to);
     let node = pod.node.as_ref().and_then(|name| world.node(name)?.spec.as_ref().ok());
-    Some(ServiceRegistrationSpec {
+    let mut spec = ServiceRegistrationSpec {
         service: service.name.clone(),
-        address: if port.host.is_some() { pod.host_address } else { pod.address }?,
+        address,
         port: number,
         protocol: port.protocol,
+        also_udp: port.also_udp,
         tags: if is_canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags }
             .clone(),
         meta: service.meta.clone(),
@@ -184,10 +188,28 @@ fn spec_of(
         node_name: pod.node.as_deref().map(str::to_owned),
         datacenter: node.map(|it| it.datacenter.clone()).filter(|it| !it.is_empty()),
         expose: service.expose,
-        service_port: group
-            .service_port(service)
-            .map(|(port, _)| port)
-            .filter(|&it| it != number && service.expose != Expose::None),
+        service_port: None,
+        endpoint: None,
+    };
+    if service.expose != Expose::None {
+        let service_port = blueprint.group.service_port(service).map(|(service_port, _)| service_port);
+        spec.service_port = service_port.filter(|&service_port| service_port != number);
+        spec.endpoint = address::endpoint(service, port, pod, address);
+    }
+    if service.interpolate {
+        match Values::of(world, job, blueprint, (pod, instance), service) {
+            Some(values) => values.fill(&mut spec),
+            None => return unchanged(),
+        }
+    }
+    Ok(Some(spec))
+}
+
+/// Whoever can edit the pod can edit its record, but not its spec, and must not steer traffic to another's port.
+fn holds(pod: &PodView, port: &AssignedPort) -> bool {
+    let on_node = if address::is_on_host_network(pod) { port.host.or(Some(port.to)) } else { port.host };
+    on_node.is_none_or(|number| {
+        port.protocols().all(|protocol| pod.needs.ports.contains(&HostPort { number, protocol }))
     })
 }
 

@@ -1,5 +1,6 @@
 //! Decides what the service catalog holds.
 
+mod address;
 mod derived;
 mod entry;
 mod interpolation;
@@ -11,6 +12,7 @@ mod slices;
 mod tests;
 
 pub use self::{
+    address::GivenAddress,
     derived::{Overlay, derive},
     entry::Entry,
     manual::Orphans,

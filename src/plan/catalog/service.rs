@@ -61,9 +61,10 @@ impl<'a> Demand<'a> {
             let declared = job.recipe.iter().flat_map(|recipe| recipe.exposed());
             for (group, service) in declared.filter(|(_, service)| *service.name == *name.name) {
                 demand.hold(Kind::Job, &job.meta, service.expose);
-                demand
-                    .ports
-                    .extend(group.service_port(service).map(|(number, protocol)| Port { number, protocol }));
+                if let Some((number, port)) = group.service_port(service) {
+                    let protocols = port.protocol.and_udp(port.also_udp);
+                    demand.ports.extend(protocols.map(|protocol| Port { number, protocol }));
+                }
             }
         }
         for registration in world.registrations.linked(link()).filter(|it| Entry::is_listed(it)) {
@@ -77,9 +78,11 @@ impl<'a> Demand<'a> {
                 Some(Some(job)) if demand.holders.contains_key(&job.meta.uid) => {}
                 Some(Some(job)) => demand.hold(Kind::Job, &job.meta, spec.expose),
             }
-            let port = Port { number: spec.service_port.unwrap_or(spec.port), protocol: spec.protocol };
-            demand.ports.insert(port);
-            demand.members.push((port, registration));
+            for protocol in spec.protocol.and_udp(spec.also_udp) {
+                let port = Port { number: spec.service_port.unwrap_or(spec.port), protocol };
+                demand.ports.insert(port);
+                demand.members.push((port, registration));
+            }
         }
         demand
     }

@@ -10,9 +10,9 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 
-use super::service::Port;
+use super::{entry::is_routable, service::Port};
 use crate::{
-    api::{Health, ServiceRegistrationSpec, labels},
+    api::{Health, ServiceEndpoint, ServiceRegistrationSpec, labels},
     plan::{
         action::{Action, Confirm, Lane, Write},
         names,
@@ -78,6 +78,7 @@ pub(super) fn plan(
     let mut unplaced = wanted(members);
     let stored = own(world, &service.key).filter(|(_, own)| own.service_uid == service.uid);
     let mut drafts: Vec<_> = stored.map(|(_, own)| kept(&own.stored, &mut unplaced)).collect();
+    keep_until_moved(&mut drafts, &unplaced);
     for (shape, endpoints) in unplaced {
         let mut endpoints = endpoints.into_values().peekable();
         while endpoints.peek().is_some() {
@@ -108,24 +109,29 @@ fn wanted(members: &[(Port, &RegistrationView)]) -> Pool {
     let mut pool = Pool::new();
     for (port, registration) in members {
         let (Some(spec), Some(health)) = (&registration.spec, registration.health) else { continue };
-        let address = spec.address.to_canonical();
+        let target = spec.endpoint.unwrap_or(ServiceEndpoint { address: spec.address, port: spec.port });
+        let address = target.address.to_canonical();
+        if !is_routable(address) {
+            continue;
+        }
         let shape = Shape {
             family: if address.is_ipv4() { "IPv4" } else { "IPv6" }.to_owned(),
             name: port.name(),
             protocol: port.protocol.to_string(),
-            number: spec.port.into(),
+            number: target.port.into(),
         };
         let endpoints = pool.entry(shape).or_default();
         if !endpoints.get(&address).is_some_and(is_ready) {
-            endpoints.insert(address, endpoint(&registration.meta.key, spec, health == Health::Passing));
+            endpoints
+                .insert(address, endpoint(&registration.meta.key, spec, address, health == Health::Passing));
         }
     }
     pool
 }
 
-fn endpoint(key: &Key, spec: &ServiceRegistrationSpec, ready: bool) -> Endpoint {
+fn endpoint(key: &Key, spec: &ServiceRegistrationSpec, address: IpAddr, ready: bool) -> Endpoint {
     Endpoint {
-        addresses: vec![spec.address.to_canonical().to_string()],
+        addresses: vec![address.to_string()],
         conditions: Some(EndpointConditions {
             ready: Some(ready),
             serving: Some(ready),
@@ -154,6 +160,32 @@ fn kept<'a>(stored: &'a EndpointSlice, pool: &mut Pool) -> Draft<'a> {
     let take = |it: &Endpoint| wanted.as_mut()?.remove(&it.addresses.first()?.parse().ok()?);
     let endpoints = stored.endpoints.iter().filter_map(take).take(MAX_ENDPOINTS).collect();
     Draft { stored: Some(stored), shape, endpoints }
+}
+
+/// A ready pod whose port changes must go to another slice, and no two slices are written at once. So its old
+/// endpoint stays until the new one is stored, and the Service is never without it.
+fn keep_until_moved(drafts: &mut [Draft], unplaced: &Pool) {
+    let mut arriving = BTreeMap::new();
+    for (shape, endpoints) in unplaced {
+        for pod in endpoints.values().filter_map(ready_pod) {
+            arriving.insert((&shape.name, pod), shape);
+        }
+    }
+    for draft in drafts {
+        let (Some(stored), Some(shape)) = (draft.stored, &draft.shape) else { continue };
+        for old in &stored.endpoints {
+            let destination = ready_pod(old).and_then(|pod| arriving.get(&(&shape.name, pod)));
+            let is_moving = destination.is_some_and(|&destination| destination != shape);
+            if is_moving && !draft.endpoints.iter().any(|kept| kept.addresses == old.addresses) {
+                draft.endpoints.push(old.clone());
+            }
+        }
+    }
+}
+
+/// The UID of the pod behind a ready endpoint.
+fn ready_pod(endpoint: &Endpoint) -> Option<&str> {
+    endpoint.target_ref.as_ref().filter(|_| is_ready(endpoint))?.uid.as_deref()
 }
 
 /// Best is a slice that is being written anyway. An empty one can take any shape of its family.

@@ -1,10 +1,15 @@
 //! What the catalog holds as pods and nodes change.
 
-use k8s_openapi::api::core::v1::Pod;
+use std::collections::BTreeSet;
 
-use super::Orphans;
+use k8s_openapi::api::{
+    core::v1::{Pod, Service},
+    discovery::v1::EndpointSlice,
+};
+
+use super::{Orphans, service};
 use crate::{
-    api::{NodePhase, ServiceRegistration},
+    api::{Node, NodePhase, ServiceRegistration},
     plan::{
         action::{Confirm, Write},
         world::{Key, Kind},
@@ -108,4 +113,116 @@ fn an_orphan_is_critical_at_once_and_collected_after_its_grace_and_a_live_read()
         (collect.write, &collect.confirm[..]),
         (Write::DeleteRegistration(_), [Confirm::PodGone(..)])
     ));
+}
+
+/// The ready endpoints of the Service `web`, as `port name>address:port`.
+fn routes(scene: &Scene) -> BTreeSet<String> {
+    let mut routes = BTreeSet::new();
+    for slice in scene.store.all::<EndpointSlice>() {
+        let port = &slice.ports.as_ref().unwrap()[0];
+        for endpoint in
+            slice.endpoints.iter().filter(|it| it.conditions.as_ref().unwrap().ready == Some(true))
+        {
+            routes.insert(format!(
+                "{}>{}:{}",
+                port.name.as_ref().unwrap(),
+                endpoint.addresses[0],
+                port.port.unwrap()
+            ));
+        }
+    }
+    routes
+}
+
+/// Carries out the plans for the Service `web` one write at a time, always the plan's first, and looks at
+/// the scene after each.
+fn expose(scene: &mut Scene, check: impl Fn(&Scene)) -> String {
+    for _ in 0..50 {
+        let plan = service::plan(scene.world(), &Key::new("default", "web"), &[]);
+        let Some(action) = plan.actions.first() else { return Vec::from_iter(routes(scene)).join(" ") };
+        scene.store.execute(&action.write).unwrap();
+        check(scene);
+    }
+    panic!("the Service does not come to rest");
+}
+
+#[test]
+fn the_catalog_has_the_host_port_and_the_service_has_the_pods_unless_the_address_is_elsewhere() {
+    let cases = [
+        ("static: 80", "", "198.19.0.1:80", "tcp-8080>192.0.2.1:8080"),
+        ("static: 80, alsoUDP: true", "", "198.19.0.1:80", "tcp-8080>192.0.2.1:8080 udp-8080>192.0.2.1:8080"),
+        ("static: 80, hostNetwork: private", "", "10.9.0.1:80", "tcp-8080>192.0.2.1:8080"),
+        ("static: 80", "address: '${meta.public}'", "203.0.113.1:80", "tcp-8080>192.0.2.1:8080"),
+        ("static: 80", "address: 198.19.0.1", "198.19.0.1:80", "tcp-8080>192.0.2.1:8080"),
+        ("static: 80", "address: 192.0.2.10", "192.0.2.10:80", "tcp-8080>192.0.2.10:80"),
+        ("", "address: 192.0.2.10", "192.0.2.10:8080", "tcp-8080>192.0.2.10:8080"),
+    ];
+    for (port, service, registered, routed) in cases {
+        let mut scene = Scene::new(0);
+        scene.add_node("n1", "{}", "{hostNetworks: {private: 10.9.0.1}, meta: {public: 203.0.113.1}}");
+        let group = format!(
+            "{{ports: [{{name: http, to: 8080, {port}}}], services: [{{name: web, port: http, {service}}}]}}"
+        );
+        scene.apply(job("web", 1, &group));
+        scene.start_all();
+        assert_eq!(catalog(&scene), format!("web {registered} Passing"), "{group}");
+        assert_eq!(expose(&mut scene, |_| ()), routed, "{group}");
+        let ports = scene.store.all::<Service>()[0].spec.clone().unwrap().ports.unwrap();
+        assert_eq!(ports.len(), routed.split(' ').count(), "{group}");
+
+        scene.store.remove(Kind::Node, &Key::global("n1"));
+        scene.settle();
+        assert_eq!(catalog(&scene), format!("web {registered} Passing"), "with no Node: {group}");
+    }
+}
+
+#[test]
+fn an_address_that_cannot_be_registered_is_reported_with_its_remedy() {
+    let cases = [
+        ("", "address: '${meta.absent}'", "set meta.absent of node n1 to an IP address"),
+        ("", "address: '${nope}'", "spec.groups[0].services[0].address: ${nope} is not a known attribute"),
+        ("hostNetwork: local", "", "other nodes cannot reach 127.0.0.2"),
+        ("hostNetwork: private", "", "10.9.0.1, which is no longer among the hostNetworks of Node n1"),
+    ];
+    for (port, service, expected) in cases {
+        let mut scene = Scene::new(0);
+        scene.add_node("n1", "{}", "{hostNetworks: {private: 10.9.0.1, local: 127.0.0.2}}");
+        let group = format!(
+            "{{ports: [{{name: http, static: 80, {port}}}], services: [{{name: web, port: http, {service}}}]}}"
+        );
+        scene.apply(job("web", 1, &group));
+        scene.start_all();
+        scene.store.edit_spec(&Key::global("n1"), |node: &mut Node| {
+            node.spec.host_networks.insert("private".to_owned(), "10.9.0.2".parse().unwrap());
+        });
+        scene.settle();
+        assert!(scene.summary("web").contains(expected), "{}", scene.summary("web"));
+        assert_eq!(catalog(&scene), "");
+    }
+}
+
+#[test]
+fn slices_that_hold_host_ports_change_over_to_the_pods_without_a_gap() {
+    let mut scene = Scene::new(3);
+    scene.apply(job("web", 3, "{ports: [{name: http, to: 8080, dynamic: true}]}"));
+    scene.start_all();
+    let pods = scene.pods();
+    for (number, pod) in pods.iter().enumerate() {
+        let give_address =
+            |pod: &mut Pod| pod.status.as_mut().unwrap().pod_ip = Some(format!("192.0.2.{number}"));
+        scene.store.edit(&Key::of(&pod.metadata), give_address);
+    }
+    for registration in scene.store.all::<ServiceRegistration>() {
+        scene.store.edit_spec(&Key::of(&registration.metadata), |it: &mut ServiceRegistration| {
+            it.spec.endpoint = None
+        });
+    }
+    assert_eq!(expose(&mut scene, |_| ()).matches("198.19.0.1").count(), 3);
+
+    let registered = catalog(&scene);
+    scene.settle();
+    let routed = expose(&mut scene, |scene| assert!(routes(scene).len() >= 3, "{:?}", routes(scene)));
+    assert_eq!(routed, "tcp-8080>192.0.2.0:8080 tcp-8080>192.0.2.1:8080 tcp-8080>192.0.2.2:8080");
+    assert_eq!(catalog(&scene), registered);
+    assert!(scene.pods().iter().map(|pod| &pod.metadata.uid).eq(pods.iter().map(|pod| &pod.metadata.uid)));
 }

@@ -74,20 +74,22 @@ pub fn shared(job: &JobView, blueprint: &Blueprint, instance: &Instance, site: S
         literal("REGION", "global"),
         verbatim("DC", &site.settings.datacenter),
     ]);
-    let needs_brackets = site.machine.facts.address.is_some_and(|address| address.is_ipv6());
     for (name, port) in &instance.ports {
         let label = label(name);
         // The kubelet expands the reference, since a pod's address is not known before it starts.
         let ip = format!("$(NOMAD_IP_{label})");
+        let needs_brackets =
+            port.host_ip.or(site.machine.facts.address).is_some_and(|address| address.is_ipv6());
         let host = if needs_brackets { format!("[{ip}]") } else { ip.clone() };
         let address = format!("{host}:{}", port.host.unwrap_or(port.to));
         env.extend([
             literal(&format!("PORT_{label}"), port.to),
             literal(&format!("ALLOC_PORT_{label}"), port.to),
-            from_pod(
-                &format!("IP_{label}"),
-                if port.host.is_some() { "status.hostIP" } else { "status.podIP" },
-            ),
+            match port.host_ip {
+                Some(host_ip) => literal(&format!("IP_{label}"), host_ip),
+                None if port.host.is_some() => from_pod(&format!("IP_{label}"), "status.hostIP"),
+                None => from_pod(&format!("IP_{label}"), "status.podIP"),
+            },
             literal(&format!("ADDR_{label}"), &address),
         ]);
         if let Some(number) = port.host {

@@ -11,7 +11,7 @@ use k8s_openapi::{
 
 use super::{Blueprint, Context, env};
 use crate::{
-    api::labels,
+    api::{Protocol, labels},
     plan::{
         Binding, files, names,
         placement::{Placement, rules::Site},
@@ -19,7 +19,8 @@ use crate::{
     },
 };
 
-const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// The taints for which Kubernetes would otherwise evict a pod after 5 minutes.
+const NODE_FAILURES: [&str; 2] = ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"];
 
 pub fn render(cx: &Context, blueprint: &Blueprint, instance: &Instance, placement: &Placement) -> Pod {
     let (owner, binding) = (&cx.owner, cx.settings.binding);
@@ -60,10 +61,18 @@ pub fn render(cx: &Context, blueprint: &Blueprint, instance: &Instance, placemen
         spec.restart_policy.get_or_insert_with(|| if restarts { "OnFailure" } else { "Never" }.to_owned());
     }
     for (name, port) in &instance.ports {
-        publish(&mut spec, name, *port);
+        for protocol in port.protocols() {
+            publish(&mut spec, name, *port, protocol);
+        }
+    }
+    if spec.host_network == Some(true) {
+        // Kubernetes' default would give the pod the node's resolver, which knows no Service.
+        spec.dns_policy.get_or_insert_with(|| "ClusterFirstWithHostNet".to_owned());
     }
     aim_probes(&mut spec, instance);
-    tolerate_unreachable(&mut spec);
+    for taint in NODE_FAILURES {
+        tolerate(&mut spec, taint);
+    }
     if binding == Binding::Scheduler || needs_scheduler(&spec) {
         pin(&mut spec, &placement.node);
     } else {
@@ -97,7 +106,8 @@ fn mount_payload(spec: &mut PodSpec, path: &str) {
 }
 
 /// A pod's containers share one network, so a port that none declares is put on the first.
-fn publish(spec: &mut PodSpec, name: &str, port: AssignedPort) {
+fn publish(spec: &mut PodSpec, name: &str, port: AssignedPort, protocol: Protocol) {
+    let host_ip = port.host_ip.map(|address| address.to_string());
     let (number, host_port) = (i32::from(port.to), port.host.map(i32::from));
     let mut declared: Vec<_> =
         spec.containers.iter_mut().flat_map(|it| it.ports.iter_mut().flatten()).collect();
@@ -105,30 +115,45 @@ fn publish(spec: &mut PodSpec, name: &str, port: AssignedPort) {
         .then(|| name.to_owned());
     let same = declared.iter_mut().find(|it| {
         let compatible = it.host_port.is_none() || host_port.is_none() || it.host_port == host_port;
-        it.container_port == number && protocol_named(it.protocol.as_deref()) == port.protocol && compatible
+        it.container_port == number && protocol_named(it.protocol.as_deref()) == protocol && compatible
     });
     if let Some(declared) = same {
         declared.host_port = declared.host_port.or(host_port);
+        declared.host_ip = host_ip.or(declared.host_ip.take());
         declared.name = declared.name.take().or(name);
     } else if let Some(first) = spec.containers.first_mut() {
-        let protocol = Some(port.protocol.to_string());
-        let added = ContainerPort { name, container_port: number, host_port, protocol, host_ip: None };
+        let protocol = Some(protocol.to_string());
+        let added = ContainerPort { name, container_port: number, host_port, protocol, host_ip };
         first.ports.get_or_insert_default().push(added);
     }
 }
 
 /// A probe may name any port of the group. The kubelet knows only the names that its container declares.
+///
+/// On the host's network, a task keeps a port to one network by listening on `NOMAD_IP_<name>` alone, so that
+/// is where it is probed.
 fn aim_probes(spec: &mut PodSpec, instance: &Instance) {
+    let is_on_host = spec.host_network == Some(true);
     for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
         let Container { readiness_probe, liveness_probe, startup_probe, ports, .. } = container;
         for probe in [readiness_probe, liveness_probe, startup_probe].into_iter().flatten() {
-            let http = probe.http_get.iter_mut().map(|it| &mut it.port);
-            for target in http.chain(probe.tcp_socket.iter_mut().map(|it| &mut it.port)) {
+            let http = probe.http_get.iter_mut().map(|action| (&mut action.host, &mut action.port));
+            let tcp = probe.tcp_socket.iter_mut().map(|action| (&mut action.host, &mut action.port));
+            for (host, target) in http.chain(tcp) {
                 if let IntOrString::String(name) = target
                     && ports.iter().flatten().all(|it| it.name.as_ref() != Some(name))
                     && let Some(port) = instance.ports.get(name)
                 {
                     *target = IntOrString::Int(port.to.into());
+                }
+                if is_on_host && host.is_none() {
+                    let probed = match target {
+                        IntOrString::String(name) => instance.ports.get(name),
+                        IntOrString::Int(number) => {
+                            instance.ports.values().find(|port| i32::from(port.to) == *number)
+                        }
+                    };
+                    *host = probed.and_then(|port| port.host_ip).map(|address| address.to_string());
                 }
             }
         }
@@ -143,15 +168,14 @@ fn is_port_name(name: &str) -> bool {
     name.len() <= 15 && name.split('-').all(is_word) && name.bytes().any(|it| it.is_ascii_lowercase())
 }
 
-/// Drover decides when a silent node's work is replaced, unless the template says otherwise.
-fn tolerate_unreachable(spec: &mut PodSpec) {
+/// Drover decides when a failed node's work is replaced, unless the template says otherwise.
+fn tolerate(spec: &mut PodSpec, taint: &str) {
     let tolerations = spec.tolerations.get_or_insert_default();
-    let decided = |it: &Toleration| {
-        it.key.as_deref() == Some(UNREACHABLE) && it.effect.as_deref() != Some("NoSchedule")
-    };
+    let decided =
+        |it: &Toleration| it.key.as_deref() == Some(taint) && it.effect.as_deref() != Some("NoSchedule");
     if !tolerations.iter().any(decided) {
         tolerations.push(Toleration {
-            key: Some(UNREACHABLE.to_owned()),
+            key: Some(taint.to_owned()),
             operator: Some("Exists".to_owned()),
             effect: Some("NoExecute".to_owned()),
             ..Toleration::default()

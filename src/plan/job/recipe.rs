@@ -10,6 +10,7 @@ use super::{
 use crate::{
     api::{Affinity, Constraint, Expose, File, Group, JobSpec, JobType, Service, Spread, labels},
     plan::{
+        catalog::GivenAddress,
         files::Form,
         names::{self, Digest},
         placement::rules::{RuleError, Rules},
@@ -141,6 +142,11 @@ impl Blueprint {
             let problem = format!("{first} and {second} would set the same NOMAD_PORT_ variable");
             return Err(SpecError::new(&format!("{path}.ports"), problem));
         }
+        for (position, service) in group.services.iter().enumerate() {
+            if let Some(Err(problem)) = service.address.as_deref().map(str::parse::<GivenAddress>) {
+                return Err(SpecError::new(&format!("{path}.services[{position}].address"), problem));
+            }
+        }
         let mut rules = Rules::new(spec.algorithm);
         add_rules(&mut rules, "spec", (&spec.constraints, &spec.affinities, &spec.spreads))?;
         add_rules(&mut rules, &path, (&group.constraints, &group.affinities, &group.spreads))?;
@@ -148,9 +154,11 @@ impl Blueprint {
         let mut needs = Needs::of(&group.template.spec);
         for port in &group.ports {
             let shared = port.to.filter(|_| group.template.spec.host_network == Some(true));
-            needs
-                .ports
-                .extend(port.static_.or(shared).map(|number| HostPort { number, protocol: port.protocol }));
+            if let Some(number) = port.static_.or(shared) {
+                let protocols = port.protocol.and_udp(port.also_udp);
+                needs.ports.extend(protocols.map(|protocol| HostPort { number, protocol }));
+            }
+            rules.host_networks.extend(port.host_network.clone());
         }
         // Reordering the ports changes nothing that a pod could notice.
         let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();

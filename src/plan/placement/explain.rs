@@ -17,6 +17,7 @@ pub enum Rejection {
     PortTaken(HostPort),
     PortReserved(u16),
     NoDynamicPort,
+    HostNetwork(String),
     Constraint(String),
     PodAffinity,
     PodAntiAffinity,
@@ -45,6 +46,9 @@ impl fmt::Display for Rejection {
                 return write!(f, "with host port {}/{} taken", port.number, port.protocol);
             }
             Self::PortReserved(port) => return write!(f, "with host port {port} reserved"),
+            Self::HostNetwork(name) => {
+                return write!(f, "without the host network {name}, which a Node gets in spec.hostNetworks");
+            }
             Self::Taint(key) => return write!(f, "tainted {key}"),
             Self::Constraint(text) => return write!(f, "ruled out by {text}"),
             Self::Draining => "draining",

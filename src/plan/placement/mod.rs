@@ -13,7 +13,7 @@ mod shortlist;
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, cell::OnceCell, collections::BTreeMap};
+use std::{borrow::Cow, cell::OnceCell, collections::BTreeMap, net::Ipv4Addr};
 
 use self::{
     census::Census,
@@ -29,9 +29,7 @@ use super::{
     Settings,
     job::Blueprint,
     names::Digest,
-    world::{
-        AdmittedPod, AssignedPort, HostPort, Link, Machine, Needs, NodeName, Owner, PodView, Usage, World,
-    },
+    world::{AdmittedPod, AssignedPort, Link, Machine, Needs, NodeName, Owner, PodView, Usage, World},
 };
 use crate::api::{NodeSpec, Ranges, quantity::Amount};
 
@@ -85,10 +83,13 @@ pub struct Placer<'a> {
     shortlist: Option<Shortlist<'a>>,
 }
 
-/// The ports that an instance could have on an empty node.
+/// The ports that an instance could have on an empty node that has every network.
 pub fn sample_ports(blueprint: &Blueprint, settings: &Settings) -> BTreeMap<String, AssignedPort> {
-    ports::assign(blueprint, &Usage::default(), &Ranges::default(), &settings.dynamic_ports, 0)
-        .unwrap_or_default()
+    let mut node = NodeSpec::default();
+    for name in &blueprint.rules.host_networks {
+        node.host_networks.insert(name.clone(), Ipv4Addr::LOCALHOST.into());
+    }
+    ports::assign(blueprint, &Usage::default(), &node, &settings.dynamic_ports, 0).unwrap_or_default()
 }
 
 impl<'a> Placer<'a> {
@@ -161,10 +162,7 @@ impl<'a> Placer<'a> {
 
     pub fn book(&mut self, ledger: &mut Ledger, placement: &Placement<'a>) {
         let mut needs = self.needs.clone();
-        let assigned = placement.ports.values();
-        needs
-            .ports
-            .extend(assigned.filter_map(|it| Some(HostPort { number: it.host?, protocol: it.protocol })));
+        needs.ports.extend(placement.ports.values().flat_map(AssignedPort::host_ports));
         needs.ports.sort_unstable();
         needs.ports.dedup();
         let shortlist = self.current_shortlist(ledger);
@@ -256,10 +254,10 @@ impl<'a> Placer<'a> {
         request: Request,
     ) -> Result<Placement<'a>, Rejection> {
         let (node, Site { machine, settings }) = (site.name(), site);
-        let (usage, reserved) = (self.usage(ledger, &node, request), &settings.reserved_ports.0);
-        self.check_admitted_ports(&usage, reserved)?;
+        let usage = self.usage(ledger, &node, request);
+        self.check_admitted_ports(&usage, &settings.reserved_ports.0)?;
         let ports =
-            ports::assign(self.blueprint, &usage, reserved, &self.settings.dynamic_ports, request.seed)?;
+            ports::assign(self.blueprint, &usage, settings, &self.settings.dynamic_ports, request.seed)?;
         Ok(Placement { node, machine, settings, ports })
     }
 

@@ -1,11 +1,14 @@
 //! What Drover records in a pod's annotations.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeName, TemplateHash};
+use super::{HostPort, NodeName, TemplateHash};
 use crate::api::{Protocol, labels};
 
 /// Which attempt of which instance a pod is. Stored on the pod as JSON, so fields may only be added,
@@ -81,4 +84,21 @@ pub struct AssignedPort {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<u16>,
     pub protocol: Protocol,
+    #[serde(default, rename = "alsoUDP", skip_serializing_if = "std::ops::Not::not")]
+    pub also_udp: bool,
+    /// The one address of the node that the host port is published on.
+    #[serde(default, rename = "hostIP", skip_serializing_if = "Option::is_none")]
+    pub host_ip: Option<IpAddr>,
+}
+
+impl AssignedPort {
+    pub fn protocols(&self) -> impl Iterator<Item = Protocol> + use<> {
+        self.protocol.and_udp(self.also_udp)
+    }
+
+    /// What it takes from its node.
+    pub fn host_ports(&self) -> impl Iterator<Item = HostPort> + use<> {
+        let host = self.host;
+        self.protocols().filter_map(move |protocol| Some(HostPort { number: host?, protocol }))
+    }
 }

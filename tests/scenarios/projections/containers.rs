@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::{FILES, SERVICES};
 use crate::{
-    harness::{Cluster, PATIENCE, user::homes},
+    harness::{Cluster, Manifest, PATIENCE, user::homes},
     invariants::{is_passing, node_of},
 };
 
@@ -36,6 +36,71 @@ const BY_CLUSTER_IP: &str = "for _ in $(seq 12); do timeout 2 wget -qO- http://g
 const BY_DNS: &str = "nslookup -type=a greeter-pods.default.svc.cluster.local | grep -o '10\\.244\\..*'";
 const BY_FILE: &str = "cat /etc/client/upstreams";
 
+/// Serves its own `NOMAD_ADDR_http`, on a host port and on one that only its node can reach.
+fn published() -> Manifest {
+    let script =
+        "echo $NOMAD_ADDR_http >/tmp/index.html; httpd -p 9000 -h /tmp; exec httpd -f -p 8080 -h /tmp";
+    Manifest::service("published", 2)
+        .job("spec: {algorithm: Spread}")
+        .group(
+            "ports: [{name: http, to: 8080, dynamic: true, alsoUDP: true}, \
+                     {name: admin, to: 9000, static: 9100, hostNetwork: loopback}]",
+        )
+        .group(
+            "services: [{name: published, port: http}, {name: published-pods, port: http, expose: Headless}]",
+        )
+        .container(&format!("{{image: 'busybox:1.37', command: [sh, -c, '{script}']}}"))
+        .pod("terminationGracePeriodSeconds: 1")
+}
+
+/// From each node, on a pod's network and on the host's, the Service reaches every instance of a host port.
+async fn reach_host_ports_from_every_node(cluster: &Cluster) -> Result<()> {
+    let on_host = Manifest::service("on-host", 2)
+        .job("spec: {algorithm: Spread}")
+        .group("{ports: null, services: null}")
+        .container("{image: 'busybox:1.37', command: [sleep, '3600']}")
+        .pod("{hostNetwork: true, terminationGracePeriodSeconds: 1}");
+    cluster.submit(published()).await;
+    cluster.submit(on_host).await;
+    let servers = cluster.until_rolled_out("published").await;
+    let on_host = cluster.until_rolled_out("on-host").await;
+    assert_eq!([homes(&servers), homes(&on_host)], [["n1", "n2"]; 2]);
+    let registered = cluster.registrations("published").await;
+    let host_ports: BTreeSet<_> =
+        registered.iter().map(|it| format!("{}:{}", it.spec.address, it.spec.port)).collect();
+
+    let requests = "for _ in $(seq 20); do timeout 2 wget -qO- http://published:8080 || exit; done";
+    for client in cluster.pods("greeter").await.iter().chain(&servers).chain(&on_host) {
+        eventually(&format!("{} reaches both instances", client.name_any()), secs(45), async || {
+            let pages = shell(cluster, &client.name_any(), requests).await?;
+            ensure!(pages.lines().map(str::to_owned).collect::<BTreeSet<_>>() == host_ports, "{pages}");
+            Ok(())
+        })
+        .await;
+    }
+
+    let client = on_host[0].name_any();
+    let name = "published-pods.default.svc.cluster.local";
+    let lookups = format!("nslookup -type=a {name}; nslookup -type=srv _udp-8080._udp.{name}");
+    let records = shell(cluster, &client, &lookups).await?;
+    assert_eq!(records.matches(" 8080 ").count(), 2, "{records}");
+    for server in &servers {
+        let address = server.status.as_ref().and_then(|status| status.pod_ip.as_deref()).unwrap_or("none");
+        assert!(records.contains(&format!("Address: {address}")), "{records}");
+    }
+
+    let get =
+        async |address: &str| shell(cluster, &client, &format!("timeout 2 wget -qO- http://{address}")).await;
+    get("127.0.0.1:9100").await?;
+    for registration in &registered {
+        let node = registration.spec.address;
+        get(&format!("{node}:{}", registration.spec.port)).await?;
+        assert!(get(&format!("{node}:9100")).await.is_err(), "the loopback port is open on {node}");
+    }
+    cluster.ctl("delete djob/published djob/on-host").await;
+    Ok(())
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage() -> Result<()> {
     if !real_nodes_testable() {
@@ -54,6 +119,8 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
         until_it_finds(&cluster, &pod, 2, script, secs(45)).await;
     }
+
+    reach_host_ports_from_every_node(&cluster).await?;
 
     let victim = if node_of(&client) == "n1" { "n2" } else { "n1" };
     cluster.node(victim).kill().await;

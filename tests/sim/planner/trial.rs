@@ -171,8 +171,9 @@ impl Cluster {
         for key in Vec::from_iter(starting.map(|pod| pod.meta.key.clone())) {
             self.objects += 1;
             let address = Some(Ipv4Addr::from_bits((10 << 24) + self.objects).into());
+            let host_address = Some(Ipv4Addr::from_bits((11 << 24) + self.objects).into());
             self.edit_pod(&key, |pod| {
-                (pod.stage, pod.address, pod.host_address) = (Stage::Ready, address, address);
+                (pod.stage, pod.address, pod.host_address) = (Stage::Ready, address, host_address);
             });
         }
         let is_at_rest = (0..10).any(|_| {

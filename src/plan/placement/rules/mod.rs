@@ -40,6 +40,8 @@ pub struct Distinct {
 pub struct Rules {
     constraints: Vec<Check>,
     affinities: Vec<(i32, Check)>,
+    /// The networks that the group's ports are published on, which a node must have.
+    pub host_networks: Vec<String>,
     pub distinct: Vec<Distinct>,
     pub spreads: Vec<SpreadRule>,
     pub algorithm: Algorithm,
@@ -104,17 +106,24 @@ impl Rules {
 
     /// The constraints that look at the node alone.
     pub(super) fn admit(&self, site: Site) -> Result<(), Rejection> {
+        if let Some(name) = self.missing_network(site) {
+            return Err(Rejection::HostNetwork(name.clone()));
+        }
         let failed = self.constraints.iter().find(|check| !check.passes(site));
         failed.map_or(Ok(()), |check| Err(Rejection::Constraint(check.to_string())))
     }
 
     pub fn admits(&self, site: Site) -> bool {
-        self.constraints.iter().all(|check| check.passes(site))
+        self.missing_network(site).is_none() && self.constraints.iter().all(|check| check.passes(site))
+    }
+
+    fn missing_network(&self, site: Site) -> Option<&String> {
+        self.host_networks.iter().find(|name| site.settings.host_network(name).is_none())
     }
 
     /// Whether a pod could have to move for them.
     pub fn has_constraints(&self) -> bool {
-        !self.constraints.is_empty() || !self.distinct.is_empty()
+        !self.constraints.is_empty() || !self.distinct.is_empty() || !self.host_networks.is_empty()
     }
 
     pub(super) fn has_preferences(&self) -> bool {
