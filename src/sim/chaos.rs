@@ -161,6 +161,7 @@ impl Sim {
     /// What people would do once the storm is over: mend broken Jobs, and vouch for dead nodes.
     fn calm_down(&mut self) {
         self.say("CALM");
+        (0..self.hosts.len()).for_each(|host| self.set_runtime(host, true));
         for job in self.store.all::<Job>() {
             let image = job.spec.groups[0].template.spec.containers[0].image.as_deref();
             // A sound version can miss a deadline too, in a storm, and stays reverted until it is edited.

@@ -126,7 +126,7 @@ impl Sim {
         let mut pods = self.store.all::<Pod>();
         pods.retain(|pod| pod.metadata.owner_references.is_some());
         let pod = self.rng.choice(pods);
-        let choice = self.rng.u8(..20);
+        let choice = self.rng.u8(..21);
         self.say(&format!(
             "FAULT {choice} on n{host}, job {name}, pod {:?}",
             pod.as_ref().map(|it| &it.metadata.name)
@@ -190,6 +190,9 @@ impl Sim {
                 let kind = [Kind::Service, Kind::Slice, Kind::ConfigMap][self.rng.usize(..3)];
                 let keys: Vec<_> = self.store.of_kind(kind).map(|it| Key::of(it.metadata())).collect();
                 self.store.remove(kind, &self.rng.choice(keys).unwrap_or_default());
+            }
+            (20, _) => {
+                self.for_a_while("a node's runtime is dead", 200, move |sim, on| sim.set_runtime(host, !on));
             }
             (13, _) => {
                 let limit = self.store.all::<Pod>().len();

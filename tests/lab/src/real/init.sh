@@ -18,6 +18,15 @@ forever() {
     done
 }
 
+# The lab stops the runtime by making the first file and killing the process in the second.
+run_containerd() {
+    if [ ! -e /run/containerd.stopped ]; then
+        containerd --config containerd.toml --log-level warn &
+        echo $! >/run/containerd.pid
+        wait $!
+    fi
+}
+
 mount_cgroups_v2() {
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
     # A cgroup hands controllers down only when it holds no process itself.
@@ -84,8 +93,7 @@ if [ -e program.sh ]; then
     forever sh program.sh
 fi
 
-containerd --config containerd.toml --log-level warn &
-echo $! >/run/containerd.pid
+forever run_containerd &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.05; done
 for archive in ../images/*.tar; do
     ctr --namespace k8s.io images import "$archive"

@@ -96,10 +96,10 @@ impl Machine {
         wiring::set_cut(&self.site, self.number, cut).await
     }
 
-    /// Freezes containerd, or thaws it. The number in the file is that of the node's own process namespace.
+    /// Stops containerd, or lets the node's first process start it again.
     pub async fn set_runtime(&self, is_up: bool) -> Result<()> {
-        let signal = if is_up { "CONT" } else { "STOP" };
-        self.exec("sh", &["-c", &format!("kill -{signal} $(cat /run/containerd.pid)")]).await.map(drop)
+        let stop = "touch /run/containerd.stopped && kill $(cat /run/containerd.pid)";
+        self.exec("sh", &["-c", if is_up { "rm -f /run/containerd.stopped" } else { stop }]).await.map(drop)
     }
 
     pub async fn exec(&self, program: &str, args: &[&str]) -> Result<String> {
