@@ -208,10 +208,28 @@ pub struct Validation {
 
 /// For a periodic or parameterized Job. The verdict is kept in its status, so a new leader asks nothing.
 pub fn validate(input: &Input, job: &JobView, status: &JobStatus, recipe: &Recipe) -> Validation {
-    let mut validation = Validation::default();
-    if !input.world.answers_dry_runs || recipe.spec.suspend {
-        return validation;
+    if recipe.spec.suspend {
+        return Validation::default();
     }
+    with_context(input, job, status, recipe, validate_templates)
+}
+
+/// The dry run of each of the Job's templates, for a caller that makes them before it plans.
+pub fn dry_runs(input: &Input, job: &JobView) -> Vec<Action> {
+    let (Ok(recipe), Some(status)) = (&job.recipe, &job.status) else { return Vec::new() };
+    with_context(input, job, status, recipe, |cx| {
+        recipe.groups.iter().filter_map(|blueprint| cx.dry_run(blueprint)).collect()
+    })
+}
+
+/// Making a pod takes a context, even if no group is planned.
+fn with_context<T>(
+    input: &Input,
+    job: &JobView,
+    status: &JobStatus,
+    recipe: &Recipe,
+    work: impl FnOnce(&Context) -> T,
+) -> T {
     let (&Input { world, settings, refusals, findings, now, .. }, owner) = (input, job.meta.as_owner());
     let versions = &Versions::new(world, &owner, Some(recipe));
     let course = &Course::new(job, status, recipe, versions, input.hearing_since);
@@ -230,7 +248,12 @@ pub fn validate(input: &Input, job: &JobView, status: &JobStatus, recipe: &Recip
         status,
         versions,
     };
+    work(&cx)
+}
 
+fn validate_templates(cx: &Context) -> Validation {
+    let &Context { world, now, job, recipe, status, .. } = cx;
+    let mut validation = Validation::default();
     let refused = WaitReason::PodRefused.to_string();
     let is_current = status.observed_generation == job.meta.generation;
     let stored = condition::find(&status.conditions, "Ready");
@@ -248,11 +271,12 @@ pub fn validate(input: &Input, job: &JobView, status: &JobStatus, recipe: &Recip
     for blueprint in &recipe.groups {
         let refusal = cx.dry_run_refusal(blueprint);
         let known = cx.admission(blueprint).filter(|known| !known.was_lost);
-        let is_valid =
-            was_valid || known.is_some_and(|known| known.edited.is_none() || was_refused.is_none());
+        let is_valid = !world.answers_dry_runs
+            || was_valid
+            || known.is_some_and(|known| known.edited.is_none() || was_refused.is_none());
         let is_suspect =
             has_refused_run && known.is_none_or(|known| now.reached(known.checked + RECHECK_AFTER));
-        if refusal.is_some() || !is_valid || is_suspect {
+        if world.answers_dry_runs && (refusal.is_some() || !is_valid || is_suspect) {
             validation.dry_runs.extend(cx.dry_run(blueprint));
         }
         is_undecided |= !is_valid;

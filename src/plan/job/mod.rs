@@ -36,6 +36,7 @@ mod waiting;
 use std::{cell::OnceCell, collections::BTreeSet};
 
 pub use self::{
+    admission::dry_runs,
     deployment::parse_revert,
     dispatch::check as check_dispatch,
     policy::Policy,

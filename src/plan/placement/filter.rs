@@ -1,9 +1,10 @@
-//! The reasons to pass over a node that do not depend on what runs there.
+//! The reasons to pass over a node that do not change as a group's instances are placed.
 
 use k8s_openapi::api::core::v1::{NodeSelector, PodSpec, PreferredSchedulingTerm, Taint};
 
 use super::{
     Rejection,
+    repulsion::Repulsion,
     rules::Site,
     score::{self, Score},
     selector::{selects, tolerates},
@@ -45,6 +46,7 @@ pub struct Filter<'a> {
     admitted: Option<&'a PodSpec>,
     /// Where its volumes can be reached from.
     reach: Vec<&'a NodeSelector>,
+    repulsion: Repulsion<'a>,
 }
 
 impl<'a> Filter<'a> {
@@ -61,6 +63,7 @@ impl<'a> Filter<'a> {
             world,
             blueprint,
             admitted,
+            repulsion: Repulsion::new(world, job, blueprint),
             reach: volumes.filter_map(|it| it.reachable_from.as_ref()).collect(),
         }
     }
@@ -77,6 +80,9 @@ impl<'a> Filter<'a> {
             tolerates(template, taint) || self.admitted.is_some_and(|admitted| tolerates(admitted, taint))
         };
         tolerated(machine, is_tolerated)?;
+        if self.repulsion.bars(machine) {
+            return Err(Rejection::Repelled);
+        }
         let fixed = score::fixed(machine, self.preferences(), is_tolerated).with(rules.attraction(site));
         Ok(Candidate { position, site, fixed })
     }

@@ -6,6 +6,7 @@ mod filter;
 mod ledger;
 mod neighbours;
 mod ports;
+mod repulsion;
 pub mod rules;
 mod score;
 mod selector;

@@ -87,6 +87,30 @@ fn other_peoples_pods_take_room_and_ports_until_they_end() {
 }
 
 #[test]
+fn a_pod_that_is_bound_directly_keeps_away_from_one_whose_anti_affinity_names_it() {
+    let cases = [
+        ("default", "web", "", "n2"),
+        ("default", "db", "", "n1"),
+        ("other", "web", "", "n1"),
+        ("other", "web", "namespaces: [default]", "n2"),
+        ("other", "web", "namespaceSelector: {}", "n2"),
+    ];
+    for (namespace, app, scope, node) in cases {
+        let mut scene = Scene::new(2);
+        let term = format!(
+            "{{topologyKey: kubernetes.io/hostname, labelSelector: {{matchLabels: {{app: {app}}}}}, {scope}}}"
+        );
+        let loner: Pod = yaml(&format!(
+            "{{metadata: {{name: loner, namespace: {namespace}}}, spec: {{nodeName: n1, containers: [], affinity: \
+             {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}}}"
+        ));
+        scene.store.create(loner).unwrap();
+        scene.apply(job("web", 1, &with_spec("{}")));
+        assert_eq!(scene.layout(), format!("0:v1@{node}"), "{term} in {namespace}");
+    }
+}
+
+#[test]
 fn instances_of_one_group_spread_and_different_jobs_pack() {
     let mut scene = Scene::new(3);
     scene.apply(job("web", 3, "{}"));

@@ -141,7 +141,7 @@ impl World {
                         self.touched.subjects.extend(is_edited.then_some(Subject::Service(name)))
                     }
                     Link::Secrets => self.secrets_in_doubt |= is_edited,
-                    Link::Pod(_) | Link::Template(_) | Link::Path(_) | Link::Nominated => {}
+                    Link::Pod(_) | Link::Template(_) | Link::Path(_) | Link::Nominated | Link::Repelling => {}
                 }
             }
             if is_edited {

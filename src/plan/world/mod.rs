@@ -65,7 +65,8 @@ pub struct World {
     pub secrets: Table<Document>,
     /// The newest change to any registration.
     pub catalog_version: Version,
-    /// Whoever carries out the plans reports the replies to dry runs. If not, none is planned.
+    /// Whoever carries out the plans reports the replies to dry runs. A preview is given them beforehand
+    /// instead, and so plans none.
     pub answers_dry_runs: bool,
     admissions: BTreeMap<Owner, Admissions>,
     secret_access: BTreeMap<Namespace, Access>,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
-use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
+use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec, PodStatus};
 
 use super::{
     AdmittedPod, Crashes, FileMarks, Instance, Link, Meta, Needs, NodeName, Owner, Row,
@@ -53,6 +53,8 @@ pub struct PodView {
     /// The node on which a scheduler is making room for it, while it is neither bound nor pinned.
     pub nominated: Option<NodeName>,
     pub priority: i32,
+    /// The pods that must not come near it.
+    pub anti_affinity: Vec<PodAffinityTerm>,
     pub needs: Needs,
     /// What admission made of one of our pods. The world takes this, and keeps one for each template.
     pub admitted: Option<Box<AdmittedPod>>,
@@ -119,6 +121,7 @@ impl PodView {
             bound: bound.is_some(),
             nominated: nominated.map(NodeName::from),
             priority: spec.priority.unwrap_or_default(),
+            anti_affinity: required_anti_affinity(spec).cloned().unwrap_or_default(),
             admitted: None,
             needs: Needs::of(spec),
             stage,
@@ -169,6 +172,15 @@ fn pinned_node(spec: &PodSpec) -> Option<&str> {
     field.values.as_ref()?.first().map(String::as_str)
 }
 
+fn required_anti_affinity(spec: &PodSpec) -> Option<&Vec<PodAffinityTerm>> {
+    spec.affinity
+        .as_ref()?
+        .pod_anti_affinity
+        .as_ref()?
+        .required_during_scheduling_ignored_during_execution
+        .as_ref()
+}
+
 impl Row for PodView {
     fn meta(&self) -> &Meta {
         &self.meta
@@ -176,7 +188,11 @@ impl Row for PodView {
 
     fn links(&self) -> Vec<Link> {
         let place = self.node.clone().map(Link::Node).or(self.nominated.as_ref().map(|_| Link::Nominated));
-        self.owner.clone().map(Link::Owner).into_iter().chain(place).collect()
+        let mut links: Vec<_> = self.owner.clone().map(Link::Owner).into_iter().chain(place).collect();
+        if !self.anti_affinity.is_empty() {
+            links.push(Link::Repelling);
+        }
+        links
     }
 
     fn inherit(&mut self, previous: &Self) {

@@ -20,6 +20,8 @@ pub enum Link {
     Secrets,
     /// All pods for which a scheduler is making room on some node.
     Nominated,
+    /// All pods with a required anti-affinity.
+    Repelling,
 }
 
 pub trait Row {
