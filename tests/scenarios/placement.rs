@@ -1,5 +1,6 @@
 //! Which node a pod goes to, and how it gets there.
 
+use drover::api::NodePhase;
 use drover_lab::{Lab, Mark, NodeSpec, eventually};
 
 use crate::harness::{
@@ -225,8 +226,13 @@ async fn pods_are_placed_as_they_will_be_admitted_and_leave_a_nominated_pod_its_
     let sandboxed = |name, count| {
         Manifest::service(name, count).pod("runtimeClassName: sandbox").container("resources: null")
     };
-    cluster.submit(sandboxed("web", 2)).await;
     let reasons = ["2 short of cpu (s1, s2; 2200m asked, 1900m free", "admission adds (n1)"];
+    for node in ["s1", "s2"] {
+        cluster.until_node_is(node, NodePhase::Ready).await;
+    }
+    let plan = cluster.admin().run_with(&["job", "plan", "-"], &sandboxed("web", 2).to_string()).await;
+    plan.prints(&["1 to create", "2200m asked"]);
+    cluster.submit(sandboxed("web", 2)).await;
     cluster.until_job_says("web", "Unplaceable", &reasons).await;
     cluster.ctl("delete pod/preemptor").await;
     assert_eq!(homes(&cluster.until_rolled_out("web").await), ["s1", "s2"]);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, PostParams};
-use serde::de::IgnoredAny;
 
 use crate::{
     api::Job,
@@ -12,10 +11,10 @@ use crate::{
     cluster::{decode::decode, resource},
     plan::{
         Settings,
-        action::Refusal,
+        action::{PodAttempt, Refusal},
         preview::{self, Preview, preview},
         time::Moment,
-        world::{Key, Kind, Object, Target},
+        world::{DryRunReply, Key, Kind, Object, Target},
     },
 };
 
@@ -86,33 +85,32 @@ impl Survey {
             job,
             settings,
             refusals: &[],
+            dry_runs: &[],
             wall: session.now(),
         };
-        let (hoped, mut refusals) = (preview(&input), Vec::new());
-        for (attempt, pod) in hoped.samples.values() {
-            match rehearse(session, pod).await {
-                Err(error) if is_denied(&error) => {
-                    caveats.push(
-                        "you may not create pods, so quotas and pod policies are not checked".to_owned(),
-                    );
-                    break;
-                }
-                Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => refusals.push(Refusal {
-                    target: Target { kind: Kind::Pod, key: Key::of(&pod.metadata) },
-                    attempt: Some(attempt.clone()),
-                    message: error.to_string(),
-                    until: Moment(Duration::MAX),
-                }),
-                // The controller has made the very pod in the meantime.
-                Err(error) if error.code() == Some(409) => {}
-                result => result?,
-            }
+        let mut answers = Answers::default();
+        for (attempt, pod) in preview::templates(&input) {
+            answers.ask(session, &attempt, &pod).await?;
         }
-        Ok(Some(if refusals.is_empty() {
-            hoped
-        } else {
-            preview(&preview::Input { refusals: &refusals, ..input })
-        }))
+        // A full quota is judged by the pods that the rollout makes, since it may stop others first.
+        answers.refusals.retain(|refusal| !refusal.is_over_quota());
+        let dry_runs = std::mem::take(&mut answers.admitted);
+        let input = preview::Input { dry_runs: &dry_runs, ..input };
+
+        let mut foreseen = preview(&preview::Input { refusals: &answers.refusals, ..input });
+        let refused_templates = answers.refusals.len();
+        for (attempt, pod) in foreseen.samples.values() {
+            answers.ask(session, attempt, pod).await?;
+        }
+        if answers.refusals.len() > refused_templates {
+            foreseen = preview(&preview::Input { refusals: &answers.refusals, ..input });
+        }
+        if answers.is_denied {
+            caveats.push(
+                "you may not create pods, so quotas and pod policies are not checked, and a new template is placed as it is written".to_owned(),
+            );
+        }
+        Ok(Some(foreseen))
     }
 
     /// Returns whether the user may.
@@ -130,11 +128,42 @@ impl Survey {
     }
 }
 
-async fn rehearse(session: &Session, pod: &Pod) -> Result<(), Error> {
+/// What the API server has said of the pods that it was sent in dry runs.
+#[derive(Default)]
+struct Answers {
+    admitted: Vec<(Pod, DryRunReply)>,
+    refusals: Vec<Refusal>,
+    /// The user may not create pods.
+    is_denied: bool,
+}
+
+impl Answers {
+    async fn ask(&mut self, session: &Session, attempt: &PodAttempt, pod: &Pod) -> Result<(), Error> {
+        if self.is_denied {
+            return Ok(());
+        }
+        match rehearse(session, pod).await {
+            Ok(admitted) => self.admitted.push((pod.clone(), DryRunReply::Admitted(Box::new(admitted)))),
+            Err(error) if is_denied(&error) => self.is_denied = true,
+            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => self.refusals.push(Refusal {
+                target: Target { kind: Kind::Pod, key: Key::of(&pod.metadata) },
+                attempt: Some(attempt.clone()),
+                message: error.to_string(),
+                until: Moment(Duration::MAX),
+            }),
+            // The controller has made the very pod in the meantime.
+            Err(error) if error.code() == Some(409) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+async fn rehearse(session: &Session, pod: &Pod) -> Result<Pod, Error> {
     let params = PostParams { dry_run: true, field_manager: Some(session::FIELD_MANAGER.to_owned()) };
     let request = session::requests::<Pod>(pod.metadata.namespace.as_deref())
         .create(&params, serde_json::to_vec(pod)?)?;
-    session.send::<IgnoredAny>(request).await.map(drop)
+    session.send(request).await
 }
 
 /// The user lacks the right, as opposed to admission refusing the object, which has the same code.

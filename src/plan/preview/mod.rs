@@ -18,9 +18,9 @@ pub use self::journal::{Change, Step};
 use self::rehearsal::Rehearsal;
 use super::{
     Settings,
-    action::{PodAttempt, Refusal},
+    action::{PodAttempt, Refusal, Write},
     condition,
-    world::{JobView, Object},
+    world::{DryRunReply, JobView, Object},
 };
 use crate::api::{Job, JobSpec, WaitReason};
 
@@ -34,6 +34,8 @@ pub struct Input<'a> {
     pub settings: &'a Settings,
     /// The pods that the API server is known to refuse.
     pub refusals: &'a [Refusal],
+    /// The [`templates`] that the API server has admitted, each with its reply.
+    pub dry_runs: &'a [(Pod, DryRunReply)],
     pub wall: Timestamp,
 }
 
@@ -68,6 +70,17 @@ pub struct Blocked {
     pub message: String,
 }
 
+/// A pod of each group, whose dry run shows what admission makes of the template.
+pub fn templates(input: &Input) -> Vec<(PodAttempt, Pod)> {
+    let mut templates = Vec::new();
+    for action in Rehearsal::new(input, view(input.job)).dry_runs() {
+        if let (Some(attempt), Write::DryRunPod(pod)) = (action.attempt, action.write) {
+            templates.push((attempt, *pod));
+        }
+    }
+    templates
+}
+
 pub fn preview(input: &Input) -> Preview {
     let (job, spec) = (input.job, &input.job.spec);
     let own = rehearse(input, job);
@@ -79,10 +92,13 @@ pub fn preview(input: &Input) -> Preview {
     Preview { reason: own.reason, message: own.message, is_one_run: true, ..run }
 }
 
-fn rehearse(input: &Input, job: &Job) -> Preview {
+fn view(job: &Job) -> JobView {
     let status = job.status.clone().unwrap_or_default();
-    let view = JobView::new(&job.metadata, Ok(job.spec.clone()), Some(status), Default::default());
-    let (mut preview, status) = Rehearsal::new(input, view).run();
+    JobView::new(&job.metadata, Ok(job.spec.clone()), Some(status), Default::default())
+}
+
+fn rehearse(input: &Input, job: &Job) -> Preview {
+    let (mut preview, status) = Rehearsal::new(input, view(job)).run();
     if !input.sees_nodes {
         for step in &mut preview.steps {
             step.to = None;

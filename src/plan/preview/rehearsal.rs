@@ -36,7 +36,14 @@ impl<'a> Rehearsal<'a> {
             match object {
                 // Without an address a pod has no registration, which spares each plan deriving it.
                 Object::Pod(pod) => {
-                    this.put(Object::Pod(PodView { address: None, host_address: None, ..pod.clone() }))
+                    // A stand-in suits every pod, whatever admission adds to it.
+                    let admitted = pod.admitted.clone().filter(|_| input.sees_nodes);
+                    this.put(Object::Pod(PodView {
+                        address: None,
+                        host_address: None,
+                        admitted,
+                        ..pod.clone()
+                    }))
                 }
                 Object::Registration(_) => {}
                 Object::Machine(_) | Object::Node(_) if !input.sees_nodes => {}
@@ -49,6 +56,9 @@ impl<'a> Rehearsal<'a> {
             }
         }
         this.put(Object::Job(job));
+        for (sent, reply) in input.dry_runs.iter().filter(|_| input.sees_nodes) {
+            this.world.record_dry_run(sent, reply, now);
+        }
         let leaving: Vec<_> =
             this.pods().filter(|pod| pod.meta.deleting).map(|pod| pod.meta.key.clone()).collect();
         leaving.iter().for_each(|key| this.stop(key, false));
@@ -86,7 +96,16 @@ impl<'a> Rehearsal<'a> {
         )
     }
 
+    pub fn dry_runs(&self) -> Vec<Action> {
+        let Some(job) = self.world.job(&self.owner) else { return Vec::new() };
+        self.with_input(|input| job::dry_runs(input, job))
+    }
+
     fn plan(&self) -> Vec<Action> {
+        self.with_input(|input| job::plan(input, &self.owner).actions)
+    }
+
+    fn with_input(&self, plan: impl FnOnce(&job::Input) -> Vec<Action>) -> Vec<Action> {
         let input = job::Input {
             world: &self.world,
             settings: self.input.settings,
@@ -98,7 +117,7 @@ impl<'a> Rehearsal<'a> {
             hearing_since: self.now,
             now: &Now::new(self.now, self.input.wall),
         };
-        job::plan(&input, &self.owner).actions
+        plan(&input)
     }
 
     /// Returns whether the write matters to the next plan.

@@ -33,14 +33,21 @@ fn foresee_with(scene: &Scene, mut job: Job, refusals: &[Refusal], sees_nodes: b
     }
     let stored = Kind::ALL.into_iter().flat_map(|kind| scene.store.of_kind(kind));
     let objects: Vec<_> = stored.map(|it| it.view(Moment::default())).collect();
-    preview(&Input {
+    let input = Input {
         objects: &objects,
         sees_nodes,
         job: &job,
         settings: &scene.settings,
         refusals,
+        dry_runs: &[],
         wall: Timestamp::UNIX_EPOCH,
-    })
+    };
+    let mut dry_runs = Vec::new();
+    for (_, pod) in templates(&input) {
+        let reply = DryRunReply::Admitted(Box::new(scene.store.dry_run(&pod).unwrap()));
+        dry_runs.push((pod, reply));
+    }
+    preview(&Input { dry_runs: &dry_runs, ..input })
 }
 
 /// Each step as `index:from>to`, with `!` if it stops first and `*` for a canary.
@@ -138,6 +145,22 @@ fn a_refused_pod_blocks_its_group_and_stops_nothing() {
         Refusal { target, attempt: Some(attempt), message: "no".into(), until: Moment(Duration::MAX) };
     let preview = foresee(&scene, version("v2", 2, STATIC_PORT), &[refusal]);
     assert_eq!((steps(&preview).as_str(), preview.blocked[0].reason), ("", WaitReason::PodRefused));
+}
+
+#[test]
+fn pods_are_foreseen_as_they_would_be_admitted_except_on_stand_ins() {
+    let mut scene = Scene::new(0);
+    scene.add_node("n1", "{}", "{}");
+    scene.add_node("n2", "{metadata: {labels: {sandbox: 'true'}}}", "{}");
+    scene.store.mutation = Some(|spec| {
+        spec.overhead = Some(yaml("{cpu: '2'}"));
+        spec.node_selector = Some(yaml("{sandbox: 'true'}"));
+    });
+    let preview = foresee(&scene, job("web", 2, "{}"), &[]);
+    assert_eq!((steps(&preview).as_str(), preview.blocked[0].reason), ("0:>n2", WaitReason::Unplaceable));
+
+    scene.apply(job("web", 1, "{}"));
+    assert!(foresee_with(&scene, job("web", 2, "{}"), &[], false).blocked.is_empty());
 }
 
 #[test]
