@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
@@ -54,7 +54,7 @@ impl Manifest {
         if let Some(position) = text.split('\n').position(|line| line.contains(is_stray)) {
             return Err(whole(Some(position as u64 + 1), "it is not text; save it as UTF-8".to_owned()));
         }
-        let text = &*text;
+        let text = &json_as_yaml(&text).unwrap_or(text.into_owned());
         let options = || {
             serde_saphyr::options! {
                 // kubectl reads `mode: 0644` as octal.
@@ -157,6 +157,20 @@ impl Problem {
     }
 }
 
+/// If the text is JSON, the same with escapes for the characters that only JSON lets stand in a string.
+fn json_as_yaml(text: &str) -> Option<String> {
+    serde_json::from_str::<IgnoredAny>(text).ok()?;
+    let mut yaml = String::with_capacity(text.len());
+    for character in text.chars() {
+        if matches!(character, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') {
+            yaml += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            yaml.push(character);
+        }
+    }
+    Some(yaml)
+}
+
 fn fault(field: &str, problem: impl fmt::Display) -> Fault {
     Fault { field: field.to_owned(), problem: problem.to_string() }
 }
@@ -249,6 +263,16 @@ spec:
         assert_eq!(Manifest::parse(&utf16).unwrap()[0].name(), "web");
         for hidden in ["\0", "...\n"] {
             assert!(!problems(&format!("{WEB}{hidden}    - name: [db\n")).is_empty(), "{hidden:?}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_text_in_json_is_read_as_it_was_written(text in "(?s)(.|[\\x00-\\xff\u{2028}\u{feff}\u{ffff}]){0,20}") {
+            let mut job = json!(crate::testkit::job("web", 1, "{}"));
+            job["metadata"]["annotations"] = json!({ "note": text });
+            let read = Manifest::parse(job.to_string().as_bytes()).unwrap();
+            proptest::prop_assert_eq!(&read[0].json["metadata"]["annotations"]["note"], &json!(text));
         }
     }
 

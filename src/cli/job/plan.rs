@@ -236,12 +236,15 @@ fn summary(preview: &Preview) -> Page {
     let mut page = Page::from(format!(
         "{created} to create, {replaced} to replace, {stopped} to stop, {kept} left as they are."
     ));
+    for group in &preview.queued {
+        page.line(format!("The other instances of group {group} would start as these finish."));
+    }
     if preview.needs_promotion {
         page.line("After the canaries, the update would wait for `drover job promote`.");
     }
     if preview.truncated {
         page.line("The rollout is too long to follow: these are only its first steps.");
-    } else if preview.blocked.is_empty() {
+    } else if preview.blocked.is_empty() && preview.queued.is_empty() {
         page.line(format!(
             "If new pods are healthy, the Job is then {}: {}",
             preview.reason, preview.message

@@ -44,14 +44,14 @@ impl Nodes {
         let (ready, suspect) = (count(Some(NodePhase::Ready)), count(Some(NodePhase::Suspect)));
         let (down, unknown) = (count(Some(NodePhase::Down)), count(None));
         let because = |it: &Summary, reason| it.reason.as_deref() == Some(reason);
-        let braked = all.iter().any(|it| because(it, "Braked"));
+        let braked = all.iter().any(|it| because(it, "Braked") || because(it, "MostNodesNotReady"));
         all.retain(|it| !because(it, "LeaseRenewed") || it.scheduling != Scheduling::Eligible);
         all.sort_by_key(|it| std::cmp::Reverse(it.phase));
         Self { ready, suspect, down, unknown, braked, attention: all }
     }
 
     fn line(&self) -> Line {
-        let brake = if self.braked { "; the brake is on, as most nodes are silent" } else { "" };
+        let brake = if self.braked { "; the brake is on, as most nodes are silent or not ready" } else { "" };
         let counts = [
             (self.ready, "Ready", Tone::Good),
             (self.suspect, "Suspect", Tone::Warn),
@@ -291,7 +291,7 @@ status: {{observedGeneration: {seen}, conditions: [{conditions}]}}"
         let nodes = Nodes::of(all.collect());
         assert_eq!(
             nodes.line().to_string(),
-            "1 Ready, 25 Suspect; the brake is on, as most nodes are silent"
+            "1 Ready, 25 Suspect; the brake is on, as most nodes are silent or not ready"
         );
         assert_eq!(nodes.table(Timestamp::UNIX_EPOCH).words().last().unwrap(), "and 5 more");
     }

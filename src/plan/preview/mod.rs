@@ -22,7 +22,7 @@ use super::{
     condition,
     world::{DryRunReply, JobView, Object},
 };
-use crate::api::{Job, JobSpec, WaitReason};
+use crate::api::{Job, JobSpec, JobType, WaitReason};
 
 pub struct Input<'a> {
     /// The cluster as it is, with or without the Job.
@@ -47,6 +47,8 @@ pub struct Preview {
     /// Running pods that are left alone.
     pub kept: usize,
     pub blocked: Vec<Blocked>,
+    /// The batch groups whose other instances would start as the first ones finish and give back their room.
+    pub queued: Vec<String>,
     /// The Job's `Ready` condition at the end.
     pub reason: String,
     pub message: String,
@@ -111,7 +113,11 @@ fn rehearse(input: &Input, job: &Job) -> Preview {
     for group in status.groups.into_iter().filter(|_| !preview.truncated) {
         for waiting in group.waiting.into_iter().filter(|it| it.reason.is_obstacle()) {
             let (reason, message) = (waiting.reason, waiting.message);
-            preview.blocked.push(Blocked { group: group.name.clone(), reason, message });
+            if job.spec.type_ == JobType::Batch && reason == WaitReason::Unplaceable && group.replicas > 0 {
+                preview.queued.push(group.name.clone());
+            } else {
+                preview.blocked.push(Blocked { group: group.name.clone(), reason, message });
+            }
         }
     }
     preview

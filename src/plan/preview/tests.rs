@@ -72,6 +72,15 @@ fn a_new_job_is_placed_as_far_as_there_is_room() {
 }
 
 #[test]
+fn batch_work_that_waits_for_its_own_room_is_not_blocked() {
+    let mut batch = version("v1", 3, STATIC_PORT);
+    batch.spec.type_ = JobType::Batch;
+    let preview = foresee(&Scene::new(2), batch.clone(), &[]);
+    assert!(preview.blocked.is_empty() && preview.queued == ["app"], "{preview:?}");
+    assert_eq!(foresee(&Scene::new(0), batch, &[]).blocked.len(), 1);
+}
+
+#[test]
 fn the_same_spec_changes_nothing_and_a_lower_count_stops_the_highest_index() {
     let scene = running(1, 3, "{}");
     let same = foresee(&scene, version("v1", 3, "{}"), &[]);

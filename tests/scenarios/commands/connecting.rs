@@ -84,7 +84,9 @@ pub async fn through_a_proxy(cluster: &Cluster) {
     status(proxy.address, ",corp.test").await.exits(0).prints(&["web"]);
     assert!(proxy.was_used());
     let closed = cluster.free_address();
-    status(closed, "corp.test").await.fails(&["cannot reach", "through the proxy at 127.0.0.1)"]);
+    status(closed, "corp.test")
+        .await
+        .fails(&["cannot reach", &format!("through the proxy at {})", closed.ip())]);
     assert!(!status(closed, "0.0.0.0").await.stderr.contains("proxy"));
 
     for scheme in ["http", "socks5"] {
