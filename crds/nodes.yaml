@@ -73,8 +73,10 @@ spec:
                       Defaults to 1h.
                     maxLength: 32
                     nullable: true
-                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                   ignoreSystemJobs:
                     description: Leave the instances of System and SysBatch Jobs running.
                     type: boolean
@@ -88,6 +90,20 @@ spec:
                   Your word that this silent node is dead. It goes Down as soon as a heartbeat is overdue, and its
                   at-most-one instances start elsewhere. Drover clears the field if the node's lease is renewed.
                 type: boolean
+              hostNetworks:
+                additionalProperties:
+                  maxLength: 45
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      must be the node's own IPv4 or IPv6 address in that network, such as 10.0.0.5,
+                      and not a range
+                    rule: isIP(self) && (ip(self).isGlobalUnicast() || ip(self).isLoopback())
+                description: |-
+                  The node's own address in each network that a port's `hostNetwork` may name: `private: 10.0.0.5`.
+                  Every node has `loopback`, which is 127.0.0.1 unless it is set here.
+                maxProperties: 32
+                type: object
               meta:
                 additionalProperties:
                   maxLength: 1024
@@ -104,9 +120,10 @@ spec:
               reservedPorts:
                 description: "Host ports that Drover never gives to a pod, as ranges: `22,8000-8999`."
                 maxLength: 1024
-                pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
                 type: string
                 x-kubernetes-validations:
+                - message: must be numbers and ranges, such as 22,8000-8100
+                  rule: self.matches(r'^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$')
                 - message: a port is over 65535
                   rule: self.findAll('[0-9]+').all(port, int(port) <= 65535)
                 - message: "a range is reversed: write the lower port first"
@@ -194,8 +211,8 @@ spec:
                 type: integer
               phase:
                 description: |-
-                  `Ready`: the node renews its lease. `Suspect`: it is silent but may be alive, so it keeps its work
-                  and takes no more. `Down`: its work is replaced.
+                  `Ready`: the node renews its lease. `Suspect`: it is silent or not ready, but may soon be back, so it
+                  keeps its work and takes no more. `Down`: its work is replaced.
                 enum:
                 - Ready
                 - Suspect
@@ -205,8 +222,8 @@ spec:
                 type: string
               renewTime:
                 description: >-
-                  While Suspect or Down, the lease's last `renewTime`. Only a different value
-                  makes the node Ready.
+                  While Suspect or Down for its silence, the lease's last `renewTime`. Only a
+                  different value makes the node Ready.
                 format: date-time
                 nullable: true
                 type: string

@@ -64,12 +64,42 @@ spec:
                   rule: isIP(self)
                 - message: must not be a loopback, link-local, multicast or unspecified address
                   rule: "!isIP(self) || ip(self).isGlobalUnicast()"
+              alsoUDP:
+                description: The TCP port takes UDP too, and the Kubernetes Service serves both.
+                type: boolean
               datacenter:
                 description: The datacenter that consumers of the catalog are told. Defaults to `dc1`.
                 maxLength: 63
                 minLength: 1
                 nullable: true
                 type: string
+              endpoint:
+                description: |-
+                  Where that Service sends its traffic. Defaults to `address` and `port`. If those are a host port, this
+                  is the pod's own address and port: a Service cannot reach a host port from the same node.
+                nullable: true
+                properties:
+                  address:
+                    description: >-
+                      An IPv4 or IPv6 address. Loopback, link-local, multicast and unspecified
+                      addresses are refused.
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an IPv4 or IPv6 address
+                      rule: isIP(self)
+                    - message: must not be a loopback, link-local, multicast or unspecified address
+                      rule: "!isIP(self) || ip(self).isGlobalUnicast()"
+                  port:
+                    description: The port at that address.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - address
+                - port
+                type: object
               expose:
                 description: "The Kubernetes Service of this name: `ClusterIP`, the default, `Headless` or `None`."
                 enum:
@@ -90,8 +120,12 @@ spec:
                   deleted once the node no longer exists.
                 maxLength: 253
                 nullable: true
-                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be lower-case letters, digits, - and ., and start and end with a letter or
+                    digit
+                  rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
               podRef:
                 description: |-
                   The pod, in this namespace, that serves the address. Health follows the pod's, and the registration
@@ -101,8 +135,12 @@ spec:
                   name:
                     description: The pod's name.
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be lower-case letters, digits, - and ., and start and end with a letter or
+                        digit
+                      rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                   uid:
                     description: The pod's UID. If given, a later pod of the same name does not count.
                     maxLength: 64
@@ -129,8 +167,12 @@ spec:
               service:
                 description: The service's name.
                 maxLength: 63
-                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be lower-case letters, digits and -, and start and end with a letter or
+                    digit
+                  rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               servicePort:
                 description: The port of that Service. Defaults to `port`.
                 format: uint16
@@ -154,6 +196,12 @@ spec:
             - fieldPath: .servicePort
               message: "with expose: None there is no Service to have a port"
               rule: "!has(self.servicePort) || self.?expose.orValue('') != 'None'"
+            - fieldPath: .endpoint
+              message: "with expose: None there is no Service to have an endpoint"
+              rule: "!has(self.endpoint) || self.?expose.orValue('') != 'None'"
+            - fieldPath: .alsoUDP
+              message: "alsoUDP adds UDP to a TCP port: leave out `protocol`"
+              rule: "!self.?alsoUDP.orValue(false) || self.protocol == 'TCP'"
           status:
             description: What Drover last observed of a registration.
             nullable: true

@@ -122,9 +122,9 @@ use super::{
         "fieldPath": ".groups",
     },
     {
-        "rule": "!self.?retention.?pods.hasValue() || (has(self.periodic) && !has(self.retention.job)) \
-                 || duration(self.retention.pods) <= duration(self.retention.?job.orValue('4h'))",
-        "message": "pods go with their Job, so they cannot be kept for longer than it is (4h by default)",
+        "rule": "!self.?retention.?pods.hasValue() || !has(self.retention.job) \
+                 || duration(self.retention.pods) <= duration(self.retention.job)",
+        "message": "pods go with their Job, so they cannot be kept for longer than it is",
         "fieldPath": ".retention.pods",
     },
 ]))]

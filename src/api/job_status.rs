@@ -143,6 +143,15 @@ pub struct GroupStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub homes: Vec<Home>,
 
+    /// Instances that Drover stops for an update, a restart or a migration. Each counts against
+    /// `maxParallel` until it is healthy again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taken_down: Instances,
+
+    /// The instances whose new pods made the deployment fail. It goes on if they all become healthy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_on: Instances,
+
     /// Why instances are waiting, one entry for each reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<Waiting>,
@@ -251,6 +260,18 @@ pub struct Claim {
     pub node: String,
     /// The attempt that may be running there.
     pub attempt: u32,
+}
+
+/// Some of a group's instances.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Instances {
+    /// Their indexes, as ranges.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub indexes: Ranges,
+    /// For a System Job, their nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
 }
 
 /// The instances whose data is on one node.

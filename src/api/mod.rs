@@ -28,8 +28,8 @@ pub use file::{File, OnChange};
 pub use group::{Expose, Group, PodTemplate, Port, Protocol, Service, TemplateMetadata};
 pub use job::{Job, JobSpec, JobType};
 pub use job_status::{
-    Attempts, Claim, Deployment, DeploymentState, GroupStatus, Home, JobResult, JobStatus, Outcomes,
-    PastVersion, Schedule, WaitReason, Waiting,
+    Attempts, Claim, Deployment, DeploymentState, GroupStatus, Home, Instances, JobResult, JobStatus,
+    Outcomes, PastVersion, Schedule, WaitReason, Waiting,
 };
 pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
 pub use node::{Drain, Node, NodePhase, NodeSpec, NodeStatus};

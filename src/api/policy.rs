@@ -167,7 +167,8 @@ pub struct Migrate {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_healthy_time: Option<GoDuration>,
 
-    /// An instance that is still not healthy after this long no longer holds up the others. Defaults to 5m.
+    /// An instance that is still not healthy after this long no longer holds up the others, unless
+    /// Drover took it down. Defaults to 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_deadline: Option<GoDuration>,
 }
@@ -176,12 +177,14 @@ pub struct Migrate {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Retention {
-    /// The Job is deleted this long after it finishes. Defaults to 4h; the runs of a periodic Job are kept
-    /// by its history limits unless this is set.
+    /// The Job is deleted this long after it finishes. By default it is kept, so that applying it again runs
+    /// nothing. The runs of a periodic Job are kept by its history limits, and a dispatch with a generated
+    /// name for 4h, or 24h if it has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<GoDuration>,
 
-    /// A finished instance's pod, and with it its log, is deleted after this long. Defaults to 4h.
+    /// A finished instance's pod, and with it its log, is deleted after this long. Defaults to 4h; by
+    /// default the last three failed pods of each group are kept for a week.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<GoDuration>,
 }

@@ -1,9 +1,10 @@
 //! The HTTP request for each write.
 
 use axum::http::{HeaderValue, header::CONTENT_TYPE};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{
-    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    Resource,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
     core::Request,
 };
 use serde::Serialize;
@@ -11,10 +12,10 @@ use serde_json::json;
 
 use super::{connection::Error, resource};
 use crate::{
-    api::ServiceRegistrationStatus,
+    api::{ServiceRegistrationStatus, labels},
     plan::{
         action::Write,
-        world::{Meta, Target},
+        world::{HALTING_DEADLINE, Meta, Target},
     },
 };
 
@@ -81,6 +82,12 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
                 json!({ "metadata": { "uid": uid, "resourceVersion": resource_version, "annotations": marks.to_annotations() } }),
             )
         }
+        Write::RecordFailure { pod, cause, halt } => {
+            let annotations = Some([(labels::FAILURE.to_owned(), cause.clone())].into());
+            let metadata = ObjectMeta { annotations, ..pod.to_precondition() };
+            let spec = if *halt { json!({ "activeDeadlineSeconds": HALTING_DEADLINE }) } else { json!({}) };
+            patch(json!({ "metadata": metadata, "spec": spec }))
+        }
         Write::Relabel(_, owner, labels) => {
             let mut request = patch(json!([
                 { "op": "test", "path": "/metadata/ownerReferences/0/uid", "value": owner },
@@ -100,6 +107,13 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
         | Write::DeleteFile(_, meta)
         | Write::DeleteRegistration(meta) => delete(meta, false),
     }
+}
+
+/// Lists the Events in which the kubelet says that one of the pod's probes has failed.
+pub fn failed_probes(pod: &Meta) -> Result<HttpRequest, Error> {
+    let events = Request::new(Event::url_path(&(), pod.key.namespace.as_deref()));
+    Ok(events
+        .list(&ListParams::default().fields(&format!("involvedObject.uid={},reason=Unhealthy", pod.uid)))?)
 }
 
 /// Only the UID is a precondition, since an eviction itself changes the pod before it deletes it.

@@ -5,8 +5,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::{core::v1::Pod, events::v1::Event};
-use kube::{Resource, api::GetParams, core::Request};
+use k8s_openapi::api::{
+    core::v1::{self as core, Pod},
+    events::v1::Event,
+};
+use kube::{
+    Client, Resource,
+    api::{GetParams, ObjectList},
+    core::Request,
+};
 use tokio::sync::watch;
 
 use super::{
@@ -14,12 +21,13 @@ use super::{
     connection::{Connection, Error},
     decode::decode,
     event::event,
-    request::{HttpRequest, create, evict, request, requests},
+    request::{HttpRequest, create, evict, failed_probes, request, requests},
 };
 use crate::{
     leader::Standing,
     plan::{
         action::{Action, BUDGET_MESSAGE, Confirm, Note, QUOTA_MESSAGE, Write},
+        condition::bounded,
         world::{DryRunReply, Object, Target},
     },
 };
@@ -119,12 +127,15 @@ impl Writer {
         for confirm in &action.confirm {
             let target = confirm.target();
             let dry_run = match confirm {
-                Confirm::Admissible(pod) => Some(create(&requests(&target), pod, true)?),
+                Confirm::Admissible(pod, _) => Some(create(&requests(&target), pod, true)?),
                 Confirm::Evictable(pod) => Some(evict(&target, pod, true)?),
                 _ => None,
             };
             if let Some(request) = dry_run {
-                self.send(request).await?;
+                match self.send(request).await {
+                    Err(Failure::Refused(refusal)) if confirm.holds_despite(&refusal) => {}
+                    reply => drop(reply?),
+                }
                 continue;
             }
             let found = self.read(&target).await.map_err(|error| Failure::Unavailable(error.to_string()))?;
@@ -135,7 +146,8 @@ impl Writer {
             }
         }
         let target = action.write.target();
-        let reply = self.send(request(&action.write, &target)?).await?;
+        let completed = self.with_probe_answer(&action.write).await;
+        let reply = self.send(request(completed.as_ref().unwrap_or(&action.write), &target)?).await?;
         // Only a pod's deletion replies with the object; that of the other kinds, with a bare status.
         if matches!(action.write, Write::DeletePod { .. }) || action.write.verb() != "delete" {
             seen.extend(decode(target.kind, &reply, self.clock.moment()).ok());
@@ -146,6 +158,18 @@ impl Writer {
     async fn dry_run(&self, write: &Write) -> Result<Pod, Failure> {
         let reply = self.send(request(write, &write.target())?).await?;
         Ok(serde_json::from_str(&reply).map_err(Error::from)?)
+    }
+
+    /// A pod's failure with the answer to its last failed probe added, if its Events can be read and have one.
+    async fn with_probe_answer(&self, write: &Write) -> Option<Write> {
+        let Write::RecordFailure { pod, cause, halt } = write else { return None };
+        let request = failed_probes(pod).ok()?;
+        let list = async |client: Client| Ok(client.request::<ObjectList<core::Event>>(request).await?);
+        let events = self.connection.call(READ_DEADLINE, list).await.ok()?;
+        let answer = events.into_iter().max_by_key(|event| event.last_timestamp.clone())?.message?;
+        let answer = Some(answer.trim()).filter(|answer| !cause.contains(answer))?;
+        let cause = bounded(&format!("{cause}; {answer}"));
+        Some(Write::RecordFailure { pod: pod.clone(), cause, halt: *halt })
     }
 
     async fn read(&self, target: &Target) -> Result<Option<Object>, Error> {

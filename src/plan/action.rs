@@ -10,6 +10,7 @@ use k8s_openapi::api::{
 
 pub use super::{
     confirm::Confirm,
+    quota::Exchange,
     refusal::{BUDGET_MESSAGE, QUOTA_MESSAGE, Refusal},
 };
 use super::{
@@ -45,6 +46,13 @@ pub enum Write {
     },
     /// A deletion that PodDisruptionBudgets can refuse.
     EvictPod(Meta),
+    /// Notes on a pod why it has failed, with the answer to its last failed probe, which only its Events have.
+    /// To halt it is to have its kubelet end it and keep its log.
+    RecordFailure {
+        pod: Meta,
+        cause: String,
+        halt: bool,
+    },
     CreateJob(Box<Job>),
     DeleteJob(Meta),
     CreateRevision(Box<ControllerRevision>),
@@ -149,7 +157,7 @@ impl Write {
     pub fn target(&self) -> Target {
         let (kind, key) = match self {
             Self::CreatePod(pod) | Self::DryRunPod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
-            Self::DeletePod { pod, .. } => (Kind::Pod, pod.key.clone()),
+            Self::DeletePod { pod, .. } | Self::RecordFailure { pod, .. } => (Kind::Pod, pod.key.clone()),
             Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
             Self::EvictPod(pod) | Self::MarkPod(pod, _) => (Kind::Pod, pod.key.clone()),
             Self::CreateService(it) | Self::ReplaceService(it) => (Kind::Service, Key::of(&it.metadata)),
@@ -195,6 +203,7 @@ impl Write {
             | Self::ReplaceSlice(_)
             | Self::ReplaceFile(_)
             | Self::Relabel(..)
+            | Self::RecordFailure { .. }
             | Self::MarkPod(..) => "update",
             Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
             Self::DeletePod { .. }

@@ -2,7 +2,10 @@
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 
-use super::world::{Key, Kind, Meta, NodeName, Object, Target, Uid};
+use super::{
+    quota::Exchange,
+    world::{Key, Kind, Meta, NodeName, Object, Target, Uid},
+};
 use crate::api::Claim;
 
 /// A live read that must agree with the cache before a write is sent.
@@ -24,8 +27,8 @@ pub enum Confirm {
     Claimed(Meta, String, Claim),
     /// The Job's status does not yet record this attempt of this group's instance, nor a later one.
     Untried(Meta, String, u16, u32),
-    /// The API server would accept this pod.
-    Admissible(Box<Pod>),
+    /// The API server would accept this pod, once the one that it replaces has gone.
+    Admissible(Box<Pod>, Exchange),
     /// No PodDisruptionBudget would refuse this pod's eviction.
     Evictable(Meta),
 }
@@ -43,9 +46,14 @@ impl Confirm {
                 (Kind::Job, job.key.clone())
             }
             Self::Evictable(pod) => (Kind::Pod, pod.key.clone()),
-            Self::Admissible(pod) => (Kind::Pod, Key::of(&pod.metadata)),
+            Self::Admissible(pod, _) => (Kind::Pod, Key::of(&pod.metadata)),
         };
         Target { kind, key }
+    }
+
+    /// Whether it holds although its dry run was refused in these words.
+    pub fn holds_despite(&self, refusal: &str) -> bool {
+        matches!(self, Self::Admissible(_, exchange) if exchange.lifts(refusal))
     }
 
     /// Whether the read bears it out. `Admissible` and `Evictable` are not reads: a dry run answers them.
@@ -75,7 +83,7 @@ impl Confirm {
                 job.meta.uid == cached.uid
                     && !attempts.any(|it| it.instances.contains(*index) && it.next > *attempt)
             }
-            (Self::Claimed(..) | Self::Untried(..) | Self::Admissible(_) | Self::Evictable(_), _) => false,
+            (Self::Claimed(..) | Self::Untried(..) | Self::Admissible(..) | Self::Evictable(_), _) => false,
         }
     }
 }

@@ -5,7 +5,7 @@
 
 pub mod action;
 pub mod catalog;
-mod condition;
+pub mod condition;
 mod confirm;
 mod drain;
 pub mod files;
@@ -17,6 +17,7 @@ pub mod node;
 pub mod pattern;
 mod placement;
 pub mod preview;
+mod quota;
 mod refusal;
 pub mod template;
 pub mod time;

@@ -20,12 +20,12 @@ use super::{
     store::FORBIDDEN_IMAGE,
 };
 use crate::{
-    api::{Job, JobType, Node, ServiceRegistration},
+    api::{Job, JobType, Node, ServiceRegistration, labels},
     plan::world::Key,
     testkit::{job, secs, yaml},
 };
 
-pub const JOBS: [(&str, &str); 8] = [
+pub const JOBS: [(&str, &str); 10] = [
     (
         "web",
         "{update: {maxParallel: 2, minHealthyTime: 2s}, shutdownDelay: 3s, migrate: {minHealthyTime: 2s}}",
@@ -43,8 +43,19 @@ pub const JOBS: [(&str, &str); 8] = [
     ("agent", "{update: {minHealthyTime: 1s}}"),
     ("proxy", super::files::PROXY),
     ("ring", super::files::RING),
+    (
+        "queue",
+        "{update: {order: StopFirst, minHealthyTime: 1s, healthyDeadline: 15s}, migrate: {minHealthyTime: 1s}}",
+    ),
+    (
+        "db",
+        "{update: {minHealthyTime: 1s}, template: {spec: {volumes: [{name: data, hostPath: {path: /srv/db}}], \
+         containers: [{name: main, image: v1, volumeMounts: [{name: data, mountPath: /data}]}]}}}",
+    ),
     ("solo", "{disconnect: {replace: false}, update: {minHealthyTime: 1s}}"),
 ];
+/// How many of the last [`JOBS`] are at-most-one.
+pub const AT_MOST_ONE: usize = 2;
 /// The first hosts are never lost for good, so that there is always room for everything.
 pub const SURVIVORS: usize = 2;
 /// A long run goes on past a failure, since finding the next would take as long again.
@@ -134,7 +145,7 @@ pub fn chaos_job(name: &str, count: u16, group: &str) -> Job {
 impl Sim {
     fn populate(&mut self) {
         // At-most-one relies on the fence to stop a deposed leader's create.
-        for (name, group) in JOBS.into_iter().take(JOBS.len() - usize::from(!self.fence)) {
+        for (name, group) in JOBS.into_iter().take(JOBS.len() - if self.fence { 0 } else { AT_MOST_ONE }) {
             if name == "web" || self.rng.u8(..4) == 0 {
                 let count = self.rng.u16(1..=Self::most_of(name));
                 self.store.create(chaos_job(name, count, group)).unwrap();
@@ -155,7 +166,7 @@ impl Sim {
     }
 
     pub(super) fn most_of(job: &str) -> u16 {
-        if job == "web" { 4 } else { SURVIVORS as u16 }
+        if ["web", "queue"].contains(&job) { 4 } else { SURVIVORS as u16 }
     }
 
     /// What people would do once the storm is over: mend broken Jobs, and vouch for dead nodes.
@@ -164,9 +175,12 @@ impl Sim {
         (0..self.hosts.len()).for_each(|host| self.set_runtime(host, true));
         for job in self.store.all::<Job>() {
             let image = job.spec.groups[0].template.spec.containers[0].image.as_deref();
-            // A sound version can miss a deadline too, in a storm, and stays reverted until it is edited.
-            let may_be_reverted = job.spec.groups[0].update.auto_revert && self.baseline.is_none();
-            if may_be_reverted || matches!(image, Some(BROKEN_IMAGE | CRASHING_IMAGE | FORBIDDEN_IMAGE)) {
+            // A sound version can miss a short deadline too, in a storm, and stays failed until it is edited.
+            let deployment = job.status.as_ref().and_then(|status| status.deployment.as_ref());
+            let may_have_failed = deployment.is_some_and(|deployment| deployment.failure.is_some())
+                || (job.spec.groups[0].update.healthy_deadline.is_some() && self.baseline.is_none());
+            self.give_up_lost_nodes(&job);
+            if may_have_failed || matches!(image, Some(BROKEN_IMAGE | CRASHING_IMAGE | FORBIDDEN_IMAGE)) {
                 self.set_image(job.metadata.name.as_ref().unwrap(), "mended");
             }
         }
@@ -177,6 +191,34 @@ impl Sim {
             self.store.edit_spec(&Key::global(&self.hosts[host].name), |node: &mut Node| {
                 node.spec.force_down = true
             });
+        }
+    }
+
+    /// Releases the instances whose data was on a node that is lost for good, and drains such a node if an
+    /// instance that was taken down there holds up the others.
+    fn give_up_lost_nodes(&mut self, job: &Job) {
+        let Some(group) = job.status.as_ref().and_then(|status| status.groups.first()) else { return };
+        let is_lost = |node: &str| self.hosts.iter().any(|host| host.name == node && host.written_off);
+        let mut releases = Vec::new();
+        for index in
+            group.homes.iter().filter(|home| is_lost(&home.node)).flat_map(|home| home.instances.iter())
+        {
+            let attempts = group.attempts.iter().find(|attempts| attempts.instances.contains(index)).unwrap();
+            releases.push(format!("{}/{index}={}", group.name, attempts.next));
+        }
+        let holds_up = job.spec.type_.is_per_node() && !group.waiting.is_empty();
+        let drained: Vec<_> = self
+            .hosts
+            .iter()
+            .filter(|host| holds_up && host.written_off)
+            .map(|host| Key::global(&host.name))
+            .collect();
+        for node in drained {
+            self.store.edit_spec(&node, |node: &mut Node| node.spec.drain = Some(yaml("{}")));
+        }
+        if !releases.is_empty() {
+            let annotations = Some([(labels::RELEASE.to_owned(), releases.join(","))].into());
+            self.store.edit(&Key::of(&job.metadata), |job: &mut Job| job.metadata.annotations = annotations);
         }
     }
 

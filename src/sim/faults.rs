@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use k8s_openapi::{api::core::v1::Pod, jiff::SignedDuration};
+use kube::ResourceExt;
 
 use super::{
     Sim,
     chaos::{JOBS, SURVIVORS, chaos_job},
     host::{BROKEN_IMAGE, CRASHING_IMAGE},
+    invariants::rollouts::DELETED_BY_HAND,
     replica::Link,
     store::FORBIDDEN_IMAGE,
 };
@@ -151,7 +153,8 @@ impl Sim {
                 });
             }
             (6, Some(pod)) => {
-                self.store.delete_pod(&Key::of(&pod.metadata), self.rng.bool());
+                let force = self.rng.bool();
+                self.delete_by_hand(&pod, force);
             }
             (7, Some(pod)) => self.fail_pod(self.host_of(&pod).unwrap(), pod.metadata.uid.as_ref().unwrap()),
             (8, _) => {
@@ -165,7 +168,7 @@ impl Sim {
             }
             (11, _) => self.edit_job(name, |job| job.spec.groups[0].services[0].tags.push("more".to_owned())),
             // A Job that is made again is another Job, and at-most-one does not reach across that.
-            (12, _) if name != "solo" => {
+            (12, _) if name != "solo" && (self.fence || name != "db") => {
                 self.store.remove(Kind::Job, &Key::new("default", name));
                 self.store.create(chaos_job(name, 1, group)).unwrap();
             }
@@ -205,6 +208,15 @@ impl Sim {
                 self.store.edit_spec(&key, |it: &mut ServiceRegistration| it.spec.port = 1);
             }
         }
+    }
+
+    pub(super) fn delete_by_hand(&mut self, pod: &Pod, force: bool) {
+        let key = Key::of(&pod.metadata);
+        self.store.edit(&key, |pod: &mut Pod| {
+            _ = pod.labels_mut().insert(DELETED_BY_HAND.to_owned(), String::new())
+        });
+        self.propagate();
+        self.store.delete_pod(&key, force);
     }
 
     fn lose_for_good(&mut self, host: usize) {

@@ -7,14 +7,15 @@ use k8s_openapi::{
     api::{
         coordination::v1::{Lease, LeaseSpec},
         core::v1::{
-            ContainerState, ContainerStateWaiting, ContainerStatus, Node, Pod, PodCondition, PodStatus,
+            ContainerState, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Node, Pod,
+            PodCondition, PodStatus,
         },
     },
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::{SignedDuration, Timestamp},
 };
 
-use super::Sim;
+use super::{Sim, invariants::is_halted};
 use crate::{
     plan::world::{Key, Needs, Usage},
     testkit::{self, millis},
@@ -188,6 +189,11 @@ impl Sim {
                     self.store.delete_pod(&key, true);
                 }
                 continue;
+            } else if is_halted(&pod) {
+                if !self.has_stopped(host, &uid) {
+                    continue;
+                }
+                Report::Failed
             } else if !self.hosts[host].running.contains_key(&uid) && self.files_of(&pod).is_none() {
                 continue;
             } else if !self.hosts[host].running.contains_key(&uid) && !self.start(host, &pod) {
@@ -259,7 +265,7 @@ impl Sim {
     }
 }
 
-fn has_ended(pod: &Pod) -> bool {
+pub fn has_ended(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
@@ -269,6 +275,8 @@ pub fn status(report: Report) -> PodStatus {
     let waiting = restarts
         .map(|_| ContainerStateWaiting { reason: Some("CrashLoopBackOff".to_owned()), message: None });
     let state = ContainerState { running: running.then(Default::default), waiting, terminated: None };
+    let exit = ContainerStateTerminated { exit_code: 3, ..Default::default() };
+    let last_state = restarts.map(|_| ContainerState { terminated: Some(exit), ..Default::default() });
     let phase = match report {
         Report::Succeeded => "Succeeded",
         Report::Failed | Report::Refused => "Failed",
@@ -287,6 +295,7 @@ pub fn status(report: Report) -> PodStatus {
         container_statuses: Some(vec![ContainerStatus {
             name: "main".to_owned(),
             state: Some(state),
+            last_state,
             restart_count: restarts.unwrap_or(0),
             ..Default::default()
         }]),

@@ -9,13 +9,14 @@ mod files;
 pub mod host;
 mod incidents;
 #[path = "../../tests/invariants/mod.rs"]
-mod invariants;
+pub mod invariants;
 mod launches;
 mod load;
 mod network;
 mod not_ready;
 mod replica;
 mod restarts;
+mod rollouts;
 mod services;
 pub mod store;
 
@@ -29,7 +30,7 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 
 use self::{
     host::Host,
-    invariants::Snapshot,
+    invariants::{Snapshot, rollouts::Rollouts},
     replica::Replica,
     store::{Store, Stored},
 };
@@ -38,6 +39,9 @@ use crate::{
     plan::world::{Key, Kind, owner},
     testkit::{millis, secs},
 };
+
+/// A slow link holds a write for up to 30 s, and a leader with a frozen watch leads for 15 s more.
+const LATEST_WRITE: Duration = Duration::from_secs(45);
 
 type Event = Box<dyn FnOnce(&mut Sim)>;
 
@@ -68,6 +72,7 @@ pub struct Sim {
     /// While set, no node may go Down and no pod or registration may come or go.
     pub baseline: Option<Snapshot>,
     checked: Snapshot,
+    rollouts: Rollouts,
     announced: usize,
     trace: bool,
 }
@@ -94,6 +99,7 @@ impl Sim {
             kubelet_refusals: 0,
             baseline: None,
             checked: Snapshot::default(),
+            rollouts: Rollouts::new(LATEST_WRITE),
             announced: 0,
             trace: false,
         };
@@ -170,6 +176,7 @@ impl Sim {
         Snapshot {
             jobs: self.store.all(),
             nodes: self.store.all(),
+            machines: self.store.all(),
             pods: self.store.all(),
             registrations: self.store.all(),
             services: self.store.all(),
@@ -236,7 +243,8 @@ impl Sim {
             let now = self.snapshot();
             let undisturbed =
                 self.baseline.as_ref().map_or(Ok(()), |baseline| invariants::undisturbed(baseline, &now));
-            if let Err(error) = invariants::always(&self.checked, &now).and(undisturbed) {
+            let paced = self.rollouts.check(&self.checked, &now, self.now);
+            if let Err(error) = invariants::always(&self.checked, &now).and(undisturbed).and(paced) {
                 panic!("at {:?}: {error}", self.now);
             }
             self.checked = now;

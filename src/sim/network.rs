@@ -131,8 +131,11 @@ impl Sim {
     }
 
     fn confirm(&self, confirm: &Confirm, goes_down: bool) -> (Result<(), Failure>, Option<Stored>) {
-        if let Confirm::Admissible(pod) = confirm {
-            return (self.store.admit(pod), None);
+        if let Confirm::Admissible(pod, _) = confirm {
+            return match self.store.admit(pod) {
+                Err(Failure::Refused(refusal)) if confirm.holds_despite(&refusal) => (Ok(()), None),
+                verdict => (verdict, None),
+            };
         }
         if let Confirm::Evictable(_) = confirm {
             return (Ok(()), None);

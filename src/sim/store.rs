@@ -13,17 +13,18 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
     jiff::Timestamp,
 };
+use kube::ResourceExt;
 
 use crate::{
-    api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus},
+    api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus, labels},
     cluster::writer::Failure,
     plan::{
         action::Write,
         job::Recipe,
         time::Moment,
         world::{
-            Document, JobView, Key, Kind, LeaseView, Machine, Meta, NodeView, Object, PodView,
-            RegistrationView, RevisionView, ServiceView, SliceView, Target, Version,
+            Document, HALTING_DEADLINE, JobView, Key, Kind, LeaseView, Machine, Meta, NodeView, Object,
+            PodView, RegistrationView, RevisionView, ServiceView, SliceView, Target, Version,
         },
     },
 };
@@ -313,6 +314,14 @@ impl Store {
                     for (name, value) in marks.to_annotations() {
                         annotations.remove(name);
                         annotations.extend(value.map(|value| (name.to_owned(), value)));
+                    }
+                })
+            }),
+            Write::RecordFailure { pod, cause, halt } => expect(self, pod).map(|()| {
+                self.edit(&key, |pod: &mut Pod| {
+                    pod.annotations_mut().insert(labels::FAILURE.to_owned(), cause.clone());
+                    if *halt {
+                        pod.spec.get_or_insert_default().active_deadline_seconds = Some(HALTING_DEADLINE);
                     }
                 })
             }),

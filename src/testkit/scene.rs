@@ -17,7 +17,8 @@ use crate::{
         world::{Key, Kind, Object, World},
     },
     sim::{
-        host::{Report, status},
+        host::{Report, has_ended, status},
+        invariants::is_halted,
         store::Store,
     },
 };
@@ -177,11 +178,13 @@ impl Scene {
         self.settle();
     }
 
-    /// The pods that are not being deleted, by index and then in order of creation.
+    /// The pods that are neither being deleted nor halted, by index and then in order of creation.
     pub fn pods(&self) -> Vec<Arc<Pod>> {
         let mut pods = self.store.all::<Pod>();
         pods.retain(|pod| {
-            pod.metadata.deletion_timestamp.is_none() && pod.metadata.owner_references.is_some()
+            pod.metadata.deletion_timestamp.is_none()
+                && !is_halted(pod)
+                && pod.metadata.owner_references.is_some()
         });
         pods.sort_by_key(|pod| {
             (pod.labels()[labels::INDEX].parse::<u16>().ok(), pod.uid().unwrap()[4..].parse::<u32>().ok())
@@ -216,8 +219,12 @@ impl Scene {
         self.settle();
     }
 
-    /// Has the kubelets finish stopping the pods that are being deleted, and settles.
+    /// Has the kubelets finish stopping the pods that are being deleted or halted, and settles.
     pub fn finish_deletions(&mut self) {
+        for pod in self.store.all::<Pod>().into_iter().filter(|pod| is_halted(pod) && !has_ended(pod)) {
+            self.store
+                .edit(&Key::of(&pod.metadata), |pod: &mut Pod| pod.status = Some(status(Report::Failed)));
+        }
         for pod in self.store.all::<Pod>().into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_some())
         {
             self.store

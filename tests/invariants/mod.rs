@@ -6,10 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use drover::api::{Group, Health, Job, Node, NodePhase, ServiceRegistration, labels};
+use drover::api::{Group, GroupStatus, Health, Job, Node, NodePhase, ServiceRegistration, labels};
 use k8s_openapi::{
     api::{
-        core::v1::{Pod, Service},
+        core::v1::{self as core, Pod, Service},
         discovery::v1::EndpointSlice,
     },
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
@@ -24,6 +24,8 @@ pub const FOREIGN: &str = "test.drover.dev/foreign";
 pub struct Snapshot {
     pub jobs: Vec<Arc<Job>>,
     pub nodes: Vec<Arc<Node>>,
+    /// The Kubernetes nodes.
+    pub machines: Vec<Arc<core::Node>>,
     pub pods: Vec<Arc<Pod>>,
     pub registrations: Vec<Arc<ServiceRegistration>>,
     pub services: Vec<Arc<Service>>,
@@ -42,7 +44,9 @@ macro_rules! require {
     };
 }
 
+mod data;
 mod jobs;
+pub mod rollouts;
 mod services;
 
 /// What holds across any change, whatever faults are under way.
@@ -51,6 +55,8 @@ pub fn always(before: &Snapshot, after: &Snapshot) -> Verdict {
     foreign_objects_are_untouched(before, after)?;
     no_attempt_has_two_pods(after)?;
     jobs::a_key_is_dispatched_once(after)?;
+    data::instances_stay_with_their_data(before, after)?;
+    data::no_directory_has_two_writers(after)?;
     at_most_one_runs_on_one_node(after)
 }
 
@@ -80,6 +86,7 @@ pub fn settled(now: &Snapshot) -> Verdict {
     for pod in now.pods.iter().filter(|pod| now.is_live(pod) && owner(&pod.metadata).is_some()) {
         require!(now.job_of(&pod.metadata).is_some(), "pod {} outlives its Job", pod.name_any());
     }
+    data::every_writer_has_a_home(now)?;
     host_ports_are_exclusive(now)?;
     catalog_equals_what_runs(now)?;
     services::follow_the_catalog(now)
@@ -92,10 +99,21 @@ impl Snapshot {
             .any(|it| it.metadata.name.as_deref() == Some(node) && phase(it) == Some(NodePhase::Down))
     }
 
-    /// Not ended, not being deleted, and not on a Down node.
+    /// Not ended, not leaving, and not on a Down node.
     pub fn is_live(&self, pod: &Pod) -> bool {
         let ended = matches!(pod_phase(pod), "Succeeded" | "Failed");
-        !ended && pod.metadata.deletion_timestamp.is_none() && !self.is_down(node_of(pod))
+        !ended && !is_leaving(pod) && !self.is_down(node_of(pod))
+    }
+
+    fn pods_of<'a>(&'a self, job: &'a Job, group: &'a Group) -> impl Iterator<Item = &'a Pod> + Clone {
+        self.pods.iter().map(Arc::as_ref).filter(move |pod| {
+            owner(&pod.metadata).map(|owner| &owner.uid) == job.metadata.uid.as_ref()
+                && label(pod, labels::GROUP) == group.name
+        })
+    }
+
+    fn groups(&self) -> impl Iterator<Item = (&Job, &Group)> {
+        self.jobs.iter().flat_map(|job| job.spec.groups.iter().map(move |group| (job.as_ref(), group)))
     }
 
     fn job_of(&self, metadata: &ObjectMeta) -> Option<&Job> {
@@ -121,6 +139,20 @@ pub fn is_ready(pod: &Pod) -> bool {
     let holds = |type_: &str| conditions.clone().any(|it| it.type_ == type_ && it.status == "True");
     let mut gates = pod.spec.iter().flat_map(|spec| spec.readiness_gates.iter().flatten());
     pod_phase(pod) == "Running" && holds("ContainersReady") && gates.all(|gate| holds(&gate.condition_type))
+}
+
+/// Drover has had the kubelet end it, to keep its log.
+pub fn is_halted(pod: &Pod) -> bool {
+    pod.annotations().contains_key(labels::FAILURE)
+        && pod.spec.as_ref().is_some_and(|spec| spec.active_deadline_seconds.is_some())
+}
+
+fn is_leaving(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some() || is_halted(pod)
+}
+
+fn status_of<'a>(job: &'a Job, group: &Group) -> Option<&'a GroupStatus> {
+    job.status.as_ref()?.groups.iter().find(|status| status.name == group.name)
 }
 
 pub fn is_passing(registration: &ServiceRegistration) -> bool {

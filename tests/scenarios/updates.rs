@@ -158,4 +158,20 @@ async fn a_refused_pod_shows_its_reason_backs_off_and_leaves_the_running_version
     cluster.ctl("delete quota/small").await;
     assert!(uids(&cluster.until_rolled_out("web").await).is_disjoint(&uids(&before.pods)));
     assert_eq!(cluster.condition("web", "Stalled").await.unwrap().status, "False");
+
+    // An update that stops first needs no headroom, but one that would outgrow the quota stops nothing.
+    let sized = |memory: &str| {
+        let resources =
+            format!("resources: {{requests: {{memory: {memory}}}, limits: {{memory: {memory}}}}}");
+        Manifest::service("web", 2).group("update: {order: StopFirst}").container(&resources)
+    };
+    cluster.submit(sized("64Mi")).await;
+    let old = cluster.until_rolled_out("web").await;
+    cluster.ctl("create quota full --hard=requests.memory=128Mi,limits.memory=128Mi,pods=2").await;
+    cluster.ctl("wait quota/full --for=jsonpath={.status.used.limits\\.memory}=128Mi --timeout=60s").await;
+    cluster.submit(sized("65Mi")).await;
+    cluster.until_job_says("web", "PodRefused", &["exceeded quota"]).await;
+    assert_eq!(uids(&cluster.pods("web").await), uids(&old));
+    cluster.submit(sized("64Mi").container(NEXT)).await;
+    assert!(uids(&cluster.until_rolled_out("web").await).is_disjoint(&uids(&old)));
 }

@@ -58,7 +58,7 @@ impl Failovers {
 }
 
 fn is_ready(pod: &PodView) -> bool {
-    pod.stage == Stage::Ready && !pod.meta.deleting
+    pod.stage == Stage::Ready && !pod.is_leaving()
 }
 
 fn slot(pod: &PodView) -> Option<Slot> {

@@ -140,7 +140,7 @@ fn all_wanted<'a>(
 
 fn is_serving(world: &World, pod: &PodView) -> bool {
     matches!(pod.stage, Stage::Unready | Stage::Ready)
-        && !pod.meta.deleting
+        && !pod.is_leaving()
         && world.down_node_of(pod).is_none()
 }
 
@@ -256,7 +256,7 @@ fn withdraw(world: &World, job: &JobView, existing: &RegistrationView) -> Action
     let confirm =
         existing.pod().map(|key| match world.pods.get(&key).filter(|pod| Some(&*pod.meta.uid) == uid) {
             None => vec![Confirm::PodGone(key, uid.map(Into::into))],
-            Some(pod) if pod.has_ended() || pod.meta.deleting => Vec::new(),
+            Some(pod) if pod.has_ended() || pod.is_leaving() => Vec::new(),
             Some(pod) => match world.down_node_of(pod) {
                 Some(node) => vec![Confirm::Unchanged(Kind::Node, node.meta.clone())],
                 None => vec![

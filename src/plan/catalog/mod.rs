@@ -24,7 +24,7 @@ use super::{
 use crate::api::Health;
 
 fn health_of(pod: &PodView) -> Health {
-    if pod.stage == Stage::Ready && !pod.meta.deleting { Health::Passing } else { Health::Critical }
+    if pod.stage == Stage::Ready && !pod.is_leaving() { Health::Passing } else { Health::Critical }
 }
 
 fn set_health(registration: &RegistrationView, health: Health) -> Option<Action> {

@@ -106,7 +106,7 @@ impl<'a> Tenant<'a> {
 
 /// Whether the pod has files and may still read them.
 pub fn has_current_files(world: &World, pod: &PodView) -> bool {
-    let is_live = pod.stage != Stage::Assumed && !pod.meta.deleting && !pod.has_ended();
+    let is_live = pod.stage != Stage::Assumed && !pod.is_leaving() && !pod.has_ended();
     is_live && pod.instance.as_ref().is_some_and(|it| it.files) && world.down_node_of(pod).is_none()
 }
 

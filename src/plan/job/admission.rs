@@ -234,6 +234,7 @@ fn with_context<T>(
     let versions = &Versions::new(world, &owner, Some(recipe));
     let course = &Course::new(job, status, recipe, versions, input.hearing_since);
     let cx = Context {
+        releases: Default::default(),
         world,
         settings,
         refusals,

@@ -1,4 +1,5 @@
-//! Instances with `disconnect.replace: false`, which must never run on two nodes.
+//! Instances that must never run twice: those with `disconnect.replace: false`, and those that keep data on
+//! their node.
 //!
 //! The node is stored as a claim in the Job's status before the pod is created, and the instance starts
 //! nowhere else until that claim is released. Only a kubelet's report that the pod has stopped releases
@@ -20,13 +21,13 @@ use crate::{
     plan::{
         action::Confirm,
         placement::Request,
-        world::{Machine, NodeName, Stage},
+        world::{Machine, NodeName, PodView, Stage},
     },
 };
 
 /// How long, beyond the grace period, a live kubelet gets to notice that a pod is gone. After a cut,
 /// its watch can take 50 s to recover.
-const KUBELET_CATCH_UP: Duration = Duration::from_secs(60);
+pub const KUBELET_CATCH_UP: Duration = Duration::from_secs(60);
 
 /// The longest pause between two tries to get a pod past kube-scheduler.
 const SLOWEST_MOVE: Duration = Duration::from_secs(300);
@@ -65,6 +66,7 @@ impl<'a> GroupPlanner<'a, '_> {
                 self.waiting
                     .add(WaitReason::Stopping, slot.index, || format!("{} is stopping", own.describe()));
             }
+            _ if own.is_on_down_node() && self.waits_for_home(slot.index, target, "that node is Down") => {}
             _ => self.waiting.add(WaitReason::AtMostOne, slot.index, || {
                 format!("{} may still be running; {HOW_TO_RELEASE}", own.describe())
             }),
@@ -83,8 +85,16 @@ impl<'a> GroupPlanner<'a, '_> {
             self.attempts.saw(slot.index, claim.attempt);
         }
         // The group has just become at-most-one, or a deposed leader's write has landed.
-        target.filter(|target| target.is_at_most_one())?;
-        let running = slot.attempts.iter().filter(|it| !it.pod.has_stopped() && !is_written_off(it));
+        let target = target.filter(|target| target.is_at_most_one(self.cx.settings))?;
+        let running = slot.attempts.iter().filter(|attempt| {
+            !attempt.pod.has_stopped()
+                && !is_written_off(attempt)
+                && !attempt
+                    .pod
+                    .node
+                    .as_ref()
+                    .is_some_and(|node| self.is_left_behind(target, slot.index, attempt.number(), node))
+        });
         let running = running.max_by_key(|it| (it.standing == Standing::Live, it.is_ready(), it.number()))?;
         let claim = Claim {
             instance: slot.index,
@@ -95,11 +105,24 @@ impl<'a> GroupPlanner<'a, '_> {
         Some(claim)
     }
 
+    /// Whether an attempt can only be writing data that its instance has left, on a node that may never answer.
+    fn is_left_behind(&self, target: &Blueprint, index: u16, attempt: u32, node: &NodeName) -> bool {
+        let has_left =
+            self.is_released_attempt(index, attempt) || self.homes.of(index).is_some_and(|home| home != node);
+        has_left
+            && !target.is_never_replaced()
+            && !self.cx.world.node(node).is_some_and(|node| node.is_settled())
+    }
+
     fn is_released(&mut self, slot: &Slot, claim: &Claim, target: Option<&Blueprint>) -> bool {
         let (cx, name) = (self.cx, NodeName::from(claim.node.as_str()));
         let own = slot.attempts.iter().copied().find(|attempt| attempt.number() == claim.attempt);
         let departure = cx.departure(self.name, slot.index).filter(|it| it.attempt == claim.attempt);
-        if own.map_or(departure.is_some_and(|it| it.stopped), |own| own.pod.has_stopped()) {
+        let is_kept =
+            cx.world.pods.get(&self.pod_key(slot.index, claim.attempt)).is_some_and(PodView::is_kept);
+        if own.map_or(is_kept || departure.is_some_and(|it| it.stopped), |own| own.pod.has_stopped())
+            || target.is_some_and(|target| self.is_left_behind(target, slot.index, claim.attempt, &name))
+        {
             return true;
         }
         let gone = own.is_none().then(|| Confirm::PodGone(self.pod_key(slot.index, claim.attempt), None));
@@ -159,6 +182,13 @@ impl<'a> GroupPlanner<'a, '_> {
         {
             return self.draft.status_confirms.push(gone);
         }
+        if self.waits_for_home(
+            slot.index,
+            rollout.target,
+            "it starts there once that node has been Ready for a while",
+        ) {
+            return;
+        }
         self.waiting.add(WaitReason::AtMostOne, slot.index, || {
             format!(
                 "nothing shows that it has stopped on node {node}, so it can start only there, once that node \
@@ -170,7 +200,8 @@ impl<'a> GroupPlanner<'a, '_> {
     /// A pod that was never bound has never run, so it can simply be deleted.
     fn move_unbound(&mut self, own: Attempt<'a>, target: &'a Blueprint) {
         let elsewhere = Request { except: own.pod.node.as_ref(), ..Request::default() };
-        if self.is_stuck(own) && (!own.runs(&target.hash) || self.fits(target, elsewhere)) {
+        let may_move = self.home_of(own.instance.index, target).is_none();
+        if self.is_stuck(own) && (!own.runs(&target.hash) || (may_move && self.fits(target, elsewhere))) {
             // Each round waits as long as a run of failures would, since no pod is left to carry the count.
             let pause = SLOWEST_MOVE.min(Duration::from_secs(u64::from(own.number()) * 5));
             if self.cx.now.reached(own.pod.since + pause) {

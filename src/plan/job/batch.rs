@@ -1,49 +1,22 @@
 //! Records which batch instances have finished, and only then lets their pods go.
 
-use std::collections::BTreeSet;
-
 use super::{
     Blueprint,
     group::GroupPlanner,
+    instances::InstanceSet,
     roster::Roster,
-    slot::{Slot, Standing},
+    slot::{Attempt, Slot, Standing},
     stop::Cause,
 };
 use crate::{
-    api::{Outcomes, Ranges},
+    api::Outcomes,
     plan::{condition::bounded, time::Now, world::Ending},
 };
 
-/// Instances, by index or for a SysBatch Job by node.
-#[derive(Clone, Debug, Default)]
-struct Instances {
-    indexes: BTreeSet<u16>,
-    nodes: BTreeSet<String>,
-}
-
-impl Instances {
-    fn contains(&self, slot: &Slot) -> bool {
-        slot.node
-            .as_deref()
-            .map_or_else(|| self.indexes.contains(&slot.index), |node| self.nodes.contains(node))
-    }
-
-    fn insert(&mut self, slot: &Slot) {
-        match &slot.node {
-            Some(node) => self.nodes.insert(node.to_string()),
-            None => self.indexes.insert(slot.index),
-        };
-    }
-
-    fn count(&self, below: u16) -> u32 {
-        u32::try_from(self.indexes.range(..below).count() + self.nodes.len()).unwrap_or(u32::MAX)
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Record {
-    completed: Instances,
-    failed: Instances,
+    completed: InstanceSet,
+    failed: InstanceSet,
     last_failure: Option<String>,
 }
 
@@ -51,13 +24,9 @@ impl Record {
     /// Empty if what is stored is about another template.
     pub fn read(stored: Option<&Outcomes>, target: &Blueprint) -> Self {
         let Some(stored) = stored.filter(|it| it.template == *target.hash) else { return Self::default() };
-        let instances = |indexes: &Ranges, nodes: &[String]| Instances {
-            indexes: indexes.iter().collect(),
-            nodes: nodes.iter().cloned().collect(),
-        };
         Self {
-            completed: instances(&stored.completed, &stored.completed_on),
-            failed: instances(&stored.failed, &stored.failed_on),
+            completed: InstanceSet::new(&stored.completed, &stored.completed_on),
+            failed: InstanceSet::new(&stored.failed, &stored.failed_on),
             last_failure: stored.last_failure.clone(),
         }
     }
@@ -75,7 +44,7 @@ impl Record {
 
     /// How many have completed and how many have failed, of the first `count`.
     pub fn totals(&self, count: u16) -> (u32, u32) {
-        (self.completed.count(count), self.failed.count(count))
+        (self.completed.count_below(count), self.failed.count_below(count))
     }
 
     fn contains(&self, slot: &Slot) -> bool {
@@ -96,8 +65,26 @@ impl Record {
             self.completed.insert(slot);
         } else if let Some((failed, _)) = crashing.or(failed).filter(|(_, retry)| retry.is_limited) {
             self.failed.insert(slot);
-            let why = failed.pod.last_exit.as_deref().or(failed.pod.trouble.as_deref()).unwrap_or("it ended");
-            self.last_failure = Some(bounded(&format!("{}: {why}", failed.describe())));
+            self.last_failure =
+                Some(bounded(&format!("{}: {}", failed.describe(), failed.cause_of_failure())));
+        } else if let Some(lost) = slot.departed.or(slot.attempts.last().copied())
+            && is_lost_for_good(lost)
+            && lost.is_last_chance(target, now)
+        {
+            self.failed.insert(slot);
+            let why = "it was lost with its node, and has no reschedule attempt left";
+            self.last_failure = Some(format!("{}: {why}", lost.describe()));
+        }
+    }
+}
+
+/// Whether its kubelet will never say how it ended: the node is dead, or the pod was given up while it was Down.
+fn is_lost_for_good(attempt: Attempt) -> bool {
+    match attempt.standing {
+        Standing::Live => false,
+        Standing::Lost => attempt.node.is_some_and(|node| node.status.confirmed_dead),
+        Standing::Ended | Standing::Leaving => {
+            !attempt.pod.has_stopped() && attempt.node.is_none_or(|node| node.is_down())
         }
     }
 }

@@ -5,9 +5,12 @@
 
 use super::{Recipe, Versions, versions::Stored};
 use crate::{
-    api::{Deployment, DeploymentState, JobStatus, labels},
+    api::{Deployment, DeploymentState, JobResult, JobStatus, PastVersion, labels},
     plan::{time::Moment, world::JobView},
 };
+
+/// How many past versions the status lists. Each may quote a failure, so this bounds its size.
+const LONGEST_HISTORY: usize = 10;
 
 /// What the stored state means for this plan.
 pub struct Course<'a> {
@@ -15,6 +18,8 @@ pub struct Course<'a> {
     pub recipe: &'a Recipe,
     /// Its number, if it is not the spec's.
     pub running_version: Option<i64>,
+    /// This plan is the first for the spec's version.
+    pub is_new: bool,
     pub holds_canaries: bool,
     pub has_failed: bool,
     /// When deadlines count from, while there are any.
@@ -49,6 +54,9 @@ pub struct Progress {
     pub is_proven: bool,
     pub canaries: Canaries,
     pub failure: Option<String>,
+    /// On how many of its instances the deployment has failed, and how many of those are healthy now.
+    pub failed_on: usize,
+    pub recovered: usize,
     pub reverts: bool,
 }
 
@@ -80,7 +88,7 @@ impl<'a> Course<'a> {
         let requested = job
             .revert
             .as_deref()
-            .map(|text| requested(text, number, versions))
+            .map(|text| requested(text, number, status, versions))
             .transpose()
             .map(Option::flatten);
         let word = job.promote.as_deref().map(|text| {
@@ -99,6 +107,7 @@ impl<'a> Course<'a> {
         Self {
             recipe: other.map_or(recipe, |it| it.recipe),
             running_version: other.map(|it| it.number),
+            is_new: is_open && stored.is_none(),
             holds_canaries: is_open && deployment.as_ref().is_some_and(|it| !it.promoted),
             has_failed: is_open && matches!(state, Some(DeploymentState::Failed | DeploymentState::Reverted)),
             watched_since: (is_open && is_watched && !recipe.spec.suspend)
@@ -141,6 +150,12 @@ impl<'a> Course<'a> {
         if groups.iter().all(|group| group.is_complete) {
             // It may have failed by being slow, and got there all the same.
             (deployment.state, deployment.failure) = (DeploymentState::Successful, None);
+        } else if self.has_failed {
+            let has_recovered = groups.iter().any(|group| group.failed_on > 0)
+                && groups.iter().all(|group| group.recovered == group.failed_on);
+            if has_recovered {
+                (deployment.state, deployment.failure) = (DeploymentState::Running, None);
+            }
         } else if let Some((group, failure)) = groups.iter().find_map(|it| Some((it, it.failure.clone()?))) {
             let reverts = group.reverts && self.can_revert;
             deployment.state = if reverts { DeploymentState::Reverted } else { DeploymentState::Failed };
@@ -166,7 +181,12 @@ pub fn parse_revert(text: &str) -> Option<(i64, i64)> {
 }
 
 /// The version that `from:to` asks for, if the spec is still version `from`.
-fn requested<'a>(text: &str, current: i64, versions: &Versions<'a>) -> Result<Option<Stored<'a>>, String> {
+fn requested<'a>(
+    text: &str,
+    current: i64,
+    status: &JobStatus,
+    versions: &Versions<'a>,
+) -> Result<Option<Stored<'a>>, String> {
     let name = labels::REVERT;
     match parse_revert(text)
         .ok_or_else(|| format!("the {name} annotation must be <current version>:<version to run>"))?
@@ -175,9 +195,42 @@ fn requested<'a>(text: &str, current: i64, versions: &Versions<'a>) -> Result<Op
             Err(format!("the {name} annotation starts with {from}, and the spec is version {current}"))
         }
         (from, to) if from != current || to == current => Ok(None),
-        (_, to) => versions
-            .numbered(to)
-            .map(Some)
-            .ok_or_else(|| format!("the {name} annotation asks for version {to}, which is not stored")),
+        (_, to) => {
+            // A revision that was run again has a later number now.
+            let past = status.history.iter().find(|past| past.version == to);
+            let stored = versions.numbered(to).or_else(|| versions.named(&past?.deployment.revision));
+            let stored = stored
+                .ok_or_else(|| format!("the {name} annotation asks for version {to}, which is not stored"))?;
+            Ok((stored.number != current).then_some(Stored { number: to, ..stored }))
+        }
     }
+}
+
+/// The history, with the version that the status was about if `current`, a revision's name, has followed it.
+pub fn history(before: &JobStatus, current: &str, versions: &Versions) -> Vec<PastVersion> {
+    let mut history = before.history.clone();
+    let Some(version) = before.version else { return history };
+    // Batch work has a result where others have a deployment.
+    let of_batch = || {
+        let state = match before.result {
+            None => DeploymentState::Running,
+            Some(JobResult::Failed) => DeploymentState::Failed,
+            Some(_) => DeploymentState::Successful,
+        };
+        let failed = before.groups.iter().filter(|group| group.failed > 0);
+        let failure = failed.filter_map(|group| group.outcomes.as_ref()?.last_failure.clone()).next();
+        Some(Deployment {
+            revision: versions.numbered(version)?.name.to_owned(),
+            state,
+            promoted: false,
+            failure,
+        })
+    };
+    if let Some(deployment) = before.deployment.clone().or_else(of_batch)
+        && deployment.revision != current
+    {
+        history.insert(0, PastVersion { version, deployment });
+        history.truncate(LONGEST_HISTORY);
+    }
+    history
 }

@@ -28,13 +28,21 @@ impl<'a> GroupPlanner<'a, '_> {
         // An outdated pod may have been stopped to make room for its successor. Filling the gap before that
         // room is free could only bring the old version back, to be stopped again.
         let target = rollout.target;
-        let is_awaited = |old: &Attempt| {
-            !old.runs(&target.hash) || old.is_stale() || !target.may_overlap(cx.world, &cx.owner.job)
-        };
+        let is_awaited =
+            |old: &Attempt| !old.runs(&target.hash) || old.is_stale() || !target.starts_first(cx);
         if let Some(stopping) = slot.stopping().filter(is_awaited) {
             return self
                 .waiting
                 .add(WaitReason::Stopping, slot.index, || format!("{} is stopping", stopping.describe()));
+        }
+        if let Some(lost) = slot.stranded().filter(|lost| lost.is_last_chance(target, cx.now)) {
+            return self.waiting.add(WaitReason::AtMostOne, slot.index, || {
+                format!(
+                    "{} may still be running, and has no reschedule attempt left; it fails once its node is \
+                     confirmed dead",
+                    lost.describe()
+                )
+            });
         }
         if let Some(&preferred) = rollout.choices(slot, self.gap(slot)).first()
             && self.needs_quota(slot.index, preferred)
@@ -52,6 +60,7 @@ impl<'a> GroupPlanner<'a, '_> {
         let departure = self.cx.departure(self.name, slot.index);
         let is_latest = |it: &Attempt| !self.attempts.has_seen(slot.index, it.number().saturating_add(1));
         match slot.attempts.last() {
+            None if self.attempts.next(slot.index) == 0 => Gap::First,
             None if departure.is_none_or(|it| it.generation != self.cx.job.meta.generation) => Gap::New,
             Some(last) if is_latest(last) && last.standing != Standing::Leaving => Gap::Fallen,
             _ => Gap::Vacated,
@@ -75,9 +84,9 @@ impl<'a> GroupPlanner<'a, '_> {
                 return Launch::UnderWay;
             }
             // Another template is no way around a delay that the instance's own failures have earned.
-            if slot
-                .failure_of(blueprint, self.cx.now)
-                .is_some_and(|(_, retry)| !self.cx.now.reached(retry.due))
+            let failure = slot.failure_of(blueprint, self.cx.now);
+            if failure.is_some_and(|(_, retry)| !self.cx.now.reached(retry.due))
+                || self.awaits_quota(slot.index, &blueprint.hash)
             {
                 break;
             }

@@ -1,22 +1,30 @@
 //! Plans one group: compares the instances that are wanted with the pods that exist.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::{
     Blueprint, Context, Draft,
     attempts::AttemptLog,
     batch::Record,
     cull::cull,
+    homes::Homes,
     launch::Launcher,
     rollout::Rollout,
     roster::Roster,
     slot::{Attempt, Slot, Standing},
     stop::Cause,
+    taken_down::TakenDown,
     waiting::WaitList,
 };
 use crate::{
     api::{Claim, GroupStatus, JobType, WaitReason},
-    plan::{drain, world::Stage},
+    plan::{
+        drain,
+        world::{PodView, Stage},
+    },
 };
 
 pub struct GroupPlanner<'a, 'd> {
@@ -28,6 +36,12 @@ pub struct GroupPlanner<'a, 'd> {
     pub recorded: AttemptLog,
     pub attempts: AttemptLog,
     pub claims: BTreeMap<u16, Claim>,
+    /// The homes that are safely stored, and those that this plan will store.
+    pub stored_homes: Homes,
+    pub homes: Homes,
+    pub taken_down: TakenDown,
+    /// Few plans need these, and finding them takes a look at every pod.
+    pub namesakes: OnceCell<Vec<&'a PodView>>,
     pub waiting: WaitList,
     pub launcher: Launcher<'a>,
     /// The instances with no live pod that this plan is getting one for.
@@ -46,8 +60,9 @@ pub fn plan<'a>(
     let target = cx.course.recipe.group(name);
     let before = cx.status.groups.iter().find(|group| group.name == name);
     let recorded = AttemptLog::read(before.map_or(&[], |it| &it.attempts));
-    let claims =
-        before.filter(|_| target.is_none_or(Blueprint::is_at_most_one)).into_iter().flat_map(|it| &it.claims);
+    let has_claims = target.is_none_or(|target| target.is_at_most_one(cx.settings));
+    let claims = before.filter(|_| has_claims).into_iter().flat_map(|it| &it.claims);
+    let homes = Homes::read(before.map_or(&[], |group| &group.homes));
     // A revert brings back a version's pods, not the count that it had then.
     let count = target.map_or(0, |target| cx.recipe.group(name).unwrap_or(target).count);
     let mut planner = GroupPlanner {
@@ -58,19 +73,24 @@ pub fn plan<'a>(
         attempts: recorded.clone(),
         recorded,
         claims: claims.map(|claim| (claim.instance, claim.clone())).collect(),
+        stored_homes: homes.clone(),
+        homes,
+        taken_down: TakenDown::read(before),
+        namesakes: OnceCell::new(),
         waiting: WaitList::default(),
         launcher: Launcher::default(),
         filling: BTreeSet::new(),
         count: if cx.suspended { 0 } else { count },
     };
     let mut roster = planner.roster(pods, target);
+    planner.review_homes(&roster, target);
     let record =
         target.filter(|it| it.type_.is_batch()).map(|target| planner.record_outcomes(&mut roster, target));
     roster.surplus.iter().for_each(|slot| planner.wind_down(slot, target));
     let mut status = GroupStatus { name: name.to_owned(), ..GroupStatus::default() };
     match target {
         Some(target) => planner.run(&roster, target, &mut status),
-        None if roster.surplus.is_empty() => return None,
+        None if roster.surplus.is_empty() && planner.homes.is_empty() => return None,
         None => {}
     }
     if let Some((target, record)) = target.zip(record) {
@@ -93,27 +113,32 @@ impl<'a> GroupPlanner<'a, '_> {
     /// Gaps are filled before anything is replaced, and a failover comes before a new instance.
     fn run(&mut self, roster: &Roster<'a>, target: &'a Blueprint, status: &mut GroupStatus) {
         let wanted = &roster.wanted;
-        let mut rollout = Rollout::new(self.cx, target, self.before, wanted);
+        self.review_taken_down(roster, target);
+        let mut rollout = Rollout::new(self.cx, target, self.before, roster, &self.taken_down.unavailable);
         let mut order: Vec<_> = wanted.iter().collect();
         order.sort_by_key(|slot| (!self.claims.contains_key(&slot.index), slot.stranded().is_none()));
         let mut standing = Vec::new();
         for slot in order {
-            let head = match target.is_at_most_one() {
+            let head = match target.is_at_most_one(self.cx.settings) {
                 true => self.keep_one(slot, &mut rollout),
                 false => self.keep(slot, &mut rollout),
             };
-            let Some(head) = head.filter(|&head| !self.must_go(head)) else { continue };
-            self.show_refusal(slot.index, head);
+            let Some(head) = head else { continue };
+            if self.must_go(head) {
+                if head.displaced {
+                    self.taken_down.add(slot);
+                }
+                continue;
+            }
+            // A refusal stays on show while its pod is being tried again.
+            if head.pod.stage == Stage::Assumed {
+                self.show_refusal(slot.index, &head.instance.template);
+            }
             self.show_trouble(head);
             standing.extend((head.pod.stage != Stage::Assumed).then_some((slot, head)));
         }
         self.replace(wanted, standing, &mut rollout);
-        for attempt in roster.idle.iter().flat_map(|slot| slot.all(Standing::Live)) {
-            if !self.must_go(attempt) && (attempt.is_stale() || !attempt.runs(&target.hash)) {
-                let message = || format!("{} is replaced once its node takes new pods", attempt.describe());
-                self.waiting.add(WaitReason::WaitingForNode, attempt.instance.index, message);
-            }
-        }
+        roster.idle.iter().for_each(|slot| self.leave_idle(slot, &rollout));
         if target.type_ == JobType::System
             && wanted.is_empty()
             && roster.idle.is_empty()
@@ -124,11 +149,43 @@ impl<'a> GroupPlanner<'a, '_> {
         }
 
         let stable = rollout.stable_template(wanted, !self.filling.is_empty());
-        self.draft.progress.push(rollout.progress(roster, stable.as_ref()));
+        let failure =
+            if stable.as_ref() == Some(&target.hash) { None } else { self.failure(roster, &rollout) };
+        status.failed_on = failure.as_ref().map_or(&rollout.failed_on, |failure| &failure.instances).write();
+        self.draft.progress.push(rollout.progress(
+            roster,
+            stable.as_ref(),
+            failure.map(|failure| failure.message),
+        ));
         if rollout.is_on_probation() {
             self.draft.catalog.canaries.insert(self.name.to_owned(), target.hash.clone());
         }
         status.stable_template = stable.map(String::from);
+    }
+
+    /// An instance on a node that takes no new pod keeps the pod that it has, unless that is of an abandoned
+    /// version and may be why the node is not ready.
+    fn leave_idle(&mut self, slot: &Slot<'a>, rollout: &Rollout<'a>) {
+        let target = rollout.target;
+        if rollout.held_up.contains(&slot.index) {
+            self.show_held_up(slot);
+        }
+        for attempt in slot.all(Standing::Live).chain(slot.all(Standing::Lost)) {
+            if self.must_go(attempt) {
+                continue;
+            }
+            if attempt.is_on_unwell_node()
+                && self.taken_down.stored.contains(slot)
+                && rollout.is_abandoned(attempt)
+            {
+                self.retire(attempt, Cause::Abandoned);
+            } else if attempt.standing == Standing::Live
+                && (attempt.is_stale() || !attempt.runs(&target.hash))
+            {
+                let message = || format!("{} is replaced once its node takes new pods", attempt.describe());
+                self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
+            }
+        }
     }
 
     /// Keeps an ordinary instance running. Returns the pod that stands for it, if that is settled.
@@ -160,6 +217,7 @@ impl<'a> GroupPlanner<'a, '_> {
             _ if attempt.standing != Standing::Live => return false,
             Some(node) if drain::is_overdue(node, is_system, self.cx.now) => Cause::Deadline,
             _ if attempt.pod.is_asked_to_stop => Cause::Requested,
+            _ if self.is_released_attempt(attempt.instance.index, attempt.number()) => Cause::Released,
             _ => return false,
         };
         self.retire(attempt, cause);
@@ -213,6 +271,8 @@ impl<'a> GroupPlanner<'a, '_> {
         GroupStatus {
             attempts: self.attempts.write(highest),
             claims: self.claims.into_values().collect(),
+            homes: self.homes.write(),
+            taken_down: self.taken_down.recorded.write(),
             waiting: self.waiting.into_status(),
             ..status
         }

@@ -1,6 +1,9 @@
 //! Starts the next attempt of an instance, or says why it must wait.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use k8s_openapi::api::core::v1::Pod;
 
@@ -14,12 +17,15 @@ use super::{
 use crate::{
     api::{Claim, WaitReason, labels},
     plan::{
-        action::{Action, Confirm, Guard, Lane, Note, PodAttempt, Refusal, Write},
+        action::{Action, Confirm, Exchange, Guard, Lane, Note, PodAttempt, Refusal, Write},
         names,
         placement::{Explanation, Placement, Placer, Request},
         world::{Failures, Instance, Key, Kind, Stage, TemplateHash},
     },
 };
+
+/// How long Kubernetes' quota controller gets to stop counting a pod that is gone. It usually takes milliseconds.
+const QUOTA_LAG: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Launch {
@@ -135,7 +141,8 @@ impl<'a> GroupPlanner<'a, '_> {
 
     /// What makes a stop depend on the API server accepting the pod that is to follow it. `None` if that
     /// pod would have nowhere to go.
-    pub fn rehearse(&mut self, slot: &Slot, blueprint: &'a Blueprint, request: Request) -> Option<Guard> {
+    pub fn rehearse(&mut self, slot: &Slot, old: Attempt, blueprint: &'a Blueprint) -> Option<Guard> {
+        let request = Request { replacing: Some(old.pod), goes_first: true, ..Request::default() };
         if !self.is_admitted(slot.index, blueprint, Lane::Bulk)
             || self.ask_about_new_template(slot.index, blueprint)
         {
@@ -144,11 +151,13 @@ impl<'a> GroupPlanner<'a, '_> {
         let attempt = self.next_attempt(slot.index);
         let placement = self.place(slot, attempt, blueprint, request)?;
         // Room elsewhere is taken, so that two instances do not both stop for the same vacancy.
-        if request.replacing.and_then(|old| old.node.as_ref()) != Some(&placement.node) {
+        if old.pod.node.as_ref() != Some(&placement.node) {
             self.book(blueprint, &placement);
         }
         let (pod, about) = self.render(slot, attempt, blueprint, None, &placement);
-        Some(Guard { confirm: vec![Confirm::Admissible(pod)], attempt: Some(about) })
+        let own = self.cx.versions.blueprint(self.name, &old.instance.template).unwrap_or(blueprint);
+        let exchange = Exchange::new(&own.group.template.spec, &blueprint.group.template.spec);
+        Some(Guard { confirm: vec![Confirm::Admissible(pod, exchange)], attempt: Some(about) })
     }
 
     pub fn fits(&mut self, blueprint: &'a Blueprint, request: Request) -> bool {
@@ -170,11 +179,21 @@ impl<'a> GroupPlanner<'a, '_> {
         self.refusals_of(&blueprint.hash).iter().any(|it| it.index() == Some(index) && it.one_less_would_do())
     }
 
-    /// Keeps a refusal on show while its pod is being tried again.
-    pub fn show_refusal(&mut self, index: u16, head: Attempt) {
-        if head.pod.stage == Stage::Assumed
-            && let Some(refusal) = self.refusals_of(&head.instance.template).first()
-        {
+    /// Whether a quota has yet to notice that the instance's old pod has stopped.
+    pub fn awaits_quota(&self, index: u16, template: &TemplateHash) -> bool {
+        self.taken_down.unavailable.contains(&index)
+            && self.refusals_of(template).first().is_some_and(|refusal| refusal.is_over_quota())
+            && self
+                .cx
+                .departure(self.name, index)
+                .is_some_and(|gone| !self.cx.now.reached(gone.at + QUOTA_LAG))
+    }
+
+    /// Says why the instance waits, if the API server has refused a pod of this template.
+    pub fn show_refusal(&mut self, index: u16, template: &TemplateHash) {
+        if self.awaits_quota(index, template) {
+            self.waiting.add(WaitReason::Stopping, index, || "a quota still counts its old pod".to_owned());
+        } else if let Some(refusal) = self.refusals_of(template).first() {
             self.waiting.add(WaitReason::PodRefused, index, || refusal.message.clone());
         }
     }
@@ -192,8 +211,10 @@ impl<'a> GroupPlanner<'a, '_> {
     /// its own refusal, since removing its original may be what lifts that.
     fn is_admitted(&mut self, index: u16, blueprint: &Blueprint, lane: Lane) -> bool {
         let refusals = self.refusals_of(&blueprint.hash);
-        let Some(first) = refusals.first() else { return true };
-        self.waiting.add(WaitReason::PodRefused, index, || first.message.clone());
+        if refusals.is_empty() {
+            return true;
+        }
+        self.show_refusal(index, &blueprint.hash);
         let mut binding =
             refusals.iter().filter(|refusal| lane == Lane::Bulk || refusal.index() == Some(index));
         let in_flight = |it: &&Refusal| {
@@ -254,7 +275,11 @@ impl<'a> GroupPlanner<'a, '_> {
         request: Request,
     ) -> Option<Placement<'a>> {
         let (cx, index) = (self.cx, slot.index);
-        let request = Request { only: slot.node.as_ref().or(request.only), ..request };
+        let home = self.home_of(index, blueprint);
+        if home.is_some() && request.only.is_some_and(|claimed| Some(claimed) != home.as_ref()) {
+            return None;
+        }
+        let request = Request { only: slot.node.as_ref().or(home.as_ref()).or(request.only), ..request };
         if let Some(missing) =
             blueprint.volume_claims(&cx.owner.job).find(|it| cx.world.volume_claims.get(it).is_none())
         {
@@ -275,15 +300,25 @@ impl<'a> GroupPlanner<'a, '_> {
         if chosen.is_err() {
             self.recheck_admission(blueprint, request);
         }
-        chosen
-            .map_err(|explanation| {
-                self.draft.needs_room = true;
+        match chosen {
+            Ok(placement) => {
+                let Some(rival) = self.rival(slot, blueprint, &placement.node, request.replacing) else {
+                    return Some(placement);
+                };
+                self.waiting.add(WaitReason::AtMostOne, index, || rival);
+            }
+            Err(explanation) if home.is_some() => {
+                _ = self.waits_for_home(index, blueprint, &explanation.to_string())
+            }
+            Err(explanation) => {
                 self.waiting.add(WaitReason::Unplaceable, index, || explanation.to_string());
                 if plain {
                     self.launcher.full.insert(&blueprint.hash, explanation);
                 }
-            })
-            .ok()
+            }
+        }
+        self.draft.needs_room = true;
+        None
     }
 
     fn book(&mut self, blueprint: &Blueprint, placement: &Placement<'a>) {

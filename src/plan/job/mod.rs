@@ -9,11 +9,16 @@ mod attempts;
 mod batch;
 mod cron;
 mod cull;
+mod deadlines;
 mod deployment;
 mod dispatch;
 pub mod env;
+mod failed_pods;
 mod failover;
 mod group;
+mod homes;
+mod host_paths;
+mod instances;
 mod launch;
 mod periodic;
 mod pod;
@@ -22,12 +27,14 @@ mod recipe;
 mod replace;
 mod report;
 mod retry;
+mod rivals;
 mod rollout;
 mod roster;
 mod run;
 mod slot;
 mod stop;
 mod sweep;
+mod taken_down;
 #[cfg(test)]
 mod tests;
 mod versions;
@@ -45,6 +52,7 @@ pub use self::{
 };
 use self::{
     deployment::{Course, Progress},
+    homes::Releases,
     report::State,
 };
 use super::{
@@ -107,6 +115,7 @@ struct Context<'a> {
     registered: OnceCell<BTreeSet<Uid>>,
     status: &'a JobStatus,
     versions: &'a Versions<'a>,
+    releases: Releases<'a>,
 }
 
 impl Context<'_> {
@@ -228,7 +237,7 @@ fn expiry(world: &World, job: &JobView, recipe: &Recipe, now: &Now) -> Option<Ac
         schedule.is_none_or(|schedule| job.scheduled_for <= schedule.last.as_ref().map(|last| last.0));
     let is_finished =
         is_recorded && status.result.is_some() && status.observed_generation == job.meta.generation;
-    let retention = recipe.retention(job.parent.is_some()).filter(|_| is_finished)?;
+    let retention = recipe.retention(job).filter(|_| is_finished)?;
     now.reached(job.stage_since + retention)
         .then(|| Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone())))
 }

@@ -1,26 +1,38 @@
 //! A Job's spec, checked and with what every plan needs of it worked out once.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use super::{
+    Context,
     cron::Timetable,
     env,
+    host_paths::HostPaths,
     policy::{Policy, or_seconds},
 };
 use crate::{
-    api::{Affinity, Constraint, Expose, File, Group, JobSpec, JobType, Service, Spread, labels},
+    api::{
+        Affinity, Constraint, Expose, File, Group, JobResult, JobSpec, JobType, Service, Spread, UpdateOrder,
+        labels,
+    },
     plan::{
+        Settings,
         catalog::GivenAddress,
         files::Form,
         names::{self, Digest},
         placement::rules::{RuleError, Rules},
-        world::{HostPort, Key, Kind, Needs, TemplateHash, World},
+        world::{HostPort, JobView, Key, Kind, Needs, TemplateHash, World},
     },
 };
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const DEFAULT_RETENTION_SECONDS: u64 = 4 * 3600;
+/// Long enough to read the log of a night's failure the next morning.
+const FAILED_RETENTION_SECONDS: u64 = 24 * 3600;
 const DEFAULT_PAYLOAD_PATH: &str = "/local/payload";
 
 /// What is wrong with a spec that the schema let through.
@@ -63,6 +75,7 @@ pub struct Blueprint {
     pub policy: Policy,
     pub meta: BTreeMap<String, String>,
     pub files: Vec<Form>,
+    pub host_paths: HostPaths,
     /// A dispatch's payload: its path in the containers, and its text.
     pub payload: Option<(String, String)>,
 }
@@ -102,10 +115,20 @@ impl Recipe {
         or_seconds(self.spec.retention.pods, DEFAULT_RETENTION_SECONDS)
     }
 
-    /// `None` for a periodic Job's run that its parent's history limits look after.
-    pub fn retention(&self, has_parent: bool) -> Option<Duration> {
-        let given = self.spec.retention.job;
-        (given.is_some() || !has_parent).then(|| or_seconds(given, DEFAULT_RETENTION_SECONDS))
+    /// How long the Job is kept once it has finished; `None` if time does not end it.
+    ///
+    /// Whatever applied a Job would apply it again, and it would run again. So by default only those go that
+    /// nothing applies: dispatches with generated names, and runs that have outlived their periodic Job.
+    pub fn retention(&self, job: &JobView) -> Option<Duration> {
+        if let Some(given) = self.spec.retention.job {
+            return Some(given.0);
+        }
+        let is_orphaned_run = job.scheduled_for.is_some() && job.parent.is_none();
+        let is_unnamed_dispatch = self.spec.dispatch.is_some() && job.has_generated_name;
+        let has_failed = job.result() == Some(JobResult::Failed);
+        let seconds = if has_failed { FAILED_RETENTION_SECONDS } else { DEFAULT_RETENTION_SECONDS };
+        (is_orphaned_run || is_unnamed_dispatch)
+            .then(|| Duration::from_secs(seconds).max(self.pod_retention()))
     }
 }
 
@@ -184,6 +207,7 @@ impl Blueprint {
             policy: Policy::new(spec.type_, group),
             meta: spec.meta.clone(),
             files,
+            host_paths: HostPaths::of(&group.template.spec),
             payload: spec.dispatch.as_ref().and_then(|it| Some((path.to_owned(), it.payload.clone()?))),
         })
     }
@@ -210,25 +234,35 @@ impl Blueprint {
         self.volume_claims(job).find(|key| world.volume_claims.get(key).is_some_and(|claim| !claim.shared))
     }
 
-    /// Whether two pods of one instance could write to the same data, and so must never overlap on a
-    /// live node.
-    fn is_exclusive(&self, world: &World, job: &Key) -> bool {
-        let spec = &self.group.template.spec;
-        let on_host =
-            |name: &str| spec.volumes.iter().flatten().any(|it| it.name == name && it.host_path.is_some());
-        let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-        let mut mounts = containers.flat_map(|container| container.volume_mounts.iter().flatten());
-        mounts.any(|mount| mount.read_only != Some(true) && on_host(&mount.name))
-            || self.single_writer_claim(world, job).is_some()
+    /// A directory in which its instances keep data on their node's own disk.
+    pub fn local_data(&self, settings: &Settings) -> Option<&Path> {
+        let own = self.group.shared_paths.iter().map(Path::new);
+        self.host_paths.local(own.chain(settings.shared_paths.iter().map(PathBuf::as_path)))
     }
 
-    /// Whether a new pod of an instance may start while a live node still runs the old one.
-    pub fn may_overlap(&self, world: &World, job: &Key) -> bool {
-        self.type_ == JobType::Service && !self.is_at_most_one() && !self.is_exclusive(world, job)
+    /// Whether an instance must be known to have stopped before it starts again. One that keeps data on its
+    /// node must, or two of its pods could write that data at once.
+    pub fn is_at_most_one(&self, settings: &Settings) -> bool {
+        self.is_never_replaced() || (!self.type_.is_per_node() && self.local_data(settings).is_some())
     }
 
-    pub fn is_at_most_one(&self) -> bool {
+    pub fn is_never_replaced(&self) -> bool {
         self.group.disconnect.replace == Some(false)
+    }
+
+    /// Whether it is safe for a new pod of an instance to run beside the old one, as a canary must.
+    pub(super) fn may_overlap(&self, cx: &Context) -> bool {
+        self.type_ == JobType::Service
+            && !self.is_at_most_one(cx.settings)
+            && self.single_writer_claim(cx.world, &cx.owner.job).is_none()
+    }
+
+    /// Whether a replacement starts before the old pod stops. Pods that share a writable host path may fight
+    /// over a lock or a socket there.
+    pub(super) fn starts_first(&self, cx: &Context) -> bool {
+        self.group.update.order == UpdateOrder::StartFirst
+            && !self.host_paths.has_writable
+            && self.may_overlap(cx)
     }
 
     pub fn grace_period(&self) -> Duration {

@@ -24,15 +24,20 @@ impl<'a> GroupPlanner<'a, '_> {
         rollout: &mut Rollout<'a>,
     ) {
         let target = rollout.target;
-        // What is not serving, or has to move anyway, costs nothing to replace, so it comes first.
-        standing.sort_by_key(|(slot, head)| (head.is_ready(), !head.displaced, slot.index));
-        let mut migrating = self.migrating(wanted, target);
-        let mut refreshing = self.refreshing(wanted, target);
+        // An instance that has been given its turn keeps it. Then comes what costs nothing to replace, since
+        // it is not serving or has to move anyway.
+        let turns = &self.taken_down.stored;
+        standing.sort_by_key(|(slot, head)| {
+            (!turns.contains(slot), head.is_ready(), !head.displaced, slot.index)
+        });
+        let mut migrating = &self.migrating(wanted, target) | &self.taken_down.unavailable;
+        let mut refreshing = &self.refreshing(wanted, target) | &self.taken_down.unavailable;
+        self.taken_down.unavailable.iter().for_each(|&index| rollout.count_as_down(index));
         for (slot, head) in standing {
             let may_refresh =
                 refreshing.contains(&slot.index) || refreshing.len() < target.policy.update.max_parallel;
             let has_canary = slot.all(Standing::Live).any(|it| rollout.is_canary(it));
-            let is_due = !head.runs(&target.hash) && !has_canary && rollout.may_move(slot.index);
+            let is_due = !head.runs(&target.hash) && !has_canary && rollout.may_move(slot);
             let must_wait = head.displaced
                 && !migrating.contains(&slot.index)
                 && migrating.len() >= target.policy.migrate.max_parallel;
@@ -51,8 +56,16 @@ impl<'a> GroupPlanner<'a, '_> {
                 self.reschedule(slot, head, own);
                 false
             };
-            migrating.extend((under_way && head.displaced).then_some(slot.index));
-            refreshing.extend(under_way.then_some(slot.index));
+            let is_down = self.taken_down.unavailable.contains(&slot.index);
+            if is_down {
+                rollout.count_as_down(slot.index);
+            }
+            if is_down || (under_way && head.displaced) {
+                migrating.insert(slot.index);
+            }
+            if is_down || under_way {
+                refreshing.insert(slot.index);
+            }
         }
     }
 
@@ -99,12 +112,17 @@ impl<'a> GroupPlanner<'a, '_> {
         must_overlap: bool,
     ) -> Launch {
         let beside = Request { replacing: Some(old.pod), ..Request::default() };
-        let may_overlap = new.may_overlap(self.cx.world, &self.cx.owner.job);
-        if may_overlap && (must_overlap || self.fits(new, beside)) {
+        let overlaps = if must_overlap {
+            new.may_overlap(self.cx)
+        } else {
+            new.starts_first(self.cx) && self.fits(new, beside)
+        };
+        if overlaps {
             self.launch(slot, new, Purpose::Succeed(old), beside)
         } else if must_overlap {
-            let message = || "a canary cannot run beside a pod that writes to the same volume".to_owned();
-            self.waiting.add(WaitReason::Unplaceable, slot.index, message);
+            let message =
+                "a canary cannot run beside a pod that writes to the same volume: remove update.canary";
+            self.waiting.add(WaitReason::Unplaceable, slot.index, || message.to_owned());
             Launch::Blocked
         } else {
             self.stop_for(slot, old, new, Cause::MakesWay)
@@ -119,9 +137,12 @@ impl<'a> GroupPlanner<'a, '_> {
             self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
             return Launch::Blocked;
         }
-        let request = Request { replacing: Some(old.pod), goes_first: true, ..Request::default() };
-        let Some(guard) = self.rehearse(slot, new, request) else { return Launch::Blocked };
-        self.retire_if(old, cause, guard);
+        let Some(guard) = self.rehearse(slot, old, new) else { return Launch::Blocked };
+        if cause == Cause::MakesWay && !new.type_.is_batch() && !self.taken_down.add(slot) {
+            self.draft.awaits_record = true;
+        } else {
+            self.retire_if(old, cause, guard);
+        }
         Launch::UnderWay
     }
 

@@ -132,6 +132,7 @@ pub fn only_counts_starts(before: &JobStatus, status: &JobStatus, summary: &Summ
         old.claims.is_empty()
             && group.claims.is_empty()
             && (&old.outcomes, &old.stable_template) == (&group.outcomes, &group.stable_template)
+            && (&old.homes, &old.taken_down) == (&group.homes, &group.taken_down)
     };
     summary.reason == STARTING
         && condition::find(&before.conditions, "Ready").is_none_or(|ready| ready.reason == STARTING)

@@ -40,8 +40,20 @@ impl Attempt<'_> {
         let (restarts, interval) = blueprint.policy.restarts?;
         let at = self.pod.crashes.exceeded(restarts, interval, self.pod.recovered)?;
         let running =
-            self.pod.ending.is_none() && (self.pod.meta.deleting || !self.is_healthy(RECOVERY, now));
+            self.pod.ending.is_none() && (self.pod.is_leaving() || !self.has_been_ready(RECOVERY, now));
         running.then_some(at)
+    }
+
+    /// Whether it is batch work that may have started, and whose instance has no reschedule attempt left.
+    pub fn is_last_chance(&self, blueprint: &Blueprint, now: &Now) -> bool {
+        let Some(limit) = blueprint.policy.reschedules else { return false };
+        if !(blueprint.type_.is_batch() && self.pod.bound && self.runs(&blueprint.hash)) {
+            return false;
+        }
+        let failures = self.instance.failures.clone().unwrap_or_default();
+        let mut retry = Retry { failures, due: now.moment, is_limited: false };
+        retry.charge(limit, now);
+        retry.is_limited
     }
 
     /// `None` if the pod has not failed.
@@ -50,7 +62,7 @@ impl Attempt<'_> {
         let (at, is_own_fault) = match pod.ending {
             Some(Ending::Succeeded) if blueprint.type_.is_batch() => return None,
             // Deleting a failed pod by hand is a way of asking for the next one now.
-            Some(_) if pod.meta.deleting => return None,
+            Some(_) if pod.is_leaving() => return None,
             Some(ending) => (pod.since, ending != Ending::Disrupted && blueprint.type_ != JobType::System),
             None if pod.stage == Stage::Unschedulable => (pod.since, false),
             None => (self.crashed_out(blueprint, now)?, true),

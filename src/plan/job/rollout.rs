@@ -8,18 +8,19 @@ use std::collections::BTreeSet;
 use super::{
     Blueprint, Context,
     deployment::{Canaries, Progress},
+    instances::InstanceSet,
     roster::Roster,
     slot::{Attempt, Slot, Standing},
+    taken_down,
 };
-use crate::{
-    api::{GoDuration, GroupStatus},
-    plan::{time::Moment, world::TemplateHash},
-};
+use crate::{api::GroupStatus, plan::world::TemplateHash};
 
 /// Why an instance has no live pod.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Gap {
-    /// It comes from the spec, by scaling up say.
+    /// It has never had one.
+    First,
+    /// It comes back from the spec, by scaling up say.
     New,
     /// The latest pod has ended, or is lost.
     Fallen,
@@ -39,6 +40,12 @@ pub struct Rollout<'a> {
     /// The instances that count against `limit`: the canaries, or those that are mid-update.
     moving: BTreeSet<u16>,
     limit: usize,
+    /// The System instances that are not healthy since their turn came, on nodes that take no new pod.
+    pub held_up: BTreeSet<u16>,
+    /// While the deployment is Failed, the instances that it failed on.
+    pub failed_on: InstanceSet,
+    /// A first template has failed, and no pod shows that it can work.
+    has_nothing_working: bool,
 }
 
 impl<'a> Rollout<'a> {
@@ -46,9 +53,15 @@ impl<'a> Rollout<'a> {
         cx: &'a Context<'a>,
         target: &'a Blueprint,
         before: Option<&GroupStatus>,
-        slots: &[Slot],
+        roster: &Roster,
+        taken_down: &BTreeSet<u16>,
     ) -> Self {
-        let stable = before.and_then(|it| it.stable_template.as_deref()).map(TemplateHash::from);
+        let slots = &roster.wanted;
+        let mut stable = before.and_then(|it| it.stable_template.as_deref()).map(TemplateHash::from);
+        // A version that comes while the group has no instances replaces nothing, so it is like a first one.
+        if cx.course.is_new && target.count == 0 && !target.type_.is_per_node() {
+            stable = stable.filter(|hash| *hash == target.hash);
+        }
         let fallback = stable.as_ref().filter(|hash| **hash != target.hash);
         let fallback = fallback.and_then(|hash| cx.versions.blueprint(&target.group.name, hash));
         let under_way =
@@ -71,13 +84,44 @@ impl<'a> Rollout<'a> {
             .filter(is_moving)
             .map(|slot| slot.index)
             .collect();
-        let limit = match (on_probation, cx.course.has_failed) {
-            (true, _) => canaries,
-            // Nothing more is replaced while any new pod is unhealthy.
-            (false, true) => 1,
-            (false, false) => target.policy.update.max_parallel,
+        let mut rollout = Self {
+            cx,
+            target,
+            stable,
+            fallback,
+            on_probation,
+            moving,
+            limit: if on_probation { canaries } else { target.policy.update.max_parallel },
+            held_up: BTreeSet::new(),
+            failed_on: InstanceSet::read(
+                before.filter(|_| cx.course.has_failed).map(|group| &group.failed_on),
+            ),
+            has_nothing_working: false,
         };
-        Self { cx, target, stable, fallback, on_probation, moving, limit }
+        rollout.has_nothing_working =
+            !rollout.failed_on.is_empty() && !slots.iter().any(|slot| rollout.is_updated(slot));
+        for slot in &roster.idle {
+            if taken_down.contains(&slot.index) || rollout.may_have_broken_its_node(slot) {
+                rollout.held_up.insert(slot.index);
+            }
+        }
+        for index in taken_down | &rollout.held_up {
+            rollout.count_as_down(index);
+        }
+        for slot in slots {
+            if rollout.lost_to_broken_node(slot).is_some() {
+                rollout.moving.insert(slot.index);
+            }
+        }
+        rollout
+    }
+
+    /// A kubelet can take longer to report a broken node than a pod takes to count as healthy.
+    fn may_have_broken_its_node(&self, slot: &Slot) -> bool {
+        self.fallback.is_some()
+            && !taken_down::is_given_up(self.cx.world, slot)
+            && slot.attempts.last().is_some_and(|last| last.runs(&self.target.hash))
+            && !self.is_updated(slot)
     }
 
     pub fn is_on_probation(&self) -> bool {
@@ -88,6 +132,11 @@ impl<'a> Rollout<'a> {
         self.on_probation && attempt.runs(&self.target.hash)
     }
 
+    /// Whether its template never proved itself, and is no longer wanted.
+    pub fn is_abandoned(&self, attempt: Attempt) -> bool {
+        !attempt.runs(&self.target.hash) && self.stable.as_ref().is_some_and(|stable| !attempt.runs(stable))
+    }
+
     /// The stable template, if this canary's instance has no pod of it left that can stay.
     pub fn missing_beside(&self, slot: &Slot, head: Attempt) -> Option<&'a Blueprint> {
         let is_covered =
@@ -95,8 +144,31 @@ impl<'a> Rollout<'a> {
         self.fallback.filter(|_| self.is_canary(head) && !is_covered)
     }
 
-    pub fn may_move(&self, index: u16) -> bool {
-        self.moving.contains(&index) || self.moving.len() < self.limit
+    /// Whether the instance may get a pod of the target. A version that has failed is only ever tried again
+    /// where its pod has just failed.
+    pub fn may_move(&self, slot: &Slot) -> bool {
+        if self.cx.course.has_failed {
+            return slot.failure_of(self.target, self.cx.now).is_some();
+        }
+        self.lost_to_broken_node(slot).is_none()
+            && (self.moving.contains(&slot.index) || self.moving.len() < self.limit)
+    }
+
+    /// A new pod whose node has said that it is not ready until it went Down. If the pod is the cause, each
+    /// further try would cost another node.
+    pub fn lost_to_broken_node<'s>(&self, slot: &Slot<'s>) -> Option<Attempt<'s>> {
+        self.fallback?;
+        slot.all(Standing::Lost).find(|lost| {
+            let machine = lost.pod.node.as_ref().and_then(|node| self.cx.world.machine(node));
+            lost.runs(&self.target.hash) && machine.is_some_and(|machine| machine.facts.ready == Some(false))
+        })
+    }
+
+    /// Counts an instance that Drover has taken down against `maxParallel`. Canaries take none down.
+    pub fn count_as_down(&mut self, index: u16) {
+        if !self.on_probation {
+            self.moving.insert(index);
+        }
     }
 
     pub fn moves(&mut self, index: u16) {
@@ -106,18 +178,29 @@ impl<'a> Rollout<'a> {
     /// The templates to fill a gap with, in order of preference. A failover is no time to try a version
     /// that may be broken, and neither is a rollout that is already at its limit.
     pub fn choices(&self, slot: &Slot, gap: Gap) -> Vec<&'a Blueprint> {
-        let Some(stable) = self.fallback.filter(|_| self.on_probation || gap != Gap::New) else {
-            return vec![self.target];
+        let Some(stable) = self.fallback else {
+            return if gap == Gap::First && self.has_nothing_working {
+                Vec::new()
+            } else {
+                vec![self.target]
+            };
         };
+        let is_new = matches!(gap, Gap::First | Gap::New);
+        if self.on_probation || (self.cx.course.has_failed && (is_new || !self.may_move(slot))) {
+            return vec![stable];
+        }
+        if is_new {
+            return vec![self.target];
+        }
         let has_fallen = gap == Gap::Fallen || slot.failure_of(self.target, self.cx.now).is_some();
         let interrupted = has_fallen
             && slot.attempts.iter().any(|attempt| {
                 attempt.runs(&stable.hash) && matches!(attempt.standing, Standing::Lost | Standing::Ended)
             });
-        match (self.on_probation, interrupted || !self.may_move(slot.index)) {
-            (true, _) => vec![stable],
-            (false, true) => vec![stable, self.target],
-            (false, false) => vec![self.target, stable],
+        if interrupted || !self.may_move(slot) {
+            vec![stable, self.target]
+        } else {
+            vec![self.target, stable]
         }
     }
 
@@ -125,75 +208,64 @@ impl<'a> Rollout<'a> {
     /// group's first template ready is enough, since there is nothing better to go back to.
     pub fn stable_template(&self, slots: &[Slot], is_filling: bool) -> Option<TemplateHash> {
         let (target, now) = (self.target, self.cx.now);
-        if target.type_.is_batch() || self.stable.as_ref() == Some(&target.hash) {
+        // Scaling away the instances that a version failed on does not prove it.
+        let has_failed = self.fallback.is_some() && !self.failed_on.is_empty();
+        if target.type_.is_batch() || self.stable.as_ref() == Some(&target.hash) || has_failed {
             return self.stable.clone();
         }
         let time = self.stable.as_ref().map(|_| target.policy.update.min_healthy_time).unwrap_or_default();
         let mut live = slots.iter().flat_map(|slot| slot.all(Standing::Live)).peekable();
         let awaited =
             is_filling || slots.iter().any(|slot| slot.head().is_none() && self.moving.contains(&slot.index));
-        let proven = !self.on_probation && !awaited && live.peek().is_some();
+        let proven = !self.on_probation && !awaited && self.held_up.is_empty() && live.peek().is_some();
         let proven =
             proven && live.all(|attempt| attempt.runs(&target.hash) && attempt.is_healthy(time, now));
         if proven { Some(target.hash.clone()) } else { self.stable.clone() }
     }
 
-    pub fn progress(&self, roster: &Roster, stable: Option<&TemplateHash>) -> Progress {
-        let slots = &roster.wanted;
-        let (target, now) = (self.target, self.cx.now);
+    /// How far the group has come. `failure` is why it has missed a deadline, if it has.
+    pub fn progress(
+        &self,
+        roster: &Roster,
+        stable: Option<&TemplateHash>,
+        failure: Option<String>,
+    ) -> Progress {
+        let (target, course) = (self.target, self.cx.course);
         let is_proven = stable == Some(&target.hash);
-        let is_healthy = |head: Attempt| {
-            self.is_canary(head) && head.is_healthy(target.policy.update.min_healthy_time, now)
+        // Scaling to zero is no way past a failure or a promotion.
+        let is_held = match self.fallback {
+            Some(_) => course.has_failed || (course.holds_canaries && target.group.update.canary > 0),
+            None => !self.failed_on.is_empty(),
         };
-        let canaries = match slots.iter().filter_map(Slot::head).filter(|&head| is_healthy(head)).count() {
-            _ if !self.on_probation => Canaries::NotNeeded,
-            healthy if healthy < self.limit => Canaries::Pending,
-            _ if target.group.update.auto_promote => Canaries::Promotable,
-            _ => Canaries::AwaitingWord,
-        };
-        let is_complete = is_proven || (slots.is_empty() && roster.idle.is_empty());
-        let is_watched =
-            !is_complete && !slots.is_empty() && matches!(canaries, Canaries::NotNeeded | Canaries::Pending);
-        let failure =
-            self.cx.course.watched_since.filter(|_| is_watched).and_then(|since| self.failure(slots, since));
-        let failure = failure.map(|why| format!("group {}: {why}", target.group.name));
-        Progress { is_complete, is_proven, canaries, failure, reverts: target.group.update.auto_revert }
+        let is_empty = roster.wanted.is_empty() && roster.idle.is_empty();
+        let failed = roster.wanted.iter().chain(&roster.idle).filter(|slot| self.failed_on.contains(slot));
+        let recovered = failed.filter(|slot| self.is_updated(slot)).count();
+        Progress {
+            is_complete: is_proven || (is_empty && !is_held),
+            is_proven,
+            canaries: self.canaries(&roster.wanted),
+            failure,
+            failed_on: self.failed_on.len(),
+            recovered,
+            reverts: target.group.update.auto_revert,
+        }
     }
 
-    fn failure(&self, slots: &[Slot], since: Moment) -> Option<String> {
-        let (target, now) = (self.target, self.cx.now);
-        let (pace, deadline) = (target.policy.update, target.policy.progress_deadline);
-        let mut progressed = since;
-        for slot in slots {
-            let head = slot.head().filter(|head| head.runs(&target.hash));
-            let crashing = head
-                .filter(|it| it.crashed_out(target, now).is_some())
-                .and_then(|it| Some((it, it.retry(target, now)?)));
-            if let Some((failed, retry)) = crashing.or_else(|| slot.failure_of(target, now))
-                && (deadline.is_zero() || retry.is_limited)
-            {
-                return Some(format!("{} has failed", failed.describe()));
-            }
-            let Some(head) = head else { continue };
-            let was_healthy =
-                head.pod.longest_ready >= pace.min_healthy_time && !head.pod.longest_ready.is_zero();
-            // A silent node cannot report its pod healthy, and that is no fault of the version's.
-            let clock = head
-                .node
-                .filter(|node| node.is_settled())
-                .map(|node| node.since.max(since).max(head.pod.first_seen));
-            if head.is_healthy(pace.min_healthy_time, now) {
-                progressed =
-                    progressed.max(if was_healthy { since } else { head.pod.since + pace.min_healthy_time });
-            } else if !was_healthy && clock.is_some_and(|from| now.reached(from + pace.healthy_deadline)) {
-                return Some(format!(
-                    "{} was not healthy within {}",
-                    head.describe(),
-                    GoDuration(pace.healthy_deadline)
-                ));
-            }
+    pub fn canaries(&self, slots: &[Slot]) -> Canaries {
+        if !self.on_probation {
+            Canaries::NotNeeded
+        } else if slots.iter().filter(|slot| self.is_updated(slot)).count() < self.limit {
+            Canaries::Pending
+        } else if self.target.group.update.auto_promote {
+            Canaries::Promotable
+        } else {
+            Canaries::AwaitingWord
         }
-        let is_late = !deadline.is_zero() && now.reached(progressed + deadline);
-        is_late.then(|| format!("no pod became healthy for {}", GoDuration(deadline)))
+    }
+
+    /// Whether the instance's newest pod runs the target, and is healthy.
+    pub fn is_updated(&self, slot: &Slot) -> bool {
+        let time = self.target.policy.update.min_healthy_time;
+        slot.head().is_some_and(|head| head.runs(&self.target.hash) && head.is_healthy(time, self.cx.now))
     }
 }

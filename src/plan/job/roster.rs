@@ -148,6 +148,9 @@ impl<'a> GroupPlanner<'a, '_> {
                 .map(|&it| (it.clone(), Vec::new()))
                 .collect::<Vec<_>>(),
         );
+        for node in &self.taken_down.stored.nodes {
+            by_node.entry(node.as_str().into()).or_default();
+        }
 
         let mut roster = Roster::default();
         for (node, pods) in by_node {

@@ -4,8 +4,9 @@ use std::{cell::OnceCell, collections::BTreeMap};
 
 use super::{
     Blueprint, Context, Draft, Input, Recipe, Versions,
-    deployment::Course,
-    group,
+    deployment::{self, Course},
+    failed_pods, group,
+    homes::Releases,
     report::{self, Activity, State},
     slot::Attempt,
 };
@@ -29,6 +30,8 @@ pub(super) fn plan<'a>(
     let (&Input { world, settings, refusals, findings, now, .. }, owner) = (input, job.meta.as_owner());
     let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
     let versions = &versions.running(course.recipe);
+    let releases = Releases::parse(job.release.as_deref(), before);
+    let bad_request = course.bad_request.clone().or(releases.as_ref().err().cloned());
     let cx = Context {
         world,
         settings,
@@ -43,6 +46,7 @@ pub(super) fn plan<'a>(
         registered: OnceCell::new(),
         status: before,
         versions,
+        releases: releases.unwrap_or_default(),
     };
 
     let pods = sort_pods(&cx, draft);
@@ -61,6 +65,7 @@ pub(super) fn plan<'a>(
     let mut status = report::totals(groups);
     (status.version, status.running_version) = (Some(versions.number(recipe)), course.running_version);
     (status.deployment, status.stable_revision) = course.conclude(before, &draft.progress, suspended);
+    status.history = deployment::history(before, &versions.name(&job.meta, recipe), versions);
     let result = if status.failed == 0 { JobResult::Complete } else { JobResult::Failed };
     status.result = (status.completed + status.failed > 0 && !draft.has_work_left).then_some(result);
     let activity = Activity {
@@ -70,7 +75,7 @@ pub(super) fn plan<'a>(
         remark: draft.remark.take(),
         busy: draft.busy || !draft.actions.is_empty(),
     };
-    let summary = match &course.bad_request {
+    let summary = match bad_request {
         Some(problem) => State::Stalled.because("InvalidRequest", problem),
         None => report::summarize(&status, &activity),
     };
@@ -80,6 +85,7 @@ pub(super) fn plan<'a>(
     // Status goes first, since the steps after this plan's wait for what it records.
     draft.actions.splice(..0, report.map(|it| it.confirming(std::mem::take(&mut draft.status_confirms))));
     draft.actions.extend(versions.record(job, before, recipe, &in_use, input.hidden));
+    draft.actions.extend(failed_pods::collect(&cx));
 }
 
 /// Plans the groups in order of priority, and reports them in the order of the spec.
@@ -107,6 +113,7 @@ fn sort_pods<'a>(cx: &Context<'a>, draft: &mut Draft) -> BTreeMap<&'a str, Vec<A
         cx.status.groups.iter().map(|it| (it.name.as_str(), Vec::new())).collect();
     for pod in cx.world.pods.linked(Link::Owner(cx.owner.clone())) {
         match &pod.instance {
+            Some(_) if pod.is_kept() => {}
             Some(instance) => {
                 // Requests are ordered, so a leader whose cache is behind does not undo a later one.
                 let served = || pod.labels.get(labels::RESTART)?.parse().ok();

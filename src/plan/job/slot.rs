@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Blueprint, retry::Retry};
+use crate::api::NodePhase;
 use crate::plan::{
     time::Now,
     world::{Instance, NodeName, NodeView, PodView, Stage, TemplateHash, World},
@@ -15,7 +16,7 @@ pub enum Standing {
     /// It would be live, but its node is Down.
     Lost,
     Ended,
-    /// It is being deleted.
+    /// It is being deleted, or halted.
     Leaving,
 }
 
@@ -34,7 +35,7 @@ pub struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     pub fn new(world: &'a World, pod: &'a PodView, instance: &'a Instance) -> Self {
         let node = pod.node.as_ref().and_then(|name| world.node(name));
-        let standing = if pod.meta.deleting {
+        let standing = if pod.is_leaving() {
             Standing::Leaving
         } else if pod.has_ended() {
             Standing::Ended
@@ -67,6 +68,11 @@ impl<'a> Attempt<'a> {
         self.node.is_some_and(NodeView::is_down)
     }
 
+    /// Its node is silent or says that it is not ready, so the pod's own status may be out of date.
+    pub fn is_on_unwell_node(&self) -> bool {
+        self.node.is_some_and(|node| node.status.phase != Some(NodePhase::Ready))
+    }
+
     pub fn is_on_draining_node(&self) -> bool {
         self.node.is_some_and(|node| node.drain().is_some())
     }
@@ -76,8 +82,26 @@ impl<'a> Attempt<'a> {
         self.node.is_some_and(|node| node.status.settling)
     }
 
-    pub fn is_healthy(&self, for_at_least: Duration, now: &Now) -> bool {
+    /// By the pod's own status.
+    pub fn has_been_ready(&self, for_at_least: Duration, now: &Now) -> bool {
         self.is_ready() && now.reached(self.pod.since + for_at_least)
+    }
+
+    /// It has been ready for so long, and its node bears that out.
+    pub fn is_healthy(&self, for_at_least: Duration, now: &Now) -> bool {
+        !self.is_on_unwell_node() && self.has_been_ready(for_at_least, now)
+    }
+
+    /// Why it does not work, as far as its status and Drover's record of it tell.
+    pub fn cause_of_failure(&self) -> &'a str {
+        let pod = self.pod;
+        match pod.failure.as_deref().or(pod.last_exit.as_deref()).or(pod.trouble.as_deref()) {
+            Some(cause) => cause,
+            None if pod.has_ended() => "it ended",
+            None if self.is_on_unwell_node() => "its node is not ready",
+            None if pod.running.is_empty() => "none of its containers runs",
+            None => "it runs, and is not ready",
+        }
     }
 
     /// The pod and its node, for messages.
@@ -105,6 +129,10 @@ impl<'a> Slot<'a> {
     /// The newest live pod.
     pub fn head(&self) -> Option<Attempt<'a>> {
         self.all(Standing::Live).next_back()
+    }
+
+    pub fn is_healthy(&self, for_at_least: Duration, now: &Now) -> bool {
+        self.head().is_some_and(|head| head.is_healthy(for_at_least, now))
     }
 
     /// The newest pod and what follows from it, if it ran this template, has failed and no longer runs.

@@ -1,9 +1,10 @@
-//! Stops a pod: takes it out of the catalog, waits `shutdownDelay`, and deletes it.
+//! Stops a pod: takes it out of the catalog, waits `shutdownDelay`, and deletes it, or halts it if it has failed.
 //!
 //! No step is marked on the pod. Each plan that wants it stopped takes the next step that the world
 //! allows, so a plan that no longer does simply registers it again.
 
 use super::{
+    failed_pods,
     group::GroupPlanner,
     slot::{Attempt, Standing},
 };
@@ -32,12 +33,16 @@ pub enum Cause {
     GivenUp,
     /// It is replaced by stopping it first.
     MakesWay,
+    /// Its version is no longer wanted, and its node has not been ready since it came.
+    Abandoned,
     /// Its containers have used up their restarts.
     CrashLoop,
     /// Its node's drain has run out of time.
     Deadline,
     /// A person has annotated it.
     Requested,
+    /// A person has let its instance leave its data.
+    Released,
     /// Its replacement cannot start while it exists.
     InTheWay,
     /// An operator has vouched that its node is dead.
@@ -54,9 +59,11 @@ impl Cause {
             Self::Finished => "its instance has finished",
             Self::GivenUp => "its node has been Down for longer than lostAfter",
             Self::MakesWay => "its replacement cannot run beside it",
+            Self::Abandoned => "its version is given up, and its node is not ready",
             Self::CrashLoop => "its containers have used up their restarts",
             Self::Deadline => "its node's drain has reached its deadline",
             Self::Requested => "it is stopped on request",
+            Self::Released => "its instance is released from the data on that node",
             Self::InTheWay => "it blocks a replacement",
             Self::Dead => "its node is confirmed dead",
         })
@@ -120,19 +127,28 @@ impl GroupPlanner<'_, '_> {
         }
     }
 
-    /// `None` until the pod's attempt is stored: once the pod is gone, nothing else remembers it.
+    /// `None` until the pod's attempt and home are stored: once the pod is gone, nothing else remembers them.
     fn deletion(&mut self, attempt: Attempt, cause: Cause, force: bool) -> Option<Action> {
+        let index = attempt.instance.index;
         if attempt.pod.stage == Stage::Assumed
-            || !self.recorded.has_seen(attempt.instance.index, attempt.number())
+            || !self.recorded.has_seen(index, attempt.number())
+            || self.homes.of(index) != self.stored_homes.of(index)
         {
             self.draft.awaits_record = true;
             return None;
         }
         let job = &self.cx.job.meta;
-        let note = cause.explanation().map(|why| format!("Deleted {}: {why}.", attempt.describe()));
+        let pod = attempt.pod.meta.clone();
+        let (write, verb) = if !force && failed_pods::is_worth_keeping(self.cx, attempt) {
+            let cause = attempt.pod.last_exit.as_deref().unwrap_or(attempt.cause_of_failure()).to_owned();
+            (Write::RecordFailure { pod, cause, halt: true }, "Stopped")
+        } else {
+            (Write::DeletePod { pod, force }, "Deleted")
+        };
+        let note = cause.explanation().map(|why| format!("{verb} {}: {why}.", attempt.describe()));
         let down = attempt.node.filter(|node| node.is_down());
         let lane = if down.is_some() { Lane::Urgent } else { Lane::Bulk };
-        let action = Action::new(lane, Write::DeletePod { pod: attempt.pod.meta.clone(), force })
+        let action = Action::new(lane, write)
             .confirming((cause != Cause::Collected).then(|| Confirm::JobUnchanged(job.clone())))
             .confirming(down.map(|node| Confirm::Unchanged(Kind::Node, node.meta.clone())))
             .noting(note.map(|note| Note::normal(Kind::Job, job, "PodDeleted", &note)));

@@ -125,7 +125,10 @@ impl<'a> Versions<'a> {
             let mut groups = revision.recipe.iter().flat_map(|recipe| &recipe.groups);
             let is_stable = status.stable_revision.as_deref() == Some(&revision.meta.key.name);
             is_stable
-                || status.running_version == Some(revision.number)
+                || self
+                    .current
+                    .zip(revision.recipe.as_deref())
+                    .is_some_and(|(running, stored)| running.version == stored.version)
                 || groups.any(|blueprint| {
                     let newest = self.blueprint(&blueprint.group.name, &blueprint.hash);
                     let is_stable =

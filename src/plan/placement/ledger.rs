@@ -79,5 +79,5 @@ impl Residents {
 }
 
 pub fn is_resident(world: &World, pod: &PodView) -> bool {
-    !pod.meta.deleting && !pod.has_ended() && world.down_node_of(pod).is_none()
+    !pod.is_leaving() && !pod.has_ended() && world.down_node_of(pod).is_none()
 }

@@ -136,7 +136,7 @@ impl<'a> Rehearsal<'a> {
                 self.put(Object::Pod(pod));
             }
             Write::DeletePod { pod, force } => self.stop(&pod.key, force),
-            Write::EvictPod(pod) => self.stop(&pod.key, false),
+            Write::EvictPod(pod) | Write::RecordFailure { pod, halt: true, .. } => self.stop(&pod.key, false),
             Write::CreateRevision(it) | Write::ReplaceRevision(it) => {
                 self.put(Object::Revision(RevisionView::new(*it)));
             }

@@ -224,10 +224,13 @@ impl World {
             .subjects
             .extend(self.registrations.linked(Link::Pod(key.clone())).map(registration_subject));
 
-        let current = current.map(|pod| pod.meta.uid.clone());
-        if let Some(gone) =
-            previous.filter(|pod| pod.stage != Stage::Assumed && Some(&pod.meta.uid) != current.as_ref())
-        {
+        // A pod that is kept for its log departs when it stops, and not again when it is deleted.
+        let previous = previous.filter(|pod| pod.stage != Stage::Assumed && !pod.is_kept());
+        let gone = previous.and_then(|previous| match current {
+            Some(pod) if pod.meta.uid == previous.meta.uid => pod.is_kept().then(|| pod.clone()),
+            _ => Some(previous),
+        });
+        if let Some(gone) = gone {
             self.touched.subjects.extend(gone.node.clone().map(Subject::Node));
             if let Some(job) = gone.owner.as_ref().and_then(|owner| self.jobs.get_mut(&owner.job)) {
                 job.record_departure(gone, now);

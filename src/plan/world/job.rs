@@ -26,8 +26,12 @@ pub struct JobView {
     /// The annotations by which people steer a deployment.
     pub promote: Option<String>,
     pub revert: Option<String>,
-    /// When we first saw its deployment, its result and `suspend` all as they are now. Scaling does not
-    /// reset this, or an autoscaler could keep a deployment from ever missing a deadline.
+    /// The annotation by which people let instances leave their data.
+    pub release: Option<String>,
+    /// The API server chose its name, so no manifest can bring it back once it is deleted.
+    pub has_generated_name: bool,
+    /// When we first saw its deployment, its result and `suspend` all as they are now. Only scaling to or
+    /// from zero resets this, or an autoscaler could keep a deployment from ever missing a deadline.
     pub stage_since: Moment,
     /// The last pod that we saw go, by group and index.
     pub departures: BTreeMap<String, BTreeMap<u16, Departure>>,
@@ -40,6 +44,7 @@ pub struct JobView {
 #[derive(Clone, Debug)]
 pub struct Departure {
     pub attempt: u32,
+    pub node: Option<NodeName>,
     /// Its kubelet reported it stopped, or it never reached a kubelet.
     pub stopped: bool,
     /// It was to be replaced for its files.
@@ -47,7 +52,7 @@ pub struct Departure {
     pub at: Moment,
     /// The Job's generation at the time.
     pub generation: i64,
-    /// Its last state, if it crashed or succeeded.
+    /// Its last state, if it crashed or succeeded, or is batch work that may still be running.
     pub remains: Option<Arc<PodView>>,
 }
 
@@ -80,6 +85,8 @@ impl JobView {
             scheduled_for: annotation(labels::SCHEDULED_FOR).and_then(|text| text.parse().ok()),
             promote: annotation(labels::PROMOTE),
             revert: annotation(labels::REVERT),
+            release: annotation(labels::RELEASE),
+            has_generated_name: metadata.generate_name.is_some(),
             stage_since: now,
             departures: BTreeMap::new(),
             claimed,
@@ -92,7 +99,13 @@ impl JobView {
 
     fn stage(&self) -> impl PartialEq + '_ {
         let suspended = self.recipe.as_ref().map(|recipe| recipe.spec.suspend).ok();
-        (suspended, self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)))
+        let groups = self.status.iter().flat_map(|status| &status.groups);
+        let empty_groups = groups.filter(|group| group.desired == 0).count();
+        (
+            suspended,
+            empty_groups,
+            self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)),
+        )
     }
 
     pub(super) fn record_departure(&mut self, pod: PodView, at: Moment) {
@@ -105,10 +118,14 @@ impl JobView {
         // Only a pod's final state, which is marked deleted, shows that it was never bound.
         let stopped = pod.has_stopped() || (!pod.bound && pod.meta.deleting);
         let (stale, generation) = (pod.is_stale(), self.meta.generation);
-        let matters = pod.ending == Some(Ending::Succeeded) || !pod.crashes.is_empty();
+        let is_batch = self.recipe.as_ref().is_ok_and(|recipe| recipe.spec.type_.is_batch());
+        let matters =
+            pod.ending == Some(Ending::Succeeded) || !pod.crashes.is_empty() || (is_batch && !stopped);
+        let node = pod.node.clone();
         let remains =
             matters.then(|| Arc::new(PodView { meta: Meta { deleting: true, ..pod.meta.clone() }, ..pod }));
-        let departure = Departure { attempt: instance.attempt, stopped, stale, at, generation, remains };
+        let departure =
+            Departure { attempt: instance.attempt, node, stopped, stale, at, generation, remains };
         departures.insert(instance.index, departure);
     }
 

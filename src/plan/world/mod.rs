@@ -39,7 +39,7 @@ pub use self::{
     node::{LeaseView, Machine, NodeView},
     object::Object,
     owner::Owner,
-    pod::{Ending, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
+    pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
     priority::Priority,
     registration::RegistrationView,
     service::{OwnSlice, SERVICE_NAME, ServiceView, SliceView, holder_kind},

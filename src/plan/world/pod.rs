@@ -16,6 +16,9 @@ pub const NODE_NAME_FIELD: &str = "metadata.name";
 /// A pod that has been ready for this long has recovered from its crashes.
 pub const RECOVERY: Duration = Duration::from_secs(60);
 
+/// The `activeDeadlineSeconds` that halts a pod: the least that the API server takes.
+pub const HALTING_DEADLINE: i64 = 1;
+
 /// How a pod ended, if it did so before anyone deleted it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Ending {
@@ -70,7 +73,7 @@ pub struct PodView {
     pub ending: Option<Ending>,
     /// When its last registration went, or else when we first saw it.
     pub withdrawn: Moment,
-    /// When we first saw it being deleted.
+    /// When we first saw it leaving.
     pub deleting_since: Option<Moment>,
     /// It was deleted without a grace period, and only a finalizer holds it.
     pub forced: bool,
@@ -78,6 +81,10 @@ pub struct PodView {
     pub trouble: Option<String>,
     /// How one of its containers last failed.
     pub last_exit: Option<String>,
+    /// Why it has failed, as Drover recorded it.
+    pub failure: Option<String>,
+    /// Drover has told its kubelet to end it, rather than delete it, so that its log stays.
+    pub is_halted: bool,
     pub running: Vec<String>,
     pub address: Option<IpAddr>,
     pub host_address: Option<IpAddr>,
@@ -109,7 +116,12 @@ impl PodView {
         let (stage, is_about_to_end) = (stage(spec, status), is_about_to_end(spec, status));
         let running =
             containers(status).filter(|it| it.state.as_ref().is_some_and(|it| it.running.is_some()));
+        let failure = owner.as_ref().and(annotation(labels::FAILURE)).cloned();
+        let is_halted = failure.is_some() && spec.active_deadline_seconds == Some(HALTING_DEADLINE);
+        let is_leaving = meta.deleting || is_halted;
         Self {
+            failure,
+            is_halted,
             instance: owner.as_ref().and(record).and_then(|json| serde_json::from_str(json).ok()),
             marks: FileMarks::of(&pod.metadata),
             is_asked_to_stop: annotation(labels::STOP).is_some_and(|it| it == "true"),
@@ -128,11 +140,11 @@ impl PodView {
             since: now,
             first_seen: now,
             longest_ready: Duration::ZERO,
-            crashes: Crashes::observe(containers(status).filter(|_| !meta.deleting && !is_about_to_end), now),
+            crashes: Crashes::observe(containers(status).filter(|_| !is_leaving && !is_about_to_end), now),
             recovered: Moment::default(),
-            ending: ending(stage, status).filter(|_| !meta.deleting),
+            ending: ending(stage, status).filter(|_| !is_leaving),
             withdrawn: now,
-            deleting_since: meta.deleting.then_some(now),
+            deleting_since: is_leaving.then_some(now),
             forced: pod.metadata.deletion_grace_period_seconds == Some(0),
             running: running.map(|it| it.name.clone()).collect(),
             address: status.pod_ip.as_deref().and_then(|it| it.parse().ok()),
@@ -144,6 +156,16 @@ impl PodView {
     /// Whether it is to be replaced because its files have changed.
     pub fn is_stale(&self) -> bool {
         !self.marks.stale.is_empty() && self.instance.as_ref().is_some_and(|it| it.files)
+    }
+
+    /// It is being deleted or halted, so how it ends says nothing of its workload.
+    pub fn is_leaving(&self) -> bool {
+        self.meta.deleting || self.is_halted
+    }
+
+    /// It has failed and stopped, and only its log is still wanted. To its instance, it is gone.
+    pub fn is_kept(&self) -> bool {
+        self.is_halted && self.has_stopped()
     }
 
     pub fn has_ended(&self) -> bool {

@@ -110,6 +110,7 @@ impl Cluster {
             pods,
             jobs: self.list("").await?,
             nodes: self.list("").await?,
+            machines: self.list("").await?,
             registrations: self.list("").await?,
             services: self.list("").await?,
             slices: self.list("").await?,

@@ -57,8 +57,12 @@ spec:
                     attribute:
                       description: What of the node to test, as in a constraint.
                       maxLength: 400
-                      pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be an attribute that starts with node., attr., meta. or label., such as
+                          ${meta.rack}
+                        rule: self.matches(r'^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$')
                     operator:
                       default: "="
                       description: How to test it.
@@ -129,8 +133,12 @@ spec:
                         `node.unique.name`, `node.unique.id`, or an `attr.` name such as `attr.cpu.arch`.
                       maxLength: 400
                       nullable: true
-                      pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be an attribute that starts with node., attr., meta. or label., such as
+                          ${meta.rack}
+                        rule: self.matches(r'^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$')
                     operator:
                       default: "="
                       description: How to test it.
@@ -238,8 +246,12 @@ spec:
                           attribute:
                             description: What of the node to test, as in a constraint.
                             maxLength: 400
-                            pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be an attribute that starts with node., attr., meta. or label., such as
+                                ${meta.rack}
+                              rule: self.matches(r'^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$')
                           operator:
                             default: "="
                             description: How to test it.
@@ -304,8 +316,12 @@ spec:
                               `node.unique.name`, `node.unique.id`, or an `attr.` name such as `attr.cpu.arch`.
                             maxLength: 400
                             nullable: true
-                            pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be an attribute that starts with node., attr., meta. or label., such as
+                                ${meta.rack}
+                              rule: self.matches(r'^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$')
                           operator:
                             default: "="
                             description: How to test it.
@@ -370,8 +386,10 @@ spec:
                             ready. By default it is kept until one is.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                         replace:
                           description: |-
                             `true`, the default, starts a replacement at once, so a node that is only cut off may run a copy
@@ -405,8 +423,10 @@ spec:
                               effect after four times as long. Defaults to 5s with `Restart`, and otherwise to 1s.
                             maxLength: 32
                             nullable: true
-                            pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                              rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                           env:
                             description: >-
                               Read its `KEY=value` lines as environment variables. A container's own `env`
@@ -428,8 +448,12 @@ spec:
                           name:
                             description: The file's name, unique in the group.
                             maxLength: 40
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be lower-case letters, digits and -, and start and end with a letter or
+                                digit
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                           onChange:
                             description: |-
                               What follows when its content changes. `Restart`, the default: the pods are replaced, within the
@@ -444,8 +468,10 @@ spec:
                             description: The absolute path at which containers find it.
                             maxLength: 512
                             nullable: true
-                            pattern: ^(/[^/]+)+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be the absolute path of a file, such as /etc/app/config
+                              rule: self.matches(r'^(/[^/]+)+$')
                           rightDelimiter:
                             description: What closes an action in the template. Defaults to `}}`.
                             maxLength: 32
@@ -481,13 +507,15 @@ spec:
                         constraints.
                       properties:
                         healthyDeadline:
-                          description: >-
-                            An instance that is still not healthy after this long no longer holds up the
-                            others. Defaults to 5m.
+                          description: |-
+                            An instance that is still not healthy after this long no longer holds up the others, unless
+                            Drover took it down. Defaults to 5m.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                         maxParallel:
                           description: >-
                             How many of the group's instances may be moving or unhealthy at a time.
@@ -503,8 +531,10 @@ spec:
                             10s.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .healthyDeadline
@@ -517,8 +547,12 @@ spec:
                     name:
                       description: The group's name, unique in the Job.
                       maxLength: 63
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be lower-case letters, digits and -, and start and end with a letter or
+                          digit
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                     ports:
                       description: The ports that instances listen on. Changing them replaces the pods.
                       items:
@@ -532,8 +566,8 @@ spec:
                             type: boolean
                           hostNetwork:
                             description: |-
-                              Publish the port only on the node's address in this network, one of its Node's `hostNetworks`.
-                              Only nodes that have the network fit. By default it is published on every address.
+                              Publish the port only on the node's address in this network, `loopback`, or one of its Node's
+                              `hostNetworks`. Only nodes that have the network fit. By default it is published on every address.
                             maxLength: 63
                             minLength: 1
                             nullable: true
@@ -541,8 +575,10 @@ spec:
                           name:
                             description: The name that services and `NOMAD_PORT_<name>` refer to.
                             maxLength: 63
-                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_]*$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be letters, digits, _ and -, and not start with -
+                              rule: self.matches(r'^[A-Za-z0-9_][-A-Za-z0-9_]*$')
                           protocol:
                             default: TCP
                             description: TCP, UDP or SCTP.
@@ -574,6 +610,12 @@ spec:
                         - fieldPath: .dynamic
                           message: a port cannot be both static and dynamic
                           rule: "!has(self.static) || !self.?dynamic.orValue(false)"
+                        - fieldPath: .alsoUDP
+                          message: "alsoUDP adds UDP to a TCP port: leave out `protocol`"
+                          rule: "!self.?alsoUDP.orValue(false) || self.protocol == 'TCP'"
+                        - fieldPath: .hostNetwork
+                          message: "hostNetwork says where a host port is published, so it needs `static` or `dynamic: true`"
+                          rule: "!has(self.hostNetwork) || has(self.static) || self.?dynamic.orValue(false)"
                       maxItems: 32
                       type: array
                       x-kubernetes-list-map-keys:
@@ -583,11 +625,12 @@ spec:
                       - message: two ports have the same static number and protocol
                         rule: >-
                           self.all(a, !has(a.static) || self.exists_one(b, has(b.static) && b.static ==
-                          a.static && b.protocol == a.protocol))
+                          a.static && (b.protocol == a.protocol || a.protocol == 'UDP' &&
+                          b.?alsoUDP.orValue(false))))
                       - message: two ports have the same `to` number and protocol
                         rule: >-
                           self.all(a, !has(a.to) || self.exists_one(b, has(b.to) && b.to == a.to &&
-                          b.protocol == a.protocol))
+                          (b.protocol == a.protocol || a.protocol == 'UDP' && b.?alsoUDP.orValue(false))))
                     reschedule:
                       description: When a failed pod is replaced by a new one, on another node if there is one.
                       properties:
@@ -604,9 +647,10 @@ spec:
                           description: The wait before the first replacement. Defaults to 30s, or 5s for a Batch Job.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
                           x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                           - message: must be at least 5s
                             rule: duration(self) >= duration('5s')
                         delayFunction:
@@ -624,17 +668,20 @@ spec:
                           description: Defaults to 24h.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
                           x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                           - message: must be at least 15s
                             rule: duration(self) >= duration('15s')
                         maxDelay:
                           description: The most that the wait grows to. Defaults to 1h.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                         unlimited:
                           description: Replace without limit.
                           nullable: true
@@ -666,9 +713,10 @@ spec:
                           description: Defaults to 30m, or 24h for batch Jobs.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
                           x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                           - message: must be at least 5s
                             rule: duration(self) >= duration('5s')
                       type: object
@@ -685,6 +733,11 @@ spec:
                             minLength: 1
                             nullable: true
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be an IP address that other nodes can reach, or a node's attribute such as
+                                ${meta.public_ip}
+                              rule: "isIP(self) ? ip(self).isGlobalUnicast() : self.startsWith('${')"
                           canaryTags:
                             description: Tags to use instead while the instance is a canary.
                             items:
@@ -719,8 +772,12 @@ spec:
                           name:
                             description: The name in the catalog. Several groups and Jobs may share one.
                             maxLength: 63
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be lower-case letters, digits and -, and start and end with a letter or
+                                digit
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                           port:
                             description: >-
                               The name of one of the group's ports. A host port registers the node's address;
@@ -762,8 +819,10 @@ spec:
                         other directory of its node stays on that node. A path covers all that is under it.
                       items:
                         maxLength: 1024
-                        pattern: ^/
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be an absolute path
+                          rule: self.matches(r'^/')
                       maxItems: 32
                       type: array
                     shutdownDelay:
@@ -772,8 +831,10 @@ spec:
                         catalog.
                       maxLength: 32
                       nullable: true
-                      pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                        rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                     spreads:
                       description: Attributes to share the instances out over, besides the Job's.
                       items:
@@ -782,8 +843,12 @@ spec:
                           attribute:
                             description: What of the node to spread over, as in a constraint.
                             maxLength: 400
-                            pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be an attribute that starts with node., attr., meta. or label., such as
+                                ${meta.rack}
+                              rule: self.matches(r'^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$')
                           targets:
                             description: >-
                               Shares for particular values; the others share the rest. Without targets the
@@ -4205,8 +4270,10 @@ spec:
                             5m.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                         maxParallel:
                           description: How many instances are replaced at a time; 0 means all at once. Defaults to 1.
                           format: uint16
@@ -4218,8 +4285,10 @@ spec:
                           description: How long a new pod must stay ready to count as healthy. Defaults to 10s.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                         order:
                           description: |-
                             Which comes first when a running pod is replaced by an update, a restart or a migration. `StartFirst`,
@@ -4235,8 +4304,10 @@ spec:
                             Defaults to 10m.
                           maxLength: 32
                           nullable: true
-                          pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .healthyDeadline
@@ -4271,6 +4342,9 @@ spec:
                   - fieldPath: .ports
                     message: "with hostNetwork a port cannot be mapped: leave out `to`"
                     rule: "!has(self.ports) || !self.template.spec.?hostNetwork.orValue(false) || self.ports.all(p, !has(p.to) || (has(p.static) ? p.static == p.to : !p.?dynamic.orValue(false)))"
+                  - fieldPath: .services
+                    message: "a loopback address cannot be registered: remove the service, give it an address, or publish its port on another network"
+                    rule: "!has(self.services) || !has(self.ports) || self.ports.all(p, p.?hostNetwork.orValue('') != 'loopback' || self.services.all(s, s.port != p.name || has(s.address)))"
                   - fieldPath: .count
                     message: "a group with disconnect.replace: false can have at most 256 instances"
                     rule: "!has(self.count) || self.count <= 256 || self.?disconnect.?replace.orValue(true)"
@@ -4319,16 +4393,20 @@ spec:
                     description: Meta keys that a dispatch may set. `spec.meta` gives their defaults.
                     items:
                       maxLength: 63
-                      pattern: ^[A-Za-z0-9_][-.A-Za-z0-9_]*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits, _, - and ., and not start with - or .
+                        rule: self.matches(r'^[A-Za-z0-9_][-.A-Za-z0-9_]*$')
                     maxItems: 64
                     type: array
                   metaRequired:
                     description: Meta keys that a dispatch must set.
                     items:
                       maxLength: 63
-                      pattern: ^[A-Za-z0-9_][-.A-Za-z0-9_]*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits, _, - and ., and not start with - or .
+                        rule: self.matches(r'^[A-Za-z0-9_][-.A-Za-z0-9_]*$')
                     maxItems: 64
                     type: array
                   payload:
@@ -4342,8 +4420,10 @@ spec:
                     description: The file in each container that holds the payload. Defaults to `/local/payload`.
                     maxLength: 1024
                     nullable: true
-                    pattern: ^(/[^/:]+)+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be the absolute path of a file, such as /local/payload, with no colon
+                      rule: self.matches(r'^(/[^/:]+)+$')
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .metaOptional
@@ -4369,8 +4449,12 @@ spec:
                       and seven start with the second. `@hourly`, `@daily` and the like work too.
                     items:
                       maxLength: 256
-                      pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4,6})\s*$
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be a cron line of five to seven fields, such as "30 4 * * *", or a name
+                          such as @daily
+                        rule: self.matches(r'^\s*(@[a-z]+|\S+(\s+\S+){4,6})\s*$')
                     maxItems: 16
                     minItems: 1
                     type: array
@@ -4408,20 +4492,25 @@ spec:
                 properties:
                   job:
                     description: |-
-                      The Job is deleted this long after it finishes. Defaults to 4h; the runs of a periodic Job are kept
-                      by its history limits unless this is set.
+                      The Job is deleted this long after it finishes. By default it is kept, so that applying it again runs
+                      nothing. The runs of a periodic Job are kept by its history limits, and a dispatch with a generated
+                      name for 4h, or 24h if it has failed.
                     maxLength: 32
                     nullable: true
-                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                   pods:
-                    description: >-
-                      A finished instance's pod, and with it its log, is deleted after this long.
-                      Defaults to 4h.
+                    description: |-
+                      A finished instance's pod, and with it its log, is deleted after this long. Defaults to 4h; by
+                      default the last three failed pods of each group are kept for a week.
                     maxLength: 32
                     nullable: true
-                    pattern: ^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
                 type: object
               spreads:
                 description: Attributes to share the instances out over, for every group.
@@ -4431,8 +4520,12 @@ spec:
                     attribute:
                       description: What of the node to spread over, as in a constraint.
                       maxLength: 400
-                      pattern: ^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be an attribute that starts with node., attr., meta. or label., such as
+                          ${meta.rack}
+                        rule: self.matches(r'^(\$\{)?(node|attr|meta|label)\.[^}]+\}?$')
                     targets:
                       description: >-
                         Shares for particular values; the others share the rest. Without targets the
@@ -4537,10 +4630,8 @@ spec:
               message: "the groups of Batch and SysBatch Jobs run to their end, so they take no update, migrate or restartPolicy: Always"
               rule: "!(self.type in ['Batch', 'SysBatch']) || !has(self.groups) || self.groups.all(g, !has(g.update) && !has(g.migrate) && g.template.spec.?restartPolicy.orValue('') != 'Always')"
             - fieldPath: .retention.pods
-              message: >-
-                pods go with their Job, so they cannot be kept for longer than it is (4h by
-                default)
-              rule: "!self.?retention.?pods.hasValue() || (has(self.periodic) && !has(self.retention.job)) || duration(self.retention.pods) <= duration(self.retention.?job.orValue('4h'))"
+              message: pods go with their Job, so they cannot be kept for longer than it is
+              rule: "!self.?retention.?pods.hasValue() || !has(self.retention.job) || duration(self.retention.pods) <= duration(self.retention.job)"
           status:
             default:
               observedGeneration: -1
@@ -4607,6 +4698,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              confined:
+                description: "For a periodic or parameterized Job: its runs may read only its own variables under `nomad/jobs/`."
+                type: boolean
               deployment:
                 description: How the rollout of `version` stands.
                 nullable: true
@@ -4709,6 +4803,21 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    failedOn:
+                      description: >-
+                        The instances whose new pods made the deployment fail. It goes on if they all
+                        become healthy.
+                      properties:
+                        indexes:
+                          description: Their indexes, as ranges.
+                          pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
+                          type: string
+                        nodes:
+                          description: For a System Job, their nodes.
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     homes:
                       description: >-
                         For instances that write to their node's disk, the node that holds their data.
@@ -4790,6 +4899,21 @@ spec:
                         newer one is rolled out.
                       nullable: true
                       type: string
+                    takenDown:
+                      description: |-
+                        Instances that Drover stops for an update, a restart or a migration. Each counts against
+                        `maxParallel` until it is healthy again.
+                      properties:
+                        indexes:
+                          description: Their indexes, as ranges.
+                          pattern: ^([0-9]{1,5}(-[0-9]{1,5})?(, ?[0-9]{1,5}(-[0-9]{1,5})?)*)?$
+                          type: string
+                        nodes:
+                          description: For a System Job, their nodes.
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     updated:
                       description: Instances that run the current template and no other.
                       format: uint32

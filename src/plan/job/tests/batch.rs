@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use super::super::cron::Timetable;
 use crate::{
-    api::{Job, JobResult, JobType, Node, NodePhase},
+    api::{Job, JobResult, JobType, Node, NodePhase, labels},
     plan::world::{Key, Kind},
     sim::host::Report,
     testkit::{Scene, job, secs, yaml},
@@ -31,8 +31,76 @@ fn a_finished_instance_does_not_run_again_when_its_pod_and_node_go() {
 
     scene.report(0, Report::Succeeded);
     assert_eq!(scene.status("web").result, Some(JobResult::Complete));
-    scene.wait(secs(4 * 3600));
-    assert!(scene.store.all::<Job>().is_empty());
+}
+
+#[test]
+fn by_default_only_a_finished_job_that_nothing_would_apply_again_is_deleted() {
+    const WEEK: u64 = 7 * 24;
+    let dispatch =
+        |job: &mut Job| (job.spec.dispatch, job.spec.groups) = (Some(yaml("{job: parent}")), Vec::new());
+    let unnamed = |job: &mut Job| {
+        dispatch(job);
+        job.metadata.generate_name = Some("web-".to_owned());
+    };
+    let orphan = |job: &mut Job| {
+        job.annotations_mut().insert(labels::SCHEDULED_FOR.to_owned(), "2026-01-01T00:00:00Z".to_owned());
+    };
+    let hours_kept = |change: &dyn Fn(&mut Job), end: Report| {
+        let (mut scene, mut run) = (Scene::new(1), job("web", 1, "{reschedule: {attempts: 0}}"));
+        run.spec.type_ = JobType::Batch;
+        let mut parent = run.clone();
+        (parent.metadata.name, parent.spec.parameterized) = (Some("parent".to_owned()), Some(yaml("{}")));
+        scene.apply(parent);
+        change(&mut run);
+        scene.apply(run);
+        scene.report(0, end);
+        (1..WEEK).find(|_| {
+            scene.wait(secs(3600));
+            scene.store.all::<Job>().len() == 1
+        })
+    };
+    assert_eq!(hours_kept(&|_| {}, Report::Succeeded), None);
+    assert_eq!(hours_kept(&|job| job.spec.retention = yaml("{job: 5h}"), Report::Succeeded), Some(5));
+    assert_eq!(hours_kept(&dispatch, Report::Succeeded), None);
+    assert_eq!(hours_kept(&unnamed, Report::Succeeded), Some(4));
+    assert_eq!(hours_kept(&unnamed, Report::Failed), Some(24));
+    assert_eq!(hours_kept(&orphan, Report::Succeeded), Some(4));
+}
+
+fn lost_batch(reschedule: &str) -> Scene {
+    let (mut scene, mut job) = (Scene::new(2), job("web", 1, &format!("{{reschedule: {reschedule}}}")));
+    job.spec.type_ = JobType::Batch;
+    scene.apply(job);
+    scene.start_all();
+    scene.set_phase("n1", NodePhase::Down);
+    scene.wait(secs(86_400));
+    scene
+}
+
+#[test]
+fn batch_work_on_a_silent_node_starts_again_only_if_it_has_an_attempt_left() {
+    assert_eq!(lost_batch("{attempts: 1}").layout(), "0:v1@n1 0:v1@n2");
+
+    let mut scene = lost_batch("{attempts: 0}");
+    assert_eq!(scene.layout(), "0:v1@n1");
+    assert!(scene.summary("web").contains("has no reschedule attempt left"), "{}", scene.summary("web"));
+    scene.set_phase("n1", NodePhase::Ready);
+    scene.report(0, Report::Succeeded);
+    assert_eq!(scene.status("web").result, Some(JobResult::Complete));
+}
+
+#[test]
+fn batch_work_with_no_attempt_left_fails_when_its_node_or_its_pod_is_given_up() {
+    for is_confirmed_dead in [true, false] {
+        let mut scene = lost_batch("{attempts: 0}");
+        if is_confirmed_dead {
+            scene.set_node_status("n1", yaml("{phase: Down, confirmedDead: true}"));
+        } else {
+            scene.store.delete_pod(&Key::of(&scene.pods()[0].metadata), true);
+        }
+        scene.wait(secs(86_400));
+        assert_eq!((scene.layout().as_str(), scene.status("web").result), ("", Some(JobResult::Failed)));
+    }
 }
 
 #[test]

@@ -2,19 +2,13 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{running, version};
+use super::{annotate, running, version};
 use crate::{
     api::{Job, JobType, Node, ServiceRegistration, labels},
     plan::{job::policy::Policy, world::Key},
     sim::host::Report,
     testkit::{Scene, job, secs, yaml},
 };
-
-fn annotate(scene: &mut Scene, name: &str, value: &str) {
-    let annotations = Some([(name.to_owned(), value.to_owned())].into());
-    scene.store.edit(&Key::new("default", "web"), |job: &mut Job| job.metadata.annotations = annotations);
-    scene.settle();
-}
 
 fn tags(scene: &Scene) -> String {
     let mut tags: Vec<_> =

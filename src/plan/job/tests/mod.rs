@@ -3,19 +3,22 @@
 mod admission;
 mod batch;
 mod deployments;
+mod failures;
+mod homes;
+mod pace;
 mod releases;
 mod restarts;
 
 use k8s_openapi::api::{apps::v1::ControllerRevision, core::v1::Pod};
 
 use crate::{
-    api::{Job, NodePhase, NodeStatus},
+    api::{Job, Node, NodePhase, NodeStatus},
     plan::{
         action::{Confirm, Write},
         world::{Key, Kind},
     },
     sim::host::Report,
-    testkit::{Scene, job, secs},
+    testkit::{Scene, job, secs, yaml},
 };
 
 fn version(image: &str, count: u16, group: &str) -> Job {
@@ -34,6 +37,24 @@ fn running(nodes: usize, count: u16, group: &str) -> Scene {
 fn set_phase(scene: &mut Scene, node: &str, phase: NodePhase) {
     scene.set_phase(node, phase);
     scene.settle();
+}
+
+fn annotate(scene: &mut Scene, name: &str, value: &str) {
+    let annotations = Some([(name.to_owned(), value.to_owned())].into());
+    scene.store.edit(&Key::new("default", "web"), |job: &mut Job| job.metadata.annotations = annotations);
+    scene.settle();
+}
+
+fn set_drain(scene: &mut Scene, node: &str, drain: &str) {
+    scene.store.edit_spec(&Key::global(node), |node: &mut Node| node.spec.drain = yaml(drain));
+    scene.settle();
+}
+
+/// Lets what is stopping stop, and what has been created become healthy.
+fn step(scene: &mut Scene) {
+    scene.finish_deletions();
+    scene.start_all();
+    scene.wait(secs(10));
 }
 
 const AT_MOST_ONE: &str = "{disconnect: {replace: false}}";
@@ -127,13 +148,18 @@ fn a_pod_that_holds_what_its_successor_needs_stops_first_if_that_would_be_admitt
     let mut scene = running(2, 2, group);
     let key = Key::new("default", "web");
     scene.store.edit_spec(&key, |it: &mut Job| it.spec = version("v2", 2, group).spec);
+    // The turn is stored first.
+    for action in scene.plan(&key).actions {
+        assert!(!matches!(action.write, Write::DeleteRegistration(_) | Write::DeletePod { .. }));
+        scene.store.execute(&action.write).unwrap();
+    }
     let stop = scene
         .plan(&key)
         .actions
         .into_iter()
         .find(|it| matches!(it.write, Write::DeleteRegistration(_)))
         .unwrap();
-    assert!(stop.confirm.iter().any(|it| matches!(it, Confirm::Admissible(_))));
+    assert!(stop.confirm.iter().any(|it| matches!(it, Confirm::Admissible(..))));
 
     scene.settle();
     assert_eq!(scene.layout(), "1:v1@n2");
@@ -190,7 +216,7 @@ fn a_status_that_takes_back_ready_is_not_routine() {
 
 #[test]
 fn an_update_that_stops_first_gets_past_an_old_pod_that_has_ended_or_is_lost() {
-    let host_path = "{template: {spec: {volumes: [{name: d, hostPath: {path: /d}}], \
+    let host_path = "{sharedPaths: [/d], template: {spec: {volumes: [{name: d, hostPath: {path: /d}}], \
                      containers: [{name: main, volumeMounts: [{name: d, mountPath: /d}]}]}}}";
     for (group, is_lost) in [(AT_MOST_ONE, false), (host_path, false), (host_path, true)] {
         let mut scene = running(2, 1, group);

@@ -10,6 +10,7 @@ use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep_until};
 
+use super::admission::Failure;
 use super::machine::State;
 use super::workload::Workload;
 use super::{Machine, RETRY, status};
@@ -82,6 +83,10 @@ fn take_orders(machine: &Machine, State { bound, workloads, .. }: &mut State) {
             workload.finish(0);
         } else if is_deleted {
             workload.terminate(secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0).unsigned_abs()));
+        } else if let Some(spec) = pod.spec.as_ref().filter(|spec| spec.active_deadline_seconds == Some(1)) {
+            let message = "Pod was active on the node longer than the specified deadline".to_owned();
+            workload.failure = Some(Failure { reason: "DeadlineExceeded".to_owned(), message });
+            workload.terminate(secs(spec.termination_grace_period_seconds.unwrap_or(0).unsigned_abs()));
         }
     }
 }

@@ -1,0 +1,77 @@
+//! Holds back a pod while another of the same instance may still be writing what it would write.
+//!
+//! Claims see to that within one numbered Job. Here an instance is known by its names instead, which also
+//! covers a Job that was deleted and made again, and System Jobs, which have no claims.
+
+use super::{Blueprint, at_most_one::KUBELET_CATCH_UP, group::GroupPlanner, slot::Slot};
+use crate::{
+    api::labels,
+    plan::{
+        names,
+        world::{NodeName, PodView},
+    },
+};
+
+impl<'a> GroupPlanner<'a, '_> {
+    /// Why the instance cannot start on `node` yet. The pod that it is `replacing` will be stopped first.
+    pub fn rival(
+        &self,
+        slot: &Slot,
+        blueprint: &Blueprint,
+        node: &NodeName,
+        replacing: Option<&PodView>,
+    ) -> Option<String> {
+        let cx = self.cx;
+        let keeps_data = blueprint.local_data(cx.settings).is_some();
+        if !keeps_data && !blueprint.is_never_replaced() {
+            return None;
+        }
+        let index = slot.index.to_string();
+        for &pod in self.namesakes.get_or_init(|| self.find_namesakes()) {
+            let is_same_instance = slot.node.is_some() || pod.labels.get(labels::INDEX) == Some(&index);
+            if !is_same_instance || replacing.is_some_and(|old| old.meta.key == pod.meta.key) {
+                continue;
+            }
+            let shares_disk = keeps_data && pod.node.as_ref() == Some(node);
+            let is_unclaimed = blueprint.is_never_replaced()
+                && pod.owner.as_ref() != Some(&cx.owner)
+                && !cx.world.down_node_of(pod).is_some_and(|node| node.status.confirmed_dead);
+            if shares_disk || is_unclaimed {
+                let node = pod.node.as_deref().unwrap_or_default();
+                return Some(format!(
+                    "pod {} of the same instance has not stopped on node {node}",
+                    pod.meta.key.name
+                ));
+            }
+        }
+        let is_unconfirmed = slot.node.is_some() && self.may_still_be_stopping(blueprint, node);
+        is_unconfirmed
+            .then(|| format!("its last pod was removed by force, and may still be stopping on node {node}"))
+    }
+
+    /// The pods, of any owner, that have this Job's and this group's names and have not ended.
+    fn find_namesakes(&self) -> Vec<&'a PodView> {
+        let job = &self.cx.owner.job;
+        let job_label = names::job_label(&job.name);
+        let is_namesake = |pod: &&PodView| {
+            pod.meta.key.namespace == job.namespace
+                && pod.labels.get(labels::JOB) == Some(&job_label)
+                && pod.labels.get(labels::GROUP).is_some_and(|group| group == self.name)
+                && !pod.has_ended()
+        };
+        self.cx.world.pods.iter().filter(is_namesake).collect()
+    }
+
+    fn may_still_be_stopping(&self, blueprint: &Blueprint, node: &NodeName) -> bool {
+        let cx = self.cx;
+        let back_since = cx.world.node(node).map(|node| node.since).unwrap_or_default();
+        let wait = KUBELET_CATCH_UP.saturating_add(blueprint.grace_period());
+        let mut departures =
+            cx.job.departures.get(self.name).into_iter().flat_map(|by_index| by_index.values());
+        departures.any(|gone| {
+            !gone.stopped
+                && gone.node.as_ref() == Some(node)
+                && !cx.now.reached(gone.at.max(back_since) + wait)
+        })
+    }
+}
