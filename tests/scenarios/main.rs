@@ -3,6 +3,7 @@
 mod alternative_installs;
 mod commands;
 mod consumers;
+mod day;
 mod demo;
 mod fence;
 mod harness;
