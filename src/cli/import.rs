@@ -161,7 +161,6 @@ impl Flags {
             node_pool: self.node_pool.clone(),
             all_directories: self.all_directories,
             waivers: self.waivers.iter().cloned().collect(),
-            ..Options::default()
         }
     }
 }

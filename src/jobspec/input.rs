@@ -39,9 +39,8 @@ pub struct Evaluated {
     pub findings: Vec<Finding>,
 }
 
-/// The most bytes in a job file, a variable file or a file that a function reads. A caller need read
-/// no more than one byte beyond it. The largest Job that can be stored has a quarter of this, which leaves
-/// room for comments, indentation and escapes.
+/// The most bytes in a job file, a variable file or a file that a function reads. The largest Job that can be
+/// stored has a quarter of this, which leaves room for comments, indentation and escapes.
 pub const LARGEST_FILE: usize = 4 << 20;
 
 /// Room for the deepest input that the limits allow, in an unoptimized build. Only what is used is mapped.

@@ -17,7 +17,7 @@ mod tree;
 
 pub use self::{
     finding::Finding,
-    input::{File, Input, LARGEST_FILE, Variables},
+    input::{File, Input, Variables},
     manifest::manifest,
     options::{MHZ_PER_CORE, Options},
     translate::{fallback_name, keep_names, rename},

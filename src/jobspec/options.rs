@@ -19,7 +19,6 @@ pub struct Options {
     pub host_volumes: BTreeMap<String, String>,
     /// The numbers of users and groups that a file names.
     pub ids: BTreeMap<String, u32>,
-    pub udp: BTreeSet<String>,
     /// The pool of a job that names none, in place of `default`.
     pub node_pool: Option<String>,
     /// Each task gets `/local`, `/secrets` and `/alloc`, whether or not the file names them.
@@ -36,7 +35,6 @@ impl Default for Options {
             artifact_image: None,
             host_volumes: BTreeMap::new(),
             ids: BTreeMap::new(),
-            udp: BTreeSet::new(),
             node_pool: None,
             all_directories: false,
             waivers: BTreeSet::new(),

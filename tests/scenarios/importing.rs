@@ -33,15 +33,22 @@ async fn a_nomad_job_file_runs_and_serves_a_request() -> Result<()> {
     assert_eq!(cluster.get(&address, "/").await?.body, "Howdy from greeter.web[0] on n1\n");
 
     // This one is applied as a user who keeps manifests would, and downloads that page as an artifact.
-    let (audit, page) = (format!("{FIXTURES}/audit.nomad.hcl"), format!("page=http://{address}/index.html"));
-    let import = ["job", "import", &audit, "--var", &page, "--artifact-image", "busybox:1.37"];
-    cluster.submit(&me.run_with(&import, "").await.exits(0).stdout).await;
+    let audit = format!("{FIXTURES}/audit.nomad.hcl");
+    let page = format!("page=http://ci:hunter2@{address}/index.html");
+    let images = ["--artifact-image", "busybox:1.37", "--image", "busybox:1.37"];
+    let imported = me.run_with(&[&["job", "import", &audit, "--var", &page], &images[..]].concat(), "").await;
+    assert!(!imported.stdout.contains("hunter2") && !imported.stderr.contains("hunter2"));
+    let login = format!("--from-literal={}=ci:hunter2", address.replace(':', "_"));
+    cluster.kubectl(&["create", "secret", "generic", "audit-artifacts", &login]).await?;
+    cluster.submit(&imported.exits(0).stdout).await;
     if let Err(error) =
         cluster.kubectl(&["wait", "djob/audit", "--for=condition=Complete", "--timeout=90s"]).await
     {
         let logs = cluster.kubectl(&["logs", "-l", "drover.dev/job=audit", "--all-containers"]).await;
         panic!("{error:#}: {:?}: {logs:?}", cluster.condition("audit", "Ready").await);
     }
+    let logs = cluster.kubectl(&["logs", "-l", "drover.dev/group=process", "-c", "stopped"]).await?;
+    assert_eq!(logs.trim(), "interrupted");
 
     look_into_then_lose(&cluster, "greeter").await;
     Ok(())

@@ -11,7 +11,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::report::Report;
-use crate::{api::Job, jobspec::source::Span, plan::job::Recipe};
+use crate::{
+    api::{Job, crd},
+    jobspec::source::Span,
+    plan::job::Recipe,
+};
 
 /// etcd takes 1.5 MiB, and the status and the field managers need their share.
 const LARGEST_JOB: usize = 1 << 20;
@@ -70,7 +74,8 @@ fn walk(
                 .as_ref()
                 .and_then(|it| patterns.entry(it.clone()).or_insert_with(|| Regex::new(it).ok()).as_ref());
             if let Some(pattern) = pattern.filter(|it| !it.is_match(text)) {
-                problems.push(format!("{path} does not match {pattern}"));
+                let words = crd::expectation(pattern.as_str()).unwrap_or(pattern.as_str());
+                problems.push(format!("{path} must be {words}"));
             }
         }
         Value::Array(items) => {

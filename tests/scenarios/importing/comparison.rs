@@ -51,6 +51,20 @@ fn all_agree(nomad: &[String], ours: &[String], is_expanded: bool) -> bool {
     nomad.len() == ours.len() && nomad.iter().zip(ours).all(|(a, b)| agrees(a, b, is_expanded))
 }
 
+/// A bridge opens all of a group's ports. Without one, a task must list the port, or be on the node's network.
+fn is_open_in_nomad(group: &Value, label: &str) -> bool {
+    let opens = |task: &Value| {
+        let config = &task["Config"];
+        config["network_mode"] == "host"
+            || config["host_network"] == true
+            || texts(&config["ports"]).iter().any(|listed| listed == label)
+            || items(&config["port_map"]).any(|map| !map[label].is_null())
+            || items(&task["Resources"]["Networks"]).next().is_some()
+    };
+    items(&group["Networks"]).any(|network| !["", "host"].contains(&text(&network["Mode"]).as_str()))
+        || items(&group["Tasks"]).any(opens)
+}
+
 #[derive(Default)]
 pub struct Comparison {
     pub compared: usize,
@@ -102,8 +116,15 @@ impl Comparison {
             let mapped =
                 tasks().flat_map(|it| items(&it["Config"]["port_map"])).find_map(|it| number(&it[&name]));
             let (host, to) = (number(&port["Value"]), number(&port["To"]).or(mapped));
-            let is_published =
-                number(&found["static"]) == host && (found["dynamic"] == true) == host.is_none();
+            if !is_open_in_nomad(theirs, &name) {
+                let is_closed =
+                    !found["to"].is_null() && found["static"].is_null() && found["dynamic"].is_null();
+                self.expect(is_closed, &format!("the unlisted port {name}"), None);
+                continue;
+            }
+            let is_published = found["alsoUDP"] == true
+                && number(&found["static"]) == host
+                && (found["dynamic"] == true) == host.is_none();
             self.expect(is_published, &format!("the port {name}"), Some("stands for the port"));
             let is_mapped = number(&found["to"]).or(host) == to.or(host);
             let excuse = if found.is_null() { "stands for the port" } else { "`to` is left out" };
@@ -122,8 +143,7 @@ impl Comparison {
                 let is_on_port = it["port"] == port || port.parse::<u16>().is_ok();
                 is_named && is_on_port && all_agree(&texts(&service["Tags"]), &texts(&it["tags"]), false)
             });
-            let excuse =
-                if port.is_empty() { "a registration needs a port" } else { "already, so this one is named" };
+            let excuse = "already, so this one is named";
             self.expect(
                 position.map(|it| unmatched.remove(it)).is_some(),
                 &format!("the service {name:?}"),
