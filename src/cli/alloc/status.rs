@@ -75,6 +75,8 @@ struct Port {
     address: Option<SocketAddr>,
     to: u16,
     protocol: Protocol,
+    #[serde(rename = "alsoUDP", skip_serializing_if = "std::ops::Not::not")]
+    also_udp: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -97,9 +99,17 @@ impl Detail {
     fn of(Found { alloc, pod }: Found, usage: Result<Usage, Error>, events: Vec<Event>) -> Self {
         let view = PodView::new(pod.clone(), Moment::default());
         let ports = view.instance.into_iter().flat_map(|it| it.ports).map(|(name, port)| {
-            let ip = if port.host.is_some() { view.host_address } else { view.address };
+            let ip = if port.host.is_some() { port.host_ip.or(view.host_address) } else { view.address };
             let address = ip.map(|ip| SocketAddr::new(ip, port.host.unwrap_or(port.to)));
-            (name, Port { address, to: port.to, protocol: port.protocol })
+            (
+                name,
+                Port {
+                    address,
+                    to: port.to,
+                    protocol: port.protocol,
+                    also_udp: port.protocols().count() > 1,
+                },
+            )
         });
         let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let statuses = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
@@ -156,7 +166,7 @@ impl Detail {
                 name.into(),
                 Line::or_dash(port.address),
                 Line::plain(port.to),
-                Line::plain(port.protocol),
+                Line::plain(port.protocol).and(if port.also_udp { "+UDP" } else { "" }),
             ]);
         }
         page.section("Tasks", tasks).section("Resources", amounts).section("Ports", ports);

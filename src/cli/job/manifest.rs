@@ -284,7 +284,7 @@ spec:
             ("count: 2", "cuont: 2", format!("8: {group}.cuont: unknown field; did you mean count?")),
             ("count: 2", "count: -1", format!("8: {group}.count: must be at least 0")),
             ("count: 2", "count: two", format!("8: {group}.count: must be a whole number")),
-            ("90s", "soon", format!("9: {group}.update.minHealthyTime: must match")),
+            ("90s", "soon", format!("9: {group}.update.minHealthyTime: must be a duration such as")),
             ("template: x", "template: '{{ end }}'", format!("10: {group}.files[0].template: ")),
             (
                 "path: /f",

@@ -10,7 +10,7 @@ use kube::CustomResourceExt;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::api::Job;
+use crate::api::{Job, crd};
 
 /// What is wrong with one field.
 #[derive(Debug, PartialEq)]
@@ -114,7 +114,10 @@ impl Faults {
         if let Some(pattern) = &schema.pattern
             && Regex::new(pattern).is_ok_and(|it| !it.is_match(text))
         {
-            self.add(field, format!("must match {pattern}"));
+            match crd::expectation(pattern) {
+                Some(words) => self.add(field, format!("must be {words}")),
+                None => self.add(field, format!("must match {pattern}")),
+            }
         }
     }
 

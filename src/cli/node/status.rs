@@ -123,6 +123,10 @@ impl Detail {
             ("Taints", Line::list(&self.taints)),
         ];
         fields.extend(spec.force_down.then(|| ("Forced down", "until its lease is renewed".into())));
+        if !spec.host_networks.is_empty() {
+            let networks = spec.host_networks.iter().map(|(name, address)| format!("{name}={address}"));
+            fields.push(("Host networks", Line::list(networks)));
+        }
         let mut resources = Table::new(["NAME", "REQUESTED", "ALLOCATABLE", "SHARE"]);
         for it in &self.resources {
             resources.row([
