@@ -8,6 +8,7 @@ use super::{scale::no_group, stored::Stored};
 use crate::{
     api::{GroupStatus, Job, labels},
     cli::{Error, Exit, Session, output},
+    plan::job::parse_release,
 };
 
 #[derive(Debug, clap::Args)]
@@ -92,18 +93,12 @@ fn choose_group<'a>(groups: &'a [GroupStatus], name: Option<&str>) -> Result<&'a
 fn pending_entries<'a>(job: &'a Job, groups: &[GroupStatus]) -> BTreeMap<(&'a str, u16), u32> {
     let annotation = job.annotations().get(labels::RELEASE).map_or("", String::as_str);
     let mut pending = BTreeMap::new();
-    for (name, index, attempt) in annotation.split(',').filter_map(parse_entry) {
-        if groups.iter().any(|group| group.name == name && next_attempt(group, index) <= attempt) {
+    for (name, index, attempt) in annotation.split(',').map(str::trim).filter_map(parse_release) {
+        if groups.iter().any(|group| group.name == name && next_attempt(group, index) == attempt) {
             pending.insert((name, index), attempt);
         }
     }
     pending
-}
-
-fn parse_entry(entry: &str) -> Option<(&str, u16, u32)> {
-    let (instance, attempt) = entry.trim().split_once('=')?;
-    let (group, index) = instance.split_once('/')?;
-    Some((group, index.parse().ok()?, attempt.parse().ok()?))
 }
 
 fn next_attempt(group: &GroupStatus, index: u16) -> u32 {

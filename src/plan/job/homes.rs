@@ -81,7 +81,7 @@ impl<'a> Releases<'a> {
     }
 }
 
-fn parse_entry(entry: &str) -> Option<(&str, u16, u32)> {
+pub fn parse_entry(entry: &str) -> Option<(&str, u16, u32)> {
     let (instance, attempt) = entry.split_once('=')?;
     let (group, index) = instance.split_once('/')?;
     Some((group, index.parse().ok()?, attempt.parse().ok()?))

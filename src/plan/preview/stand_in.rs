@@ -1,7 +1,7 @@
 //! Stand-ins for the nodes, for a user who may not list them. Every stand-in is healthy, has room, and suits
 //! every group, so a rehearsal on them shows which pods would change, though not where they would go.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
 
 use k8s_openapi::{
     api::core::v1::{self as core, NodeCondition},
@@ -43,7 +43,12 @@ pub fn nodes<'a>(job: &JobView, pods: impl Iterator<Item = &'a PodView>) -> Vec<
 fn node(name: &str, recipe: &Recipe) -> [Object; 2] {
     let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
     let status = NodeStatus { phase: Some(NodePhase::Ready), ..NodeStatus::default() };
-    let node = NodeView::new(&metadata, Ok(NodeSpec::default()), status, Moment::default());
+    let mut spec = NodeSpec::default();
+    let ports = recipe.groups.iter().flat_map(|blueprint| &blueprint.group.ports);
+    for network in ports.filter_map(|port| port.host_network.clone()) {
+        spec.host_networks.insert(network, Ipv4Addr::LOCALHOST.into());
+    }
+    let node = NodeView::new(&metadata, Ok(spec), status, Moment::default());
 
     let asked = recipe.groups.iter().flat_map(|group| group.needs.resources.iter());
     let allocatable = asked.map(|(resource, _)| (resource.to_owned(), Quantity(PLENTY.to_owned()))).collect();

@@ -198,6 +198,8 @@ fn without_the_nodes_a_plan_still_says_which_pods_change() {
     scene.start_all();
     assert_eq!(steps(&blind(&scene, "v1", 2)), "");
     assert_eq!(steps(&blind(&scene, "v1", 1)), "1:n2>");
+    let private = version("v1", 1, "{ports: [{name: http, static: 80, hostNetwork: private}]}");
+    assert_eq!(steps(&foresee_with(&Scene::new(0), private, &[], false)), "0:>");
     let update = blind(&scene, "v2", 2);
     assert_eq!(steps(&update), "0:n1>* 1:n2>");
     assert!(update.needs_promotion && update.blocked.is_empty() && update.samples.contains_key("app"));

@@ -25,7 +25,13 @@ async fn no_text_size_or_name_makes_a_command_fail_or_touch_the_wrong_job() {
     let lives = cases.iter().enumerate().map(|(number, text)| carry_text(&cluster, number, text));
     futures::future::join_all(lives).await;
 
-    tokio::join!(large_files(&cluster), two_names(&cluster), purge(&cluster), deploy_with_one_role(&cluster));
+    tokio::join!(
+        large_files(&cluster),
+        two_names(&cluster),
+        purge(&cluster),
+        deploy_with_one_role(&cluster),
+        fail_then_release(&cluster)
+    );
 }
 
 /// Takes the text through create, plan, update, promote and revert.
@@ -157,4 +163,34 @@ async fn deploy_with_one_role(cluster: &Cluster) {
         let ran = me.run(&format!("--as ann {line}")).await;
         assert_eq!(ran.exits(0).stderr, "");
     }
+}
+
+async fn fail_then_release(cluster: &Cluster) {
+    let me = cluster.admin();
+    let db = Manifest::service("db", 1)
+        .pod("volumes: [{name: data, hostPath: {path: /srv/db}}]")
+        .container("volumeMounts: [{name: data, mountPath: /data}]");
+    let bad = db.clone().container("image: example.test/exit-7").group("update: {healthyDeadline: 5s}");
+    me.feed("run", &db).await.exits(0);
+    me.feed("run", &bad).await.exits(3).prints(&["exited with code 7", "alloc logs --failed db -n default"]);
+    me.feed("run", &db).await.exits(0);
+    me.until_prints("alloc status --failed db", &["Failed: container main exited with code 7"]).await;
+    let history = ["\n3 yes yes Successful", "\n2 - - Failed", "\n1 - - Successful", "exited with code 7"];
+    me.run("job history db").await.exits(0).prints(&history);
+    me.run("job revert db 1").await.fails(&["already runs version 3"]);
+
+    let before = me.json("alloc status db").await;
+    let home = before["node"].as_str().unwrap();
+    me.run("job status db")
+        .await
+        .exits(0)
+        .prints(&[&format!("app 0 {home}"), &format!("app 2 {home} Failed")]);
+    me.run("job release db").await.exits(2);
+    me.run("job release db --index 0").await.exits(0).prints(&[&format!("left behind on node {home}")]);
+    eventually("the instance starts again", PATIENCE, async || {
+        let now = me.json("alloc status db").await;
+        now["status"] == "Running" && now["name"] != before["name"]
+    })
+    .await;
+    me.feed("run", &db).await.exits(0).prints(&["db: unchanged"]);
 }
