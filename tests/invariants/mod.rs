@@ -86,6 +86,7 @@ pub fn settled(now: &Snapshot) -> Verdict {
     for pod in now.pods.iter().filter(|pod| now.is_live(pod) && owner(&pod.metadata).is_some()) {
         require!(now.job_of(&pod.metadata).is_some(), "pod {} outlives its Job", pod.name_any());
     }
+    few_failed_pods_are_kept(now)?;
     data::every_writer_has_a_home(now)?;
     host_ports_are_exclusive(now)?;
     catalog_equals_what_runs(now)?;
@@ -145,6 +146,11 @@ pub fn is_ready(pod: &Pod) -> bool {
 pub fn is_halted(pod: &Pod) -> bool {
     pod.annotations().contains_key(labels::FAILURE)
         && pod.spec.as_ref().is_some_and(|spec| spec.active_deadline_seconds.is_some())
+}
+
+/// It was halted, and has ended.
+pub fn is_kept(pod: &Pod) -> bool {
+    is_halted(pod) && matches!(pod_phase(pod), "Succeeded" | "Failed")
 }
 
 fn is_leaving(pod: &Pod) -> bool {
@@ -247,6 +253,14 @@ fn at_most_one_runs_on_one_node(now: &Snapshot) -> Verdict {
                 require!(other.is_none(), "{prefix}{index} runs on both {node} and {other:?}");
             }
         }
+    }
+    Ok(())
+}
+
+fn few_failed_pods_are_kept(now: &Snapshot) -> Verdict {
+    for (job, group) in now.groups().filter(|(job, _)| !job.spec.type_.is_batch()) {
+        let kept = now.pods_of(job, group).filter(|pod| is_kept(pod)).count();
+        require!(kept <= 3, "job {} keeps {kept} failed pods of {}", job.name_any(), group.name);
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     commands::Ran,
     harness::{Cluster, PATIENCE, ROOT},
-    invariants::{self, is_halted, node_of, rollouts::Rollouts},
+    invariants::{self, node_of, rollouts::Rollouts},
 };
 
 /// The exit codes of `drover job run`.
@@ -84,11 +84,10 @@ async fn day(cluster: &Cluster) {
     // A version that crashes and is reverted, and its log.
     let crashed = run(cluster, "shop", &["release=crashing"]).await;
     assert!(crashed.exits(FAILED).to_string().contains("container server exited with code 7"), "{crashed}");
-    let kept = eventually("the failed pod is kept", PATIENCE, async || {
-        cluster.pods("my-shop").await.iter().find(|pod| is_halted(pod)).map(|pod| pod.name_any())
-    })
-    .await;
-    cluster.ctl(&format!("wait pod/{kept} --for=jsonpath={{.status.phase}}=Failed --timeout=60s")).await;
+    let kept =
+        eventually("the failed pod is kept", PATIENCE, async || cluster.kept_pods("my-shop").await.pop())
+            .await
+            .name_any();
 
     // A version that fails its check and stays, and more instances all the same.
     let sick = run(cluster, "shop", &["release=sick", "canary=1"]).await;

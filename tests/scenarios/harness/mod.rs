@@ -90,8 +90,17 @@ impl Cluster {
         .await;
     }
 
-    /// The pods that carry the Job's label, in any state.
+    /// The pods that carry the Job's label, in any state, but for those that are kept for their logs.
     pub async fn pods(&self, job: &str) -> Vec<Arc<Pod>> {
+        self.all_pods(job).await.into_iter().filter(|pod| !invariants::is_kept(pod)).collect()
+    }
+
+    /// The Job's failed pods that have stopped, and are kept for their logs.
+    pub async fn kept_pods(&self, job: &str) -> Vec<Arc<Pod>> {
+        self.all_pods(job).await.into_iter().filter(|pod| invariants::is_kept(pod)).collect()
+    }
+
+    async fn all_pods(&self, job: &str) -> Vec<Arc<Pod>> {
         self.list(&format!("drover.dev/job={job}")).await.expect("pods should list")
     }
 

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{Cluster, Controller, PATIENCE};
-use crate::invariants::{FOREIGN, node_of};
+use crate::invariants::{FOREIGN, is_kept, node_of};
 
 impl Cluster {
     /// Runs kubectl on a line whose arguments hold no spaces.
@@ -57,6 +57,7 @@ impl Cluster {
             let status = self.job(job).await?.status.unwrap_or_default();
             let selector = ListParams::default().labels(&status.selector.unwrap_or_default());
             let mut pods = Api::<Pod>::default_namespaced(self.client()).list(&selector).await?.items;
+            pods.retain(|pod| !is_kept(pod));
             ensure!(pods.len() == status.desired as usize, "it has {} pods", pods.len());
             pods.sort_by_key(|pod| {
                 (pod.labels()[labels::GROUP].clone(), pod.labels()[labels::INDEX].parse::<u16>().ok())

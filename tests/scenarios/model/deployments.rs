@@ -120,6 +120,10 @@ async fn a_version_that_misses_a_deadline_halts_or_is_reverted_once_and_the_spec
     })
     .await;
     assert_eq!((&reverted & &uids(&old)).len(), 1, "the pod that was never replaced stays");
+    assert_eq!(
+        cluster.kept_pods("web").await.iter().map(|pod| pod.name_any()).collect::<Vec<_>>(),
+        [second_pod]
+    );
 
     // A GitOps tool finds nothing to put right, and a new leader does not try the version again.
     cluster.submit(&bad).await;
