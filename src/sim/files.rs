@@ -482,7 +482,7 @@ fn a_dispatch_reads_as_its_parent_which_is_confined_from_its_next_change() {
     assert!(renders(&mut sim, "own") && !renders(&mut sim, "nosy"));
 
     // This is the status that an earlier release left.
-    let mut stored = Job::clone(&sim.store.get(&Key::new("default", "nosy")).unwrap());
+    let mut stored = Job::clone(sim.store.get::<Job>(&Key::new("default", "nosy")).unwrap());
     stored.status.as_mut().unwrap().confined = false;
     sim.store.edit(&Key::new("default", "nosy"), |job: &mut Job| job.status = stored.status.clone());
     assert!(renders(&mut sim, "nosy"));
