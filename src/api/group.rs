@@ -250,6 +250,11 @@ impl fmt::Display for Protocol {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": SERVICE_PORT_RULE, "message": "with expose: None there is no Service to have a port", "fieldPath": ".servicePort"},
+    {
+        "rule": "!has(self.address) || !isIP(self.address) || self.?expose.orValue('') == 'None'",
+        "message": "a Job's Service leads only to its own pods, so a fixed address needs expose: None",
+        "fieldPath": ".expose",
+    },
 ]))]
 #[non_exhaustive]
 pub struct Service {
@@ -261,7 +266,8 @@ pub struct Service {
     #[schemars(length(max = 63))]
     pub port: String,
 
-    /// The address to register instead: an IP address, or a node's attribute such as `${meta.public_ip}`.
+    /// The address to register instead: a node's attribute such as `${meta.public_ip}`, or with `expose: None`,
+    /// an IP address.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     #[schemars(extend("x-kubernetes-validations" = [{

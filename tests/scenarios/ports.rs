@@ -94,6 +94,7 @@ async fn ports_are_published_registered_and_told_to_the_workload() {
         (&format!("ports: [{local}]"), "a loopback address cannot be registered"),
         ("services: [{name: web, port: http, address: db.example.test}]", "must be an IP address"),
         ("services: [{name: web, port: http, address: 127.0.0.1}]", "must be an IP address"),
+        ("services: [{name: web, port: http, address: 192.0.2.10}]", "needs expose: None"),
     ] {
         let refusal = cluster.apply(&Manifest::service("bad", 1).group(group).to_string()).await.unwrap_err();
         assert!(format!("{refusal:#}").contains(expected), "{group}: {refusal:#}");

@@ -79,6 +79,10 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
         (block.text("port").and_then(|it| scope.fixed(&it)), checks::read(&mut block, scope));
     if let Some(address) = &address {
         service.address = self::address(scope, address, port.as_ref()).ok()?;
+        // A Job's Service leads only to its own pods.
+        if service.address.as_ref().is_some_and(|address| address.parse::<IpAddr>().is_ok()) {
+            service.expose = Expose::None;
+        }
     }
     Some(Declared {
         service,
@@ -166,7 +170,7 @@ pub fn register(
             continue;
         };
         let Some(port) = port(report, network, &given, task.as_deref()) else { continue };
-        // Written out, the node's address would keep Services from leading to the pod itself.
+        // The node's address is what a published port registers anyway.
         if is_published(&port) && port.host_network.is_none() {
             service.address.take_if(|address| *address == format!("${{{NODE_ADDRESS}}}"));
         }

@@ -80,23 +80,23 @@ pub fn registered(
     Ok(address)
 }
 
-/// Where the Kubernetes Service sends traffic, unless that is the `registered` address.
+/// Where the Kubernetes Service sends traffic, unless that is the registered address.
 ///
 /// kube-proxy and the network plugin each forward by rewriting a packet's destination, which happens once on
 /// each node. So a Service cannot reach a host port from that port's own node, and goes straight to the pod.
+/// It does so for a given address too: a shared Ingress follows a Service past any NetworkPolicy, so the author
+/// of a Job must not be able to point one elsewhere.
 pub fn endpoint(
     service: &Service,
     port: &AssignedPort,
     pod: &PodView,
-    registered: IpAddr,
-) -> Option<ServiceEndpoint> {
+) -> Result<Option<ServiceEndpoint>, NoAddress> {
     let is_forwarded = port.host.is_some() && !is_on_host_network(pod);
-    let is_fixed = service.address.as_deref().is_some_and(|text| text.parse::<IpAddr>().is_ok());
-    let is_elsewhere = is_fixed && Some(registered) != port.host_ip.or(pod.host_address);
-    if !is_forwarded || is_elsewhere {
-        return None;
+    if !is_forwarded && service.address.is_none() {
+        return Ok(None);
     }
-    Some(ServiceEndpoint { address: pod.address?, port: port.to })
+    let address = pod.address.ok_or(NoAddress::NotReported)?;
+    Ok(Some(ServiceEndpoint { address, port: port.to }))
 }
 
 pub fn is_on_host_network(pod: &PodView) -> bool {

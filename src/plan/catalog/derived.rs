@@ -194,7 +194,8 @@ fn spec_of(
     if service.expose != Expose::None {
         let service_port = blueprint.group.service_port(service).map(|(service_port, _)| service_port);
         spec.service_port = service_port.filter(|&service_port| service_port != number);
-        spec.endpoint = address::endpoint(service, port, pod, address);
+        let Ok(endpoint) = address::endpoint(service, port, pod) else { return unchanged() };
+        spec.endpoint = endpoint;
     }
     if service.interpolate {
         match Values::of(world, job, blueprint, (pod, instance), service) {

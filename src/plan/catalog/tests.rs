@@ -147,15 +147,15 @@ fn expose(scene: &mut Scene, check: impl Fn(&Scene)) -> String {
 }
 
 #[test]
-fn the_catalog_has_the_host_port_and_the_service_has_the_pods_unless_the_address_is_elsewhere() {
+fn the_catalog_has_the_host_port_and_the_service_has_the_pods_whatever_address_is_given() {
     let cases = [
         ("static: 80", "", "198.19.0.1:80", "tcp-8080>192.0.2.1:8080"),
         ("static: 80, alsoUDP: true", "", "198.19.0.1:80", "tcp-8080>192.0.2.1:8080 udp-8080>192.0.2.1:8080"),
         ("static: 80, hostNetwork: private", "", "10.9.0.1:80", "tcp-8080>192.0.2.1:8080"),
         ("static: 80", "address: '${meta.public}'", "203.0.113.1:80", "tcp-8080>192.0.2.1:8080"),
-        ("static: 80", "address: 198.19.0.1", "198.19.0.1:80", "tcp-8080>192.0.2.1:8080"),
-        ("static: 80", "address: 192.0.2.10", "192.0.2.10:80", "tcp-8080>192.0.2.10:80"),
-        ("", "address: 192.0.2.10", "192.0.2.10:8080", "tcp-8080>192.0.2.10:8080"),
+        ("", "address: '${meta.public}'", "203.0.113.1:8080", "tcp-8080>192.0.2.1:8080"),
+        ("static: 80", "address: 192.0.2.10", "192.0.2.10:80", "tcp-8080>192.0.2.1:8080"),
+        ("", "address: 192.0.2.10", "192.0.2.10:8080", "tcp-8080>192.0.2.1:8080"),
     ];
     for (port, service, registered, routed) in cases {
         let mut scene = Scene::new(0);

@@ -229,6 +229,7 @@ fn a_services_address_is_kept_or_refused() {
     };
     service("192.0.2.10", "5432")
         .has("group/services/0/address", "192.0.2.10")
+        .has("group/services/0/expose", "None")
         .has("group/ports/1", "{name: port-5432, to: 5432}")
         .has("main/readinessProbe/tcpSocket", "{host: 192.0.2.10, port: port-5432}");
     service("${meta.public_ip}", "http").has("group/services/0/address", "'${meta.public_ip}'");
