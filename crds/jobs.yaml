@@ -728,7 +728,9 @@ spec:
                         description: A service that a group's instances provide.
                         properties:
                           address:
-                            description: "The address to register instead: an IP address, or a node's attribute such as `${meta.public_ip}`."
+                            description: |-
+                              The address to register instead: a node's attribute such as `${meta.public_ip}`, or with `expose: None`,
+                              an IP address.
                             maxLength: 256
                             minLength: 1
                             nullable: true
@@ -808,6 +810,9 @@ spec:
                         - fieldPath: .servicePort
                           message: "with expose: None there is no Service to have a port"
                           rule: "!has(self.servicePort) || self.?expose.orValue('') != 'None'"
+                        - fieldPath: .expose
+                          message: "a Job's Service leads only to its own pods, so a fixed address needs expose: None"
+                          rule: "!has(self.address) || !isIP(self.address) || self.?expose.orValue('') == 'None'"
                       maxItems: 32
                       type: array
                       x-kubernetes-list-map-keys:
