@@ -104,6 +104,9 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
     lifecycle::assemble(report, tasks, &mut pod.spec);
     group.template = pod;
     parent.policies.clone().overridden(&mut block, type_).apply(report, type_, &mut group);
+    if !type_.is_per_node() {
+        volumes::announce_home(report, block.span, &group);
+    }
 
     services::register(report, declared, &mut network, has_several_tasks, &mut group);
     group.ports = network.ports;

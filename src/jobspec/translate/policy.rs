@@ -166,7 +166,12 @@ fn update(report: &Report, span: &Span, mut update: Update, type_: JobType, grou
             "lengthen `progress_deadline`",
         );
     }
-    if update.canary > 0 && (type_.is_per_node() || group.disconnect.replace == Some(false)) {
+    if update.canary > 0 && type_.is_per_node() && update.auto_promote {
+        // Nobody is asked, and the first nodes' health decides either way.
+        let message = "`canary` is left out: a system job is updated `max_parallel` nodes at a time, while they get healthy";
+        report.warn(span, message, "remove it and `auto_promote`");
+        update.canary = 0;
+    } else if update.canary > 0 && (type_.is_per_node() || group.disconnect.replace == Some(false)) {
         report.object(
             "canary",
             span,

@@ -166,7 +166,16 @@ pub fn register(
         let Some(given) = given else {
             let message =
                 format!("the service {:?} has no port, and a registration needs a port", name.value);
-            report.object("service", &name.span, &message, "give it a `port`", "nothing can look it up");
+            // Without any of these it says nothing to a consumer, and only carries checks.
+            if service.tags.is_empty() && service.meta.is_empty() && service.address.is_none() {
+                report.warn(
+                    &name.span,
+                    format!("{message}, so it is left out"),
+                    "give it a `port` if anything looks it up",
+                );
+            } else {
+                report.object("service", &name.span, &message, "give it a `port`", "nothing can look it up");
+            }
             continue;
         };
         let Some(port) = port(report, network, &given, task.as_deref()) else { continue };

@@ -15,7 +15,11 @@ use super::{
     scope::Scope,
     stored_names::Kind,
 };
-use crate::api::JobSpec;
+use crate::{
+    api::{Group, JobSpec},
+    jobspec::source::Span,
+    plan::job::host_paths::HostPaths,
+};
 
 /// By its label, a volume's name in the pod and whether it is read-only. `None` for one that is left out.
 pub type Volumes = BTreeMap<String, Option<(String, bool)>>;
@@ -117,6 +121,20 @@ pub fn declared(
             .insert(label.value.clone(), volume.map(|volume| (add(pod, &label, volume), read_only)));
     }
     declared
+}
+
+/// Tells the user if the controller will keep the group's instances on their nodes.
+pub fn announce_home(report: &Report, span: &Span, group: &Group) {
+    let host_paths = HostPaths::of(&group.template.spec);
+    let Some(path) = host_paths.local(std::iter::empty()) else { return };
+    let mut message =
+        format!("each instance stays on its first node, since it writes to {} there", path.display());
+    if group.update.canary > 0 {
+        message.push_str("; no canary can start beside it, so updates wait until `canary` is removed");
+    }
+    let advice = "mount the path read-only if it is only read, or list it in the chart's sharedPaths if every node \
+                  has the same data there";
+    report.warn(span, message, advice);
 }
 
 /// Refuses a Job that would give a single-writer claim a second writer: another instance, group or run.

@@ -17,7 +17,7 @@ mod failed_pods;
 mod failover;
 mod group;
 mod homes;
-mod host_paths;
+pub mod host_paths;
 mod instances;
 mod launch;
 mod periodic;

@@ -143,7 +143,8 @@ impl Comparison {
                 let is_on_port = it["port"] == port || port.parse::<u16>().is_ok();
                 is_named && is_on_port && all_agree(&texts(&service["Tags"]), &texts(&it["tags"]), false)
             });
-            let excuse = "already, so this one is named";
+            let excuse =
+                if port.is_empty() { "a registration needs a port" } else { "already, so this one is named" };
             self.expect(
                 position.map(|it| unmatched.remove(it)).is_some(),
                 &format!("the service {name:?}"),

@@ -55,6 +55,8 @@ fn a_groups_policy_overrides_its_jobs_field_by_field() {
         .warns("cut to 16", "attempts")
         .has("group/restart", "{attempts: 16, interval: 1m}");
     job("type = \"system\"", "update {;canary = 1;}").refuses("a canary runs beside", "update");
+    job("type = \"system\"", "update {;canary = 1;auto_promote = true;}")
+        .warns("`canary` is left out", "update");
     for type_ in ["batch", "system"] {
         job(&format!("type = \"{type_}\""), "").has("group/update", "null");
     }
@@ -112,7 +114,8 @@ fn services_get_their_default_names_and_keep_run_time_tags() {
         "[{name: web-app-main, port: port-80, tags: [main, '${meta.rack}', '${1}'], interpolate: true}]",
     );
     job("", "service {;port = 80;};service {;port = 81;}").has("group/services/1/name", "web-app-port-81");
-    job("", "service {;name = \"idle\";}").refuses("needs a port", "idle");
+    job("", "service {;name = \"idle\";}").warns("needs a port", "idle").has("group/services", "null");
+    job("", "service {;name = \"idle\";tags = [\"route\"];}").refuses("needs a port", "idle");
     job("", "service {;port = \"http\";}").refuses("no port \"http\"", "port");
 }
 

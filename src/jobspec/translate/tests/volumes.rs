@@ -65,7 +65,13 @@ fn instances_that_each_had_a_volume_do_not_come_to_share_one() {
 #[test]
 fn a_path_of_the_node_is_writable_only_if_the_task_may_write_to_it() {
     let binds = r#"volumes = ["/srv/a:/a", "/srv/b:/b:ro", "/etc/localtime:/etc/localtime"]"#;
+    let mild = r#"volumes = ["/etc/localtime:/etc/localtime", "/opt/a.sock:/a.sock", "/var/log/a:/log", "/srv:/s:ro"]"#;
+    assert_eq!(task("", "", mild).findings, []);
+    task("update {;canary = 1;}", "", binds)
+        .warns("no canary can start", "group")
+        .has("group/update/canary", "1");
     task("", "", binds)
+        .warns("stays on its first node, since it writes to /srv/a", "group")
         .has("main/volumeMounts/0/readOnly", "null")
         .has("main/volumeMounts/1/readOnly", "true")
         .has("main/volumeMounts/2/readOnly", "true");
