@@ -1,6 +1,9 @@
-{{/* The Secret with the Nomad API's certificate, if it serves TLS. `--reuse-values` may leave `tls` out. */}}
+{{/* The Secret with the Nomad API's certificate, if it serves TLS. `--reuse-values` may leave `tls` out.
+An API whose namespaces are all anonymous takes no tokens, so it serves TLS only if it is given a Secret or hosts. */}}
 {{- define "drover.nomadApi.tlsSecret" -}}
-{{- if and .Values.nomadApi.enabled (dig "tls" true .Values.nomadApi) }}
+{{- $takesTokens := not (has "*" (.Values.nomadApi.anonymousNamespaces | default list)) }}
+{{- $isWanted := or $takesTokens .Values.nomadApi.tlsSecret .Values.nomadApi.tlsHosts }}
+{{- if and .Values.nomadApi.enabled (dig "tls" true .Values.nomadApi) $isWanted }}
 {{- .Values.nomadApi.tlsSecret | default (printf "%s-nomad-tls" (include "drover.name" .)) }}
 {{- end }}
 {{- end -}}
