@@ -22,7 +22,7 @@ pub const PARENT: &str = "drover.dev/parent";
 pub const PROMOTE: &str = "drover.dev/promote";
 /// A Job annotation: `5:3` runs version 3 for as long as the spec is version 5.
 pub const REVERT: &str = "drover.dev/revert";
-/// A Job annotation: `db/0=3,db/2=1` lets instances 0 and 2 of the group `db` leave their data behind. Each
+/// A Job annotation: `<the Job's UID>:db/0=3,db/2=1` lets instances 0 and 2 of the group `db` leave their data behind. Each
 /// number is the instance's next attempt, so an entry has no more effect once that attempt is made.
 pub const RELEASE: &str = "drover.dev/release";
 /// A pod annotation that Drover writes on a pod that has failed: why, such as its exit code.

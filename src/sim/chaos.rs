@@ -217,7 +217,13 @@ impl Sim {
             self.store.edit_spec(&node, |node: &mut Node| node.spec.drain = Some(yaml("{}")));
         }
         if !releases.is_empty() {
-            let annotations = Some([(labels::RELEASE.to_owned(), releases.join(","))].into());
+            let annotations = Some(
+                [(
+                    labels::RELEASE.to_owned(),
+                    format!("{}:{}", job.metadata.uid.as_ref().unwrap(), releases.join(",")),
+                )]
+                .into(),
+            );
             self.store.edit(&Key::of(&job.metadata), |job: &mut Job| job.metadata.annotations = annotations);
         }
     }

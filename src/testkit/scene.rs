@@ -14,7 +14,7 @@ use crate::{
         action::{Refusal, Write},
         job::{self, Allowance, Input},
         time::Moment,
-        world::{Key, Kind, Object, World},
+        world::{Key, Kind, Object, VolumeClaim, World},
     },
     sim::{
         host::{Report, has_ended, status},
@@ -62,6 +62,11 @@ impl Scene {
         self.store.create(machine(name, patch)).unwrap();
         self.store.create(Node::new(name, yaml(spec))).unwrap();
         self.set_phase(name, NodePhase::Ready);
+    }
+
+    /// The store holds no claims, and nothing changes this one.
+    pub fn add_claim(&mut self, claim: &str) {
+        self.world.put(Object::VolumeClaim(VolumeClaim::new(yaml(claim))), Moment(self.elapsed));
     }
 
     pub fn set_phase(&mut self, name: &str, phase: NodePhase) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover::api::{Group, Job, labels};
 use kube::ResourceExt;
 
-use super::{Snapshot, Verdict, label, node_of, status_of};
+use super::{Snapshot, Verdict, is_ready, label, node_of, status_of};
 
 /// Tests keep their data under these directories, and declare it shared in the Job if it is.
 const DATA: [&str; 2] = ["/srv/", "/var/lib/"];
@@ -85,7 +85,7 @@ pub fn every_writer_has_a_home(now: &Snapshot) -> Verdict {
     for (job, group) in now.groups().filter(|(job, group)| keeps_data(group) && !job.spec.type_.is_per_node())
     {
         let homes = homes(job, group);
-        for pod in now.pods_of(job, group).filter(|pod| now.is_live(pod) && !node_of(pod).is_empty()) {
+        for pod in now.pods_of(job, group).filter(|pod| now.is_live(pod) && is_ready(pod)) {
             let home = homes.get(label(pod, labels::INDEX));
             require!(home == Some(&node_of(pod)), "{} has the home {home:?}", pod.name_any());
         }

@@ -157,9 +157,15 @@ impl Step<'_> {
         }
         let binding =
             version.hold.filter(|(_, since)| self.now > *since + self.late_writes).map(|(hold, _)| hold);
+        let is_untried = deployment
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.contains("no pod became healthy") && !failure.contains("; pod"));
+        let live_and_unready = pods.clone().filter(|pod| self.after.is_live(pod) && !is_ready(pod)).count();
         for pod in pods.clone().filter(|pod| version.reached.insert(self.instance(pod).to_owned())) {
             let is_allowed = match binding {
-                Some(Hold::Failed) => false,
+                // One that has failed with no pod to show for it, for want of room say, is tried one at a time.
+                Some(Hold::Failed) => is_untried && live_and_unready <= group.update.canary.max(1).into(),
                 Some(Hold::NotPromoted) => {
                     pods.clone().filter(|pod| self.after.is_live(pod)).count() <= group.update.canary.into()
                 }

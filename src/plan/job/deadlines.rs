@@ -17,16 +17,12 @@ use crate::{
         action::{Action, Lane, Write},
         condition::bounded,
         time::{Moment, Now},
+        world::Stage,
     },
 };
 
 /// How long a failure is put off while the answer of the pod's probe is fetched.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(5);
-
-pub struct Failure {
-    pub message: String,
-    pub instances: InstanceSet,
-}
 
 /// A deadline that has passed.
 struct Missed<'a> {
@@ -37,13 +33,12 @@ struct Missed<'a> {
 }
 
 impl<'a> GroupPlanner<'a, '_> {
-    /// For a group whose target is not yet stable.
-    pub fn failure(&mut self, roster: &Roster<'a>, rollout: &Rollout<'a>) -> Option<Failure> {
+    /// Why the rollout has failed, if it has just done so. For a group whose target is not yet stable.
+    pub fn failure(&mut self, roster: &Roster<'a>, rollout: &Rollout<'a>) -> Option<String> {
         let cx = self.cx;
         // The clock restarts when the status shows that a group has instances again.
         let since = cx.course.watched_since.filter(|_| self.before.is_some_and(|group| group.desired > 0))?;
-        let held_up = roster.idle.iter().filter(|slot| rollout.held_up.contains(&slot.index));
-        let slots: Vec<_> = roster.wanted.iter().chain(held_up).collect();
+        let slots = watched(roster, rollout);
         if slots.is_empty()
             || !matches!(rollout.canaries(&roster.wanted), Canaries::NotNeeded | Canaries::Pending)
         {
@@ -59,14 +54,8 @@ impl<'a> GroupPlanner<'a, '_> {
                 .push(Action::new(Lane::Urgent, Write::RecordFailure { pod, cause, halt: false }));
             return None;
         }
-        let mut instances = InstanceSet::default();
-        for slot in slots {
-            if new_pod(slot, rollout).is_some() && !rollout.is_updated(slot) {
-                instances.insert(slot);
-            }
-        }
         let cause = pod.map(|pod| format!(": {}", pod.cause_of_failure())).unwrap_or_default();
-        Some(Failure { message: bounded(&format!("group {}: {what}{cause}", self.name)), instances })
+        Some(bounded(&format!("group {}: {what}{cause}", self.name)))
     }
 
     /// Whether the pod has run, so that a probe may have failed, and has no cause recorded yet.
@@ -78,6 +67,24 @@ impl<'a> GroupPlanner<'a, '_> {
             && !self.draft.catalog.stopping.contains_key(&pod.meta.key)
             && !failed_pods::is_refused(self.cx, pod)
     }
+}
+
+fn watched<'r, 'a>(roster: &'r Roster<'a>, rollout: &Rollout) -> Vec<&'r Slot<'a>> {
+    let held_up = roster.idle.iter().filter(|slot| rollout.held_up.contains(&slot.index));
+    roster.wanted.iter().chain(held_up).collect()
+}
+
+/// The instances that have had a pod of the target, and are not healthy on it.
+pub fn unhealthy(roster: &Roster, rollout: &Rollout) -> InstanceSet {
+    let mut instances = InstanceSet::default();
+    for slot in watched(roster, rollout) {
+        if new_pod(slot, rollout).is_some_and(|new| new.pod.stage != Stage::Assumed)
+            && !rollout.is_updated(slot)
+        {
+            instances.insert(slot);
+        }
+    }
+    instances
 }
 
 /// The instance's latest pod, if that runs the target.

@@ -5,7 +5,7 @@
 
 use super::{Recipe, Versions, versions::Stored};
 use crate::{
-    api::{Deployment, DeploymentState, JobResult, JobStatus, PastVersion, labels},
+    api::{Deployment, DeploymentState, Instances, JobResult, JobStatus, PastVersion, labels},
     plan::{time::Moment, world::JobView},
 };
 
@@ -22,6 +22,10 @@ pub struct Course<'a> {
     pub is_new: bool,
     pub holds_canaries: bool,
     pub has_failed: bool,
+    /// It has failed although none of its pods has, for want of room say. It goes on trying one instance.
+    pub is_only_late: bool,
+    /// The earlier versions that have failed, and are still stored.
+    pub failed_before: Vec<&'a Recipe>,
     /// When deadlines count from, while there are any.
     pub watched_since: Option<Moment>,
     /// What is wrong with the Job's annotations.
@@ -103,13 +107,26 @@ impl<'a> Course<'a> {
         let requested = requested.ok().flatten();
         let other = requested.or(stable.filter(|_| state == Some(DeploymentState::Reverted)));
         let is_open = other.is_none() && state.is_some_and(|state| state != DeploymentState::Successful);
+        let has_failed =
+            is_open && matches!(state, Some(DeploymentState::Failed | DeploymentState::Reverted));
+        let earlier = status
+            .history
+            .iter()
+            .map(|past| &past.deployment)
+            .chain(status.deployment.iter().filter(|_| stored.is_none()));
         let is_watched = stored.is_some_and(|it| it.state == DeploymentState::Running);
         Self {
             recipe: other.map_or(recipe, |it| it.recipe),
             running_version: other.map(|it| it.number),
             is_new: is_open && stored.is_none(),
             holds_canaries: is_open && deployment.as_ref().is_some_and(|it| !it.promoted),
-            has_failed: is_open && matches!(state, Some(DeploymentState::Failed | DeploymentState::Reverted)),
+            has_failed,
+            is_only_late: has_failed
+                && status.groups.iter().all(|group| group.failed_on == Instances::default()),
+            failed_before: earlier
+                .filter(|earlier| earlier.failure.is_some())
+                .filter_map(|earlier| Some(versions.named(&earlier.revision)?.recipe))
+                .collect(),
             watched_since: (is_open && is_watched && !recipe.spec.suspend)
                 .then(|| job.stage_since.max(hearing_since)),
             bad_request,

@@ -10,6 +10,7 @@ use super::{
     attempts::AttemptLog,
     batch::Record,
     cull::cull,
+    deadlines,
     homes::Homes,
     launch::Launcher,
     rollout::Rollout,
@@ -90,7 +91,9 @@ pub fn plan<'a>(
     let mut status = GroupStatus { name: name.to_owned(), ..GroupStatus::default() };
     match target {
         Some(target) => planner.run(&roster, target, &mut status),
-        None if roster.surplus.is_empty() && planner.homes.is_empty() => return None,
+        None if roster.surplus.is_empty() && planner.homes.is_empty() && !cx.releases.name_group(name) => {
+            return None;
+        }
         None => {}
     }
     if let Some((target, record)) = target.zip(record) {
@@ -149,14 +152,14 @@ impl<'a> GroupPlanner<'a, '_> {
         }
 
         let stable = rollout.stable_template(wanted, !self.filling.is_empty());
-        let failure =
-            if stable.as_ref() == Some(&target.hash) { None } else { self.failure(roster, &rollout) };
-        status.failed_on = failure.as_ref().map_or(&rollout.failed_on, |failure| &failure.instances).write();
-        self.draft.progress.push(rollout.progress(
-            roster,
-            stable.as_ref(),
-            failure.map(|failure| failure.message),
-        ));
+        let is_proven = stable.as_ref() == Some(&target.hash);
+        let failure = if is_proven { None } else { self.failure(roster, &rollout) };
+        status.failed_on = if failure.is_some() || (self.cx.course.is_only_late && !is_proven) {
+            deadlines::unhealthy(roster, &rollout).write()
+        } else {
+            rollout.failed_on.write()
+        };
+        self.draft.progress.push(rollout.progress(roster, stable.as_ref(), failure));
         if rollout.is_on_probation() {
             self.draft.catalog.canaries.insert(self.name.to_owned(), target.hash.clone());
         }

@@ -1,6 +1,6 @@
 //! Keeps an instance that writes to its node's disk on that node, its *home*.
 //!
-//! The home is taken from the instance's pod, and stored before that pod may be deleted. It outlasts the
+//! The home is taken from the instance's first pod to start, and stored before that pod may be deleted. It outlasts the
 //! instance and even its group. Only a release by a person, declaring the paths shared, or deleting the Job
 //! ends it.
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Home, JobStatus, WaitReason, labels},
-    plan::world::{NodeName, Stage},
+    plan::world::{JobView, NodeName, Stage},
 };
 
 /// By index.
@@ -58,11 +58,15 @@ impl Homes {
 pub struct Releases<'a>(BTreeMap<(&'a str, u16), u32>);
 
 impl<'a> Releases<'a> {
-    pub fn parse(annotation: Option<&'a str>, status: &JobStatus) -> Result<Self, String> {
+    pub fn parse(job: &'a JobView, status: &JobStatus) -> Result<Self, String> {
         let name = labels::RELEASE;
+        let annotation = job.release.as_deref().unwrap_or_default().trim();
+        if !annotation.is_empty() && !annotation.contains(':') {
+            return Err(format!("the {name} annotation must start with the Job's UID and a colon"));
+        }
         let mut releases = BTreeMap::new();
         for entry in
-            annotation.unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
+            entries(annotation, &job.meta.uid).split(',').map(str::trim).filter(|entry| !entry.is_empty())
         {
             let (group, index, attempt) = parse_entry(entry).ok_or_else(|| {
                 format!("the {name} annotation has {entry:?}, which is not <group>/<index>=<attempt>")
@@ -79,6 +83,16 @@ impl<'a> Releases<'a> {
         }
         Ok(Self(releases))
     }
+
+    /// Such a group's attempts must be remembered, or they would start again and reach the entry's.
+    pub fn name_group(&self, name: &str) -> bool {
+        self.0.keys().any(|&(group, _)| group == name)
+    }
+}
+
+/// The annotation's entries, or none if it was copied from another Job, whose attempts were other ones.
+pub fn entries<'t>(annotation: &'t str, job_uid: &str) -> &'t str {
+    annotation.split_once(':').filter(|(uid, _)| uid.trim() == job_uid).map_or("", |(_, entries)| entries)
 }
 
 pub fn parse_entry(entry: &str) -> Option<(&str, u16, u32)> {
@@ -94,10 +108,7 @@ impl<'a> GroupPlanner<'a, '_> {
         if cx.recipe.spec.type_.is_per_node() {
             return;
         }
-        // A version that merely lacks the mount may be reverted, so it leaves the homes as they are.
-        if target
-            .is_some_and(|target| target.host_paths.has_data() && target.local_data(cx.settings).is_none())
-        {
+        if !self.homes.is_empty() && target.is_some_and(|target| self.shares_all_data(target)) {
             return self.homes.0.clear();
         }
         for (&(group, index), &first_free) in &cx.releases.0 {
@@ -114,11 +125,23 @@ impl<'a> GroupPlanner<'a, '_> {
         }
     }
 
+    /// Whether the target declares shared all the data of every stored version. One that merely lacks a mount
+    /// may be reverted, so it must leave the homes as they are.
+    fn shares_all_data(&self, target: &Blueprint) -> bool {
+        let stored = self.cx.versions.readable().filter_map(|stored| stored.recipe.group(self.name));
+        let mut versions = stored.chain([target]);
+        target.host_paths.has_data()
+            && versions
+                .all(|version| version.host_paths.local(target.shared_paths(self.cx.settings)).is_none())
+    }
+
     fn node_with_data(&self, slot: &Slot<'a>, target: Option<&'a Blueprint>) -> Option<&'a NodeName> {
         let may_have_written = |attempt: &Attempt| {
             let own = self.cx.versions.blueprint(self.name, &attempt.instance.template).or(target);
-            attempt.pod.bound
-                && attempt.pod.stage != Stage::Assumed
+            // A pod that waits for its image or its directory has written nothing, unless its node is not heard.
+            let is_unheard =
+                attempt.pod.bound && attempt.pod.stage != Stage::Assumed && attempt.is_on_unwell_node();
+            (attempt.pod.has_started || is_unheard)
                 && own.is_some_and(|own| own.local_data(self.cx.settings).is_some())
                 && !self.is_released_attempt(slot.index, attempt.number())
         };

@@ -46,7 +46,7 @@ pub use self::{
     admission::dry_runs,
     deployment::parse_revert,
     dispatch::check as check_dispatch,
-    homes::parse_entry as parse_release,
+    homes::{entries as release_entries, parse_entry as parse_release},
     policy::Policy,
     recipe::{Blueprint, Recipe, SpecError},
     versions::Versions,

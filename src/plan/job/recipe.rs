@@ -236,8 +236,13 @@ impl Blueprint {
 
     /// A directory in which its instances keep data on their node's own disk.
     pub fn local_data(&self, settings: &Settings) -> Option<&Path> {
+        self.host_paths.local(self.shared_paths(settings))
+    }
+
+    /// The group's own, and the cluster's.
+    pub fn shared_paths<'s>(&'s self, settings: &'s Settings) -> impl Iterator<Item = &'s Path> + Clone {
         let own = self.group.shared_paths.iter().map(Path::new);
-        self.host_paths.local(own.chain(settings.shared_paths.iter().map(PathBuf::as_path)))
+        own.chain(settings.shared_paths.iter().map(PathBuf::as_path))
     }
 
     /// Whether an instance must be known to have stopped before it starts again. One that keeps data on its

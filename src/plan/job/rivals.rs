@@ -1,7 +1,7 @@
 //! Holds back a pod while another of the same instance may still be writing what it would write.
 //!
-//! Claims see to that within one numbered Job. Here an instance is known by its names instead, which also
-//! covers a Job that was deleted and made again, and System Jobs, which have no claims.
+//! Claims see to that for the at-most-one instances of one Job. Here an instance is known by its names instead,
+//! which also covers a Job that was deleted and made again, System Jobs and ReadWriteOnce volumes.
 
 use super::{Blueprint, at_most_one::KUBELET_CATCH_UP, group::GroupPlanner, slot::Slot};
 use crate::{
@@ -22,7 +22,9 @@ impl<'a> GroupPlanner<'a, '_> {
         replacing: Option<&PodView>,
     ) -> Option<String> {
         let cx = self.cx;
-        let keeps_data = blueprint.local_data(cx.settings).is_some();
+        // ReadWriteOnce keeps a volume to one node, and lets any number of pods write it there.
+        let keeps_data = blueprint.local_data(cx.settings).is_some()
+            || blueprint.single_writer_claim(cx.world, &cx.owner.job).is_some();
         if !keeps_data && !blueprint.is_never_replaced() {
             return None;
         }
@@ -44,7 +46,8 @@ impl<'a> GroupPlanner<'a, '_> {
                 ));
             }
         }
-        let is_unconfirmed = slot.node.is_some() && self.may_still_be_stopping(blueprint, node);
+        let is_unconfirmed =
+            !blueprint.is_at_most_one(cx.settings) && self.may_still_be_stopping(slot, blueprint, node);
         is_unconfirmed
             .then(|| format!("its last pod was removed by force, and may still be stopping on node {node}"))
     }
@@ -62,14 +65,14 @@ impl<'a> GroupPlanner<'a, '_> {
         self.cx.world.pods.iter().filter(is_namesake).collect()
     }
 
-    fn may_still_be_stopping(&self, blueprint: &Blueprint, node: &NodeName) -> bool {
+    fn may_still_be_stopping(&self, slot: &Slot, blueprint: &Blueprint, node: &NodeName) -> bool {
         let cx = self.cx;
         let back_since = cx.world.node(node).map(|node| node.since).unwrap_or_default();
         let wait = KUBELET_CATCH_UP.saturating_add(blueprint.grace_period());
-        let mut departures =
-            cx.job.departures.get(self.name).into_iter().flat_map(|by_index| by_index.values());
-        departures.any(|gone| {
+        let mut departures = cx.job.departures.get(self.name).into_iter().flatten();
+        departures.any(|(&index, gone)| {
             !gone.stopped
+                && (slot.node.is_some() || index == slot.index)
                 && gone.node.as_ref() == Some(node)
                 && !cx.now.reached(gone.at.max(back_since) + wait)
         })

@@ -147,11 +147,20 @@ impl<'a> Rollout<'a> {
     /// Whether the instance may get a pod of the target. A version that has failed is only ever tried again
     /// where its pod has just failed.
     pub fn may_move(&self, slot: &Slot) -> bool {
-        if self.cx.course.has_failed {
+        let course = self.cx.course;
+        if course.has_failed && !course.is_only_late {
             return slot.failure_of(self.target, self.cx.now).is_some();
         }
+        let limit = if course.is_only_late && !self.on_probation { 1 } else { self.limit };
         self.lost_to_broken_node(slot).is_none()
-            && (self.moving.contains(&slot.index) || self.moving.len() < self.limit)
+            && (self.moving.contains(&slot.index) || self.moving.len() < limit)
+    }
+
+    /// Whether the target has failed in this version or, since an edit elsewhere mends nothing, in an earlier one.
+    fn has_ever_failed(&self) -> bool {
+        let mut earlier =
+            self.cx.course.failed_before.iter().filter_map(|recipe| recipe.group(&self.target.group.name));
+        self.cx.course.has_failed || earlier.any(|earlier| earlier.hash == self.target.hash)
     }
 
     /// A new pod whose node has said that it is not ready until it went Down. If the pod is the cause, each
@@ -186,7 +195,7 @@ impl<'a> Rollout<'a> {
             };
         };
         let is_new = matches!(gap, Gap::First | Gap::New);
-        if self.on_probation || (self.cx.course.has_failed && (is_new || !self.may_move(slot))) {
+        if self.on_probation || ((is_new || !self.may_move(slot)) && self.has_ever_failed()) {
             return vec![stable];
         }
         if is_new {

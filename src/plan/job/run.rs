@@ -30,7 +30,7 @@ pub(super) fn plan<'a>(
     let (&Input { world, settings, refusals, findings, now, .. }, owner) = (input, job.meta.as_owner());
     let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
     let versions = &versions.running(course.recipe);
-    let releases = Releases::parse(job.release.as_deref(), before);
+    let releases = Releases::parse(job, before);
     let bad_request = course.bad_request.clone().or(releases.as_ref().err().cloned());
     let cx = Context {
         world,

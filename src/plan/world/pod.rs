@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec, PodStatus};
 
 use super::{
     AdmittedPod, Crashes, FileMarks, Instance, Link, Meta, Needs, NodeName, Owner, Row,
-    pod_status::{COLLECTED, containers, ending, is_about_to_end, last_exit, stage, trouble},
+    pod_status::{COLLECTED, containers, ending, has_started, is_about_to_end, last_exit, stage, trouble},
 };
 use crate::{api::labels, plan::time::Moment};
 
@@ -85,6 +85,8 @@ pub struct PodView {
     pub failure: Option<String>,
     /// Drover has told its kubelet to end it, rather than delete it, so that its log stays.
     pub is_halted: bool,
+    /// One of its containers runs, or has run.
+    pub has_started: bool,
     pub running: Vec<String>,
     pub address: Option<IpAddr>,
     pub host_address: Option<IpAddr>,
@@ -122,6 +124,7 @@ impl PodView {
         Self {
             failure,
             is_halted,
+            has_started: has_started(status),
             instance: owner.as_ref().and(record).and_then(|json| serde_json::from_str(json).ok()),
             marks: FileMarks::of(&pod.metadata),
             is_asked_to_stop: annotation(labels::STOP).is_some_and(|it| it == "true"),

@@ -1,6 +1,6 @@
 //! Reads what a pod's status says of its health, its end and its trouble.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition, PodSpec, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, PodCondition, PodSpec, PodStatus};
 
 use super::{Ending, Stage};
 
@@ -44,6 +44,20 @@ pub fn is_about_to_end(spec: &PodSpec, status: &PodStatus) -> bool {
     spec.restart_policy.as_deref() == Some("Never")
         && (status.container_statuses.as_ref().is_some_and(|all| all.iter().all(|it| exit(it).is_some()))
             || steps.any(|it| exit(it).is_some_and(|code| code != 0)))
+}
+
+pub fn has_started(status: &PodStatus) -> bool {
+    // A kubelet that ends a pod reports an unknown exit for the containers that it never started.
+    let has_run = |state: &ContainerState| {
+        state.running.is_some()
+            || state
+                .terminated
+                .as_ref()
+                .is_some_and(|exit| exit.reason.as_deref() != Some("ContainerStatusUnknown"))
+    };
+    containers(status).any(|container| {
+        container.restart_count > 0 || container.state.iter().chain(&container.last_state).any(has_run)
+    })
 }
 
 pub fn last_exit(status: &PodStatus) -> Option<String> {

@@ -10,6 +10,8 @@ use crate::{
     testkit::{Scene, secs, yaml},
 };
 
+const ON_CLAIM: &str = "{template: {spec: {volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]}}}";
+
 /// A group that writes to `/srv/db`, and prefers this node.
 fn on_disk(preferred: &str) -> String {
     format!(
@@ -29,6 +31,11 @@ fn at_home() -> Scene {
 
 fn db(image: &str, count: u16) -> Job {
     version(image, count, &on_disk("n2"))
+}
+
+fn release(scene: &mut Scene, entries: &str) {
+    let uid = scene.store.all::<Job>()[0].metadata.uid.clone().unwrap();
+    annotate(scene, labels::RELEASE, &format!("{uid}:{entries}"));
 }
 
 fn homes(scene: &Scene) -> String {
@@ -102,14 +109,14 @@ fn it_waits_for_a_node_that_is_cut_off_or_dead_until_it_is_released() {
         assert!(!scene.layout().contains("@n2"));
         assert!(scene.summary("web").contains("drover job release"), "{}", scene.summary("web"));
 
-        annotate(&mut scene, labels::RELEASE, "app/0=1");
+        release(&mut scene, "app/0=1");
+        scene.start_all();
         assert_eq!(
             (scene.layout().as_str(), homes(&scene).as_str()),
             ("0:v1@n2", r#"[{"node":"n2","instances":"0"}]"#)
         );
 
         // The release is spent, and the new home holds as the old one did.
-        scene.start_all();
         set_phase(&mut scene, "n1", NodePhase::Ready);
         set_phase(&mut scene, "n2", NodePhase::Down);
         assert_eq!(scene.layout(), "0:v1@n2");
@@ -119,7 +126,7 @@ fn it_waits_for_a_node_that_is_cut_off_or_dead_until_it_is_released() {
 #[test]
 fn a_release_of_a_running_instance_stops_it_first() {
     let mut scene = at_home();
-    annotate(&mut scene, labels::RELEASE, " app/0=1, ");
+    release(&mut scene, " app/0=1, ");
     assert_eq!(scene.layout(), "");
     step(&mut scene);
     assert_eq!(scene.layout(), "0:v1@n2");
@@ -129,7 +136,7 @@ fn a_release_of_a_running_instance_stops_it_first() {
 fn a_release_that_is_malformed_or_from_the_future_is_refused() {
     for entry in ["app/0", "app=1", "app/0=2"] {
         let mut scene = at_home();
-        annotate(&mut scene, labels::RELEASE, entry);
+        release(&mut scene, entry);
         assert!(scene.summary("web").starts_with("InvalidRequest"), "{entry}: {}", scene.summary("web"));
         assert_eq!(scene.layout(), "0:v1@n1");
     }
@@ -175,8 +182,9 @@ fn a_job_that_is_made_again_waits_for_the_pod_of_the_same_names() {
         job.spec.type_ = JobType::System;
         job
     };
-    for job in [db("v1", 1), system(db("v1", 1)), version("v1", 1, AT_MOST_ONE)] {
+    for job in [db("v1", 1), system(db("v1", 1)), version("v1", 1, AT_MOST_ONE), version("v1", 1, ON_CLAIM)] {
         let mut scene = Scene::new(1);
+        scene.add_claim("{metadata: {name: data, namespace: default}, spec: {accessModes: [ReadWriteOnce]}}");
         scene.apply(job.clone());
         scene.start_all();
         scene.store.remove(Kind::Job, &Key::of(&job.metadata));
@@ -185,7 +193,7 @@ fn a_job_that_is_made_again_waits_for_the_pod_of_the_same_names() {
         assert_eq!(scene.layout(), "");
         assert!(scene.summary("web").ends_with("has not stopped on node n1"), "{}", scene.summary("web"));
         scene.finish_deletions();
-        assert_eq!(scene.layout(), "0:v1@n1");
+        assert_eq!(scene.pods().len(), 1);
     }
 }
 
@@ -202,4 +210,34 @@ fn a_pod_that_is_removed_by_force_gets_time_to_stop_writing() {
         scene.wait(secs(1));
         assert_eq!(scene.layout(), "0:v1@n1");
     }
+}
+
+#[test]
+fn a_release_that_was_copied_from_another_job_releases_nothing() {
+    let mut scene = at_home();
+    annotate(&mut scene, labels::RELEASE, "uid-of-the-original:app/0=1");
+    assert_eq!((scene.layout().as_str(), scene.summary("web").starts_with("Running")), ("0:v1@n1", true));
+}
+
+#[test]
+fn a_version_that_keeps_only_a_shared_mount_leaves_the_home() {
+    let (mut scene, mut changed) = (at_home(), db("v2", 1));
+    let group = &mut changed.spec.groups[0];
+    group.template.spec.volumes = Some(vec![yaml("{name: d, hostPath: {path: /mnt/nfs}}")]);
+    group.shared_paths.push("/mnt/nfs".to_owned());
+    for job in [changed, db("v1", 1)] {
+        scene.apply(job);
+        (0..2).for_each(|_| step(&mut scene));
+    }
+    assert_eq!(scene.layout(), "0:v1@n1");
+}
+
+#[test]
+fn a_pod_that_never_started_gives_its_instance_no_home() {
+    let mut scene = Scene::new(2);
+    scene.apply(version("v1", 1, &on_disk("n1")));
+    assert_eq!((scene.layout().as_str(), homes(&scene).as_str()), ("0:v1@n1", "[]"));
+    scene.report(0, Report::Refused);
+    scene.start_all();
+    assert_eq!(homes(&scene), r#"[{"node":"n2","instances":"0"}]"#);
 }

@@ -177,3 +177,27 @@ fn a_first_version_that_has_failed_gets_more_instances_only_once_a_pod_of_it_wor
     scene.wait(secs(10));
     assert_eq!(scene.pods().len(), 4);
 }
+
+#[test]
+fn an_edit_that_leaves_the_failed_template_as_it_is_gives_it_no_new_instances() {
+    let mut scene = failed_on_the_third(3);
+    scene.apply(version("v2", 5, "{shutdownDelay: 1s}"));
+    assert!(scene.layout().ends_with("2:v1@n1 2:v2@n1 3:v1@n1 4:v1@n1"), "{}", scene.layout());
+}
+
+#[test]
+fn a_deployment_that_failed_only_for_want_of_room_tries_one_instance_when_there_is_some() {
+    let (mut scene, group) = (running(1, 3, "{}"), "{update: {maxParallel: 3}}");
+    let set_eligible = |scene: &mut Scene, eligible| {
+        scene.store.edit_spec(&Key::global("n1"), |node: &mut Node| node.spec.eligible = eligible);
+        scene.settle();
+    };
+    set_eligible(&mut scene, false);
+    scene.apply(version("v2", 3, group));
+    scene.wait(secs(600));
+    assert!(scene.summary("web").starts_with("DeploymentFailed"));
+    set_eligible(&mut scene, true);
+    assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1 1:v1@n1 2:v1@n1");
+    (0..3).for_each(|_| step(&mut scene));
+    assert_eq!(scene.summary("web"), "Running: 3 of 3 instances ready, 3 up to date");
+}
