@@ -5,8 +5,8 @@ mod jobspec {
     mod hcl;
     mod input;
     mod json;
-    mod outline;
     mod placeholder;
+    mod quotable;
     mod source;
     mod tree;
 }

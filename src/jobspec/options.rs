@@ -17,6 +17,8 @@ pub struct Options {
     pub artifact_image: Option<String>,
     /// The path on the nodes of each host volume, which Nomad has in its clients' configuration.
     pub host_volumes: BTreeMap<String, String>,
+    /// Host paths that hold the same data on every node.
+    pub shared_paths: Vec<String>,
     /// The numbers of users and groups that a file names.
     pub ids: BTreeMap<String, u32>,
     /// The pool of a job that names none, in place of `default`.
@@ -34,6 +36,7 @@ impl Default for Options {
             images: BTreeMap::new(),
             artifact_image: None,
             host_volumes: BTreeMap::new(),
+            shared_paths: Vec::new(),
             ids: BTreeMap::new(),
             node_pool: None,
             all_directories: false,

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
-use super::outline;
+use super::quotable;
 
 /// Bytes that are quoted of a span itself, and on either side of it. A JSON job can be one long line.
 const QUOTED: usize = 100;
@@ -16,7 +16,7 @@ pub struct Source {
     name: String,
     text: String,
     line_starts: Vec<usize>,
-    outline: Vec<Range<usize>>,
+    quotable: Vec<Range<usize>>,
 }
 
 impl Source {
@@ -24,12 +24,12 @@ impl Source {
         let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
         let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace(line_end, "\n");
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Arc::new(Self { name: name.to_owned(), outline: outline::of(&text), text, line_starts })
+        Arc::new(Self { name: name.to_owned(), quotable: quotable::ranges(&text), text, line_starts })
     }
 
-    fn is_in_outline(&self, at: usize) -> bool {
-        let next = self.outline.partition_point(|range| range.end <= at);
-        self.outline.get(next).is_some_and(|range| range.contains(&at))
+    fn is_quotable(&self, at: usize) -> bool {
+        let next = self.quotable.partition_point(|range| range.end <= at);
+        self.quotable.get(next).is_some_and(|range| range.contains(&at))
     }
 
     pub fn text(&self) -> &str {
@@ -98,7 +98,7 @@ impl Span {
         for (offset, character) in source.text[from..to].char_indices() {
             let at = from + offset;
             let mut position = shown.len();
-            if source.is_in_outline(at) || matches!(character, ' ' | '\t') {
+            if source.is_quotable(at) || matches!(character, ' ' | '\t') {
                 shown.push(character);
             } else if let Some(earlier) = shown.trim_end().strip_suffix(ELLIPSIS) {
                 position = earlier.len();

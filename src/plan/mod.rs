@@ -19,6 +19,7 @@ mod placement;
 pub mod preview;
 mod quota;
 mod refusal;
+pub mod spelling;
 pub mod template;
 pub mod time;
 pub mod world;

@@ -114,7 +114,9 @@ impl Api {
         self.gate.check(&pass).await?;
         match endpoint {
             Endpoint::Services => self.services(&pass, &params).await,
-            Endpoint::Service(name) => self.service(&pass, &params, name).await,
+            Endpoint::Service(name) => {
+                self.service(&pass, &params, &crate::plan::spelling::exact(name)).await
+            }
             Endpoint::Jobs => self.jobs(&pass, &params).await,
             Endpoint::Job(name) => self.job(&pass, &params, name).await,
             Endpoint::Events => stream::open(self.clone(), pass, &params).await,

@@ -33,6 +33,9 @@ const DIGESTS: [(&str, usize); 4] = [("md5", 32), ("sha1", 40), ("sha256", 64), 
 /// Options that are for the downloader. Any other is a part of the address.
 const OPTIONS: [&str; 6] = ["archive", "checksum", "filename", "ref", "depth", "sshkey"];
 
+/// Query parameters with no value that are no credential themselves.
+const HARMLESS_ALONE: [&str; 2] = ["download", "raw"];
+
 /// How a script starts to read a credential, for which it needs none of the task's variables.
 const CREDENTIAL_WORD: &str = "\"$DROVER_CREDENTIAL_";
 
@@ -87,7 +90,12 @@ impl<'a> Source<'a> {
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some((key, value)) => pairs.push((key.to_owned(), At::new(value.to_owned(), &text.span))),
-                None => source.query.push(pair.to_owned()),
+                None if HARMLESS_ALONE.contains(&pair) => source.query.push(pair.to_owned()),
+                None => source.query.push(credentials.hide(
+                    &source.host,
+                    "query",
+                    &At::new(pair.to_owned(), &text.span),
+                )),
             }
         }
         for (key, value) in pairs.into_iter().chain(given) {

@@ -11,8 +11,9 @@ use super::{
 /// Starts the name of each variable that holds a credential.
 pub const PREFIX: &str = "DROVER_CREDENTIAL_";
 
-/// How the names end of the headers and query parameters that carry credentials.
-const ENDINGS: &str = "auth authorization token key secret password sig signature cookie credential -api";
+/// The headers and query parameters that are known to carry no credential. Any other may.
+const HARMLESS: &str = "accept accept-encoding accept-language cache-control content-type user-agent \
+                        arch dl download format inline os platform raw ref_type v version";
 
 pub struct Credentials<'a> {
     pub scope: &'a Scope<'a>,
@@ -41,10 +42,10 @@ impl<'a> Credentials<'a> {
         host
     }
 
-    /// The value of a header or a query parameter, or a reference to it if it is a credential.
+    /// The value of a header or a query parameter, or a reference to it if it may be a credential.
     pub fn hide(&mut self, host: &str, name: &str, value: &At<String>) -> String {
         let lower = name.to_lowercase();
-        if ENDINGS.split(' ').any(|ending| lower.ends_with(ending)) && self.is_written_out(value) {
+        if !HARMLESS.split(' ').any(|harmless| harmless == lower) && self.is_written_out(value) {
             return self.reference(&format!("{host}_{name}"), value, &format!("the value of {name}"));
         }
         value.value.clone()

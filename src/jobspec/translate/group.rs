@@ -103,10 +103,10 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
     let has_several_tasks = tasks.len() > 1;
     lifecycle::assemble(report, tasks, &mut pod.spec);
     group.template = pod;
-    parent.policies.clone().overridden(&mut block, type_).apply(report, type_, &mut group);
     if !type_.is_per_node() {
-        volumes::announce_home(report, block.span, &group);
+        volumes::settle_home(report, block.span, &mut group);
     }
+    parent.policies.clone().overridden(&mut block, type_).apply(report, type_, &mut group);
 
     services::register(report, declared, &mut network, has_several_tasks, &mut group);
     group.ports = network.ports;

@@ -1,36 +1,13 @@
 //! Nomad's names, in the narrower alphabets of Kubernetes.
 
-use sha2::{Digest as _, Sha256};
-
 use super::{reader::At, report::Report};
+pub use crate::plan::spelling::{LABEL, exact, label, with_digest};
 
-pub const LABEL: usize = 63;
 pub const DOMAIN: usize = 253;
-
-/// Lower-case letters, digits and inner dashes.
-pub fn label(name: &str, longest: usize) -> String {
-    let lower = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let trimmed = lower.trim_start_matches('-');
-    match trimmed[..trimmed.len().min(longest)].trim_end_matches('-') {
-        "" => "unnamed".to_owned(),
-        label => label.to_owned(),
-    }
-}
-
-/// The name's label, and a digest of the whole name, which tells it from all others that have that label.
-pub fn with_digest(name: &str, longest: usize) -> String {
-    let digest: String = Sha256::digest(name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{digest}", label(name, longest - digest.len() - 1))
-}
 
 /// The name, if it is short enough to be a part of a longer one.
 pub fn shortened(name: &str, longest: usize) -> String {
     if name.len() <= longest { name.to_owned() } else { with_digest(name, longest.min(LABEL)) }
-}
-
-/// A label that no other name has.
-pub fn exact(name: &str) -> String {
-    if label(name, LABEL) == name { name.to_owned() } else { with_digest(name, LABEL) }
 }
 
 /// A label that only names which differ in case and punctuation share. The caller must keep those apart.

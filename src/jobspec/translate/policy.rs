@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{
     reader::{At, Reader},
     report::Report,
+    volumes,
 };
 use crate::{
     api::{
@@ -178,6 +179,15 @@ fn update(report: &Report, span: &Span, mut update: Update, type_: JobType, grou
             "a canary runs beside the old pod, which is not possible in a system job, an at-most-one group or \
              a group that writes to a single-writer volume",
             "remove `canary` and set `auto_revert`, so that a bad version is undone",
+            "a new version replaces the pods without waiting for promotion",
+        );
+        update.canary = 0;
+    } else if let Some(path) = volumes::local_data(group).filter(|_| update.canary > 0) {
+        report.object(
+            "canary",
+            span,
+            &format!("a canary runs beside the old pod, and both would write to {}", path.display()),
+            &format!("remove `canary`; or {}", volumes::UNPINNING),
             "a new version replaces the pods without waiting for promotion",
         );
         update.canary = 0;

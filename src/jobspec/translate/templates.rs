@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::{
     directories::{self, Place},
@@ -26,6 +26,10 @@ static LOOKUP: LazyLock<Option<Regex>> = LazyLock::new(|| {
                      service|services|nomadService|nomadServices";
     Regex::new(&format!(r#"(?:^|[\s(|-])({functions})\b(?:\s+"([^"]*)")?"#)).ok()
 });
+
+/// A call of `service` up to the name that it is given, which follows any tag, and that name.
+static CONSUL_LOOKUP: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"((?:^|[\s(|-])service\s+"(?:[^"@|]*\.)?)([^"@|.]+)"#).ok());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Change {
@@ -112,7 +116,7 @@ fn one(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
         );
         return None;
     }
-    file.template.clone_from(&data.value);
+    file.template = with_lower_case_services(&data, delimiters(&file));
     parses(scope, &file, &data.span)?;
 
     let can_change = lookups(scope, job, &file, &data.span);
@@ -146,6 +150,19 @@ fn mode(block: &mut Reader) -> Option<u16> {
         mode = for_all_users(mode);
     }
     Some(mode).filter(|&it| it != DEFAULT_MODE)
+}
+
+/// Consul ignores the case of a service's name, and the catalog has such a service in lower case.
+fn with_lower_case_services(template: &str, (left, right): (&str, &str)) -> String {
+    let Some(lookup) = CONSUL_LOOKUP.as_ref() else { return template.to_owned() };
+    let lower = |found: &Captures| format!("{}{}", &found[1], found[2].to_ascii_lowercase());
+    let mut stretches = template.split(left);
+    let mut lowered = stretches.next().unwrap_or_default().to_owned();
+    for stretch in stretches {
+        let (action, text) = stretch.split_at(stretch.find(right).unwrap_or(stretch.len()));
+        lowered.extend([left, &lookup.replace_all(action, lower), text]);
+    }
+    lowered
 }
 
 /// Lets every user read the file, and run it if its owner can.

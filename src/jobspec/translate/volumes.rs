@@ -1,6 +1,9 @@
 //! Host and CSI volumes, and the adding of any volume to a pod.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use k8s_openapi::api::core::v1::{
     HostPathVolumeSource, PersistentVolumeClaimVolumeSource, PodSpec, Volume, VolumeMount,
@@ -20,6 +23,9 @@ use crate::{
     jobspec::source::Span,
     plan::job::host_paths::HostPaths,
 };
+
+/// How to tell Drover that a path of the node holds no data of the instance's own.
+pub const UNPINNING: &str = "bind the path with :ro if it is only read, or pass --shared-dir PATH if every node has the same data there";
 
 /// By its label, a volume's name in the pod and whether it is read-only. `None` for one that is left out.
 pub type Volumes = BTreeMap<String, Option<(String, bool)>>;
@@ -123,18 +129,22 @@ pub fn declared(
     declared
 }
 
-/// Tells the user if the controller will keep the group's instances on their nodes.
-pub fn announce_home(report: &Report, span: &Span, group: &Group) {
-    let host_paths = HostPaths::of(&group.template.spec);
-    let Some(path) = host_paths.local(std::iter::empty()) else { return };
-    let mut message =
-        format!("each instance stays on its first node, since it writes to {} there", path.display());
-    if group.update.canary > 0 {
-        message.push_str("; no canary can start beside it, so updates wait until `canary` is removed");
+/// The first path at which the group keeps data on its node's own disk.
+pub fn local_data(group: &Group) -> Option<PathBuf> {
+    let shared = group.shared_paths.iter().map(Path::new);
+    HostPaths::of(&group.template.spec).local(shared).map(Path::to_owned)
+}
+
+/// Declares the user's shared paths, and says if the group's instances will still stay on their nodes.
+pub fn settle_home(report: &Report, span: &Span, group: &mut Group) {
+    if local_data(group).is_some() {
+        group.shared_paths.clone_from(&report.options.shared_paths);
     }
-    let advice = "mount the path read-only if it is only read, or list it in the chart's sharedPaths if every node \
-                  has the same data there";
-    report.warn(span, message, advice);
+    if let Some(path) = local_data(group) {
+        let message =
+            format!("each instance stays on its first node, since it writes to {} there", path.display());
+        report.warn(span, message, UNPINNING);
+    }
 }
 
 /// Refuses a Job that would give a single-writer claim a second writer: another instance, group or run.
@@ -251,6 +261,7 @@ pub fn mount(task: &mut Reader, target: &mut Target) {
                     mount_propagation: propagation,
                     ..Default::default()
                 };
+                target.mount_in_own_directory(&path, mount.clone());
                 target.mount(&path, mount);
             }
             Some(None) => {}

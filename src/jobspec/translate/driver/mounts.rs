@@ -9,7 +9,7 @@ use k8s_openapi::{
 
 use super::Target;
 use crate::jobspec::translate::{
-    directories::{Bind, Place, Root, parts},
+    directories::{Bind, Place, Root, join, parts},
     reader::{At, Reader},
     scope::Piece,
     volumes,
@@ -51,6 +51,18 @@ impl Target<'_> {
         }
     }
 
+    /// A process that starts in a directory of its own reaches a volume by a relative path there too.
+    pub fn mount_in_own_directory(&mut self, path: &At<String>, mount: VolumeMount) {
+        let own = Root::Task.place();
+        if self.driver.is_container() || self.layout.binds.iter().all(|bind| bind.place != own) {
+            return;
+        }
+        let Some(known) = self.scope.known(path) else { return };
+        let inner = join(&own.path(), &parts(&known).unwrap_or_default().join("/"));
+        self.layout.binds.retain(|bind| bind.target.value != inner);
+        self.mount(&At::new(inner, &path.span), mount);
+    }
+
     /// Kubernetes' name for a mode of propagation, unless that is the default.
     pub fn propagation(&self, mode: &At<String>) -> Option<String> {
         let report = self.scope.report;
@@ -64,7 +76,9 @@ impl Target<'_> {
                 "HostToContainer"
             }
             other => {
-                report.warn(&mode.span, format!("the mount option {other:?} is left out"), "remove it");
+                // Its value may be a password.
+                let name = other.split('=').next().unwrap_or_default();
+                report.warn(&mode.span, format!("the mount option {name:?} is left out"), "remove it");
                 return None;
             }
         };
@@ -234,11 +248,14 @@ fn mount(mut block: Reader, target: &mut Target) {
         it.leave_out(&["mode"], "anyone may write to the directory", "remove it");
         it.parsed("size", "a number of bytes", bytes)
     });
-    block.leave_out(
-        &["volume_options"],
-        "a claim's StorageClass says how its volume is made",
-        "set them there",
-    );
+    if let Some(mut options) = block.block("volume_options") {
+        options.object_to(
+            "driver_config",
+            "the data is on the storage that it names, such as an NFS share, and a new claim would be empty",
+            "make a PersistentVolume for that storage, and a claim of this volume's name for it",
+        );
+        options.leave_out(&["no_copy", "labels"], "a claim is mounted as it is", "remove it");
+    }
     let (source, access) = (block.text("source"), target.access(options));
     let Some(path) = block.required("target") else { return };
     match (type_.map(|it| it.value), source) {

@@ -127,3 +127,13 @@ fn names_within_a_job_are_not_merged_and_do_not_depend_on_their_order() {
 
     task("", "", r#"args = ["${meta.a-b}", "${meta.a_b}"]"#).refuses("the same variable", "task");
 }
+
+#[test]
+fn a_template_looks_a_service_up_under_the_name_that_it_gets() {
+    let lines = "service {;name = \"My_Api\";port = 80;};template {;destination = \"local/a\";\
+                 data = <<E;service \"A\" {{ service \"V1.My_Api@DC\" }};E;}";
+    let job = imported(&text("", "", lines, ""));
+    let group = &job.spec.groups[0];
+    assert_eq!(group.files[0].template, "service \"A\" {{ service \"V1.my_api@DC\" }}\n");
+    assert_eq!(group.services[0].name, crate::plan::spelling::exact("my_api"));
+}

@@ -27,6 +27,8 @@ fn no_finding_prints_a_value_from_its_line() {
         text("", "", "", r#"auth = { username = "ci", password = "hunter2" }"#),
         text("", "", "", r#"auth = { password = "a\",hunter2=${join("", ["b,hunter2=c"])}" }"#),
         text("priority = 70 # the password is hunter2", "", "", ""),
+        text("", "", "", r#"volumes = ["/a:/a:password=hunter2"]"#),
+        text("", "", r#"artifact {;source = "https://a.test/f?jwt=hunter2&hunter2";headers {;X-Pwd = "hunter2";};}"#, ""),
         text("novelty = \"hunter2\"", "", "", ""),
         text("", "", "env {;A = hunter2!;}", ""),
         text("", "", "env {;A = \"hunter2;}", ""),

@@ -67,12 +67,31 @@ fn a_path_of_the_node_is_writable_only_if_the_task_may_write_to_it() {
     let binds = r#"volumes = ["/srv/a:/a", "/srv/b:/b:ro", "/etc/localtime:/etc/localtime"]"#;
     let mild = r#"volumes = ["/etc/localtime:/etc/localtime", "/opt/a.sock:/a.sock", "/var/log/a:/log", "/srv:/s:ro"]"#;
     assert_eq!(task("", "", mild).findings, []);
-    task("update {;canary = 1;}", "", binds)
-        .warns("no canary can start", "group")
+    let canary = text("", "update {;canary = 1;}", "", binds);
+    import(&canary, &Options::default()).refuses("both would write to /srv/a", "update");
+    import(&canary, &Options { shared_paths: vec!["/srv".into()], ..Options::default() })
+        .has("group/sharedPaths", "[/srv]")
         .has("group/update/canary", "1");
     task("", "", binds)
         .warns("stays on its first node, since it writes to /srv/a", "group")
         .has("main/volumeMounts/0/readOnly", "null")
         .has("main/volumeMounts/1/readOnly", "true")
         .has("main/volumeMounts/2/readOnly", "true");
+}
+
+#[test]
+fn a_process_finds_its_volume_by_a_relative_path_too() {
+    for destination in ["local/data", "data", "local"] {
+        let outcome = super::process("exec", &volume("host", ""), &MOUNT.replace("/data", destination), "");
+        outcome
+            .has("main/volumeMounts/0", &format!("{{name: data, mountPath: /task/{destination}}}"))
+            .has("main/volumeMounts/1", &format!("{{name: data, mountPath: /{destination}}}"));
+    }
+}
+
+#[test]
+fn a_volume_on_other_storage_does_not_become_an_empty_claim() {
+    let mount =
+        "mount {;source = \"a\";target = \"/a\";volume_options {;driver_config {;name = \"local\";};};}";
+    task("", "", mount).refuses("a new claim would be empty", "driver_config");
 }

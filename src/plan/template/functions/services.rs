@@ -71,7 +71,7 @@ impl<'a> Selector<'a> {
                 && self.tag.is_none_or(|tag| entry.tags.iter().any(|it| it == tag))
                 && self.datacenter.is_none_or(|it| it == entry.datacenter)
         };
-        Ok(entries(call, Query::Service(self.name.to_owned()))?
+        Ok(entries(call, Query::Service(crate::plan::spelling::exact(self.name)))?
             .map(|all| all.iter().filter(admits).collect()))
     }
 }

@@ -1,4 +1,4 @@
-//! Finds the outline of a file: its keys, block headers and brackets. A finding quotes nothing else of it.
+//! Finds what a finding may quote of a file: its keys, block headers and brackets.
 //!
 //! Any value, comment or line of a heredoc may be a secret, and no list of names could say which. This reads
 //! files with syntax errors too, so whatever it does not recognise counts as a value.
@@ -14,10 +14,10 @@ static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!("^(?:{key}|{header})")).ok()
 });
 
-/// The byte ranges of the outline, in order.
-pub fn of(text: &str) -> Vec<Range<usize>> {
+/// The byte ranges that may be quoted, in order.
+pub fn ranges(text: &str) -> Vec<Range<usize>> {
     let is_json = text.trim_start().starts_with('{');
-    let mut outline = Vec::new();
+    let mut quotable = Vec::new();
     // The brackets and quotes that are open, and how many of them are quotes.
     let (mut open, mut quotes) = (Vec::new(), 0);
     let (mut at, mut expects_name) = (0, true);
@@ -50,7 +50,7 @@ pub fn of(text: &str) -> Vec<Range<usize>> {
             && let Some(name) = name_length(rest)
         {
             length = name;
-            outline.push(at..at + length);
+            quotable.push(at..at + length);
         } else {
             match first {
                 b'"' | b'{' | b'[' | b'(' => open.push(first),
@@ -60,12 +60,12 @@ pub fn of(text: &str) -> Vec<Range<usize>> {
             quotes += usize::from(first == b'"');
             expects_name = matches!(first, b'{' | b',') && open.last() == Some(&b'{');
             if quotes == 0 && b"{}[],".contains(&first) {
-                outline.push(at..at + 1);
+                quotable.push(at..at + 1);
             }
         }
         at = text.ceil_char_boundary(at + length);
     }
-    outline
+    quotable
 }
 
 fn name_length(text: &str) -> Option<usize> {
