@@ -139,7 +139,7 @@ fn ports(text: &str) -> Result<Ranges, String> {
     }
 }
 
-fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {
+pub fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {
     Some(PathBuf::from(text)).filter(|path| path.is_absolute()).ok_or("must start with /")
 }
 

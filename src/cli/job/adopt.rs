@@ -102,15 +102,16 @@ fn choose_name(
         return Ok((fallback, Some(note)));
     }
     // A Job that has no Nomad name does not say whether it came from `my_app` or from `my-app`.
-    let Some(holder) = holder.filter(|_| plain != id) else { return Ok((plain, None)) };
+    let Some(holder) = holder else { return Ok((plain, None)) };
     let has_group = |name: &str| holder.spec.groups.iter().any(|group| group.name == name);
     if job.spec.groups.iter().any(|group| has_group(&group.name)) {
         let note = format!("the Job {plain} has no Nomad name, and is taken to be this job");
-        return Ok((plain, Some(note)));
+        let is_renamed = plain != id;
+        return Ok((plain, is_renamed.then_some(note)));
     }
     Err(format!(
         "job {id} would replace the Job {plain}, which has other groups and no Nomad name: \
-         set that Job's spec.nomadName, to \"{id}\" if they are one job and otherwise to \"{plain}\""
+         set that Job's spec.nomadName, to \"{id}\" if they are one job and otherwise to the name of its own job"
     ))
 }
 
@@ -153,7 +154,8 @@ mod tests {
         let mut old = stored("my-app", None);
         assert_eq!(named(&["my_app"], &[old.clone()]).unwrap(), ["my-app"]);
         old.spec.groups[0].name = "other".to_owned();
-        assert_eq!(named(&["my-app"], &[old.clone()]).unwrap(), ["my-app"]);
-        assert!(named(&["my_app"], &[old]).unwrap_err().contains("set that Job's spec.nomadName"));
+        for id in ["my_app", "my-app"] {
+            assert!(named(&[id], &[old.clone()]).unwrap_err().contains("set that Job's spec.nomadName"));
+        }
     }
 }

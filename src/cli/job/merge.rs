@@ -150,7 +150,7 @@ mod tests {
     fn a_run_leaves_a_release_that_is_under_way() {
         let file = file("", "", "");
         let mut live = run(&file, None);
-        live.annotate(labels::RELEASE, Some("app/0=1".to_owned()));
+        live.annotate(labels::RELEASE, Some("uid:app/0=1".to_owned()));
         assert_eq!(run(&file, Some(&live)).0, live.0);
     }
 

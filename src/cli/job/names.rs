@@ -31,6 +31,20 @@ pub async fn get(session: &Session, name: &str) -> Result<Job, Error> {
     }
 }
 
+/// Like [`get`], but refuses the Kubernetes name of a Job that its Nomad name would find. Once `my-app` is
+/// purged, that name would otherwise lead to `my_app`.
+pub async fn get_exactly(session: &Session, name: &str) -> Result<Job, Error> {
+    let job = get(session, name).await?;
+    let own = shown(&job);
+    // Jobs that share a Nomad name can be told apart only by their Kubernetes names.
+    if own != name && matches!(find(session, &own).await, Ok(Some(found)) if found.uid() == job.uid()) {
+        return Err(Error::new(format!(
+            "\"{name}\" is only the Kubernetes name of job {own}: if you mean that job, call it {own}"
+        )));
+    }
+    Ok(job)
+}
+
 pub async fn find(session: &Session, name: &str) -> Result<Option<Job>, Error> {
     let namespace = session.namespace();
     let by_kubernetes_name = session.find::<Job>(namespace, name).await?;
@@ -40,8 +54,7 @@ pub async fn find(session: &Session, name: &str) -> Result<Option<Job>, Error> {
     let escaped = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
     let filter = ListParams::default().fields(&format!("spec.nomadName={escaped}"));
     let mut jobs = match session.list::<Job>(Some(namespace), &filter).await {
-        // The user may not list Jobs, or the definitions are too old to have the field.
-        Err(error) if matches!(error.code(), Some(400 | 403)) && by_kubernetes_name.is_none() => Vec::new(),
+        Err(error) if error.code() == Some(403) && by_kubernetes_name.is_none() => Vec::new(),
         result => result?,
     };
     jobs.retain(|job| nomad_name(job) == Some(name));

@@ -24,6 +24,7 @@ use crate::{
     api::{Job, Ranges},
     cli::{
         Connect, Error, Exit, Session,
+        controller::absolute_path,
         output::{Line, Output, Page, Table, Tone},
     },
     plan::{
@@ -122,10 +123,6 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     } else {
         Exit::Success
     })
-}
-
-fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {
-    Some(PathBuf::from(text)).filter(|path| path.is_absolute()).ok_or("must start with /")
 }
 
 /// The Job as it is and as it would be. A dry run takes the right to write, which a reviewer may not have.

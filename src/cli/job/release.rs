@@ -8,7 +8,7 @@ use super::{scale::no_group, stored::Stored};
 use crate::{
     api::{GroupStatus, Job, labels},
     cli::{Error, Exit, Session, output},
-    plan::job::parse_release,
+    plan::job::{parse_release, release_entries},
 };
 
 #[derive(Debug, clap::Args)]
@@ -70,7 +70,8 @@ fn release(job: &Job, group: Option<&str>, indexes: &[u16]) -> Result<Release, S
     }
     let entries: Vec<_> =
         entries.iter().map(|((group, index), attempt)| format!("{group}/{index}={attempt}")).collect();
-    Ok(Release { annotation: entries.join(","), group: group.name.clone(), left_behind })
+    let annotation = format!("{}:{}", job.uid().unwrap_or_default(), entries.join(","));
+    Ok(Release { annotation, group: group.name.clone(), left_behind })
 }
 
 fn choose_group<'a>(groups: &'a [GroupStatus], name: Option<&str>) -> Result<&'a GroupStatus, String> {
@@ -92,8 +93,10 @@ fn choose_group<'a>(groups: &'a [GroupStatus], name: Option<&str>) -> Result<&'a
 /// By group and index, the earlier releases whose attempt has not been made yet.
 fn pending_entries<'a>(job: &'a Job, groups: &[GroupStatus]) -> BTreeMap<(&'a str, u16), u32> {
     let annotation = job.annotations().get(labels::RELEASE).map_or("", String::as_str);
+    let uid = job.metadata.uid.as_deref().unwrap_or_default();
+    let entries = release_entries(annotation, uid);
     let mut pending = BTreeMap::new();
-    for (name, index, attempt) in annotation.split(',').map(str::trim).filter_map(parse_release) {
+    for (name, index, attempt) in entries.split(',').map(str::trim).filter_map(parse_release) {
         if groups.iter().any(|group| group.name == name && next_attempt(group, index) == attempt) {
             pending.insert((name, index), attempt);
         }
@@ -126,10 +129,18 @@ mod tests {
     #[test]
     fn a_release_names_the_node_and_keeps_only_the_entries_that_are_not_spent() {
         let mut job = database(&["app"]);
-        job.annotations_mut().insert(labels::RELEASE.to_owned(), "app/0=1,app/1=3,gone/0=9".to_owned());
+        job.annotations_mut()
+            .insert(labels::RELEASE.to_owned(), "db-uid:app/0=1,app/1=3,gone/0=9".to_owned());
         let release = release(&job, None, &[2]).unwrap();
-        assert_eq!(release.annotation, "app/0=1,app/2=4");
+        assert_eq!(release.annotation, "db-uid:app/0=1,app/2=4");
         assert_eq!(release.left_behind, [(2, "n2".to_owned())].into());
+    }
+
+    #[test]
+    fn entries_that_came_from_another_job_are_dropped() {
+        let mut job = database(&["app"]);
+        job.annotations_mut().insert(labels::RELEASE.to_owned(), "other-uid:app/0=1".to_owned());
+        assert_eq!(release(&job, None, &[2]).unwrap().annotation, "db-uid:app/2=4");
     }
 
     #[test]

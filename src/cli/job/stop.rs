@@ -34,7 +34,7 @@ pub struct Args {
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     // A slip in one name stops none.
     for name in &args.names {
-        names::get(session, name).await?;
+        names::get_exactly(session, name).await?;
     }
     // A purge suspends too, since a deletion alone would not wait `shutdownDelay`.
     let mut jobs = Vec::new();

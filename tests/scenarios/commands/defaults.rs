@@ -108,6 +108,8 @@ async fn two_names(cluster: &Cluster) {
     assert_ne!(pod_of("my-app").await, "my-app");
     in_shop("job stop -d my-app").await.exits(0);
     assert_eq!((stopped("shop").await, stopped("default").await), (vec!["my-app".to_owned()], vec![]));
+    in_shop("job stop -d --purge my-app").await.exits(0);
+    in_shop("job stop -d --purge my-app").await.fails(&["Kubernetes name of job my_app"]);
     in_shop("job status -n default my_app").await.fails(&["in namespace default"]);
     me.shell("NOMAD_NAMESPACE='*' $DROVER job status")
         .await
