@@ -15,7 +15,7 @@ use crate::{
     plan::{
         action::{Action, Confirm, Lane, Note, Write},
         names,
-        world::{JobView, Key, Kind, Link},
+        world::{JobView, Key, Kind, Link, World},
     },
 };
 
@@ -54,7 +54,7 @@ pub fn plan(
         let is_running = |run: &JobView| {
             let is_ours =
                 run.scheduled_for.is_some_and(|time| names::run(&job.meta.key, time) == run.meta.key);
-            is_ours && run.result().is_none() && !run.meta.deleting
+            is_ours && run.result().is_none() && !run.meta.deleting && !is_stopped(input.world, run)
         };
         if made.is_none() {
             if periodic.prohibit_overlap && input.world.jobs.iter().any(is_running) {
@@ -95,6 +95,12 @@ pub fn plan(
     };
     actions.extend(report::write(input, job, before, status, &summary).map(|write| write.noting(note)));
     actions
+}
+
+/// A run that a person has stopped gets no result. It is over once its pods are.
+fn is_stopped(world: &World, run: &JobView) -> bool {
+    let is_suspended = run.recipe.as_ref().is_ok_and(|recipe| recipe.spec.suspend);
+    is_suspended && world.pods.linked(Link::Owner(run.meta.as_owner())).all(|pod| pod.has_ended())
 }
 
 fn new_run(parent: &JobView, spec: &JobSpec, time: Timestamp) -> Job {

@@ -284,7 +284,7 @@ fn a_policy_that_comes_later_stalls_a_periodic_job_from_its_first_refused_run_un
 }
 
 #[test]
-fn a_run_that_a_purge_left_behind_still_prohibits_overlap() {
+fn a_run_that_a_purge_left_behind_prohibits_overlap_until_it_is_stopped() {
     let mut scene = Scene::new(1);
     let [(periodic, _), _] = launchers("v1");
     scene.apply(periodic);
@@ -295,4 +295,11 @@ fn a_run_that_a_purge_left_behind_still_prohibits_overlap() {
         .unwrap();
     scene.wait(secs(60));
     assert_eq!(scene.store.all::<Job>().len(), 2);
+
+    scene.store.edit_spec(&Key::new("default", "web-60"), |run: &mut Job| run.spec.suspend = true);
+    scene.wait(secs(60));
+    assert_eq!(scene.store.all::<Job>().len(), 2, "its pod is still stopping");
+    scene.finish_deletions();
+    scene.wait(secs(60));
+    assert_eq!(scene.store.all::<Job>().len(), 3);
 }
