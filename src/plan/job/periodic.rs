@@ -11,9 +11,9 @@ use super::{
     report::{self, State},
 };
 use crate::{
-    api::{Job, JobResult, JobSpec, JobStatus, Periodic, Schedule, labels},
+    api::{Job, JobResult, JobSpec, JobStatus, Periodic, Schedule, WaitReason, labels},
     plan::{
-        action::{Action, Confirm, Lane, Note, Write},
+        action::{Action, Confirm, Lane, Note, QUOTA_MESSAGE, Write},
         names,
         world::{JobView, Key, Kind, Link, World},
     },
@@ -33,6 +33,17 @@ pub fn plan(
     let mut actions = expired(&runs, periodic, last);
     let validation = admission::validate(input, job, before, recipe);
     actions.extend(validation.dry_runs);
+    let mut may_launch = validation.problem.is_none();
+    for run in runs.iter().filter(|run| run.scheduled_for <= last && is_obsolete(input.world, run, recipe)) {
+        let message = format!(
+            "Deleted Job {}: its pods were refused, and the template has changed since.",
+            run.meta.key.name
+        );
+        let note = Note::normal(Kind::Job, &job.meta, "RunDeleted", &message);
+        actions.push(Action::new(Lane::Bulk, Write::DeleteJob(run.meta.clone())).noting([note]));
+        // The next run waits until this one has gone, so that it is not skipped as an overlap.
+        may_launch = false;
+    }
 
     // A new or edited schedule starts from now, unless a run is owed that it would have made too.
     if before.observed_generation != job.meta.generation || next.is_none() {
@@ -45,7 +56,7 @@ pub fn plan(
     let mut skipped = None;
     // A run keeps its template, so one that is refused would never finish, and would hold back later runs.
     // It stays owed instead.
-    if let Some(due) = next.filter(|&due| validation.problem.is_none() && now.reached_wall(due)) {
+    if let Some(due) = next.filter(|&due| may_launch && now.reached_wall(due)) {
         // Of the times that were missed, only the latest is made up for.
         let made = runs.iter().filter_map(|run| run.scheduled_for).filter(|&time| time >= due).max();
         let time = made.or_else(|| timetable.last_up_to(now.wall)).unwrap_or(due).max(due);
@@ -97,6 +108,22 @@ pub fn plan(
     actions
 }
 
+/// A run that never started because its templates are refused, and whose parent has others by now. It
+/// would never get a result. One that only waits for room in a quota is sound.
+fn is_obsolete(world: &World, run: &JobView, parent: &Recipe) -> bool {
+    let (Ok(recipe), Some(status)) = (&run.recipe, &run.status) else { return false };
+    let mut waiting = status.groups.iter().flat_map(|group| &group.waiting);
+    let is_refused =
+        waiting.any(|wait| wait.reason == WaitReason::PodRefused && !wait.message.contains(QUOTA_MESSAGE));
+    let has_started = status.groups.iter().any(|group| !group.attempts.is_empty())
+        || world.pods.count(&Link::Owner(run.meta.as_owner())) > 0;
+    let is_outdated = recipe
+        .groups
+        .iter()
+        .any(|own| parent.group(&own.group.name).is_none_or(|current| current.hash != own.hash));
+    is_refused && !has_started && is_outdated && !run.meta.deleting
+}
+
 /// A run that a person has stopped gets no result. It is over once its pods are.
 fn is_stopped(world: &World, run: &JobView) -> bool {
     let is_suspended = run.recipe.as_ref().is_ok_and(|recipe| recipe.spec.suspend);
@@ -108,7 +135,9 @@ fn new_run(parent: &JobView, spec: &JobSpec, time: Timestamp) -> Job {
     metadata.labels = Some([(labels::PARENT.to_owned(), names::job_label(&parent.meta.key.name))].into());
     metadata.annotations = Some([(labels::SCHEDULED_FOR.to_owned(), time.to_string())].into());
     metadata.owner_references = Some(vec![parent.meta.as_owner().to_reference()]);
-    Job { metadata, spec: JobSpec { periodic: None, ..spec.clone() }, status: None }
+    // A run can outlive its parent, and must still be let read the variables that are kept under this name.
+    let nomad_name = Some(spec.nomad_name.clone().unwrap_or_else(|| parent.meta.key.name.to_string()));
+    Job { metadata, spec: JobSpec { periodic: None, nomad_name, ..spec.clone() }, status: None }
 }
 
 /// The finished runs past the history limits.

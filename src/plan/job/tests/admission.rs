@@ -284,6 +284,46 @@ fn a_policy_that_comes_later_stalls_a_periodic_job_from_its_first_refused_run_un
 }
 
 #[test]
+fn a_refused_run_that_never_started_gives_way_once_its_parent_has_another_template() {
+    let names = |scene: &Scene| -> Vec<String> {
+        scene.store.all::<Job>().iter().map(|job| job.metadata.name.clone().unwrap()).collect()
+    };
+    let mut scene = Scene::new(1);
+    let [(periodic, _), _] = launchers("v1");
+    scene.apply(periodic.clone());
+    scene.store.mutation = Some(|spec| {
+        if spec.containers[0].image.as_deref() == Some("v1") {
+            spec.containers[0].image = Some(FORBIDDEN_IMAGE.to_owned());
+        }
+    });
+    scene.wait(secs(60));
+    scene.wait(secs(60));
+    assert_eq!(names(&scene), ["web", "web-60"]);
+
+    scene.apply(with_image(periodic.clone(), "v2"));
+    assert_eq!(names(&scene), ["web", "web-120"], "the missed run is made up for");
+    let dry_runs = scene.dry_runs;
+    scene.wait(secs(59));
+    assert_eq!(scene.dry_runs, dry_runs);
+
+    scene.apply(with_image(periodic, "v3"));
+    assert_eq!(names(&scene), ["web", "web-120"], "a run that has started keeps its template");
+}
+
+#[test]
+fn a_run_is_known_by_its_parents_nomad_name_or_else_by_its_parents_name() {
+    for (given, expected) in [(None, "web"), (Some("Web_App"), "Web_App")] {
+        let mut scene = Scene::new(1);
+        let [(mut periodic, _), _] = launchers("v1");
+        periodic.spec.nomad_name = given.map(str::to_owned);
+        scene.apply(periodic);
+        scene.wait(secs(60));
+        let run = scene.store.get::<Job>(&Key::new("default", "web-60")).unwrap();
+        assert_eq!(run.spec.nomad_name.as_deref(), Some(expected));
+    }
+}
+
+#[test]
 fn a_run_that_a_purge_left_behind_prohibits_overlap_until_it_is_stopped() {
     let mut scene = Scene::new(1);
     let [(periodic, _), _] = launchers("v1");

@@ -41,7 +41,11 @@ pub async fn run(bench: &Bench, phase: f64) -> Result<()> {
     drop(all_pods);
     let (_, loaded) = fail_over(&lab, &mut pods, &second, &[first.name()], phase).await?;
 
-    let created = lab.writes(mark).iter().filter(|it| it.resource == "pods" && it.verb == "create").count();
+    let created = lab
+        .writes(mark)
+        .iter()
+        .filter(|it| it.resource == "pods" && it.verb == "create" && !it.uri.contains("dryRun="))
+        .count();
     println!("  {created} of {total} pods were created by then");
     // A failover that waited for the whole bulk counts, but not one that had none to compete with.
     ensure!(created < total || loaded > quiet + secs(2), "the bulk was over before the failover");
