@@ -4,6 +4,7 @@
 //! invariants are checked after every change to the store.
 
 pub mod chaos;
+mod data;
 mod faults;
 mod files;
 pub mod host;
