@@ -73,13 +73,16 @@ async fn admit(cluster: &Cluster, manifest: &str, job: &Job, serial: usize) -> R
     let stored: Job = serde_json::from_str(&cluster.kubectl_with_stdin(&apply, manifest).await?)?;
     ensure!(stored.spec == job.spec, "kubectl reads the YAML as another Job than the JSON is");
 
-    // The same pods, without what would make them wait: a time, a dispatch, a node or a claim.
+    // The same pods, without what would make them wait: a time, a dispatch, a node, its network or a claim.
     let (name, mut spec) = (format!("trial-{serial}"), stored.spec);
     (spec.periodic, spec.parameterized, spec.suspend, spec.count) = (None, None, false, None);
     spec.constraints.clear();
     let mut needs = String::new();
     for group in &mut spec.groups {
         (group.count, group.constraints) = (None, Vec::new());
+        for port in &mut group.ports {
+            port.host_network = None;
+        }
         let pod = &group.template.spec;
         for claim in pod.volumes.iter().flatten().flat_map(|it| &it.persistent_volume_claim) {
             needs += &format!(

@@ -146,3 +146,15 @@ fn only_a_call_that_could_ask_for_a_secret_counts_as_reading_one() {
         assert_eq!(parse(text).unwrap().reads(), reads, "{text}");
     }
 }
+
+#[test]
+fn a_service_that_the_importer_renamed_is_found_by_its_name_in_nomad() {
+    let catalog = |query: &Query| match query {
+        Query::Service(name) if name.starts_with("my-api-") => Answer::Entries(vec![entry(name, 1, &[])]),
+        _ => Answer::Absent,
+    };
+    for (name, count) in [("my_api", "1"), ("my-api", "0")] {
+        let template = parse(&format!("{{{{ len (nomadService {name:?}) }}}}")).unwrap();
+        assert_eq!(settle(&template, catalog).0.result.as_deref(), Ok(count));
+    }
+}
