@@ -94,11 +94,9 @@ async fn day(cluster: &Cluster) {
     assert!(sick.exits(FAILED).to_string().contains("statuscode: 404"), "{sick}");
     let events = cluster.ctl("get events --field-selector=reason=DeploymentFailed").await;
     assert!(events.contains("statuscode: 404"), "{events}");
-    me.run("job scale my_shop 5 --detach").await.exits(0);
-    eventually("five instances are ready", PATIENCE, async || {
-        cluster.job("my-shop").await.is_ok_and(|job| job.status.is_some_and(|status| status.ready == 5))
-    })
-    .await;
+    me.run("alloc status --failed my_shop").await.exits(0).prints(&["statuscode: 404"]);
+    me.run("job scale my_shop 5").await.exits(HEALTHY);
+    assert_eq!(cluster.job("my-shop").await.unwrap().status.unwrap().ready, 5);
     me.run("job status my_shop").await.exits(0).prints(&["statuscode: 404"]);
     me.run("job revert my_shop 3").await.exits(HEALTHY);
     me.run(&format!("alloc logs {kept}")).await.exits(0).prints(&["cannot open <orders> & <stock>"]);

@@ -172,6 +172,13 @@ async fn a_refused_pod_shows_its_reason_backs_off_and_leaves_the_running_version
     cluster.submit(sized("65Mi")).await;
     cluster.until_job_says("web", "PodRefused", &["exceeded quota"]).await;
     assert_eq!(uids(&cluster.pods("web").await), uids(&old));
-    cluster.submit(sized("64Mi").container(NEXT)).await;
+    let next = sized("64Mi").container(NEXT);
+    cluster
+        .admin()
+        .run_with(&["job", "plan", "-"], &next.to_string())
+        .await
+        .exits(0)
+        .prints(&["2 to replace"]);
+    cluster.submit(next).await;
     assert!(uids(&cluster.until_rolled_out("web").await).is_disjoint(&uids(&old)));
 }

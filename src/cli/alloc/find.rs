@@ -78,7 +78,7 @@ pub async fn one(
     let is_pod = all.iter().any(|found| found.alloc.name == name) && !narrowing.job;
     let stored_name = if is_pod { name.to_owned() } else { stored_name(session, name, &all).await? };
     let known: Vec<_> = all.iter().flat_map(|it| [it.alloc.job.clone(), it.alloc.name.clone()]).collect();
-    let has_failed = |found: &Found| found.alloc.job == stored_name && found.alloc.status == State::Failed;
+    let has_failed = |found: &Found| found.alloc.job == stored_name && found.alloc.has_failed();
     let has_failures = all.iter().any(has_failed);
     let (found, among) = match choose(all, &stored_name, narrowing, choice)? {
         Some(chosen) => chosen,
@@ -86,7 +86,7 @@ pub async fn one(
         None => return Err(Error::unknown("allocation or job", name, Some(namespace), known)),
     };
     if among > 1 {
-        let hides_failure = has_failures && found.alloc.status != State::Failed;
+        let hides_failure = has_failures && !found.alloc.has_failed();
         let hint = if hides_failure { " With --failed, the last that failed is used." } else { "" };
         output::note(format!("Using {}, one of the {among} allocations of {name}.{hint}", found.alloc.name));
     }
@@ -141,7 +141,7 @@ fn choose(
         all.retain(|it| it.alloc.group == *group);
     }
     if narrowing.failed && !all.is_empty() {
-        all.retain(|found| found.alloc.status == State::Failed);
+        all.retain(|found| found.alloc.has_failed());
         if all.is_empty() {
             return Err(Error::new(format!("\"{name}\" has no failed allocation")));
         }

@@ -81,6 +81,11 @@ impl State {
 }
 
 impl Alloc {
+    /// It has ended badly, or it has not been stopped yet and is known to be failing.
+    pub fn has_failed(&self) -> bool {
+        self.status == State::Failed || (self.status == State::Unready && self.message.is_some())
+    }
+
     /// `None` unless a Job owns the pod. A label does not make a pod Drover's.
     pub fn of(pod: &Pod) -> Option<Self> {
         let view = PodView::new(pod.clone(), Moment::default());

@@ -102,6 +102,11 @@ impl Survey {
         for (attempt, pod) in foreseen.samples.values() {
             answers.ask(session, attempt, pod).await?;
         }
+        answers.refusals.retain(|refusal| {
+            let exchange =
+                refusal.attempt.as_ref().and_then(|attempt| foreseen.exchanges.get(&attempt.group));
+            !exchange.is_some_and(|exchange| exchange.lifts(&refusal.message))
+        });
         if answers.refusals.len() > refused_templates {
             foreseen = preview(&preview::Input { refusals: &answers.refusals, ..input });
         }

@@ -137,6 +137,21 @@ pub fn judge(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
             ))),
             _ => hindrance(seen, status, elapsed),
         },
+        // New instances get the stable version. A restart, though, waits behind the pod that has failed.
+        "DeploymentFailed" if goal == Goal::Settle && status.ready > 0 && !is_restarting(status) => {
+            let down: usize = status.groups.iter().map(|group| group.taken_down.indexes.iter().count()).sum();
+            if status.replicas <= status.desired && (status.ready as usize) + down >= status.desired as usize
+            {
+                Some(
+                    Ending::Done.because(format!(
+                        "{} of {} instances ready; {message}",
+                        status.ready, status.desired
+                    )),
+                )
+            } else {
+                hindrance(seen, status, elapsed)
+            }
+        }
         "Reverted" | "DeploymentFailed" => {
             match status.deployment.as_ref().and_then(|deployment| deployment.failure.as_ref()) {
                 Some(cause) if !message.contains(cause) => {
@@ -245,6 +260,18 @@ mod tests {
         assert_eq!(ending(&scene, RUN, 0), Some(Ending::Done));
         scene.store.edit_spec(&Key::new("default", "web"), |job: &mut Job| job.spec.count = Some(2));
         assert_eq!((ending(&scene, RUN, 19), ending(&scene, RUN, 20)), (None, Some(Ending::NoController)));
+    }
+
+    #[test]
+    fn scaling_after_a_failed_deployment_waits_for_the_new_instances() {
+        let mut scene = running("{}");
+        scene.apply(version("v2", 1, "{}"));
+        scene.report(1, Report::Unready);
+        scene.wait(secs(300));
+        scene.apply(version("v2", 3, "{}"));
+        assert_eq!((ending(&scene, Goal::Settle, 1), ending(&scene, RUN, 1)), (None, Some(Ending::Failed)));
+        scene.start_all();
+        assert_eq!(ending(&scene, Goal::Settle, 1), Some(Ending::Done));
     }
 
     #[test]

@@ -181,12 +181,20 @@ impl<'a> GroupPlanner<'a, '_> {
 
     /// Whether a quota has yet to notice that the instance's old pod has stopped.
     pub fn awaits_quota(&self, index: u16, template: &TemplateHash) -> bool {
-        self.taken_down.unavailable.contains(&index)
-            && self.refusals_of(template).first().is_some_and(|refusal| refusal.is_over_quota())
-            && self
-                .cx
-                .departure(self.name, index)
-                .is_some_and(|gone| !self.cx.now.reached(gone.at + QUOTA_LAG))
+        let cx = self.cx;
+        if !self.taken_down.unavailable.contains(&index)
+            || !self.refusals_of(template).first().is_some_and(|refusal| refusal.is_over_quota())
+        {
+            return false;
+        }
+        // The old pod's object outlasts its containers by a moment.
+        let old = self
+            .attempts
+            .next(index)
+            .checked_sub(1)
+            .and_then(|last| cx.world.pods.get(&self.pod_key(index, last)));
+        let stopped = old.map(|old| old.since).or(cx.departure(self.name, index).map(|gone| gone.at));
+        stopped.is_some_and(|stopped| !cx.now.reached(stopped + QUOTA_LAG))
     }
 
     /// Says why the instance waits, if the API server has refused a pod of this template.

@@ -35,10 +35,13 @@ impl<'a> GroupPlanner<'a, '_> {
                 continue;
             }
             let shares_disk = keeps_data && pod.node.as_ref() == Some(node);
-            let is_unclaimed = blueprint.is_never_replaced()
-                && pod.owner.as_ref() != Some(&cx.owner)
-                && !cx.world.down_node_of(pod).is_some_and(|node| node.status.confirmed_dead);
-            if shares_disk || is_unclaimed {
+            // Deleting a Job lets go of data on a node that is Down, but is no word that the node is dead.
+            let may_be_running = match cx.world.down_node_of(pod) {
+                Some(down) => blueprint.is_never_replaced() && !down.status.confirmed_dead,
+                None => true,
+            };
+            let is_predecessor = slot.node.is_none() && pod.owner.as_ref() != Some(&cx.owner);
+            if shares_disk || (is_predecessor && may_be_running) {
                 let node = pod.node.as_deref().unwrap_or_default();
                 return Some(format!(
                     "pod {} of the same instance has not stopped on node {node}",

@@ -18,7 +18,7 @@ pub use self::journal::{Change, Step};
 use self::rehearsal::Rehearsal;
 use super::{
     Settings,
-    action::{PodAttempt, Refusal, Write},
+    action::{Exchange, PodAttempt, Refusal, Write},
     condition,
     world::{DryRunReply, JobView, Object},
 };
@@ -63,6 +63,9 @@ pub struct Preview {
     /// The first new pod of each group, for the API server to judge.
     #[serde(skip)]
     pub samples: BTreeMap<String, (PodAttempt, Pod)>,
+    /// By group, the pod that stops before that first one starts, and gives back its share of a quota.
+    #[serde(skip)]
+    pub exchanges: BTreeMap<String, Exchange>,
 }
 
 #[derive(Debug, Serialize)]

@@ -6,7 +6,7 @@ use super::{Input, Preview, journal::Journal, stand_in};
 use crate::{
     api::{DeploymentState, JobStatus},
     plan::{
-        action::{Action, Write},
+        action::{Action, Confirm, Write},
         finding::Findings,
         job::{self, Allowance},
         time::{Moment, Now},
@@ -121,7 +121,14 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Returns whether the write matters to the next plan.
-    fn perform(&mut self, Action { write, attempt, .. }: Action) -> bool {
+    fn perform(&mut self, Action { write, attempt, confirm, .. }: Action) -> bool {
+        for confirm in confirm {
+            if let (Confirm::Admissible(_, exchange), Some(attempt)) = (confirm, &attempt)
+                && !self.preview.samples.contains_key(&attempt.group)
+            {
+                self.preview.exchanges.insert(attempt.group.clone(), exchange);
+            }
+        }
         match write {
             Write::CreatePod(mut pod) => {
                 if let Some(attempt) = attempt {

@@ -241,3 +241,14 @@ fn a_pod_that_never_started_gives_its_instance_no_home() {
     scene.start_all();
     assert_eq!(homes(&scene), r#"[{"node":"n2","instances":"0"}]"#);
 }
+
+#[test]
+fn a_job_that_is_made_again_waits_for_its_old_pod_on_another_node_too_unless_that_is_down() {
+    let mut scene = at_home();
+    scene.store.remove(Kind::Job, &Key::new("default", "web"));
+    scene.store.delete_pod(&Key::of(&scene.pods()[0].metadata), false);
+    scene.apply(db("v1", 1));
+    assert_eq!(scene.layout(), "");
+    set_phase(&mut scene, "n1", NodePhase::Down);
+    assert_eq!(scene.layout(), "0:v1@n2");
+}

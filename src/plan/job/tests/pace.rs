@@ -5,8 +5,13 @@ use k8s_openapi::api::core::v1::Pod;
 use super::{annotate, running, set_drain, set_phase, step, version};
 use crate::{
     api::{Job, JobType, Node, NodePhase, labels},
-    plan::world::{Key, Kind},
-    sim::host::Report,
+    plan::{
+        action::{PodAttempt, Refusal},
+        job::Recipe,
+        time::Moment,
+        world::{Key, Kind, Target},
+    },
+    sim::host::{Report, status},
     testkit::{Scene, secs},
 };
 
@@ -200,4 +205,31 @@ fn a_deployment_that_failed_only_for_want_of_room_tries_one_instance_when_there_
     assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1 1:v1@n1 2:v1@n1");
     (0..3).for_each(|_| step(&mut scene));
     assert_eq!(scene.summary("web"), "Running: 3 of 3 instances ready, 3 up to date");
+}
+
+#[test]
+fn a_quota_that_still_counts_the_old_pod_neither_stalls_the_job_nor_brings_the_old_version_back() {
+    let mut scene = running(1, 1, STOP_FIRST);
+    scene.apply(version("v2", 1, STOP_FIRST));
+    let old = Key::of(&scene.store.all::<Pod>()[0].metadata);
+    let template = Recipe::new(version("v2", 1, STOP_FIRST).spec).unwrap().groups[0].hash.clone();
+    scene.refusals.push(Refusal {
+        target: Target { kind: Kind::Pod, key: Key::new("default", "new") },
+        attempt: Some(PodAttempt { group: "app".to_owned(), index: 0, template }),
+        message: "exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1".to_owned(),
+        until: Moment(secs(60)),
+    });
+    scene.store.edit(&old, |pod: &mut Pod| pod.status = Some(status(Report::Succeeded)));
+    for _ in 0..2 {
+        scene.wait(secs(4));
+        assert_eq!(scene.layout(), "");
+        assert!(
+            scene.summary("web").ends_with("a quota still counts its old pod"),
+            "{}",
+            scene.summary("web")
+        );
+        scene.store.delete_pod(&old, true);
+    }
+    scene.wait(secs(10));
+    assert_eq!(scene.layout(), "0:v1@n1", "something else has taken the quota's room");
 }
