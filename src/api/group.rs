@@ -47,6 +47,16 @@ use super::{
         "fieldPath": ".count",
     },
     {
+        "rule": "!self.?singleWriter.orValue(false) || self.?count.orValue(1) <= 1",
+        "message": SINGLE_WRITER_MESSAGE,
+        "fieldPath": ".count",
+    },
+    {
+        "rule": "!self.?singleWriter.orValue(false) || !self.?disconnect.?replace.orValue(true)",
+        "message": "a replacement on a guess could be a second writer: set disconnect.replace: false",
+        "fieldPath": ".singleWriter",
+    },
+    {
         "rule": "!has(self.shutdownDelay) || has(self.services)",
         "message": "shutdownDelay is the time after deregistration, so it needs services",
         "fieldPath": ".shutdownDelay",
@@ -153,6 +163,11 @@ pub struct Group {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 1024), pattern("^/")))]
     pub shared_paths: Vec<String>,
+
+    /// The group writes to a volume that allows one writer, whatever its claim's access mode says. It cannot be
+    /// scaled past one instance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub single_writer: bool,
 
     /// The pod that each instance runs. Changing it replaces the pods.
     pub template: PodTemplate,
@@ -321,6 +336,10 @@ pub enum Expose {
     Headless,
     None,
 }
+
+/// Said of both a group's count and a Job's.
+pub(super) const SINGLE_WRITER_MESSAGE: &str =
+    "a singleWriter group can have only one instance, since its volume allows one writer";
 
 /// A rule of both a Job's services and registrations.
 pub(super) const SERVICE_PORT_RULE: &str = "!has(self.servicePort) || self.?expose.orValue('') != 'None'";

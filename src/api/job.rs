@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Affinity, Algorithm, Constraint, Dispatch, Group, JobStatus, Parameterized, Periodic, Retention, Spread,
-    is_default,
+    group::SINGLE_WRITER_MESSAGE, is_default,
 };
 
 /// What to run: one or more groups of identical instances.
@@ -66,6 +66,11 @@ use super::{
         "rule": "!has(self.count) || self.count <= 256 || !has(self.groups) \
                  || self.groups[0].?disconnect.?replace.orValue(true)",
         "message": "a group with disconnect.replace: false can have at most 256 instances",
+        "fieldPath": ".count",
+    },
+    {
+        "rule": "self.?count.orValue(1) <= 1 || !has(self.groups) || !self.groups[0].?singleWriter.orValue(false)",
+        "message": SINGLE_WRITER_MESSAGE,
         "fieldPath": ".count",
     },
     {

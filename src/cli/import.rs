@@ -60,8 +60,8 @@ pub struct Flags {
     host_volumes: Vec<(String, String)>,
 
     /// A directory that holds the same data on every node, such as an NFS mount. It goes into the sharedPaths of each group that writes to its node
-    #[arg(long = "shared-dir", value_name = "PATH", value_parser = directory, help_heading = HEADING)]
-    shared_dirs: Vec<String>,
+    #[arg(long = "shared-dir", value_name = "PATH", value_parser = super::controller::absolute_path, help_heading = HEADING)]
+    shared_dirs: Vec<PathBuf>,
 
     /// The number of a user or a group that the file names
     #[arg(long = "id", value_name = "NAME=NUMBER", value_parser = id, help_heading = HEADING)]
@@ -95,10 +95,6 @@ fn image(text: &str) -> Result<(Option<String>, String), &'static str> {
 fn host_volume(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(_, path)| path.starts_with('/'));
     pair.map(|(source, path)| (source.to_owned(), path.to_owned())).ok_or("expected SOURCE=/absolute/path")
-}
-
-fn directory(text: &str) -> Result<String, &'static str> {
-    if text.starts_with('/') { Ok(text.to_owned()) } else { Err("must start with /") }
 }
 
 fn id(text: &str) -> Result<(String, u32), &'static str> {
@@ -165,7 +161,7 @@ impl Flags {
             images: self.images.iter().cloned().collect(),
             artifact_image: self.artifact_image.clone(),
             host_volumes: self.host_volumes.iter().cloned().collect(),
-            shared_paths: self.shared_dirs.clone(),
+            shared_paths: self.shared_dirs.iter().map(|path| path.display().to_string()).collect(),
             ids: self.ids.iter().cloned().collect(),
             node_pool: self.node_pool.clone(),
             all_directories: self.all_directories,

@@ -53,6 +53,14 @@ async fn a_job_scales_replaces_its_lost_pods_and_then_rests() {
     let error = cluster.kubectl(&["scale", "djob/own", "--replicas=5"]).await.unwrap_err();
     assert!(format!("{error:#}").contains("count of its own"), "{error:#}");
     assert_eq!(cluster.until_rolled_out("own").await.len(), 2);
+
+    let writer = Manifest::service("writer", 1).group("{singleWriter: true, disconnect: {replace: false}}");
+    cluster.submit(&writer).await;
+    let scaled = cluster.kubectl(&["scale", "djob/writer", "--replicas=2"]).await;
+    let counted = cluster.apply(&writer.job("spec: {count: null}").group("count: 2").to_string()).await;
+    for refusal in [scaled.unwrap_err(), counted.unwrap_err()] {
+        assert!(format!("{refusal:#}").contains("allows one writer"), "{refusal:#}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -89,6 +89,10 @@ pub fn read(source: Source, parent: &Parent, earlier: &[Group]) -> Read {
     let restarts: Vec<_> = tasks.iter().map(|it| &it.restart).collect();
     group.restart = policy::shared_restart(report, block.span, type_, &restarts);
     group.disconnect = policy::disconnect(&mut block, type_, !single_writer.is_empty());
+    // Several instances are refused unless they only read, and a path of the node is each instance's own.
+    group.single_writer = !type_.is_per_node()
+        && group.count.is_none_or(|count| count <= 1)
+        && single_writer.iter().any(|volume| volume.persistent_volume_claim.is_some());
     // A directory of the node has one writer only if the node has one instance.
     let one_per_node = Constraint { operator: Operator::DistinctHosts, ..Constraint::default() };
     if single_writer.iter().any(|volume| volume.host_path.is_some())

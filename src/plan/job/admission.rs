@@ -3,7 +3,7 @@
 //! A template is asked about once, before its first pod is placed. After that each new pod brings the
 //! answer up to date, so a dry run is repeated only for an instance that the last answer leaves with no node.
 
-use std::{cell::OnceCell, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
 
@@ -230,25 +230,9 @@ fn with_context<T>(
     recipe: &Recipe,
     work: impl FnOnce(&Context) -> T,
 ) -> T {
-    let (&Input { world, settings, refusals, findings, now, .. }, owner) = (input, job.meta.as_owner());
-    let versions = &Versions::new(world, &owner, Some(recipe));
+    let versions = &Versions::new(input.world, &job.meta.as_owner(), Some(recipe));
     let course = &Course::new(job, status, recipe, versions, input.hearing_since);
-    let cx = Context {
-        releases: Default::default(),
-        world,
-        settings,
-        refusals,
-        findings,
-        now,
-        job,
-        owner,
-        recipe,
-        course,
-        suspended: false,
-        registered: OnceCell::new(),
-        status,
-        versions,
-    };
+    let cx = Context::new(input, job, status, recipe, course, versions);
     work(&cx)
 }
 

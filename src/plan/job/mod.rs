@@ -119,7 +119,35 @@ struct Context<'a> {
     releases: Releases<'a>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// For a Job that is not suspended, and has no releases.
+    fn new(
+        input: &Input<'a>,
+        job: &'a JobView,
+        status: &'a JobStatus,
+        recipe: &'a Recipe,
+        course: &'a Course<'a>,
+        versions: &'a Versions<'a>,
+    ) -> Self {
+        let &Input { world, settings, refusals, findings, now, .. } = input;
+        Self {
+            world,
+            settings,
+            refusals,
+            findings,
+            now,
+            job,
+            owner: job.meta.as_owner(),
+            recipe,
+            course,
+            suspended: false,
+            registered: OnceCell::new(),
+            status,
+            versions,
+            releases: Releases::default(),
+        }
+    }
+
     fn departure(&self, group: &str, index: u16) -> Option<&Departure> {
         self.job.departures.get(group)?.get(&index)
     }

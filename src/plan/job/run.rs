@@ -1,6 +1,6 @@
 //! Plans a Job that has pods of its own: its groups, then its catalog, then its status.
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use super::{
     Blueprint, Context, Draft, Input, Recipe, Versions,
@@ -27,27 +27,13 @@ pub(super) fn plan<'a>(
     versions: Versions<'a>,
     draft: &mut Draft,
 ) {
-    let (&Input { world, settings, refusals, findings, now, .. }, owner) = (input, job.meta.as_owner());
+    let (world, refusals) = (input.world, input.refusals);
     let course = &Course::new(job, before, recipe, &versions, input.hearing_since);
     let versions = &versions.running(course.recipe);
     let releases = Releases::parse(job, before);
     let bad_request = course.bad_request.clone().or(releases.as_ref().err().cloned());
-    let cx = Context {
-        world,
-        settings,
-        refusals,
-        findings,
-        now,
-        job,
-        owner,
-        recipe,
-        course,
-        suspended,
-        registered: OnceCell::new(),
-        status: before,
-        versions,
-        releases: releases.unwrap_or_default(),
-    };
+    let releases = releases.unwrap_or_default();
+    let cx = Context { suspended, releases, ..Context::new(input, job, before, recipe, course, versions) };
 
     let pods = sort_pods(&cx, draft);
     let in_use: Vec<_> =

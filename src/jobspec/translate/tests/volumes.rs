@@ -16,7 +16,7 @@ fn csi(job: &str, group: &str, mode: &str) -> Outcome {
 #[test]
 fn a_group_with_a_single_writer_volume_never_has_two_pods_of_an_instance() {
     for mode in ["single-node-writer", "single-node-single-writer", "multi-node-single-writer"] {
-        csi("", "", mode).has("group/disconnect", "{replace: false}");
+        csi("", "", mode).has("group/disconnect", "{replace: false}").has("group/singleWriter", "true");
         csi("", "disconnect {;replace = true;}", mode).has("group/disconnect", "{replace: false}");
     }
     csi("", "count = 2", "multi-node-multi-writer").has("group/disconnect", "null");
@@ -51,6 +51,7 @@ fn instances_that_each_had_a_volume_do_not_come_to_share_one() {
     import(&text, &Options::default()).refuses("would write to one claim", "source");
     import(&text, &Options { host_volumes: [("db".into(), "/srv".into())].into(), ..Options::default() })
         .has("group/constraints", "[{operator: distinct_hosts}]")
+        .has("group/singleWriter", "null")
         .has("group/disconnect", "{replace: false}");
 
     let waiving = Options { waivers: ["per_alloc".to_owned()].into(), ..Options::default() };
