@@ -52,6 +52,10 @@ pub enum Error {
     Client(connection::Error),
     #[error("the CustomResourceDefinition {0} is not installed: run `drover crds | kubectl apply -f -`")]
     MissingCrd(&'static str),
+    #[error(
+        "the definitions are older than this controller: upgrade them with `drover crds | kubectl apply -f -`"
+    )]
+    OutdatedCrds,
     #[error("cannot use the API server at {0}: {1}")]
     Rejected(String, connection::Error),
     #[error("cannot listen on {0}: {1}")]

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::Api;
+use kube::{Api, api::ListParams};
 
 use super::{Error, Options};
 use crate::{
+    api::Job,
     cluster::{
         backoff::{Backoff, with_jitter},
         clock::Clock,
@@ -31,7 +32,7 @@ pub async fn check(connection: &Connection, server: &str, options: &Options) -> 
             Err(failure) => failure,
         };
         let is_final =
-            matches!(error.code(), Some(401 | 403 | 404)) || error.to_string().contains("certificate");
+            matches!(error.code(), Some(400 | 401 | 403 | 404)) || error.to_string().contains("certificate");
         if !is_final && !has_warned {
             tracing::warn!(server, %error, "cannot reach the API server, and will keep trying");
             has_warned = true;
@@ -42,6 +43,7 @@ pub async fn check(connection: &Connection, server: &str, options: &Options) -> 
                 (Some(kind @ (Kind::Job | Kind::Node | Kind::Registration)), Some(404)) => {
                     Error::MissingCrd(kind.resource())
                 }
+                (Some(Kind::Job), Some(400)) => Error::OutdatedCrds,
                 _ => Error::Rejected(server.to_owned(), error),
             });
         }
@@ -57,6 +59,12 @@ async fn try_everything(
     for kind in Kind::ALL {
         watch::try_list(connection, kind, None, DEADLINE).await.map_err(|error| (Some(kind), error))?;
     }
+    // Older definitions would drop what is stored in the status, homes too. They also lack this selector.
+    let select = async |client| {
+        let newest = ListParams::default().fields("spec.nomadName=").limit(1);
+        Ok(Api::<Job>::all(client).list_metadata(&newest).await?)
+    };
+    connection.call(DEADLINE, select).await.map_err(|error| (Some(Kind::Job), error))?;
     let read_lease = async |client| {
         Ok(Api::<Lease>::namespaced(client, &options.lease_namespace).get_opt(&options.lease_name).await?)
     };

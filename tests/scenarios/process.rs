@@ -7,7 +7,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use serde_json::Value;
 
-use crate::harness::{Cluster, DROVER, Manifest, PATIENCE};
+use crate::harness::{Cluster, DROVER, Manifest, PATIENCE, ROOT};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_warm_standby_takes_over_when_the_leader_is_stopped() {
@@ -86,4 +86,10 @@ async fn a_mistake_at_the_first_start_gets_one_clear_line() {
     fails("node-ports", &admin, &["--dynamic-ports=20000-32000"], "--node-port-range").await;
     fails("other-node-ports", &admin, &["--node-port-range=25000-26000"], "overlaps").await;
     fails("no-rights", &cluster.gateway(Identity::User("nobody")).await, &[], "forbidden").await;
+
+    cluster.ctl(&format!("apply -f {ROOT}/crds")).await;
+    let older = r#"--patch=[{"op":"remove","path":"/spec/versions/0/selectableFields"}]"#;
+    cluster.ctl(&format!("patch crd/jobs.drover.dev --type=json {older}")).await;
+    cluster.until_established().await;
+    fails("old-crds", &admin, &[], "older than this controller").await;
 }

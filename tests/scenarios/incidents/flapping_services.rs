@@ -48,20 +48,25 @@ async fn foreign_objects_with_our_names_and_labels_are_left_alone() {
     let leader = scene.lone_leader(&[]).await;
 
     // A refused create shows in the audit log which name Drover wants, in time to take it.
-    let enforce = async |level: &str| {
-        let label = format!("pod-security.kubernetes.io/enforce={level}");
-        scene.run_kubectl(&["label", "--overwrite", "namespace", "default", &label]).await;
-    };
-    enforce("restricted").await;
+    // It takes a quota: any other refusal would stop Drover at its dry run.
+    scene.ctl("create quota none --hard=pods=0").await;
+    let full = r#"--patch={"status":{"hard":{"pods":"0"},"used":{"pods":"0"}}}"#;
+    scene.ctl(&format!("patch quota/none --subresource=status --type=merge {full}")).await;
+    eventually("the quota holds", PATIENCE, async || {
+        let tried = scene.kubectl(&["run", "trial", "--image=none", "--dry-run=server"]).await;
+        tried.is_err_and(|error| format!("{error:#}").contains("exceeded quota"))
+    })
+    .await;
     scene.submit(Manifest::service("web", 1)).await;
     let refused = async || scene.acts_on_work(&leader, Mark::default()).pop();
     let name = eventually("a pod is refused", PATIENCE, refused).await.name;
     let refusal = leader.gateway.refuse(Requests::writes().path("/pods"), 503);
-    enforce("privileged").await;
+    scene.ctl("delete quota/none").await;
     let labels =
         json!({FOREIGN: "true", "drover.dev/job": "web", "drover.dev/group": "app", "drover.dev/index": "0"});
     let spec = json!({"nodeName": "n1", "containers": [{"name": "main", "image": "example.test/other:1"}]});
-    scene.submit(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})).await;
+    let foreign = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec});
+    eventually("the name is taken", PATIENCE, async || scene.apply(&foreign.to_string()).await).await;
     let start = scene.snapshot().await.unwrap();
     refusal.lift();
     scene.until_all_ready(PATIENCE).await;

@@ -840,6 +840,11 @@ spec:
                       x-kubernetes-validations:
                       - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
                         rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
+                    singleWriter:
+                      description: |-
+                        The group writes to a volume that allows one writer, whatever its claim's access mode says. It cannot be
+                        scaled past one instance.
+                      type: boolean
                     spreads:
                       description: Attributes to share the instances out over, besides the Job's.
                       items:
@@ -4353,6 +4358,14 @@ spec:
                   - fieldPath: .count
                     message: "a group with disconnect.replace: false can have at most 256 instances"
                     rule: "!has(self.count) || self.count <= 256 || self.?disconnect.?replace.orValue(true)"
+                  - fieldPath: .count
+                    message: >-
+                      a singleWriter group can have only one instance, since its volume allows one
+                      writer
+                    rule: "!self.?singleWriter.orValue(false) || self.?count.orValue(1) <= 1"
+                  - fieldPath: .singleWriter
+                    message: "a replacement on a guess could be a second writer: set disconnect.replace: false"
+                    rule: "!self.?singleWriter.orValue(false) || !self.?disconnect.?replace.orValue(true)"
                   - fieldPath: .shutdownDelay
                     message: shutdownDelay is the time after deregistration, so it needs services
                     rule: "!has(self.shutdownDelay) || has(self.services)"
@@ -4598,6 +4611,13 @@ spec:
             - fieldPath: .count
               message: "a group with disconnect.replace: false can have at most 256 instances"
               rule: "!has(self.count) || self.count <= 256 || !has(self.groups) || self.groups[0].?disconnect.?replace.orValue(true)"
+            - fieldPath: .count
+              message: >-
+                a singleWriter group can have only one instance, since its volume allows one
+                writer
+              rule: >-
+                self.?count.orValue(1) <= 1 || !has(self.groups) ||
+                !self.groups[0].?singleWriter.orValue(false)
             - fieldPath: .type
               message: a Job's type cannot be changed
               rule: self.type == oldSelf.type
