@@ -106,11 +106,15 @@ async fn an_object_that_cannot_be_decoded_stalls_nothing_else() {
 
     // As if another release, with another schema, had stored them.
     let loosen = json!([
-        {"op": "remove", "path": "/spec/versions/0/selectableFields"},
+        {"op": "replace", "path": "/spec/versions/0/selectableFields", "value": [{"jsonPath": ".spec.nomadName"}]},
         {
             "op": "replace",
             "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec",
-            "value": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+            "value": {
+                "type": "object",
+                "properties": {"nomadName": {"type": "string", "maxLength": 512}},
+                "x-kubernetes-preserve-unknown-fields": true,
+            },
         },
     ]);
     for plural in ["jobs", "nodes", "serviceregistrations"] {

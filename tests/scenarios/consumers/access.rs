@@ -66,6 +66,10 @@ async fn a_token_reads_what_rbac_lets_it_list_and_goes_on_doing_so_in_an_outage(
     assert_eq!(reader.get(&everywhere).await.each("ID"), ["default.w", "kube-public.w"]);
     assert_eq!(stranger.get(WEB).await.status, 503);
     cluster.start_api_server().await;
+    // A watch that lists again raises every index, which would end the query below too early.
+    let later = registration("kube-public/later", "other", "");
+    eventually("a registration is stored", PATIENCE, async || cluster.apply(&later).await).await;
+    assert_eq!(stream.events().await.1, ["ServiceRegistration kube-public.later"]);
     let index = stranger.until_lists(WEB, &["default.w"]).await.index();
 
     // A revocation also stops what is already open.
