@@ -131,8 +131,9 @@ impl<'a> Slot<'a> {
         self.all(Standing::Live).next_back()
     }
 
+    /// Whether any of its pods is: the newest may be a canary that fails beside one that serves.
     pub fn is_healthy(&self, for_at_least: Duration, now: &Now) -> bool {
-        self.head().is_some_and(|head| head.is_healthy(for_at_least, now))
+        self.all(Standing::Live).any(|attempt| attempt.is_healthy(for_at_least, now))
     }
 
     /// The newest pod and what follows from it, if it ran this template, has failed and no longer runs.

@@ -233,3 +233,16 @@ fn a_quota_that_still_counts_the_old_pod_neither_stalls_the_job_nor_brings_the_o
     scene.wait(secs(10));
     assert_eq!(scene.layout(), "0:v1@n1", "something else has taken the quota's room");
 }
+
+#[test]
+fn an_instance_that_serves_again_is_not_down_for_a_canary_that_fails_beside_it() {
+    let mut scene = running(1, 1, STOP_FIRST);
+    scene.apply(restarted(version("v1", 1, STOP_FIRST)));
+    scene.finish_deletions();
+    scene.start_all();
+    scene.apply(restarted(version("v2", 1, "{update: {order: StopFirst, canary: 1}}")));
+    assert!(scene.status("web").groups[0].taken_down.indexes.contains(0));
+    scene.wait(secs(10));
+    assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1");
+    assert_eq!(scene.status("web").groups[0].taken_down, Default::default());
+}
