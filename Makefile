@@ -7,6 +7,8 @@ CARGO_DENY ?= $$($(call lab_example,tools) cargo-deny)
 GENERATED := crds charts/drover/files deploy/drover.yaml
 
 SEEDS ?= 2000
+# The seeds run many times as fast when these are optimised, which takes far less time than a release build.
+OPTIMISE_SIM := $(foreach crate,core invariants sim,--config profile.dev.package.drover-$(crate).opt-level=2)
 # Scenarios mostly wait, so more of them run at a time than there are cores.
 THREADS ?= 6
 
@@ -26,12 +28,12 @@ test: ## Run all tests
 	cargo test --workspace --locked --doc
 
 sim: ## Run the simulation over SEEDS seeds from FIRST on, or replay one with SEED=n
-	cargo rustc --locked --example seeds -- -C opt-level=2 -C lto=off -C debuginfo=0 -C debug-assertions=off -C overflow-checks=on
+	cargo build --workspace --locked --example seeds $(OPTIMISE_SIM)
 	"$(EXAMPLES)/seeds" --seeds $(SEEDS) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--replay $(SEED))
 
 bench-planner: ## Time the planner on 5,000 nodes and 150,000 instances (options: RUNS=3 OUT=file.json)
-	cargo build --release --workspace --locked --example seeds
-	"$${CARGO_TARGET_DIR:-target}/release/examples/seeds" planner --runs $(or $(RUNS),3) \
+	cargo build --release --workspace --locked --example planner
+	"$${CARGO_TARGET_DIR:-target}/release/examples/planner" --runs $(or $(RUNS),3) \
 		--out "$(or $(OUT),$${CARGO_TARGET_DIR:-target}/planner.json)"
 
 soak: ## Run 100,000 seeds, the fault scenarios at full length, and random faults on the lab

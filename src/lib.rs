@@ -5,21 +5,13 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-// The invariant checker is shared with the scenario tests, which name this crate from outside.
-#[cfg(test)]
-extern crate self as drover;
-
-pub mod api;
 mod catalog;
 mod cli;
 mod cluster;
 mod controller;
-mod jobspec;
 mod leader;
-mod plan;
-#[cfg(test)]
-mod sim;
-#[cfg(test)]
-mod testkit;
 
-pub use cli::main;
+#[doc(inline)]
+pub use drover_api as api;
+
+pub use self::cli::main;

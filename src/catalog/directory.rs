@@ -11,15 +11,15 @@ use std::{
     sync::Arc,
 };
 
-use super::{job::Outline, shelf::Shelf};
-use crate::{
-    cluster::cache::Update,
-    plan::{
-        catalog::Entry,
-        time::Moment,
-        world::{JobView, Key, Kind, Object, RegistrationView, Version},
-    },
+use drover_core::{
+    catalog::Entry,
+    object::{Key, Kind, Version},
+    observe::cache::Update,
+    time::Moment,
+    world::{JobView, Object, RegistrationView},
 };
+
+use super::{job::Outline, shelf::Shelf};
 
 /// How far an event stream may fall behind: some 15 s of the most that an API server can write.
 const JOURNAL_LENGTH: usize = 4096;

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
+use drover_api::{Health, ServiceRegistrationSpec};
+use drover_core::{
+    catalog::Entry,
+    object::{Key, Kind, Version},
+    observe::cache::Update,
+    time::Moment,
+    world::{Object, RegistrationView},
+};
+use drover_testkit::yaml;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Directory, directory::Instance};
-use crate::{
-    api::{Health, ServiceRegistrationSpec},
-    cluster::cache::Update,
-    plan::{
-        catalog::Entry,
-        time::Moment,
-        world::{Key, Kind, Object, RegistrationView, Version},
-    },
-    testkit::yaml,
-};
 
 /// A passing registration, given as `namespace/name`.
 pub fn registration(path: &str, service: &str, version: u64) -> RegistrationView {

@@ -1,9 +1,7 @@
 //! What consumers of the catalog are told of a Job: the services that it declares, running or not.
 
-use crate::{
-    api::{JobType, Service},
-    plan::world::JobView,
-};
+use drover_api::{JobType, Service};
+use drover_core::world::JobView;
 
 /// It leaves out the pod templates, which are large and may hold secrets.
 #[derive(Debug, Default, PartialEq)]
@@ -25,15 +23,15 @@ pub struct GroupOutline {
 impl Outline {
     pub fn of(job: &JobView) -> Self {
         let has_ended = job.result().is_some();
-        let Ok(recipe) = &job.recipe else { return Self { has_ended, ..Self::default() } };
-        let groups = recipe.groups.iter().map(|it| GroupOutline {
-            name: it.group.name.clone(),
+        let Ok(parsed) = &job.parsed else { return Self { has_ended, ..Self::default() } };
+        let groups = parsed.groups.iter().map(|it| GroupOutline {
+            name: it.spec.name.clone(),
             count: it.count,
-            services: it.group.services.clone(),
+            services: it.spec.services.clone(),
         });
         Self {
-            type_: recipe.spec.type_,
-            is_suspended: recipe.spec.suspend,
+            type_: parsed.spec.type_,
+            is_suspended: parsed.spec.suspend,
             has_ended,
             groups: groups.collect(),
         }

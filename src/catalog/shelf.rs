@@ -6,10 +6,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{
-    cluster::watch::LONGEST_QUIET,
-    plan::{time::Moment, world::Version},
-};
+use drover_core::{object::Version, observe::LONGEST_QUIET, time::Moment};
 
 /// What a query is about. `None` stands for all.
 #[derive(Clone, Copy, Debug)]

@@ -2,13 +2,11 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
+use drover_api::GoDuration;
 use hyper::Uri;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use crate::{
-    api::GoDuration,
-    catalog::{consul, nomad, pem::KeyPairFiles},
-};
+use crate::catalog::{consul, nomad, pem::KeyPairFiles};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Nomad API")]

@@ -2,11 +2,10 @@
 
 use std::{env, path::PathBuf, time::Duration};
 
+use drover_api::{GoDuration, Job};
+use drover_ops::cluster::config::{self, Overrides};
+
 use super::{Error, Session};
-use crate::{
-    api::{GoDuration, Job},
-    cluster::config::{self, Overrides},
-};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 /// Nomad's word for every namespace.

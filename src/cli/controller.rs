@@ -7,15 +7,21 @@ use std::{
     time::Duration,
 };
 
+use drover_api::{GoDuration, Ranges};
+use drover_core::{Binding, Settings, liveness::MIN_UNPROBED_LIMIT};
+use drover_ops::cluster::config;
 use tracing_subscriber::EnvFilter;
 
 use super::catalog;
-use crate::{
-    api::{GoDuration, Ranges},
-    cluster::config,
-    controller::{self, Options},
-    plan::{Binding, Settings, liveness::MIN_UNPROBED_LIMIT},
-};
+use crate::controller::{self, Options};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum BindingFlag {
+    /// Set `nodeName`, unless the pod needs kube-scheduler
+    Direct,
+    /// Pin every pod with node affinity, and let kube-scheduler bind it
+    Scheduler,
+}
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -40,8 +46,8 @@ pub struct Args {
     listen: Option<SocketAddr>,
 
     /// How pods get onto the nodes that Drover chooses
-    #[arg(long, value_enum, default_value_t = Binding::Direct)]
-    binding: Binding,
+    #[arg(long, value_enum, default_value_t = BindingFlag::Direct)]
+    binding: BindingFlag,
 
     /// How long a host that still answers may leave its lease unrenewed, or say that it is not ready, before it is Down
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = max_silence)]
@@ -163,7 +169,10 @@ pub fn run(args: Args) -> Result<(), Error> {
             nomad_api,
             consul,
             settings: Settings {
-                binding: args.binding,
+                binding: match args.binding {
+                    BindingFlag::Direct => Binding::Direct,
+                    BindingFlag::Scheduler => Binding::Scheduler,
+                },
                 max_silence: args.max_silence,
                 terminating_retention: args.terminating_retention.0,
                 dynamic_ports: args.dynamic_ports,

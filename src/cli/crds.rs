@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::api::crd;
+use drover_api::crd;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -9,11 +9,11 @@ use std::{
     process::Stdio,
 };
 
+use drover_api::GoDuration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
 use super::{Error, Exit, output};
-use crate::api::GoDuration;
 
 const EXEC_INFO: &str = "KUBERNETES_EXEC_INFO";
 

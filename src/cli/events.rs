@@ -58,8 +58,10 @@ pub fn table(events: &[Event], now: Timestamp) -> Table {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::{cli::output::Page, testkit::yaml};
+    use crate::cli::output::Page;
 
     #[test]
     fn events_of_either_api_are_ordered_by_when_they_last_happened() {

@@ -26,8 +26,9 @@ impl Heartbeat {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     #[test]
     fn the_age_is_on_the_api_servers_clock_if_that_is_known() {

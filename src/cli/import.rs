@@ -7,14 +7,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use drover_api::Job;
+use drover_jobspec as jobspec;
+use drover_jobspec::{File, Finding, Input, MHZ_PER_CORE, Options, Variables};
+
 use super::{
     Connect, Error,
     input::{name_of, read},
     output::{self, Format},
-};
-use crate::{
-    api::Job,
-    jobspec::{self, File, Finding, Input, MHZ_PER_CORE, Options, Variables},
 };
 
 #[derive(Debug, clap::Args)]

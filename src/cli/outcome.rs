@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
+use drover_api::GoDuration;
+use drover_ops::cluster::config;
 use kube::core::Status;
-
-use crate::{api::GoDuration, cluster::config};
 
 /// The end of a command that did its part. An [`Error`] exits with 1, and a mistake in the arguments with 2.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -5,6 +5,8 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
+use drover_api::{Health, Protocol, ServiceRegistration, labels};
+use drover_core::object::Owner;
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
@@ -13,10 +15,6 @@ use super::{
     Connect, Error, Everywhere, Exit, Session,
     output::{Line, Output, Page, Table, Tone, age},
     session::is_name,
-};
-use crate::{
-    api::{Health, Protocol, ServiceRegistration, labels},
-    plan::world::Owner,
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -189,8 +187,9 @@ fn job(registration: &ServiceRegistration) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     fn registrations() -> Vec<ServiceRegistration> {
         yaml(

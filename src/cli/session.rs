@@ -7,6 +7,8 @@ use std::{
 };
 
 use axum::http::{self, HeaderMap, Method, header};
+use drover_api::GoDuration;
+use drover_ops::cluster::connection::{self, Connection};
 use http_body_util::BodyExt;
 use k8s_openapi::{
     ClusterResourceScope, NamespaceResourceScope,
@@ -23,10 +25,6 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{Error, output};
-use crate::{
-    api::GoDuration,
-    cluster::connection::{self, Connection},
-};
 
 /// Not the controller's name, so that `managedFields` tells a person's change from Drover's.
 pub const FIELD_MANAGER: &str = "drover-cli";

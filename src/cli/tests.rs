@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use axum::http::{Uri, header::DATE};
+use drover_testkit::yaml;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, api::ListParams};
 
 use super::*;
-use crate::testkit::yaml;
 
 /// A session with a server whose clock stands in 2001, and which answers each URI with this YAML as JSON.
 pub async fn session_with(answer: fn(&str) -> &'static str) -> Session {

@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-use super::connection::Error;
-use crate::plan::time::Moment;
+use drover_core::time::Moment;
+use drover_ops::cluster::connection::Error;
 
 pub const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 /// No failover happens until the watches are back, and an attempt that reaches no server burdens none.
@@ -64,8 +64,9 @@ pub fn with_jitter(pause: Duration) -> Duration {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::{millis, secs, yaml};
+
     use super::*;
-    use crate::testkit::{millis, secs, yaml};
 
     fn answer(code: u16, retry_after: u32) -> Error {
         Error::Api(yaml(&format!("{{code: {code}, details: {{retryAfterSeconds: {retry_after}}}}}")))

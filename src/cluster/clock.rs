@@ -1,9 +1,8 @@
 //! The process's clocks, in the planners' terms.
 
+use drover_core::time::{Moment, Now};
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
-
-use crate::plan::time::{Moment, Now};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock(Instant);

@@ -1,13 +1,12 @@
 //! Turns a planner's note into an Event.
 
+use drover_core::writes::{Note, Severity};
+use drover_ops::cluster::resource;
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
     jiff::Timestamp,
 };
-
-use super::resource;
-use crate::plan::action::{Note, Severity};
 
 /// The API server's limit on `reportingInstance`.
 const INSTANCE_LIMIT: usize = 128;

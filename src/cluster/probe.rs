@@ -2,9 +2,8 @@
 
 use std::io::ErrorKind;
 
+use drover_core::liveness::{Probe, ProbeResult};
 use tokio::net::TcpStream;
-
-use crate::plan::liveness::{Probe, ProbeResult};
 
 pub async fn knock(probe: &Probe) -> ProbeResult {
     match tokio::time::timeout(probe.timeout, TcpStream::connect(probe.address)).await {

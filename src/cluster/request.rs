@@ -1,6 +1,13 @@
 //! The HTTP request for each write.
 
 use axum::http::{HeaderValue, header::CONTENT_TYPE};
+use drover_api::{ServiceRegistrationStatus, build, labels};
+use drover_core::{
+    object::{Meta, Target},
+    world::HALTING_DEADLINE,
+    writes::Write,
+};
+use drover_ops::cluster::{connection::Error, resource};
 use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{
     Resource,
@@ -9,15 +16,6 @@ use kube::{
 };
 use serde::Serialize;
 use serde_json::json;
-
-use super::{connection::Error, resource};
-use crate::{
-    api::{ServiceRegistrationStatus, labels},
-    plan::{
-        action::Write,
-        world::{HALTING_DEADLINE, Meta, Target},
-    },
-};
 
 const FIELD_MANAGER: &str = "drover";
 
@@ -71,7 +69,7 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
         Write::SetJobStatus(meta, status) => set_status(target, meta, status),
         Write::SetNodeStatus(meta, status) => set_status(target, meta, status),
         Write::SetHealth(meta, health) => {
-            set_status(target, meta, &ServiceRegistrationStatus { health: Some(*health) })
+            set_status(target, meta, &build!(ServiceRegistrationStatus { health: Some(*health) }))
         }
         Write::ClearForceDown(meta) => {
             patch(json!({ "metadata": meta.to_precondition(), "spec": { "forceDown": null } }))

@@ -6,6 +6,14 @@
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
+use drover_core::{
+    object::{Kind, Namespace, Version},
+    observe::{cache::Update, decode::decode},
+};
+use drover_ops::cluster::{
+    connection::{self, Connection, Error},
+    resource,
+};
 use futures::{AsyncBufReadExt, TryStreamExt};
 use http_body_util::BodyExt;
 use hyper::{Request, body::Bytes};
@@ -17,20 +25,13 @@ use tokio::sync::{Notify, mpsc};
 
 use super::{
     backoff::{Backoff, SHORTEST_PAUSE, with_jitter},
-    cache::Update,
     clock::Clock,
-    connection::{self, Connection, Error},
-    decode::decode,
-    resource,
 };
-use crate::plan::world::{Kind, Namespace, Version};
 
 const SPAN: Duration = Duration::from_secs(5);
 /// The first watch after a failure is short, so that its end soon shows that we hear again.
 const TRIAL_SPAN: Duration = Duration::from_secs(1);
 const SLACK: Duration = Duration::from_secs(2);
-/// The longest that a working watch goes without a sign of life.
-pub const LONGEST_QUIET: Duration = SPAN.saturating_add(SLACK);
 
 const PAGE_SIZE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(15);
@@ -245,10 +246,10 @@ mod tests {
     use std::time::Instant;
 
     use axum::{Router, extract::RawQuery, http::StatusCode, response::IntoResponse};
+    use drover_testkit::secs;
     use tokio::{net::TcpListener, time::timeout};
 
     use super::*;
-    use crate::testkit::secs;
 
     #[tokio::test]
     async fn lists_and_watches_stay_away_for_as_long_as_a_retry_after_header_asks() {

@@ -5,6 +5,15 @@
 
 use std::{sync::Arc, time::Duration};
 
+use drover_core::{
+    condition::bounded,
+    election::Leadership,
+    object::Target,
+    observe::decode::decode,
+    world::Object,
+    writes::{Action, Confirm, Failure, Note, Outcome, Write},
+};
+use drover_ops::cluster::connection::{Connection, Error};
 use k8s_openapi::api::{
     core::v1::{self as core, Pod},
     events::v1::Event,
@@ -18,92 +27,18 @@ use tokio::sync::watch;
 
 use super::{
     clock::Clock,
-    connection::{Connection, Error},
-    decode::decode,
     event::event,
     request::{HttpRequest, create, evict, failed_probes, request, requests},
-};
-use crate::{
-    leader::Standing,
-    plan::{
-        action::{Action, BUDGET_MESSAGE, Confirm, Note, QUOTA_MESSAGE, Write},
-        condition::bounded,
-        world::{DryRunReply, Object, Target},
-    },
 };
 
 const READ_DEADLINE: Duration = Duration::from_secs(3);
 /// Longer than a read's, since admission webhooks run inside it.
 const WRITE_DEADLINE: Duration = Duration::from_secs(12);
-/// The chart's admission policy says this. Its refusals have the same code as an invalid pod's.
-const FENCE_MESSAGE: &str = "not the Drover leader";
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("a live read did not bear out the cache")]
-    Unconfirmed,
-    #[error("the object has changed, or already exists")]
-    Conflict,
-    #[error("{0}")]
-    Refused(String),
-    #[error("the API server does not take this replica for the leader")]
-    Fenced,
-    #[error("this replica no longer leads")]
-    Deposed,
-    /// The write may or may not have happened.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub result: Result<(), Failure>,
-    /// The objects in the replies.
-    pub seen: Vec<Object>,
-    /// The pod that was sent in a dry run, and what came of it.
-    pub dry_run: Option<(Box<Pod>, DryRunReply)>,
-}
-
-impl Outcome {
-    /// A full quota says nothing against the template, so it is no failure of a dry run.
-    pub fn of_dry_run(sent: &Pod, reply: Result<Pod, Failure>) -> Self {
-        let (result, reply) = match reply {
-            Ok(admitted) => (Ok(()), Some(DryRunReply::Admitted(Box::new(admitted)))),
-            Err(Failure::Refused(message)) if message.contains(QUOTA_MESSAGE) => {
-                (Ok(()), Some(DryRunReply::OverQuota))
-            }
-            Err(failure @ Failure::Unavailable(_)) => (Err(failure), Some(DryRunReply::Lost)),
-            Err(failure) => (Err(failure), None),
-        };
-        Self { result, seen: Vec::new(), dry_run: reply.map(|reply| (Box::new(sent.clone()), reply)) }
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let message = error.to_string();
-        match error.code() {
-            _ if message.contains(FENCE_MESSAGE) => Self::Fenced,
-            Some(409) => Self::Conflict,
-            // A missing namespace is the only way for a create to be "not found".
-            Some(404) if !message.starts_with("namespaces ") => Self::Conflict,
-            Some(400 | 403 | 404 | 413 | 422) => Self::Refused(message),
-            Some(429 | 500)
-                if message.contains(BUDGET_MESSAGE) || message.contains("PodDisruptionBudget") =>
-            {
-                Self::Refused(message)
-            }
-            Some(500) if message.contains("webhook") => Self::Refused(message),
-            _ => Self::Unavailable(message),
-        }
-    }
-}
-
 #[derive(Clone)]
 pub struct Writer {
     pub connection: Arc<Connection>,
     pub clock: Clock,
-    pub standing: watch::Receiver<Standing>,
+    pub leadership: watch::Receiver<Leadership>,
     pub identity: Arc<str>,
 }
 
@@ -193,7 +128,7 @@ impl Writer {
 
     /// Leadership is checked here, after every wait and just before the request.
     async fn send(&self, request: HttpRequest) -> Result<String, Failure> {
-        if self.standing.borrow().term_at(self.clock.moment()).is_none() {
+        if self.leadership.borrow().term_at(self.clock.moment()).is_none() {
             return Err(Failure::Deposed);
         }
         Ok(self

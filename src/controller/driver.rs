@@ -6,29 +6,26 @@ use std::{
     time::Duration,
 };
 
+use drover_core::{
+    election::{Leadership, Term},
+    engine::Engine,
+    files::Done,
+    liveness::{Probe, ProbeResult},
+    object::Kind,
+    observe::cache::Update,
+    time::Moment,
+    writes::{Action, Failure, Note, Outcome},
+};
 use tokio::{
     sync::{Notify, mpsc, watch},
     task::{JoinError, JoinSet},
     time::MissedTickBehavior,
 };
 
-use super::{engine::Engine, http::Pulse, metrics::Metrics, secrets::SecretWatches};
+use super::{http::Pulse, metrics::Metrics, secrets::SecretWatches};
 use crate::{
     catalog::Directory,
-    cluster::{
-        cache::Update,
-        clock::Clock,
-        probe::knock,
-        writer::{Failure, Outcome, Writer},
-    },
-    leader::{Standing, Term},
-    plan::{
-        action::{Action, Note},
-        files::Done,
-        liveness::{Probe, ProbeResult},
-        time::Moment,
-        world::Kind,
-    },
+    cluster::{clock::Clock, probe::knock, writer::Writer},
 };
 
 /// Updates taken in before planning, so that a burst is planned once. Also the size of their queue.
@@ -60,7 +57,7 @@ pub struct Driver {
     pub updates: mpsc::Receiver<Update>,
     pub relist: BTreeMap<Kind, Arc<Notify>>,
     pub secrets: SecretWatches,
-    pub standing: watch::Receiver<Standing>,
+    pub leadership: watch::Receiver<Leadership>,
     pub fit_until: watch::Sender<Option<Moment>>,
     pub pulse: watch::Sender<Pulse>,
     pub directory: watch::Sender<Directory>,
@@ -85,7 +82,7 @@ impl Driver {
                 Some(done) = scope.renders.join_next() => self.engine.rendered(done?),
                 error = self.secrets.failure() => return Err(error),
                 Some(done) = scope.events.join_next() => self.published(done?),
-                Ok(()) = self.standing.changed() => {}
+                Ok(()) = self.leadership.changed() => {}
                 () = self.clock.sleep_until(wake) => {}
                 _ = resync.tick() => self.engine.resync(),
                 _ = pulse.tick() => self.metrics.sample(&self.engine, self.clock.moment()),
@@ -109,9 +106,9 @@ impl Driver {
     }
 
     fn step(&mut self, scope: &mut Scope, probes: &mut JoinSet<(Probe, ProbeResult)>) -> Option<Moment> {
-        let (standing, now) = (*self.standing.borrow_and_update(), self.clock.now());
+        let (leadership, now) = (*self.leadership.borrow_and_update(), self.clock.now());
         let was_braked = self.engine.monitor().is_braked();
-        let step = self.engine.step(&standing, &now);
+        let step = self.engine.step(&leadership, &now);
         self.fit_until.send_replace(self.engine.cache().fresh_until());
         self.pulse.send_replace(Pulse { at: Some(now.moment), synced: self.engine.cache().is_synced() });
         match (was_braked, self.engine.monitor().is_braked()) {

@@ -7,10 +7,11 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use drover_core::time::Moment;
 use prometheus::{Registry, TextEncoder};
 use tokio::{net::TcpListener, sync::watch};
 
-use crate::{cluster::clock::Clock, plan::time::Moment};
+use crate::cluster::clock::Clock;
 
 /// Only the kubelet and Prometheus connect.
 pub const BACKLOG: u32 = 128;

@@ -1,19 +1,20 @@
 //! Observe, plan, write: starts the controller's tasks, supervises them, and stops them in order.
 
-mod agenda;
 mod driver;
-pub mod engine;
 mod http;
 mod metrics;
-mod newcomers;
-mod pace;
 mod preflight;
-mod reign;
 mod secrets;
-mod setbacks;
 
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
+use drover_core::{
+    Settings,
+    election::{Election, Leadership},
+    engine::Engine,
+    object::Kind,
+};
+use drover_ops::cluster::connection::{self, Connection};
 use kube::Config;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -21,18 +22,11 @@ use tokio::{
     task::JoinSet,
 };
 
-use self::{driver::Driver, engine::Engine, http::Pulse, metrics::Metrics, secrets::SecretWatches};
+use self::{driver::Driver, http::Pulse, metrics::Metrics, secrets::SecretWatches};
 use crate::{
     catalog::{Directory, consul, nomad},
-    cluster::{
-        clock::Clock,
-        connection::{self, Connection},
-        listen,
-        watch::Watcher,
-        writer::Writer,
-    },
-    leader::{Candidate, Standing, election::Election},
-    plan::{Settings, world::Kind},
+    cluster::{clock::Clock, listen, watch::Watcher, writer::Writer},
+    leader::Candidate,
 };
 
 pub struct Options {
@@ -119,12 +113,12 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         );
     }
 
-    let (standing, fit_until) = (watch::Sender::new(Standing::default()), watch::Sender::new(None));
+    let (leadership, fit_until) = (watch::Sender::new(Leadership::default()), watch::Sender::new(None));
     if let Some(options) = options.consul {
         let mirror = consul::Mirror {
             options,
             directory: directory.subscribe(),
-            standing: standing.subscribe(),
+            leadership: leadership.subscribe(),
             fit_until: fit_until.subscribe(),
             connection: connect(metrics.tally("catalog"))?,
             clock,
@@ -133,7 +127,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         tasks.spawn(mirror.run());
     }
     let identity = options.identity.as_str().into();
-    let writer = Writer { connection: writes, clock, standing: standing.subscribe(), identity };
+    let writer = Writer { connection: writes, clock, leadership: leadership.subscribe(), identity };
     let candidate = Candidate {
         election: Election::new(options.identity, options.lease_duration),
         connection: lease,
@@ -141,11 +135,11 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         namespace: options.lease_namespace,
         name: options.lease_name,
         fit_until: fit_until.subscribe(),
-        standing,
+        leadership,
     };
     let (resign, resigned) = oneshot::channel();
     let mut election = tokio::spawn(candidate.run(resigned));
-    let (engine, standing) = (Engine::new(options.settings), writer.standing.clone());
+    let (engine, leadership) = (Engine::new(options.settings), writer.leadership.clone());
     let secrets = SecretWatches::new(watches.clone(), clock, sender.clone());
     let driver = Driver {
         engine,
@@ -155,7 +149,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         updates,
         relist,
         secrets,
-        standing,
+        leadership,
         fit_until,
         pulse,
         directory,

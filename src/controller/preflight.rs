@@ -2,20 +2,17 @@
 
 use std::time::Duration;
 
+use drover_api::Job;
+use drover_core::object::Kind;
+use drover_ops::cluster::connection::{self, Connection};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::ListParams};
 
 use super::{Error, Options};
-use crate::{
-    api::Job,
-    cluster::{
-        backoff::{Backoff, with_jitter},
-        clock::Clock,
-        connection,
-        connection::Connection,
-        watch,
-    },
-    plan::world::Kind,
+use crate::cluster::{
+    backoff::{Backoff, with_jitter},
+    clock::Clock,
+    watch,
 };
 
 const DEADLINE: Duration = Duration::from_secs(5);

@@ -5,15 +5,17 @@ use std::{
     sync::Arc,
 };
 
+use drover_core::{
+    object::{Kind, Namespace},
+    observe::cache::Update,
+};
+use drover_ops::cluster::connection::Connection;
 use tokio::{
     sync::mpsc,
     task::{AbortHandle, JoinError, JoinSet},
 };
 
-use crate::{
-    cluster::{cache::Update, clock::Clock, connection::Connection, watch::Watcher},
-    plan::world::{Kind, Namespace},
-};
+use crate::cluster::{clock::Clock, watch::Watcher};
 
 pub struct SecretWatches {
     connection: Arc<Connection>,

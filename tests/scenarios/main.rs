@@ -9,8 +9,6 @@ mod fence;
 mod harness;
 mod importing;
 mod incidents;
-#[path = "../invariants/mod.rs"]
-mod invariants;
 mod jobs;
 mod model;
 mod nodes;
@@ -24,3 +22,5 @@ mod resources;
 mod soak;
 mod updates;
 mod validation;
+
+use drover_invariants as invariants;

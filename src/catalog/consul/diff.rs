@@ -6,8 +6,9 @@
 
 use std::collections::BTreeMap;
 
+use drover_core::catalog::Entry;
+
 use super::wire::{Check, Held, Node, Service, Weights};
-use crate::plan::catalog::Entry;
 
 const CLUSTER_KEY: &str = "drover-cluster";
 /// Consul's interface shows this as where an entry is managed.

@@ -10,6 +10,12 @@ mod wire;
 
 use std::{collections::BTreeSet, time::Duration};
 
+use drover_core::{
+    election::Leadership,
+    object::Version,
+    time::{Moment, doubled},
+};
+use drover_ops::cluster::connection::{self, Connection};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
@@ -22,17 +28,7 @@ use self::{
     refusals::Refusals,
 };
 use super::{Directory, Metrics, shelf::Scope};
-use crate::{
-    cluster::{
-        clock::Clock,
-        connection::{self, Connection},
-    },
-    leader::Standing,
-    plan::{
-        time::{Moment, doubled},
-        world::Version,
-    },
-};
+use crate::cluster::clock::Clock;
 
 /// Few enough that a withdrawal never waits long behind the first copy of a large catalog.
 const WRITES_PER_PASS: usize = 256;
@@ -71,7 +67,7 @@ impl Options {
 pub struct Mirror {
     pub options: Options,
     pub directory: watch::Receiver<Directory>,
-    pub standing: watch::Receiver<Standing>,
+    pub leadership: watch::Receiver<Leadership>,
     /// Until when the watches are fresh enough to act on.
     pub fit_until: watch::Receiver<Option<Moment>>,
     pub connection: Connection,
@@ -111,7 +107,7 @@ impl Mirror {
     /// Consul has no fence. A write that still arrives late is undone by the next leader's next pass.
     fn may_write(&self) -> bool {
         let now = self.clock.moment();
-        self.standing.borrow().term_at(now).is_some()
+        self.leadership.borrow().term_at(now).is_some()
             && self.fit_until.borrow().is_some_and(|limit| now < limit)
     }
 

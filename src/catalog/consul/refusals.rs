@@ -5,8 +5,9 @@ use std::{
     time::Duration,
 };
 
+use drover_core::time::{Moment, doubled};
+
 use super::diff::Write;
-use crate::plan::time::{Moment, doubled};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// Until then a refusal may be a passing fault, and the write keeps its place in the order.
@@ -77,11 +78,10 @@ impl Refusals {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::{millis, secs};
+
     use super::*;
-    use crate::{
-        catalog::consul::wire::{Check, Service},
-        testkit::{millis, secs},
-    };
+    use crate::catalog::consul::wire::{Check, Service};
 
     fn at(time: u64) -> Moment {
         Moment(millis(time))

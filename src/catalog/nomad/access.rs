@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use drover_core::{object::Kind, time::Moment};
+use drover_ops::cluster::connection::Connection;
 use futures::future::try_join_all;
 use hyper::{HeaderMap, header::AUTHORIZATION};
 use k8s_openapi::api::authentication::v1::UserInfo;
@@ -12,11 +14,7 @@ use super::{
     reply::Problem,
     review::{REVIEWS_IN_FLIGHT, Reviewer},
 };
-use crate::{
-    catalog::Metrics,
-    cluster::{clock::Clock, connection::Connection},
-    plan::{time::Moment, world::Kind},
-};
+use crate::{catalog::Metrics, cluster::clock::Clock};
 
 const MAX_TOKENS: usize = 4096;
 const MAX_DECISIONS: usize = 16 * 1024;

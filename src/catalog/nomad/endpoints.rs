@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, marker::PhantomData, rc::Rc, sync::Arc};
 
+use drover_core::object::Kind;
 use http_body_util::{BodyExt, Full};
 use hyper::{Method, Response, http::request::Parts};
 use serde::Serialize;
@@ -22,7 +23,6 @@ use crate::{
         shelf::{Item, Scope, Shelf, Stamp},
     },
     cluster::clock::Clock,
-    plan::world::Kind,
 };
 
 pub struct Api {
@@ -115,7 +115,7 @@ impl Api {
         match endpoint {
             Endpoint::Services => self.services(&pass, &params).await,
             Endpoint::Service(name) => {
-                self.service(&pass, &params, &crate::plan::spelling::exact(name)).await
+                self.service(&pass, &params, &drover_template::spelling::exact(name)).await
             }
             Endpoint::Jobs => self.jobs(&pass, &params).await,
             Endpoint::Job(name) => self.job(&pass, &params, name).await,

@@ -2,10 +2,11 @@
 
 use std::{borrow::Cow, iter::Peekable, str::Chars};
 
+use drover_template::pattern;
 use regex::Regex;
 
 use super::reply::Problem;
-use crate::{catalog::directory::Instance, plan::pattern};
+use crate::catalog::directory::Instance;
 
 /// Bounds both the depth of the recursion and the work for each instance.
 const MAX_TOKENS: usize = 128;
@@ -196,13 +197,11 @@ impl Parser {
 
 #[cfg(test)]
 mod tests {
+    use drover_core::catalog::Entry;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{
-        catalog::fixtures::{entry, instance},
-        plan::catalog::Entry,
-    };
+    use crate::catalog::fixtures::{entry, instance};
 
     #[test]
     fn a_filter_admits_what_it_describes() {

@@ -8,13 +8,13 @@ use std::{
     time::Duration,
 };
 
+use drover_core::time::Moment;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::timeout,
 };
 
 use super::reply::Problem;
-use crate::plan::time::Moment;
 
 /// How long a question that got no answer is not asked again.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -162,11 +162,11 @@ fn pose<V: Clone + Send + Sync + 'static>(
 mod tests {
     use std::cell::Cell;
 
+    use drover_testkit::secs;
     use futures::FutureExt;
     use tokio::sync::oneshot;
 
     use super::*;
-    use crate::testkit::secs;
 
     const GRANT: Option<Verdict<()>> = Some(Some(()));
     const REFUSAL: Option<Verdict<()>> = Some(None);

@@ -20,6 +20,7 @@ mod wire;
 
 use std::{io, net::SocketAddr, sync::Arc, thread};
 
+use drover_ops::cluster::connection::Connection;
 use tokio::{
     runtime::{Builder, Handle},
     sync::{oneshot, watch},
@@ -37,7 +38,7 @@ use super::{
     Directory, Metrics,
     pem::{self, KeyPairFiles},
 };
-use crate::cluster::{clock::Clock, connection::Connection, listen};
+use crate::cluster::{clock::Clock, listen};
 
 /// Room for every client of a replica that has just stopped to arrive at once.
 const BACKLOG: u32 = 4096;

@@ -2,8 +2,10 @@
 
 use std::{str::FromStr, time::Duration};
 
+use drover_api::GoDuration;
+use drover_core::object::Version;
+
 use super::reply::Problem;
-use crate::{api::GoDuration, plan::world::Version};
 
 const MAX_QUERY_BYTES: usize = 4096;
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
+use drover_core::time::Moment;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{
     Response, StatusCode,
@@ -11,7 +12,7 @@ use hyper::{
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{catalog::shelf::Stamp, plan::time::Moment};
+use crate::catalog::shelf::Stamp;
 
 /// All replies that wait for their readers, together.
 const OUTBOX_BYTES: u32 = 128 << 20;

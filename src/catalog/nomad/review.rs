@@ -9,6 +9,8 @@ use std::{
     time::Duration,
 };
 
+use drover_core::object::Kind;
+use drover_ops::cluster::connection::Connection;
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
     authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
@@ -18,7 +20,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::memo::Verdict;
-use crate::{catalog::Metrics, cluster::connection::Connection, plan::world::Kind};
+use crate::catalog::Metrics;
 
 /// In each of two lanes, so that a flood of unknown tokens cannot keep a known one from being rechecked.
 pub const REVIEWS_IN_FLIGHT: usize = 8;

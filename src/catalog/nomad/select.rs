@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use drover_template::rendezvous;
+
 use super::params::{Choose, Paging};
-use crate::{catalog::directory::Instance, plan::catalog::rendezvous};
+use crate::catalog::directory::Instance;
 
 pub fn choose(instances: Vec<Arc<Instance>>, Choose { count, key }: &Choose) -> Vec<Arc<Instance>> {
-    rendezvous::choose(instances, *count, key, |it| &it.entry)
+    rendezvous::choose(instances, *count, key, |instance| instance.entry.id())
 }
 
 /// One page in the order of the IDs, and the first ID of the next. A token is a place in that order, so
@@ -31,11 +33,10 @@ pub fn page<T>(items: Vec<T>, paging: &Paging, id: impl Fn(&T) -> String) -> (Ve
 mod tests {
     use std::collections::BTreeSet;
 
+    use drover_template::{Answer, Facts, Query, Template};
+
     use super::*;
-    use crate::{
-        catalog::fixtures::{entry, instance},
-        plan::template::{Answer, Facts, Query, Template},
-    };
+    use crate::catalog::fixtures::{entry, instance};
 
     fn chosen(among: std::ops::Range<u8>, count: usize, key: &str) -> BTreeSet<String> {
         let instances = among.map(|n| instance(entry(&format!("a/w{n}"), "web"))).collect();
@@ -60,7 +61,8 @@ mod tests {
 
     #[test]
     fn a_template_picks_the_same_instances() {
-        let entries = Answer::Entries((0..8).map(|n| entry(&format!("a/w{n}"), "web")).collect());
+        let entries =
+            Answer::Entries((0..8).map(|n| entry(&format!("a/w{n}"), "web").into_instance()).collect());
         let facts = Facts::from([(Query::Service("web".to_owned()), Arc::new(entries))]);
         for key in ["a", "b", "c"] {
             let text = format!(r#"<range nomadService 3 "{key}" "web"><.ID> <end>"#);

@@ -139,12 +139,12 @@ fn notice_dead_peer(stream: &TcpStream) -> io::Result<()> {
 mod tests {
     use std::net::SocketAddr;
 
+    use drover_testkit::{millis, secs};
     use http_body_util::{BodyExt, Full};
     use prometheus::Registry;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
-    use crate::testkit::{millis, secs};
 
     /// More than the kernel's buffers take.
     const LARGE: usize = 64 << 20;

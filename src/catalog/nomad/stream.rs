@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use drover_core::object::Version;
 use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{
@@ -20,13 +21,10 @@ use super::{
     wait,
     wire::{self, EventType},
 };
-use crate::{
-    catalog::{
-        Directory,
-        directory::{Change, Cursor, Instance, Instances},
-        shelf::{Item, Scope, Stamp},
-    },
-    plan::world::Version,
+use crate::catalog::{
+    Directory,
+    directory::{Change, Cursor, Instance, Instances},
+    shelf::{Item, Scope, Stamp},
 };
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(10);
@@ -199,12 +197,11 @@ impl Subscription {
 
 #[cfg(test)]
 mod tests {
+    use drover_api::Health;
+    use drover_core::world::RegistrationView;
+
     use super::*;
-    use crate::{
-        api::Health,
-        catalog::fixtures::{changed, deleted, directory, listed, registration},
-        plan::world::RegistrationView,
-    };
+    use crate::catalog::fixtures::{changed, deleted, directory, listed, registration};
 
     /// Whether the stream opens with a snapshot, and its events as `+id` and `-id`.
     fn opening(query: &str) -> (bool, String) {

@@ -7,13 +7,13 @@
 
 use std::time::Duration;
 
+use drover_core::{object::Version, observe::LONGEST_QUIET, time::Moment};
 use tokio::sync::watch;
 
 use super::reply::Problem;
 use crate::{
     catalog::{Directory, shelf::Stamp},
-    cluster::{clock::Clock, watch::LONGEST_QUIET},
-    plan::{time::Moment, world::Version},
+    cluster::clock::Clock,
 };
 
 /// After this long, a watch that counts as live has spoken since the query came.
@@ -74,8 +74,9 @@ pub async fn for_change(
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::secs;
+
     use super::*;
-    use crate::testkit::secs;
 
     fn at(seconds: u64) -> Moment {
         Moment(secs(seconds))

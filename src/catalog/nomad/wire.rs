@@ -2,12 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeSet, net::IpAddr};
 
+use drover_api::{Health, JobType};
 use serde::Serialize;
 
-use crate::{
-    api::{Health, JobType},
-    catalog::{directory::Instance, job::Outline, shelf::Item},
-};
+use crate::catalog::{directory::Instance, job::Outline, shelf::Item};
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -142,10 +140,10 @@ impl<'a> JobSummary<'a> {
             name: &job.name,
             namespace: &job.namespace,
             type_: match job.value.type_ {
-                JobType::Service => "service",
                 JobType::System => "system",
                 JobType::Batch => "batch",
                 JobType::SysBatch => "sysbatch",
+                _ => "service",
             },
             stop: job.value.is_suspended,
             status: if job.value.is_suspended || job.value.has_ended { "dead" } else { "running" },

@@ -158,8 +158,9 @@ fn outcome(status: Status) -> Result<Exit, Error> {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     #[test]
     fn the_commands_exit_code_becomes_ours() {

@@ -2,14 +2,12 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use drover_api::{Node, NodePhase, labels};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 
 use super::view::{Alloc, State};
-use crate::{
-    api::{Node, NodePhase, labels},
-    cli::{Error, Session, job::names, output},
-};
+use crate::cli::{Error, Session, job::names, output};
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const EXAMPLES: usize = 3;
@@ -204,7 +202,8 @@ impl Found {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::fixtures::pod, *};
+    use super::*;
+    use crate::cli::alloc::fixtures::pod;
 
     fn fleet() -> Vec<Found> {
         let pods = [
@@ -242,7 +241,7 @@ mod tests {
     fn a_kept_pod_is_found_by_its_job_and_gives_the_recorded_cause() {
         let kept = |index: u16, time| {
             let mut pod = pod("web", index, "ff", "n2", "Failed");
-            pod.metadata.creation_timestamp = crate::testkit::yaml(time);
+            pod.metadata.creation_timestamp = drover_testkit::yaml(time);
             pod.annotations_mut().insert(labels::FAILURE.to_owned(), "exited with code 7".to_owned());
             Found::of(pod, &BTreeMap::new()).unwrap()
         };
@@ -276,7 +275,7 @@ mod tests {
         assert_eq!(found.task(None).unwrap(), "main");
         assert_eq!(found.task(Some("setup")).unwrap(), "setup");
         assert!(found.task(Some("x")).unwrap_err().to_string().ends_with("it has main, setup"));
-        found.pod.spec.as_mut().unwrap().containers.push(crate::testkit::yaml("name: other"));
+        found.pod.spec.as_mut().unwrap().containers.push(drover_testkit::yaml("name: other"));
         assert!(found.task(None).unwrap_err().to_string().ends_with("--task: main, other, setup"));
     }
 }

@@ -1,9 +1,8 @@
 //! Pods for the tests of the views.
 
+use drover_api::labels;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
-
-use crate::api::labels;
 
 /// The pod `JOB-INDEX` of group `app`, with the main task `main` and the init task `setup`.
 pub fn pod(job: &str, index: u16, id: &str, node: &str, phase: &str) -> Pod {

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
+use drover_api::{GoDuration, Node, NodePhase};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 
 use super::view::Alloc;
-use crate::{
-    api::{GoDuration, Node, NodePhase},
-    cli::{Error, Session, session::requests},
-};
+use crate::cli::{Error, Session, session::requests};
 
 const WATCH_PERIOD: Duration = Duration::from_secs(2);
 /// A Ready phase is believed for this many periods: with no controller, it would never change.

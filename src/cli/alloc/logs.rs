@@ -5,6 +5,7 @@ use std::{
     pin::pin,
 };
 
+use drover_api::GoDuration;
 use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
@@ -15,13 +16,10 @@ use super::{
     kubelet::Kubelet,
     terminal,
 };
-use crate::{
-    api::GoDuration,
-    cli::{
-        Error, Exit, Session,
-        output::{self, Line},
-        session::requests,
-    },
+use crate::cli::{
+    Error, Exit, Session,
+    output::{self, Line},
+    session::requests,
 };
 
 /// A task that never ends its line must not fill our memory.

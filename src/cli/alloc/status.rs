@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
+use drover_api::Protocol;
+use drover_core::{time::Moment, world::PodView};
 use k8s_openapi::{
     api::core::v1::{Container, ContainerStateTerminated, ContainerStatus},
     jiff::Timestamp,
@@ -14,14 +16,10 @@ use super::{
     usage::{self, Amounts, Usage},
     view::{self, Alloc, State},
 };
-use crate::{
-    api::Protocol,
-    cli::{
-        Connect, Error, Everywhere, Exit,
-        events::{self, Event},
-        output::{Line, Output, Page, Table, Tone, ago},
-    },
-    plan::{time::Moment, world::PodView},
+use crate::cli::{
+    Connect, Error, Everywhere, Exit,
+    events::{self, Event},
+    output::{Line, Output, Page, Table, Tone, ago},
 };
 
 #[derive(Debug, clap::Args)]
@@ -217,8 +215,10 @@ fn exit(end: &ContainerStateTerminated) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::fixtures::pod, *};
-    use crate::api::NodePhase;
+    use drover_api::NodePhase;
+
+    use super::*;
+    use crate::cli::alloc::fixtures::pod;
 
     fn shown(phase: NodePhase, usage: Result<Usage, Error>) -> Vec<String> {
         let pod = pod("web", 0, "aa11", "n1", "Running");

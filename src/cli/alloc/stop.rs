@@ -1,5 +1,6 @@
 //! `drover alloc stop`. The controller does the stopping, since only it can take a pod out of the catalog.
 
+use drover_api::labels;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, Preconditions};
 use serde::de::IgnoredAny;
@@ -10,10 +11,7 @@ use super::{
     find::{self, Choice, Found, Narrowing},
     view::State,
 };
-use crate::{
-    api::labels,
-    cli::{Error, Exit, Session, output, session::requests},
-};
+use crate::cli::{Error, Exit, Session, output, session::requests};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use axum::http::Request;
+use drover_api::quantity::Amount;
+use drover_core::object::{CPU, MEMORY};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{find::Found, kubelet::Kubelet};
-use crate::{
-    api::quantity::Amount,
-    cli::{Error, Session},
-    plan::world::{CPU, MEMORY},
-};
+use crate::cli::{Error, Session};
 
 /// CPU and memory as Kubernetes quantities, such as `250m` and `64Mi`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -120,13 +118,12 @@ fn from_summary(summary: Summary, uid: &str) -> Usage {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::{
-        cli::{
-            alloc::{fixtures::pod, view::Alloc},
-            tests::session_with,
-        },
-        testkit::yaml,
+    use crate::cli::{
+        alloc::{fixtures::pod, view::Alloc},
+        tests::session_with,
     };
 
     #[tokio::test]

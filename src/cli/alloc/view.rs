@@ -2,18 +2,17 @@
 
 use std::fmt;
 
+use drover_api::{NodePhase, labels};
+use drover_core::{
+    object::TemplateHash,
+    time::Moment,
+    world::{PodView, Stage},
+};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::ResourceExt;
 use serde::Serialize;
 
-use crate::{
-    api::{NodePhase, labels},
-    cli::output::{Line, Table, Tone, age},
-    plan::{
-        time::Moment,
-        world::{PodView, Stage, TemplateHash},
-    },
-};
+use crate::cli::output::{Line, Table, Tone, age};
 
 /// The length of `NOMAD_SHORT_ALLOC_ID`.
 const SHORT_ID: usize = 8;

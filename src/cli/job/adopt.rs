@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use drover_api::Job;
+use drover_jobspec as jobspec;
 use kube::{ResourceExt, api::ListParams};
 
 use super::{manifest::Manifest, names};
-use crate::{
-    api::Job,
-    cli::{Error, Session, output},
-    jobspec,
-};
+use crate::cli::{Error, Session, output};
 
 pub async fn fit_all(session: &Session, manifests: &mut [Manifest]) -> Result<(), Error> {
     let from_nomad = manifests.iter().filter(|manifest| manifest.job.spec.nomad_name.is_some());
@@ -117,8 +115,9 @@ fn choose_name(
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::job;
+
     use super::*;
-    use crate::testkit::job;
 
     fn stored(name: &str, nomad_name: Option<&str>) -> Job {
         let mut job = job(name, 1, "{services: []}");

@@ -1,5 +1,7 @@
 //! `drover job promote` and `drover job revert`: each writes an annotation, and leaves the spec alone.
 
+use drover_api::{DeploymentState, Job, JobStatus, labels};
+use drover_core::job::parse_revert;
 use kube::ResourceExt;
 
 use super::{
@@ -8,11 +10,7 @@ use super::{
     stored::Stored,
     verdict::{Goal, condition},
 };
-use crate::{
-    api::{DeploymentState, Job, JobStatus, labels},
-    cli::{Error, Exit, Session, output},
-    plan::job::parse_revert,
-};
+use crate::cli::{Error, Exit, Session, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Promote {
@@ -129,8 +127,9 @@ fn reversion(job: &Job, to: i64, stored: &[i64]) -> Result<Option<String>, Strin
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::{job, yaml};
+
     use super::*;
-    use crate::testkit::{job, yaml};
 
     fn web(state: &str, more: &str) -> Job {
         let status = format!(

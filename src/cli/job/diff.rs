@@ -128,8 +128,9 @@ fn changed_lines(old: Option<&str>, new: Option<&str>) -> Page {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     fn drawn(old: &str, new: &str) -> String {
         draw(&diff(&yaml(old), &yaml(new))).to_string()

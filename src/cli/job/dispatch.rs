@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use drover_api::{Dispatch, Job, JobSpec, build};
+use drover_core::job::check_dispatch;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use serde_json::json;
@@ -12,11 +14,7 @@ use super::{
     stored::{Mode, Stored},
     verdict::Goal,
 };
-use crate::{
-    api::{Dispatch, Job, JobSpec},
-    cli::{Error, Exit, Session, input, output},
-    plan::job::check_dispatch,
-};
+use crate::cli::{Error, Exit, Session, input, output};
 
 /// The API server keeps 58 characters of a prefix, and the suffix should be among them.
 const LONGEST_STEM: usize = 48;
@@ -53,7 +51,8 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         payload.map_err(|_| Error::new("the payload must be UTF-8 text: encode it, with base64 say"))?;
     let parent = names::get(session, &args.name).await?;
     let meta = args.meta.into_iter().collect();
-    let dispatch = Dispatch { job: parent.name_any(), meta, payload, idempotency_key: args.idempotency_key };
+    let dispatch =
+        build!(Dispatch { job: parent.name_any(), meta, payload, idempotency_key: args.idempotency_key });
     let wanted = Stored(json!(new_run(&parent, dispatch).map_err(Error::new)?));
     let job = Stored::create(session, &wanted, Mode::Write).await?.job()?;
     let _ = output::print(format!("{}: dispatched", job.name_any()));
@@ -72,6 +71,6 @@ fn new_run(parent: &Job, dispatch: Dispatch) -> Result<Job, String> {
     let stem = dispatch.job[..dispatch.job.floor_char_boundary(LONGEST_STEM)].trim_end_matches('.');
     let generate_name = Some(format!("{stem}-dispatch-"));
     let metadata = ObjectMeta { generate_name, namespace: parent.namespace(), ..ObjectMeta::default() };
-    let spec = JobSpec { type_: parent.spec.type_, dispatch: Some(dispatch), ..JobSpec::default() };
+    let spec = build!(JobSpec { type_: parent.spec.type_, dispatch: Some(dispatch), ..JobSpec::default() });
     Ok(Job { metadata, spec, status: None })
 }

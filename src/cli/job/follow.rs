@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use drover_api::{GoDuration, GroupStatus, Job, JobStatus};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 
@@ -12,13 +13,10 @@ use super::{
     names,
     verdict::{self, Elapsed, Ending, Goal, Verdict, condition},
 };
-use crate::{
-    api::{GoDuration, GroupStatus, Job, JobStatus},
-    cli::{
-        Error, Exit, Session,
-        output::{Line, Page, Progress, Tone},
-        status::leader,
-    },
+use crate::cli::{
+    Error, Exit, Session,
+    output::{Line, Page, Progress, Tone},
+    status::leader,
 };
 
 const POLL: Duration = Duration::from_millis(300);

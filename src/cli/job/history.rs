@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::{Deployment, DeploymentState, Job, JobSpec, JobStatus, labels};
+use drover_core::object::Owner;
 use k8s_openapi::{api::apps::v1::ControllerRevision, jiff::Timestamp};
 use kube::{ResourceExt, api::ListParams};
 use serde::{Deserialize, Serialize};
@@ -11,13 +13,9 @@ use super::{
     diff::{self, Difference},
     names,
 };
-use crate::{
-    api::{Deployment, DeploymentState, Job, JobSpec, JobStatus, labels},
-    cli::{
-        Error, Exit, Session,
-        output::{self, Line, Output, Page, Table},
-    },
-    plan::world::Owner,
+use crate::cli::{
+    Error, Exit, Session,
+    output::{self, Line, Output, Page, Table},
 };
 
 /// How many changed fields a row names.
@@ -190,8 +188,9 @@ fn summary(changes: &[Difference]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::{job, yaml};
+
     use super::*;
-    use crate::testkit::{job, yaml};
 
     #[test]
     fn every_number_keeps_its_outcome_when_its_revision_is_renumbered_or_collected() {

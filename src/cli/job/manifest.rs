@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use drover_api::{Job, JobSpec};
+use drover_core::spec::ParsedSpec;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -9,11 +11,7 @@ use super::{
     outline::Outline,
     schema::{self, Fault},
 };
-use crate::{
-    api::{Job, JobSpec},
-    cli::session,
-    plan::job::Recipe,
-};
+use crate::cli::session;
 
 const API_VERSION: &str = "drover.dev/v1alpha1";
 /// The keys and values in one file: some 20,000 Jobs. It bounds what aliases can expand to.
@@ -146,8 +144,8 @@ impl Manifest {
         if spec.groups.is_empty() && spec.dispatch.is_none() {
             return Err(vec![fault("spec.groups", "is required")]);
         }
-        let recipe = Recipe::new(spec).map_err(|error| vec![fault(&error.field, &error.problem)])?;
-        Ok(Self { job: Job { metadata, spec: recipe.spec, status: None }, json, is_import: false })
+        let parsed = ParsedSpec::new(spec).map_err(|error| vec![fault(&error.field, &error.problem)])?;
+        Ok(Self { job: Job { metadata, spec: parsed.spec, status: None }, json, is_import: false })
     }
 }
 
@@ -269,7 +267,7 @@ spec:
     proptest::proptest! {
         #[test]
         fn any_text_in_json_is_read_as_it_was_written(text in "(?s)(.|[\\x00-\\xff\u{2028}\u{feff}\u{ffff}]){0,20}") {
-            let mut job = json!(crate::testkit::job("web", 1, "{}"));
+            let mut job = json!(drover_testkit::job("web", 1, "{}"));
             job["metadata"]["annotations"] = json!({ "note": text });
             let read = Manifest::parse(job.to_string().as_bytes()).unwrap();
             proptest::prop_assert_eq!(&read[0].json["metadata"]["annotations"]["note"], &json!(text));

@@ -4,10 +4,10 @@
 //! tools, so only those of the last file are removed. That file is recorded where `kubectl apply` records
 //! its own, so the two can take turns.
 
+use drover_api::labels;
 use serde_json::{Value, json};
 
 use super::{manifest::Manifest, stored::Stored};
-use crate::api::labels;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// An object's annotations may take 256 KiB in all, and some of that is left for others.
@@ -103,8 +103,9 @@ fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     fn file(metadata: &str, spec: &str, group: &str) -> Manifest {
         let text = format!(

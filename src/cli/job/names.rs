@@ -1,12 +1,10 @@
 //! Which Job a name stands for. A Job has a Kubernetes name and may have a Nomad name, and the Nomad name
 //! comes first: `my_app` may be stored as `my-app`, beside a Job that Nomad calls `my-app`.
 
+use drover_api::{Job, labels};
 use kube::{ResourceExt, api::ListParams};
 
-use crate::{
-    api::{Job, labels},
-    cli::{Error, Session},
-};
+use crate::cli::{Error, Session};
 
 /// A periodic run may have a copy of its parent's Nomad name, which is not its own.
 pub fn nomad_name(job: &Job) -> Option<&str> {

@@ -5,6 +5,11 @@ use std::{
     path::PathBuf,
 };
 
+use drover_api::{Job, Ranges};
+use drover_core::{
+    Binding, Settings,
+    preview::{Change, Preview, Step},
+};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -20,17 +25,10 @@ use super::{
     survey::{Survey, is_denied},
     verdict::Ending,
 };
-use crate::{
-    api::{Job, Ranges},
-    cli::{
-        Connect, Error, Exit, Session,
-        controller::absolute_path,
-        output::{Line, Output, Page, Table, Tone},
-    },
-    plan::{
-        Binding, Settings,
-        preview::{Change, Preview, Step},
-    },
+use crate::cli::{
+    Connect, Error, Exit, Session,
+    controller::absolute_path,
+    output::{Line, Output, Page, Table, Tone},
 };
 
 pub const EXIT_CODES: &str = "\

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::{GroupStatus, Job, labels};
+use drover_core::job::{parse_release, release_entries};
 use kube::ResourceExt;
 
 use super::{scale::no_group, stored::Stored};
-use crate::{
-    api::{GroupStatus, Job, labels},
-    cli::{Error, Exit, Session, output},
-    plan::job::{parse_release, release_entries},
-};
+use crate::cli::{Error, Exit, Session, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -111,8 +109,9 @@ fn next_attempt(group: &GroupStatus, index: u16) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::{job, yaml};
+
     use super::*;
-    use crate::testkit::{job, yaml};
 
     fn database(groups: &[&str]) -> Job {
         let group = |name| {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::Job;
+
 use super::{follow::Wait, scale::no_group, stored::Stored, verdict::Goal};
-use crate::{
-    api::Job,
-    cli::{Error, Exit, Session, output},
-};
+use crate::cli::{Error, Exit, Session, output};
 
 const FIELD: &str = "restartRequests";
 
@@ -68,8 +67,9 @@ fn requests(job: &Job, chosen: &[String], now: Option<u64>) -> Result<BTreeMap<S
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::{job, yaml};
+
     use super::*;
-    use crate::testkit::{job, yaml};
 
     #[test]
     fn a_request_is_above_the_last_and_touches_only_the_chosen_groups() {

@@ -1,5 +1,7 @@
 //! `drover job run`: stores the Jobs in some files, and waits for the outcome.
 
+use drover_api::Job;
+
 use super::{
     deployment,
     follow::Wait,
@@ -9,10 +11,7 @@ use super::{
     source::Files,
     stored::{Mode, Stored},
 };
-use crate::{
-    api::Job,
-    cli::{Connect, Error, Exit, Session, output},
-};
+use crate::cli::{Connect, Error, Exit, Session, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

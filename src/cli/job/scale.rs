@@ -1,10 +1,9 @@
 //! `drover job scale`: sets one group's count.
 
+use drover_api::{Job, JobSpec};
+
 use super::{follow::Wait, stored::Stored, verdict::Goal};
-use crate::{
-    api::{Job, JobSpec},
-    cli::{Error, Exit, Session, output},
-};
+use crate::cli::{Error, Exit, Session, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -59,11 +58,10 @@ pub fn no_group(name: &str, known: &[&str]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use drover_api::{Group, JobType, build};
+    use drover_testkit::job;
+
     use super::*;
-    use crate::{
-        api::{Group, JobType},
-        testkit::job,
-    };
 
     #[test]
     fn the_count_is_set_where_the_job_keeps_it() {
@@ -71,7 +69,7 @@ mod tests {
         assert_eq!((holder(&spec, None), holder(&spec, Some("app"))), (Ok(None), Ok(None)));
         spec.groups[0].count = Some(2);
         assert_eq!(holder(&spec, None), Ok(Some(0)));
-        spec.groups.push(Group { name: "db".to_owned(), ..Group::default() });
+        spec.groups.push(build!(Group { name: "db".to_owned(), ..Group::default() }));
         assert_eq!(holder(&spec, Some("db")), Ok(Some(1)));
         assert_eq!(holder(&spec, None).unwrap_err(), "has several groups: name one of app, db");
         assert_eq!(holder(&spec, Some("x")).unwrap_err(), "has no group \"x\"; it has app, db");

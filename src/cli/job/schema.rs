@@ -3,14 +3,13 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
+use drover_api::{Job, crd};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use kube::CustomResourceExt;
 use regex::Regex;
 use serde_json::{Map, Value};
-
-use crate::api::{Job, crd};
 
 /// What is wrong with one field.
 #[derive(Debug, PartialEq)]

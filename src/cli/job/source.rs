@@ -131,8 +131,9 @@ fn place(manifests: &mut [Manifest], connect: &Connect, of_context: &str) -> Res
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::job;
+
     use super::*;
-    use crate::testkit::job;
 
     fn placed(namespaces: &[Option<&str>], flag: Option<&str>) -> Result<Vec<String>, String> {
         let manifest = |namespace: &Option<&str>| {

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::{
+    Deployment, DeploymentState, GroupStatus, Job, JobResult, JobType, Parameterized, Periodic, Schedule,
+};
+use drover_core::{object::Owner, spec::ParsedSpec};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp};
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
@@ -11,20 +15,14 @@ use super::{
     names,
     verdict::{condition, promotion_hint},
 };
-use crate::{
-    api::{
-        Deployment, DeploymentState, GroupStatus, Job, JobResult, JobType, Parameterized, Periodic, Schedule,
+use crate::cli::{
+    Connect, Error, Everywhere, Exit, Session,
+    alloc::{
+        find::unwell_nodes,
+        view::{self as alloc, Alloc},
     },
-    cli::{
-        Connect, Error, Everywhere, Exit, Session,
-        alloc::{
-            find::unwell_nodes,
-            view::{self as alloc, Alloc},
-        },
-        events,
-        output::{self, Line, Output, Page, Table, Tone},
-    },
-    plan::{job::Recipe, world::Owner},
+    events,
+    output::{self, Line, Output, Page, Table, Tone},
 };
 
 #[derive(Debug, clap::Args)]
@@ -165,28 +163,28 @@ async fn detail(session: &Session, job: &Job) -> Result<Detail, Error> {
 fn mark_versions(allocations: &mut [Alloc], job: &Job, versions: Vec<Version>) {
     let Some(status) = &job.status else { return };
     let running = status.running_version.or(status.version);
-    let mut recipes = Vec::new();
+    let mut parsed_specs = Vec::new();
     for Version { version, spec, .. } in versions {
-        recipes.extend(spec.and_then(|spec| Recipe::new(spec).ok()).map(|recipe| (version, recipe)));
+        parsed_specs.extend(spec.and_then(|spec| ParsedSpec::new(spec).ok()).map(|parsed| (version, parsed)));
     }
-    recipes.sort_by_key(|(number, _)| Some(*number) != running);
+    parsed_specs.sort_by_key(|(number, _)| Some(*number) != running);
     let is_unpromoted = status
         .deployment
         .as_ref()
         .is_some_and(|deployment| !deployment.promoted && deployment.state != DeploymentState::Successful);
     for alloc in allocations {
-        let found = recipes.iter().find_map(|(number, recipe)| {
-            let blueprint = recipe.group(&alloc.group).filter(|group| group.hash == alloc.template)?;
-            Some((*number, blueprint))
+        let found = parsed_specs.iter().find_map(|(number, parsed)| {
+            let task_group = parsed.group(&alloc.group).filter(|group| group.hash == alloc.template)?;
+            Some((*number, task_group))
         });
-        let Some((number, blueprint)) = found else { continue };
+        let Some((number, task_group)) = found else { continue };
         let group = status.groups.iter().find(|group| group.name == alloc.group);
         let stable = group.and_then(|group| group.stable_template.as_deref());
         alloc.version = Some(number);
         alloc.canary = Some(
             is_unpromoted
                 && status.version == Some(number)
-                && blueprint.group.update.canary > 0
+                && task_group.spec.update.canary > 0
                 && stable.is_some_and(|stable| stable != &*alloc.template),
         );
     }
@@ -376,11 +374,11 @@ fn groups(groups: &[GroupStatus], is_batch: bool) -> Table {
 
 #[cfg(test)]
 mod tests {
+    use drover_core::object::Key;
+    use drover_sim::Scene;
+    use drover_testkit::job;
+
     use super::*;
-    use crate::{
-        plan::world::Key,
-        testkit::{Scene, job},
-    };
 
     #[test]
     fn a_row_gives_the_reason_for_a_wait_and_never_passes_an_old_status_off_as_current() {

@@ -1,5 +1,7 @@
 //! `drover job stop`: suspends Jobs, and with `--purge` then deletes them.
 
+use drover_api::Job;
+use drover_core::object::Owner;
 use kube::{
     ResourceExt,
     api::{DeleteParams, ListParams, Preconditions},
@@ -12,11 +14,7 @@ use super::{
     stored::{Mode, Stored, TRIES},
     verdict::Goal,
 };
-use crate::{
-    api::Job,
-    cli::{Error, Exit, Session, output, session},
-    plan::world::Owner,
-};
+use crate::cli::{Error, Exit, Session, output, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use axum::http::{HeaderValue, Request, header::CONTENT_TYPE};
+use drover_api::Job;
 use kube::{
     ResourceExt,
     api::{GetParams, Patch, PatchParams, PostParams},
@@ -12,10 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::names;
-use crate::{
-    api::Job,
-    cli::{Error, Session, session},
-};
+use crate::cli::{Error, Session, session};
 
 /// The parts of a Job that a command may change.
 const PARTS: [&str; 5] = [
@@ -202,8 +200,9 @@ fn strict(mut request: Request<Vec<u8>>) -> Result<Request<Vec<u8>>, Error> {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     #[test]
     fn a_patch_holds_only_what_changes_and_what_that_was_worked_out_from() {

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
+use drover_api::Job;
+use drover_core::{
+    Settings,
+    object::{Key, Kind, Target},
+    observe::decode::decode,
+    preview::{self, Preview, preview},
+    time::Moment,
+    world::{DryRunReply, Object},
+    writes::{PodAttempt, Refusal},
+};
+use drover_ops::cluster::resource;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, PostParams};
 
-use crate::{
-    api::Job,
-    cli::{Error, Session, session},
-    cluster::{decode::decode, resource},
-    plan::{
-        Settings,
-        action::{PodAttempt, Refusal},
-        preview::{self, Preview, preview},
-        time::Moment,
-        world::{DryRunReply, Key, Kind, Object, Target},
-    },
-};
+use crate::cli::{Error, Session, session};
 
 /// The cluster, as seen from one namespace.
 #[derive(Default)]

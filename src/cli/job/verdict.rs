@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
+use drover_api::{DeploymentState, GoDuration, Job, JobStatus, WaitReason};
+use drover_core::spec::Policy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 
 use super::{history, names};
-use crate::{
-    api::{DeploymentState, GoDuration, Job, JobStatus, WaitReason},
-    cli::Exit,
-    plan::job::Policy,
-};
+use crate::cli::Exit;
 
 pub const EXIT_CODES: &str = "\
 Exit codes:
@@ -216,13 +214,12 @@ fn hindrance(job: &Job, status: &JobStatus, elapsed: Elapsed) -> Option<Verdict>
 
 #[cfg(test)]
 mod tests {
+    use drover_api::labels;
+    use drover_core::object::Key;
+    use drover_sim::{Scene, host::Report};
+    use drover_testkit::{job, secs, yaml};
+
     use super::*;
-    use crate::{
-        api::labels,
-        plan::world::Key,
-        sim::host::Report,
-        testkit::{Scene, job, secs, yaml},
-    };
 
     fn version(image: &str, count: u16, group: &str) -> Job {
         let mut job = job("web", count, group);

@@ -1,15 +1,13 @@
 //! `drover node down`.
 
+use drover_api::{GoDuration, Node};
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::wait::{self, Step};
-use crate::{
-    api::{GoDuration, Node},
-    cli::{
-        Error, Exit, Session,
-        output::{self, Page},
-    },
+use crate::cli::{
+    Error, Exit, Session,
+    output::{self, Page},
 };
 
 #[derive(Debug, clap::Args)]

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use drover_api::{GoDuration, Job, Node, NodePhase, WaitReason, labels};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::{Map, json};
@@ -13,13 +14,10 @@ use super::{
     view::condition,
     wait::{self, Step},
 };
-use crate::{
-    api::{GoDuration, Job, Node, NodePhase, WaitReason, labels},
-    cli::{
-        Error, Exit, Session,
-        alloc::view::{Alloc, State},
-        output::{self, Line, Page, Tone},
-    },
+use crate::cli::{
+    Error, Exit, Session,
+    alloc::view::{Alloc, State},
+    output::{self, Line, Page, Tone},
 };
 
 /// The controller's, for a drain that names none.
@@ -159,8 +157,10 @@ fn doing(alloc: &Alloc, job: Option<&Job>) -> Line {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::view::fixture, *};
-    use crate::{cli::alloc::fixtures::pod, testkit::yaml};
+    use drover_testkit::yaml;
+
+    use super::*;
+    use crate::cli::{alloc::fixtures::pod, node::view::fixture};
 
     fn draining(spec: &str, status: &str, reason: &str) -> Node {
         fixture(

@@ -7,10 +7,10 @@ mod status;
 pub mod view;
 mod wait;
 
+use drover_api::Node;
 use serde_json::{Value, json};
 
 use super::{Connect, Error, Exit, Session};
-use crate::api::Node;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -2,6 +2,12 @@
 
 use std::net::IpAddr;
 
+use drover_api::{Node, quantity::Amount};
+use drover_core::{
+    object::{CPU, MEMORY, Machine, Usage},
+    time::Moment,
+    world::PodView,
+};
 use k8s_openapi::{
     api::core::v1::{self as core, Pod},
     jiff::Timestamp,
@@ -10,18 +16,11 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use super::view::{self, Summary};
-use crate::{
-    api::{Node, quantity::Amount},
-    cli::{
-        Error, Exit, Session,
-        alloc::view::{self as alloc, Alloc},
-        events::{self, Event},
-        output::{Line, Output, Page, Table},
-    },
-    plan::{
-        time::Moment,
-        world::{CPU, MEMORY, Machine, PodView, Usage},
-    },
+use crate::cli::{
+    Error, Exit, Session,
+    alloc::view::{self as alloc, Alloc},
+    events::{self, Event},
+    output::{Line, Output, Page, Table},
 };
 
 #[derive(Debug, clap::Args)]
@@ -147,8 +146,10 @@ impl Detail {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::{cli::alloc::fixtures::pod, testkit::yaml};
+    use crate::cli::alloc::fixtures::pod;
 
     #[test]
     fn every_live_pod_takes_room_and_only_a_jobs_is_an_allocation() {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::{Node, NodePhase, NodeSpec};
 use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1 as core},
     apimachinery::pkg::apis::meta::v1::Condition,
@@ -10,13 +11,10 @@ use k8s_openapi::{
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use crate::{
-    api::{Node, NodePhase, NodeSpec},
-    cli::{
-        Error, Session,
-        heartbeat::Heartbeat,
-        output::{Line, Table, Tone, ago},
-    },
+use crate::cli::{
+    Error, Session,
+    heartbeat::Heartbeat,
+    output::{Line, Table, Tone, ago},
 };
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
@@ -147,15 +145,17 @@ pub fn table(nodes: &[Summary], now: Timestamp) -> Table {
 #[cfg(test)]
 pub fn fixture(spec: &str, status: &str, condition: &str) -> Node {
     let condition = format!("{{lastTransitionTime: '1970-01-01T00:00:00Z', {condition}}}");
-    crate::testkit::yaml(&format!(
+    drover_testkit::yaml(&format!(
         "{{metadata: {{name: n1, generation: 2}}, spec: {{{spec}}}, status: {{conditions: [{condition}], {status}}}}}"
     ))
 }
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::{cli::output::Page, testkit::yaml};
+    use crate::cli::output::Page;
 
     #[test]
     fn a_row_has_the_verdict_and_the_age_of_the_heartbeat() {

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
+use drover_api::{GoDuration, Node};
 use tokio::time::Instant;
 
 use super::view::is_observed;
-use crate::{
-    api::{GoDuration, Node},
-    cli::{
-        Error, Exit, Session,
-        output::{Line, Page, Progress, Tone},
-    },
+use crate::cli::{
+    Error, Exit, Session,
+    output::{Line, Page, Progress, Tone},
 };
 
 const PERIOD: Duration = Duration::from_secs(1);

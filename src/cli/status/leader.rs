@@ -123,8 +123,9 @@ impl Leader {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::testkit::yaml;
 
     fn lease(namespace: &str, holder: &str, second: u8) -> Lease {
         yaml(&format!(

@@ -3,11 +3,11 @@
 pub mod leader;
 mod view;
 
+use drover_api::{Job, Node, ServiceRegistration};
 use kube::api::ListParams;
 
 use self::view::{Jobs, Nodes, Overview, Services};
 use super::{Connect, Error, Exit, Session, node, output::Output, service, session::Kind};
-use crate::api::{Job, Node, ServiceRegistration};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -1,17 +1,15 @@
 //! Counts of what is well, and a row with the reason for each thing that is not.
 
+use drover_api::{Job, NodePhase};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 
 use super::leader::Leader;
-use crate::{
-    api::{Job, NodePhase},
-    cli::{
-        node::view::{Scheduling, Summary},
-        output::{Line, Page, Table, Tone},
-        service::{self, Service},
-    },
+use crate::cli::{
+    node::view::{Scheduling, Summary},
+    output::{Line, Page, Table, Tone},
+    service::{self, Service},
 };
 
 /// A glance ends here. The data for programs has them all.
@@ -247,8 +245,10 @@ fn cut(table: Table, rows: usize) -> Page {
 
 #[cfg(test)]
 mod tests {
+    use drover_testkit::yaml;
+
     use super::*;
-    use crate::{cli::node::view::fixture, testkit::yaml};
+    use crate::cli::node::view::fixture;
 
     fn job(name: &str, seen: u8, conditions: &[(&str, &str)]) -> Job {
         let conditions = conditions.iter().map(|(type_, status)| {

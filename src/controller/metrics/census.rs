@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::{
-    api::{GroupStatus, NodePhase, WaitReason},
-    plan::{liveness::Monitor, time::Moment, world::World},
-};
+use drover_api::{GroupStatus, NodePhase, WaitReason};
+use drover_core::{liveness::Monitor, time::Moment, world::World};
 
 /// The reasons that can hold an instance back, so that each has a series even while it holds none.
 const OBSTACLES: [WaitReason; 11] = [
@@ -68,8 +66,10 @@ fn unfinished(group: &GroupStatus) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use drover_sim::Scene;
+    use drover_testkit::job;
+
     use super::*;
-    use crate::testkit::{Scene, job};
 
     #[test]
     fn instances_are_blocked_only_while_something_is_in_their_way() {

@@ -5,9 +5,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::plan::{
+use drover_core::{
+    object::{NodeName, Owner, Uid},
     time::Moment,
-    world::{JobView, Link, NodeName, Owner, PodView, Stage, Uid, World},
+    world::{JobView, Link, PodView, Stage, World},
 };
 
 /// An instance that takes longer than this has most likely been scaled away.
@@ -28,7 +29,7 @@ pub struct Failovers(BTreeMap<Owner, BTreeMap<Slot, Loss>>);
 impl Failovers {
     /// `heard` is when the node, now Down, last renewed its lease.
     pub fn begin(&mut self, world: &World, node: &NodeName, heard: Moment) {
-        let can_move = |job: &JobView| job.recipe.as_ref().is_ok_and(|it| !it.spec.type_.is_per_node());
+        let can_move = |job: &JobView| job.parsed.as_ref().is_ok_and(|it| !it.spec.type_.is_per_node());
         for pod in world.pods.linked(Link::Node(node.clone())).filter(|pod| is_ready(pod)) {
             if let (Some(owner), Some(slot)) = (&pod.owner, slot(pod))
                 && world.job(owner).is_some_and(can_move)
@@ -67,11 +68,11 @@ fn slot(pod: &PodView) -> Option<Slot> {
 
 #[cfg(test)]
 mod tests {
+    use drover_api::{JobType, NodePhase};
+    use drover_sim::Scene;
+    use drover_testkit::{job, secs};
+
     use super::*;
-    use crate::{
-        api::{JobType, NodePhase},
-        testkit::{Scene, job, secs},
-    };
 
     /// One instance on each of two nodes. `n1` was last heard after 10 s, and is Down after 25 s.
     fn after_a_loss(type_: JobType) -> (Scene, Failovers) {

@@ -3,6 +3,14 @@
 mod census;
 mod failover;
 
+use drover_core::{
+    engine::Engine,
+    liveness::{ProbeResult, Verdict},
+    object::Kind,
+    time::Moment,
+    writes::{Action, Confirm, Failure, Write},
+};
+use drover_ops::cluster::tally::Tally;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     core::Collector,
@@ -10,17 +18,7 @@ use prometheus::{
 use tokio::runtime::Handle;
 
 use self::failover::Failovers;
-use super::engine::Engine;
-use crate::{
-    catalog,
-    cluster::{tally::Tally, writer::Failure},
-    plan::{
-        action::{Action, Confirm, Write},
-        liveness::{ProbeResult, Verdict},
-        time::Moment,
-        world::Kind,
-    },
-};
+use crate::catalog;
 
 /// In seconds. They are closest where fast and stock kubelets put a failover: near 4 s and near 16 s.
 const FAILOVER_BUCKETS: [f64; 16] =

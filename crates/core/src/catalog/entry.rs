@@ -1,0 +1,98 @@
+//! A registration, as every consumer of the catalog sees it.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use drover_api::{Health, Protocol, labels};
+use drover_template::ServiceInstance;
+
+use crate::{
+    object::{Key, NodeName, names::Digest},
+    world::RegistrationView,
+};
+
+const DEFAULT_DATACENTER: &str = "dc1";
+
+/// All of it comes from the one registration, so a watch on registrations alone keeps it current.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// The registration.
+    pub key: Key,
+    pub service: String,
+    pub address: IpAddr,
+    pub port: u16,
+    pub protocol: Protocol,
+    pub tags: Vec<String>,
+    pub meta: BTreeMap<String, String>,
+    pub is_passing: bool,
+    pub datacenter: String,
+    pub node: Option<NodeName>,
+    /// The name of the Job that it is derived from; a user's registration has none.
+    pub job: Option<String>,
+    /// The `NOMAD_ALLOC_ID` of its pod, or else the registration's UID.
+    pub alloc_id: String,
+}
+
+impl Entry {
+    /// `None` for a registration that is being deleted, cannot be read, or has an address that no
+    /// consumer may be sent to.
+    pub fn of(registration: &RegistrationView) -> Option<Self> {
+        let spec = registration.spec.as_ref()?;
+        let alloc = registration.metadata.labels.as_ref().and_then(|it| it.get(labels::ALLOC));
+        Self::is_listed(registration).then(|| Self {
+            key: registration.meta.key.clone(),
+            service: spec.service.clone(),
+            address: spec.address,
+            port: spec.port,
+            protocol: spec.protocol,
+            tags: spec.tags.clone(),
+            meta: spec.meta.clone(),
+            is_passing: registration.health == Some(Health::Passing),
+            datacenter: spec.datacenter.as_deref().unwrap_or(DEFAULT_DATACENTER).to_owned(),
+            node: registration.node(),
+            job: registration.owner.as_ref().map(|owner| owner.job.name.to_string()),
+            alloc_id: alloc.cloned().unwrap_or_else(|| registration.meta.uid.to_string()),
+        })
+    }
+
+    pub fn is_listed(registration: &RegistrationView) -> bool {
+        !registration.meta.deleting && registration.spec.as_ref().is_some_and(|it| is_routable(it.address))
+    }
+
+    /// As templates see it.
+    pub fn into_instance(self) -> ServiceInstance {
+        ServiceInstance {
+            id: self.id(),
+            node_id: self.node_id(),
+            namespace: self.key.namespace().into(),
+            service: self.service,
+            address: self.address,
+            port: self.port,
+            tags: self.tags,
+            meta: self.meta,
+            is_passing: self.is_passing,
+            datacenter: self.datacenter,
+            node: self.node.map(String::from),
+            job: self.job,
+            alloc_id: self.alloc_id,
+        }
+    }
+
+    /// Unique in the cluster: a namespace's name holds no dot.
+    pub fn id(&self) -> String {
+        format!("{}.{}", self.key.namespace.as_deref().unwrap_or_default(), self.key.name)
+    }
+
+    /// Nomad's clients expect a node's ID to be a UUID.
+    pub fn node_id(&self) -> String {
+        Digest::of(&[self.node.as_deref().unwrap_or_default()]).uuid()
+    }
+}
+
+/// The schema's rule again, for objects that were stored without it.
+pub fn is_routable(address: IpAddr) -> bool {
+    let is_local = match address.to_canonical() {
+        IpAddr::V4(it) => it.is_loopback() || it.is_link_local() || it.is_broadcast(),
+        IpAddr::V6(it) => it.is_loopback() || it.is_unicast_link_local(),
+    };
+    !(is_local || address.is_unspecified() || address.is_multicast())
+}

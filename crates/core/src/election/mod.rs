@@ -1,0 +1,227 @@
+//! Leader election on one Lease, as a state machine with no I/O.
+//!
+//! Every write is a compare-and-swap. A follower times, on its own clock, how long the Lease has gone
+//! unchanged. A leader counts its term from before its renewal was sent, and ends it well before any
+//! follower could have finished counting.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::{Timestamp, Unit},
+};
+
+use crate::time::{Moment, Now};
+
+/// Renewals and reads also tell the node monitor that we can hear, so they are never rarer than this.
+const MAX_RENEWAL_PERIOD: Duration = Duration::from_secs(2);
+/// A Lease that claims more than this was not written by Drover, and must not lock it out for long.
+const MAX_FOREIGN_DURATION: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub enum Call {
+    Read,
+    /// The caller fills in the name.
+    Create(Box<Lease>),
+    Replace(Box<Lease>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Found(Box<Lease>),
+    /// A read found no Lease.
+    Missing,
+    /// A write lost the race.
+    Conflict,
+    /// No answer, or an error. A write may still have happened.
+    Failed,
+}
+
+/// One unbroken stretch of leading.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Term(u64);
+
+/// What the rest of the process needs to know. It carries its own expiry, so it cannot go stale.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Leadership {
+    term: Term,
+    leads_until: Option<Moment>,
+    /// When the API server last showed that it works.
+    pub contact: Option<Moment>,
+}
+
+impl Leadership {
+    pub fn term_at(&self, now: Moment) -> Option<Term> {
+        self.leads_until.is_some_and(|deadline| now < deadline).then_some(self.term)
+    }
+
+    pub fn leads_until(&self) -> Option<Moment> {
+        self.leads_until
+    }
+}
+
+#[derive(Debug)]
+pub struct Election {
+    identity: String,
+    duration: Duration,
+    leadership: Leadership,
+    /// The Lease as last seen; `None` if there is none.
+    lease: Option<Box<Lease>>,
+    /// It may have changed since, so the next call is a read.
+    must_read: bool,
+    /// Until when someone else may believe that they lead.
+    taken_until: Moment,
+    /// The `acquireTime` that we wrote. The name alone could be another process's, or our last life's.
+    acquired: Option<Timestamp>,
+    /// The call in flight: when it was sent, and whether it claims the Lease.
+    pending: (Moment, bool),
+    /// Our last write failed and nobody else's has succeeded: reads alone do not show a working server.
+    unwritable: bool,
+    next_call: Moment,
+}
+
+impl Election {
+    pub fn new(identity: String, duration: Duration) -> Self {
+        Self {
+            identity,
+            duration,
+            leadership: Leadership::default(),
+            lease: None,
+            must_read: true,
+            taken_until: Moment::default(),
+            acquired: None,
+            pending: (Moment::default(), false),
+            unwritable: false,
+            next_call: Moment::default(),
+        }
+    }
+
+    pub fn leadership(&self) -> Leadership {
+        self.leadership
+    }
+
+    pub fn next_call(&self) -> Moment {
+        self.next_call
+    }
+
+    /// How long to wait for a reply: short enough for a leader to try again within its term.
+    pub fn call_deadline(&self) -> Duration {
+        self.renewal_period().max(Duration::from_millis(500))
+    }
+
+    /// The next call. A replica that is not `fit` stops leading at once, and gives the Lease back.
+    pub fn call(&mut self, fit: bool, now: &Now) -> Call {
+        if !fit {
+            self.leadership.leads_until = None;
+        }
+        let is_free = now.moment >= self.taken_until;
+        let claims = !self.must_read && fit && (self.is_ours() || is_free);
+        self.pending = (now.moment, claims);
+        let wall = now.wall.round(Unit::Microsecond).unwrap_or(now.wall);
+        match self.lease.clone() {
+            _ if self.must_read => Call::Read,
+            Some(lease) if claims => Call::Replace(self.claim(lease, wall)),
+            None if claims => Call::Create(self.claim(Box::default(), wall)),
+            Some(mut lease) if self.is_ours() => {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                Call::Replace(lease)
+            }
+            _ => Call::Read,
+        }
+    }
+
+    pub fn reply(&mut self, reply: Reply, now: Moment) {
+        let (sent, claimed) = self.pending;
+        let was_reread = std::mem::take(&mut self.must_read);
+        match reply {
+            Reply::Found(lease) => self.observe(Some(lease), now),
+            Reply::Missing => self.observe(None, now),
+            Reply::Conflict | Reply::Failed => {
+                self.must_read = true;
+                self.unwritable |= claimed && matches!(reply, Reply::Failed);
+                self.next_call = sent + self.renewal_period() / 8;
+                return;
+            }
+        }
+        if !self.unwritable {
+            self.leadership.contact = Some(now);
+        }
+        if claimed && self.is_ours() {
+            if self.leadership.term_at(now).is_none() {
+                self.leadership.term.0 += 1;
+            }
+            self.leadership.leads_until = Some(sent + self.duration * 7 / 10);
+            self.next_call = sent + self.renewal_period();
+        } else if self.is_ours() || now >= self.taken_until {
+            // It is ours to write. An unfit replica only reads, and must not spin doing so.
+            self.next_call = if was_reread { now } else { now + self.renewal_period() / 8 };
+        } else {
+            self.next_call = self.taken_until.min(now + self.renewal_period() / 2);
+        }
+    }
+
+    /// Whether the Lease names this process, or may: a claim that got no reply can have succeeded.
+    pub fn may_hold(&self) -> bool {
+        self.is_ours() || (self.must_read && self.acquired.is_some())
+    }
+
+    pub fn is_unwritable(&self) -> bool {
+        self.unwritable
+    }
+
+    fn renewal_period(&self) -> Duration {
+        (self.duration / 5).min(MAX_RENEWAL_PERIOD)
+    }
+
+    fn spec(&self) -> Option<&LeaseSpec> {
+        self.lease.as_ref()?.spec.as_ref()
+    }
+
+    fn holder(&self) -> Option<&str> {
+        self.spec()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    }
+
+    fn is_ours(&self) -> bool {
+        let acquired = self.spec().and_then(|spec| spec.acquire_time.as_ref()).map(|time| time.0);
+        self.holder() == Some(&self.identity) && acquired.is_some() && acquired == self.acquired
+    }
+
+    fn claim(&mut self, mut lease: Box<Lease>, wall: Timestamp) -> Box<Lease> {
+        let is_renewal = self.is_ours();
+        let spec = lease.spec.get_or_insert_default();
+        if !is_renewal {
+            // Kept across attempts, so that we recognize one whose reply was lost.
+            spec.acquire_time = Some(MicroTime(*self.acquired.get_or_insert(wall)));
+            spec.holder_identity = Some(self.identity.clone());
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        spec.lease_duration_seconds = self.duration.as_secs().try_into().ok();
+        spec.renew_time = Some(MicroTime(wall));
+        lease
+    }
+
+    fn observe(&mut self, lease: Option<Box<Lease>>, now: Moment) {
+        let version =
+            |lease: &Option<Box<Lease>>| lease.as_ref().map(|it| it.metadata.resource_version.clone());
+        if version(&lease) == version(&self.lease) {
+            return;
+        }
+        let was_leading = self.leadership.term_at(now).is_some();
+        (self.lease, self.unwritable) = (lease, false);
+        let seconds = self.spec().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
+        let duration = seconds.map_or(self.duration, Duration::from_secs).min(MAX_FOREIGN_DURATION);
+        self.taken_until = match (&self.lease, self.holder()) {
+            _ if self.is_ours() => return,
+            (Some(_), Some(_)) => now + duration,
+            (Some(_), None) => now,
+            // Deleting the Lease does not tell its holder, so only the holder may make it again at once.
+            (None, _) if was_leading => now,
+            (None, _) => now + duration,
+        };
+        (self.leadership.leads_until, self.acquired) = (None, None);
+    }
+}

@@ -1,0 +1,179 @@
+//! The controller without its I/O: observations go in, probes and writes come out.
+//!
+//! The real process and the simulation drive this same engine, one with sockets and one with a seed.
+
+mod agenda;
+mod leader;
+mod newcomers;
+mod pace;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crate::{
+    Settings,
+    catalog::Orphans,
+    election::{Leadership, Term},
+    engine::leader::{Counsel, LeaderState},
+    files::{Done, Task},
+    liveness::{Monitor, Probe, ProbeResult},
+    object::{Kind, Namespace, Target},
+    observe::{
+        LONGEST_QUIET,
+        cache::{Cache, Update},
+    },
+    time::{Moment, Now, earliest},
+    world::Subject,
+    writes::{Action, Outcome},
+};
+
+/// The election reaches the API server every 2 s at most, so this is one lost call and some delay.
+const LONGEST_OUT_OF_TOUCH: Duration = Duration::from_secs(5);
+
+/// What to do now.
+#[derive(Debug, Default)]
+pub struct Step {
+    /// The term that the writes belong to. When it changes, the last term's writes must be cancelled.
+    pub term: Option<Term>,
+    pub writes: Vec<Action>,
+    pub probes: Vec<Probe>,
+    /// Like the writes, these belong to the term.
+    pub renders: Vec<Task>,
+    pub relist: Vec<Kind>,
+    /// The namespaces whose Secrets are to be watched from now on, if those have changed.
+    pub secrets: Option<BTreeSet<Namespace>>,
+    /// When to step again, if nothing happens before.
+    pub wake: Option<Moment>,
+}
+
+#[derive(Debug)]
+pub struct Engine {
+    settings: Settings,
+    cache: Cache,
+    monitor: Monitor,
+    monitor_due: Option<Moment>,
+    /// Until when we can hear, if nothing more arrives; `None` while we cannot.
+    hearing_until: Option<Moment>,
+    orphans: Orphans,
+    reign: Option<LeaderState>,
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            cache: Cache::default(),
+            monitor: Monitor::default(),
+            monitor_due: None,
+            hearing_until: None,
+            orphans: Orphans::default(),
+            reign: None,
+        }
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
+    /// How many subjects wait for capacity to write.
+    pub fn queue_length(&self) -> usize {
+        self.reign.as_ref().map_or(0, LeaderState::queue_length)
+    }
+
+    pub fn observe(&mut self, update: Update, now: Moment) {
+        self.cache.apply(update, now);
+    }
+
+    pub fn probed(&mut self, probe: &Probe, result: ProbeResult, now: Moment) {
+        self.monitor.probed(probe, result);
+        self.monitor_due = Some(now);
+    }
+
+    /// Reports a write of the current term.
+    pub fn finished(&mut self, target: &Target, outcome: Outcome, now: Moment) {
+        for object in outcome.seen {
+            self.cache.learn(object, now);
+        }
+        if let Some((sent, reply)) = &outcome.dry_run {
+            self.cache.record_dry_run(sent, reply, now);
+        }
+        if let Some(reign) = &mut self.reign {
+            reign.finished(&mut self.cache, target, &outcome.result, now);
+        }
+    }
+
+    /// Reports a rendering of the current term.
+    pub fn rendered(&mut self, done: Done) {
+        if let Some(reign) = &mut self.reign {
+            reign.rendered(done);
+        }
+    }
+
+    /// Plans everything again. No change should need this; it is the net under the triggers.
+    pub fn resync(&mut self) {
+        self.orphans.prune(self.cache.world());
+        if let Some(reign) = &mut self.reign {
+            reign.resync(self.cache.world());
+        }
+    }
+
+    pub fn step(&mut self, leadership: &Leadership, now: &Now) -> Step {
+        let fresh_until = self.cache.fresh_until().filter(|&limit| now.moment < limit);
+        let term = leadership.term_at(now.moment).filter(|_| fresh_until.is_some());
+        if self.reign.as_ref().map(|reign| reign.term) != term {
+            if let Some(over) = self.reign.take() {
+                over.end(&mut self.cache, now.moment);
+            }
+            self.reign = term.map(|term| LeaderState::begin(term, self.cache.world()));
+        }
+
+        let mut step = Step { term, relist: self.cache.take_lagging(now.moment), ..Step::default() };
+        step.secrets = self.cache.review_secrets();
+        let mut touched = self.cache.take_touched();
+        // Renewals are most of what a quiet cluster has to say, and a round looks at every node.
+        let is_routine = |name| self.monitor.take_renewal(self.cache.world(), name, now.moment);
+        if touched.liveness || !touched.leases.iter().all(is_routine) {
+            self.monitor_due = Some(now.moment);
+        }
+        for hearing in self.hearing_changes(leadership, now.moment) {
+            let round = self.monitor.advance(self.cache.world(), &self.settings, hearing, now);
+            self.monitor_due = now.take_alarm();
+            step.probes.extend(round.probes);
+            touched.subjects.extend(round.changed.into_iter().map(Subject::Node));
+        }
+        step.wake = earliest(self.monitor_due, self.hearing_until);
+
+        if let Some(reign) = &mut self.reign {
+            reign.note(self.cache.world(), touched);
+            let mut counsel =
+                Counsel { settings: &self.settings, monitor: &self.monitor, orphans: &mut self.orphans };
+            step.writes = reign.work(&mut self.cache, &mut counsel, now);
+            step.renders = reign.take_renders();
+            let term_ends = earliest(leadership.leads_until(), fresh_until);
+            step.wake = earliest(earliest(step.wake, term_ends), reign.next_due());
+        }
+        step
+    }
+
+    /// The rounds that the monitor is owed, as whether we can hear in each. A process that was paused
+    /// may have fresh news by the time that it steps again, and is still owed the deaf round.
+    fn hearing_changes(&mut self, leadership: &Leadership, now: Moment) -> Vec<bool> {
+        let leases = self.cache.current_at(Kind::Lease).filter(|_| self.cache.is_synced());
+        let until = leadership
+            .contact
+            .zip(leases)
+            .map(|(contact, leases)| (contact + LONGEST_OUT_OF_TOUCH).min(leases + LONGEST_QUIET));
+        let until = until.filter(|&until| now < until);
+        let before = std::mem::replace(&mut self.hearing_until, until);
+        let lapsed = before.is_some_and(|before| now >= before);
+        let is_due = self.monitor_due.is_some_and(|due| due <= now) || before.is_some() != until.is_some();
+        match (lapsed, until.is_some()) {
+            (true, true) => vec![false, true],
+            (_, hearing) if is_due => vec![hearing],
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Answers templates' queries about the catalog, ConfigMaps and Secrets, and remembers who asked.
+//!
+//! Many pods ask the same thing, so each answer is worked out once, and kept until it changes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use drover_template::{Answer, Query};
+
+use crate::{
+    catalog::Entry,
+    object::{Key, Kind, Namespace},
+    world::{Document, Link, RegistrationView, Subject, Touched, World},
+};
+
+#[derive(Debug)]
+struct Topic {
+    answer: Arc<Answer>,
+    /// The pods that have been given it.
+    readers: BTreeSet<Key>,
+}
+
+#[derive(Debug, Default)]
+pub struct Answers(BTreeMap<Namespace, BTreeMap<Query, Topic>>);
+
+impl Answers {
+    pub fn get(&mut self, world: &World, pod: &Key, query: &Query) -> Arc<Answer> {
+        let namespace = pod.namespace();
+        let new = || Topic { answer: Arc::new(answer(world, &namespace, query)), readers: BTreeSet::new() };
+        let topic = self.0.entry(namespace.clone()).or_default().entry(query.clone()).or_insert_with(new);
+        topic.readers.insert(pod.clone());
+        topic.answer.clone()
+    }
+
+    /// Drops the answers that these changes have made wrong, and returns their readers.
+    pub fn review(&mut self, world: &World, touched: &Touched) -> BTreeSet<Key> {
+        let mut suspects = BTreeSet::new();
+        for subject in touched.subjects.iter().filter(|_| !self.0.is_empty()) {
+            if let Subject::Service(name) = subject {
+                suspects.extend(
+                    [Query::Service(name.name.to_string()), Query::Services].map(|it| (name.namespace(), it)),
+                );
+            }
+        }
+        for (namespace, topics) in touched.sources.iter().filter_map(|it| self.0.get_key_value(it)) {
+            let sources = topics.keys().filter(|it| matches!(it, Query::Variable(_) | Query::Keys(_)));
+            suspects.extend(sources.map(|query| (namespace.clone(), query.clone())));
+        }
+        let mut readers = BTreeSet::new();
+        for (namespace, query) in suspects {
+            let Some(topics) = self.0.get_mut(&namespace) else { continue };
+            if topics.get(&query).is_some_and(|topic| *topic.answer != answer(world, &namespace, &query)) {
+                readers.extend(topics.remove(&query).into_iter().flat_map(|topic| topic.readers));
+            }
+        }
+        readers
+    }
+}
+
+fn answer(world: &World, namespace: &Namespace, query: &Query) -> Answer {
+    match query {
+        Query::Service(name) => entries(world.registrations.linked(Link::Service(namespace.key(name)))),
+        Query::Services => entries(
+            world.registrations.iter().filter(|it| it.meta.key.namespace.as_deref() == Some(namespace)),
+        ),
+        Query::Keys(path) => keys(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
+        Query::Variable(path) => variable(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
+        Query::Env(_) => Answer::Absent,
+    }
+}
+
+/// Within a namespace, the order of names is that of IDs.
+fn entries<'a>(registrations: impl Iterator<Item = &'a RegistrationView>) -> Answer {
+    Answer::Entries(registrations.filter_map(Entry::of).map(Entry::into_instance).collect())
+}
+
+fn variable(world: &World, path: &Key) -> Result<Answer, String> {
+    let found = only_document(world, Kind::Secret, path, Holding::Variable)?.and_then(Document::source);
+    Ok(found.map_or(Answer::Absent, |source| Answer::Variable {
+        items: source.items.0.clone(),
+        shared_with: source.shared_with.clone(),
+    }))
+}
+
+/// A ConfigMap and a Secret may share a path. The Secret's items win, so a key can be moved there in two steps.
+fn keys(world: &World, path: &Key) -> Result<Answer, String> {
+    let plain = only_document(world, Kind::ConfigMap, path, Holding::Keys)?.and_then(Document::source);
+    let hidden = only_document(world, Kind::Secret, path, Holding::Keys)?.and_then(Document::source);
+    if plain.is_none() && hidden.is_none() {
+        return Ok(Answer::Absent);
+    }
+    Ok(Answer::Keys {
+        items: plain.into_iter().chain(hidden).flat_map(|source| source.items.0.clone()).collect(),
+        secret: hidden.into_iter().flat_map(|source| source.items.0.keys().cloned()).collect(),
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holding {
+    Keys,
+    Variable,
+}
+
+fn only_document<'a>(
+    world: &'a World,
+    kind: Kind,
+    path: &Key,
+    holding: Holding,
+) -> Result<Option<&'a Document>, String> {
+    let is_wanted = |document: &&Document| {
+        let source = document.source().filter(|_| !document.meta.deleting);
+        source.is_some_and(|source| source.is_variable == (holding == Holding::Variable))
+    };
+    let mut found = world.documents(kind).linked(Link::Path(path.clone())).filter(is_wanted);
+    match (found.next(), found.next()) {
+        (Some(first), Some(second)) => Err(format!(
+            "the {} {} and {} have the same path",
+            kind.resource(),
+            first.meta.key.name,
+            second.meta.key.name
+        )),
+        (only, _) => Ok(only),
+    }
+}

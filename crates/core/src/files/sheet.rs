@@ -1,0 +1,153 @@
+//! One pod's copy of one file, on its way from template to content.
+//!
+//! Rendering can be slow, so it is handed out as a [`Task`] and done away from the planners.
+
+use std::{
+    collections::BTreeSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use drover_template as template;
+use drover_template::{Answer, Facts, Query, Template};
+
+use crate::{
+    object::{Key, Uid, Version},
+    spec::CONTENT,
+    time::{Moment, Now},
+    world::Items,
+};
+
+/// Each pass can learn of queries that depend on the last one's answers. Real templates need two to four.
+const MAX_PASSES: u8 = 12;
+/// Content that keeps changing takes effect after this many times the debounce.
+const LONGEST_WAIT: u32 = 4;
+
+/// One pass over a template.
+#[derive(Debug)]
+pub struct Task {
+    pub(super) pod: Key,
+    pub(super) uid: Uid,
+    pub(super) file: String,
+    pub(super) template: Arc<Template>,
+    pub(super) is_env: bool,
+    pub(super) facts: Facts,
+    pub(super) catalog: Version,
+}
+
+#[derive(Debug)]
+pub struct Done {
+    pub(super) task: Task,
+    asked: BTreeSet<Query>,
+    result: Result<Content, String>,
+}
+
+#[derive(Debug)]
+pub struct Content {
+    /// Dropped once nothing is to be written, so that the leader does not hold every pod's every file.
+    pub items: Option<Items>,
+    pub digest: String,
+}
+
+impl Task {
+    /// Blocks for as long as the template's limits allow.
+    pub fn run(self) -> Done {
+        // A fault of the template engine's must cost one file, not the controller.
+        let (asked, text) = catch_unwind(AssertUnwindSafe(|| self.template.render(&self.facts))).map_or_else(
+            |_| (BTreeSet::new(), Err("the template engine failed".to_owned())),
+            |it| (it.asked, it.result),
+        );
+        let items = text.and_then(|text| match self.is_env {
+            true => template::variables(&text),
+            false => Ok([(CONTENT.to_owned(), text)].into()),
+        });
+        let result = items.map(Items).map(|items| Content { digest: items.digest(), items: Some(items) });
+        Done { task: self, asked, result }
+    }
+}
+
+/// The outcome of a pass that was handed all that it asked for.
+#[derive(Debug)]
+pub struct Rendering {
+    pub facts: Facts,
+    /// The newest change to any registration when the facts were gathered.
+    pub catalog: Version,
+    pub result: Result<Content, String>,
+}
+
+impl Rendering {
+    /// Whether a Secret holds keys at a path that it has read.
+    pub fn has_secret_keys(&self) -> bool {
+        self.facts
+            .values()
+            .any(|answer| matches!(&**answer, Answer::Keys { secret, .. } if !secret.is_empty()))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Sheet {
+    /// What the next pass is to be handed.
+    pub wanted: BTreeSet<Query>,
+    pub is_out: bool,
+    /// Its content has been dropped, and is needed again.
+    pub wants_content: bool,
+    /// The passes so far of a rendering that is not finished.
+    passes: u8,
+    pub latest: Option<Rendering>,
+    pub pending: Debounce,
+    /// Why it could not be stored, until it is.
+    pub obstacle: Option<String>,
+}
+
+impl Sheet {
+    pub fn needs_pass(&self, facts: &Facts) -> bool {
+        let is_same = |old: &Facts| {
+            old.keys().eq(facts.keys())
+                && old.values().zip(facts.values()).all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
+        };
+        !self.is_out
+            && (self.passes > 0
+                || self.wants_content
+                || !self.latest.as_ref().is_some_and(|it| is_same(&it.facts)))
+    }
+
+    pub fn drop_content(&mut self) {
+        if let Some(Rendering { result: Ok(content), .. }) = &mut self.latest {
+            content.items = None;
+        }
+    }
+
+    pub fn take_back(&mut self, Done { task, asked, mut result }: Done) {
+        let Task { mut facts, catalog, .. } = task;
+        (self.is_out, self.passes) = (false, self.passes + 1);
+        if asked.iter().all(|query| facts.contains_key(query)) {
+            facts.retain(|query, _| asked.contains(query));
+        } else if self.passes < MAX_PASSES {
+            return self.wanted.extend(asked);
+        } else {
+            result = Err(format!("its queries depend on each other more than {MAX_PASSES} deep"));
+        }
+        (self.wanted, self.passes, self.wants_content) = (facts.keys().cloned().collect(), 0, false);
+        self.latest = Some(Rendering { facts, catalog, result });
+    }
+}
+
+/// New content that has not taken effect: its digest, when it came, and when the first such content came.
+#[derive(Debug, Default)]
+pub struct Debounce(Option<(String, Moment, Moment)>);
+
+impl Debounce {
+    pub fn is_over(&mut self, content: &Content, debounce: Duration, now: &Now) -> bool {
+        let (digest, last, first) =
+            self.0.get_or_insert_with(|| (content.digest.clone(), now.moment, now.moment));
+        if *digest != content.digest {
+            (*digest, *last) = (content.digest.clone(), now.moment);
+        }
+        now.poll_deadline((*last + debounce).min(*first + debounce.saturating_mul(LONGEST_WAIT)))
+    }
+
+    pub fn clear(&mut self) {
+        self.0 = None;
+    }
+}

@@ -1,0 +1,122 @@
+//! Accepts a dispatch, or says why not.
+//!
+//! Accepting is one create: a ControllerRevision, owned by the dispatch, that pins the parameterized Job's
+//! spec with the dispatch's values. With an idempotency key its name comes from that key, so of the
+//! dispatches that share one, the API server lets exactly one be accepted.
+
+use std::time::Duration;
+
+use drover_api::{Dispatch, JobResult, JobSpec, JobStatus, Parameterized, PayloadRule, build};
+
+use super::{
+    Input,
+    report::{self, State, Summary},
+    versions,
+};
+use crate::{
+    condition,
+    object::{
+        Key, Kind,
+        names::{self, Digest},
+    },
+    spec::ParsedSpec,
+    world::JobView,
+    writes::{Action, Confirm, Lane, Write},
+};
+
+/// How often to look whether a deleted dispatch has let go of its key.
+const KEY_POLL: Duration = Duration::from_secs(1);
+
+/// For a dispatch that has no revision.
+pub fn admit(
+    input: &Input,
+    job: &JobView,
+    before: &JobStatus,
+    own: &JobSpec,
+    dispatch: &Dispatch,
+) -> Option<Action> {
+    let (world, now) = (input.world, input.now);
+    let say = |summary: Summary, result| {
+        report::write(input, job, before, build!(JobStatus { result, ..before.clone() }), &summary)
+    };
+    if before.result.is_some() {
+        let ready = condition::find(&before.conditions, "Ready")?;
+        let state = if ready.status == "True" { State::Ready } else { State::Stalled };
+        return say(state.because(&ready.reason, &ready.message), before.result);
+    }
+    let (parent, spec) = match resolve(input, job, own, dispatch) {
+        Ok(resolved) => resolved,
+        Err(summary) => return say(summary, None),
+    };
+    let key = revision_key(job, parent, dispatch);
+    if let Some(taken) = world.revisions.get(&key) {
+        let Some(first) = taken.owner.as_ref().and_then(|owner| world.job(owner)) else {
+            now.poll_deadline(now.moment + KEY_POLL);
+            return say(
+                State::Reconciling.because("Dispatching", "a deleted dispatch still holds the key"),
+                None,
+            );
+        };
+        let message = format!("Job {} has the same idempotency key", first.meta.key.name);
+        return say(State::Ready.because("Duplicate", message), Some(JobResult::Duplicate));
+    }
+    let create = Write::CreateRevision(Box::new(versions::revision(job, &key, &spec, 1)));
+    Some(Action::new(Lane::Bulk, create).confirming([Confirm::Unchanged(Kind::Job, job.meta.clone())]))
+}
+
+fn revision_key(job: &JobView, parent: &JobView, dispatch: &Dispatch) -> Key {
+    match &dispatch.idempotency_key {
+        Some(key) => names::revision(&parent.meta.key, &parent.meta.uid, &Digest::of(&["dispatch", key])),
+        None => names::revision(&job.meta.key, &job.meta.uid, &Digest::of(&["dispatch"])),
+    }
+}
+
+fn resolve<'a>(
+    input: &Input<'a>,
+    job: &JobView,
+    own: &JobSpec,
+    dispatch: &Dispatch,
+) -> Result<(&'a JobView, JobSpec), Summary> {
+    let name = &dispatch.job;
+    let invalid = |field: &str, problem: String| {
+        State::Stalled.because("InvalidSpec", format!("spec.{field}: {problem}"))
+    };
+    let parent = input.world.jobs.get(&job.meta.key.sibling(name));
+    let parent = parent.ok_or_else(|| invalid("dispatch.job", format!("there is no Job {name}")))?;
+    let parsed: &ParsedSpec = parent
+        .parsed
+        .as_deref()
+        .map_err(|error| invalid("dispatch.job", format!("Job {name} is invalid: {error}")))?;
+    let template = &parsed.spec;
+    let parameters = template
+        .parameterized
+        .as_ref()
+        .ok_or_else(|| invalid("dispatch.job", format!("Job {name} is not parameterized")))?;
+    if template.type_ != own.type_ {
+        return Err(invalid("type", format!("must be {:?}, as Job {name} is", template.type_)));
+    }
+    check(parameters, dispatch).map_err(|(field, problem)| invalid(field, problem))?;
+    if template.suspend {
+        return Err(State::Reconciling.because("Dispatching", format!("Job {name} is suspended")));
+    }
+    let mut spec = build!(JobSpec { dispatch: Some(dispatch.clone()), ..template.clone() });
+    spec.meta.extend(dispatch.meta.clone());
+    Ok((parent, spec))
+}
+
+/// The field of the dispatch that breaks the rules of the Job that it names, and how.
+pub fn check(parameters: &Parameterized, dispatch: &Dispatch) -> Result<(), (&'static str, String)> {
+    let is_known =
+        |key: &String| parameters.meta_required.contains(key) || parameters.meta_optional.contains(key);
+    if let Some(key) = parameters.meta_required.iter().find(|key| !dispatch.meta.contains_key(*key)) {
+        return Err(("dispatch.meta", format!("the key {key} is required")));
+    }
+    if let Some(key) = dispatch.meta.keys().find(|key| !is_known(key)) {
+        return Err(("dispatch.meta", format!("the key {key} is neither required nor optional")));
+    }
+    match (parameters.payload, &dispatch.payload) {
+        (PayloadRule::Required, None) => Err(("dispatch.payload", "a payload is required".to_owned())),
+        (PayloadRule::Forbidden, Some(_)) => Err(("dispatch.payload", "a payload is forbidden".to_owned())),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,16 @@
+//! The value types that all else is made of: how objects are named, who owns them, and what they take.
+
+mod id;
+mod instance;
+mod machine;
+pub mod names;
+mod needs;
+pub mod owner;
+
+pub use self::{
+    id::{Key, Kind, Meta, Namespace, NodeName, Target, TemplateHash, Uid, Version},
+    instance::{AssignedPort, Failures, FileMarks, Instance, Window},
+    machine::Machine,
+    needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
+    owner::Owner,
+};

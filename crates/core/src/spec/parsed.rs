@@ -1,0 +1,240 @@
+//! A Job's spec, checked and with what every plan needs of it worked out once.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use drover_api::{
+    Affinity, Constraint, Expose, File, Group, JobSpec, JobType, Service, Spread, build, labels,
+};
+
+use super::{
+    FileTemplate, GivenAddress,
+    cron::Timetable,
+    env_label,
+    host_paths::HostPaths,
+    policy::{Policy, or_seconds},
+    rules::{RuleError, Rules},
+};
+use crate::{
+    Settings,
+    object::{
+        HostPort, Key, Kind, Needs, TemplateHash,
+        names::{self, Digest},
+    },
+};
+
+/// Kubernetes' default for `terminationGracePeriodSeconds`.
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+const DEFAULT_RETENTION_SECONDS: u64 = 4 * 3600;
+const DEFAULT_PAYLOAD_PATH: &str = "/local/payload";
+
+/// What is wrong with a spec that the schema let through.
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct SpecError {
+    pub field: String,
+    pub problem: String,
+}
+
+impl SpecError {
+    pub fn new(field: &str, problem: String) -> Self {
+        Self { field: field.to_owned(), problem }
+    }
+
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+}
+
+#[derive(Debug)]
+pub struct ParsedSpec {
+    pub spec: JobSpec,
+    /// A digest of [`JobSpec::versioned`].
+    pub version: String,
+    pub groups: Vec<TaskGroup>,
+    pub timetable: Option<Timetable>,
+}
+
+/// One group of one version.
+#[derive(Debug)]
+pub struct TaskGroup {
+    pub spec: Group,
+    pub type_: JobType,
+    pub count: u16,
+    pub hash: TemplateHash,
+    /// Resources, and the host ports that are known before a node is.
+    pub needs: Needs,
+    pub rules: Rules,
+    pub policy: Policy,
+    pub meta: BTreeMap<String, String>,
+    pub files: Vec<FileTemplate>,
+    pub host_paths: HostPaths,
+    /// A dispatch's payload: its path in the containers, and its text.
+    pub payload: Option<(String, String)>,
+}
+
+impl ParsedSpec {
+    pub fn new(spec: JobSpec) -> Result<Self, SpecError> {
+        let groups = spec.groups.iter().enumerate().map(|(position, it)| TaskGroup::new(&spec, position, it));
+        let groups = groups.collect::<Result<_, _>>()?;
+        let declared =
+            spec.parameterized.iter().flat_map(|it| it.meta_required.iter().chain(&it.meta_optional));
+        if let Some((first, second)) = same_variable(spec.meta.keys().chain(declared)) {
+            return Err(SpecError::new(
+                "spec.meta",
+                format!("{first} and {second} would set the same NOMAD_META_ variable"),
+            ));
+        }
+        let timetable = spec.periodic.as_ref().map(Timetable::new).transpose()?;
+        Ok(Self { version: Digest::of_json(&spec.versioned()).hex(32), spec, groups, timetable })
+    }
+
+    pub fn group(&self, name: &str) -> Option<&TaskGroup> {
+        self.groups.iter().find(|task_group| task_group.spec.name == name)
+    }
+
+    /// The services that are to have a Kubernetes Service.
+    pub fn exposed(&self) -> impl Iterator<Item = (&Group, &Service)> {
+        let services =
+            self.spec.groups.iter().flat_map(|group| group.services.iter().map(move |it| (group, it)));
+        services.filter(|(_, service)| service.expose != Expose::None)
+    }
+
+    pub fn reads_secrets(&self) -> bool {
+        self.groups.iter().flat_map(|group| &group.files).any(|form| form.kind() == Kind::Secret)
+    }
+
+    /// Whether the Secrets of the Job's namespace have to be watched for this version.
+    pub fn may_read_secrets(&self) -> bool {
+        self.groups.iter().flat_map(|group| &group.files).any(FileTemplate::may_read_secrets)
+    }
+
+    pub fn pod_retention(&self) -> Duration {
+        or_seconds(self.spec.retention.pods, DEFAULT_RETENTION_SECONDS)
+    }
+}
+
+/// Two different names that are spelt alike in a variable's name.
+fn same_variable<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<(&'a String, &'a String)> {
+    let mut seen = BTreeMap::new();
+    names.find_map(|name| Some((seen.insert(env_label(name), name).filter(|first| *first != name)?, name)))
+}
+
+fn add_rules(
+    rules: &mut Rules,
+    path: &str,
+    lists: (&[Constraint], &[Affinity], &[Spread]),
+) -> Result<(), SpecError> {
+    let at = |list: &str, position: usize, error: RuleError| {
+        SpecError::new(&format!("{path}.{list}[{position}].{}", error.field), error.problem)
+    };
+    for (position, constraint) in lists.0.iter().enumerate() {
+        rules.constrain(constraint, path == "spec").map_err(|error| at("constraints", position, error))?;
+    }
+    for (position, affinity) in lists.1.iter().enumerate() {
+        rules.prefer(affinity).map_err(|error| at("affinities", position, error))?;
+    }
+    for (position, spread) in lists.2.iter().enumerate() {
+        rules.spread(spread).map_err(|error| at("spreads", position, error))?;
+    }
+    Ok(())
+}
+
+impl TaskGroup {
+    fn new(spec: &JobSpec, position: usize, group: &Group) -> Result<Self, SpecError> {
+        let path = format!("spec.groups[{position}]");
+        if let Some((first, second)) = same_variable(group.ports.iter().map(|port| &port.name)) {
+            let problem = format!("{first} and {second} would set the same NOMAD_PORT_ variable");
+            return Err(SpecError::new(&format!("{path}.ports"), problem));
+        }
+        for (position, service) in group.services.iter().enumerate() {
+            if let Some(Err(problem)) = service.address.as_deref().map(str::parse::<GivenAddress>) {
+                return Err(SpecError::new(&format!("{path}.services[{position}].address"), problem));
+            }
+        }
+        let mut rules = Rules::new(spec.algorithm);
+        add_rules(&mut rules, "spec", (&spec.constraints, &spec.affinities, &spec.spreads))?;
+        add_rules(&mut rules, &path, (&group.constraints, &group.affinities, &group.spreads))?;
+
+        let mut needs = Needs::of(&group.template.spec);
+        for port in &group.ports {
+            let shared = port.to.filter(|_| group.template.spec.host_network == Some(true));
+            if let Some(number) = port.static_.or(shared) {
+                let protocols = port.protocol.and_udp(port.also_udp);
+                needs.ports.extend(protocols.map(|protocol| HostPort { number, protocol }));
+            }
+            rules.host_networks.extend(port.host_network.clone());
+        }
+        // Reordering the ports changes nothing that a pod could notice.
+        let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();
+        let files: Vec<_> =
+            group.files.iter().map(|file| build!(File { debounce: None, ..file.clone() })).collect();
+        let digest = match (spec.meta.is_empty(), files.is_empty()) {
+            (true, true) => Digest::of_json(&(&group.template, ports)),
+            (false, true) => Digest::of_json(&(&group.template, ports, &spec.meta)),
+            (_, false) => Digest::of_json(&(&group.template, ports, &spec.meta, files)),
+        };
+        let files = FileTemplate::all(group, &path)?;
+        let path = spec
+            .parameterized
+            .as_ref()
+            .and_then(|it| it.payload_path.as_deref())
+            .unwrap_or(DEFAULT_PAYLOAD_PATH);
+        Ok(Self {
+            spec: group.clone(),
+            type_: spec.type_,
+            count: if spec.type_.is_per_node() { 0 } else { spec.count_of(group) },
+            hash: digest.hex(5).into(),
+            needs,
+            rules,
+            policy: Policy::new(spec.type_, group),
+            meta: spec.meta.clone(),
+            files,
+            host_paths: HostPaths::of(&group.template.spec),
+            payload: spec.dispatch.as_ref().and_then(|it| Some((path.to_owned(), it.payload.clone()?))),
+        })
+    }
+
+    /// The labels that all of the group's pods share.
+    pub fn labels(&self, job: &Key) -> BTreeMap<String, String> {
+        let mut all = self.spec.template.metadata.labels.clone();
+        all.insert(labels::JOB.to_owned(), names::job_label(&job.name));
+        all.insert(labels::GROUP.to_owned(), self.spec.name.clone());
+        all
+    }
+
+    pub fn volume_claims<'a>(&'a self, job: &'a Key) -> impl Iterator<Item = Key> + 'a {
+        let volumes = self.spec.template.spec.volumes.iter().flatten();
+        volumes.filter_map(|volume| Some(job.sibling(&volume.persistent_volume_claim.as_ref()?.claim_name)))
+    }
+
+    /// A directory in which its instances keep data on their node's own disk.
+    pub fn local_data(&self, settings: &Settings) -> Option<&Path> {
+        self.host_paths.local(self.shared_paths(settings))
+    }
+
+    /// The group's own, and the cluster's.
+    pub fn shared_paths<'s>(&'s self, settings: &'s Settings) -> impl Iterator<Item = &'s Path> + Clone {
+        let own = self.spec.shared_paths.iter().map(Path::new);
+        own.chain(settings.shared_paths.iter().map(PathBuf::as_path))
+    }
+
+    /// Whether an instance must be known to have stopped before it starts again. One that keeps data on its
+    /// node must, or two of its pods could write that data at once.
+    pub fn is_at_most_one(&self, settings: &Settings) -> bool {
+        self.is_never_replaced() || (!self.type_.is_per_node() && self.local_data(settings).is_some())
+    }
+
+    pub fn is_never_replaced(&self) -> bool {
+        self.spec.disconnect.replace == Some(false)
+    }
+
+    pub fn grace_period(&self) -> Duration {
+        let seconds =
+            self.spec.template.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+        Duration::from_secs(seconds.try_into().unwrap_or(0))
+    }
+}

@@ -1,0 +1,72 @@
+//! Time as the planners see it. Durations are only ever measured on this process's monotonic clock.
+
+use std::{cell::Cell, ops::Add, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+
+/// A point on this process's monotonic clock.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Moment(pub Duration);
+
+impl Moment {
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration))
+    }
+}
+
+/// The present, for one pass of a planner.
+///
+/// Asking whether a deadline has passed also notes it, so no planner can wait for a time without
+/// being woken then.
+#[derive(Debug)]
+pub struct Now {
+    pub moment: Moment,
+    /// For schedules and the timestamps that people read. It is never compared with a node's clock.
+    pub wall: Timestamp,
+    alarm: Cell<Option<Moment>>,
+}
+
+impl Now {
+    pub fn new(moment: Moment, wall: Timestamp) -> Self {
+        Self { moment, wall, alarm: Cell::new(None) }
+    }
+
+    pub fn poll_deadline(&self, deadline: Moment) -> bool {
+        if deadline > self.moment {
+            self.alarm.set(earliest(self.alarm.get(), Some(deadline)));
+        }
+        deadline <= self.moment
+    }
+
+    /// For a schedule, which is about the time of day.
+    pub fn poll_wall_time(&self, time: Timestamp) -> bool {
+        self.poll_deadline(self.moment + time.duration_since(self.wall).try_into().unwrap_or_default())
+    }
+
+    /// The first deadline that was asked about and is still ahead.
+    pub fn take_alarm(&self) -> Option<Moment> {
+        self.alarm.take()
+    }
+}
+
+pub fn earliest(a: Option<Moment>, b: Option<Moment>) -> Option<Moment> {
+    a.into_iter().chain(b).min()
+}
+
+/// `base`, doubled `times` times, and no more than `cap`.
+pub fn doubled(base: Duration, times: u32, cap: Duration) -> Duration {
+    base.saturating_mul(2u32.saturating_pow(times)).min(cap)
+}
+
+/// For virtual time, in which the wall clock starts at 1970.
+pub fn at(elapsed: Duration) -> Now {
+    Now::new(Moment(elapsed), Timestamp::UNIX_EPOCH + elapsed)
+}

@@ -1,0 +1,169 @@
+//! The observed state that planners read: slim copies of the watched objects, with indexes.
+
+mod admission;
+mod change;
+mod crashes;
+mod document;
+pub mod drain;
+pub mod finding;
+mod job;
+mod node;
+mod object;
+mod pod;
+mod pod_status;
+mod priority;
+mod registration;
+mod service;
+mod table;
+mod versions;
+mod volume;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use k8s_openapi::jiff::Timestamp;
+
+use self::{
+    admission::Admissions,
+    table::{Metas, Row, Table},
+};
+pub use self::{
+    admission::{Admission, AdmittedPod, DryRunReply},
+    change::{Subject, Touched},
+    crashes::Crashes,
+    document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
+    job::{Departure, JobView, RevisionView},
+    node::{LeaseView, NodeView},
+    object::Object,
+    pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
+    priority::Priority,
+    registration::RegistrationView,
+    service::{OwnSlice, SERVICE_NAME, ServiceView, SliceView, holder_kind},
+    table::Link,
+    versions::{Stored, Versions},
+    volume::{Volume, VolumeClaim},
+};
+use crate::{
+    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, Usage, Version},
+    spec::{TaskGroup, rules::Site},
+};
+
+#[derive(Debug, Default)]
+pub struct World {
+    pub jobs: Table<JobView>,
+    pub nodes: Table<NodeView>,
+    pub registrations: Table<RegistrationView>,
+    pub machines: Table<Machine>,
+    pub leases: Table<LeaseView>,
+    pub pods: Table<PodView>,
+    pub revisions: Table<RevisionView>,
+    pub volume_claims: Table<VolumeClaim>,
+    pub volumes: Table<Volume>,
+    pub priorities: Table<Priority>,
+    pub services: Table<ServiceView>,
+    pub slices: Table<SliceView>,
+    pub config_maps: Table<Document>,
+    pub secrets: Table<Document>,
+    /// The newest change to any registration.
+    pub catalog_version: Version,
+    /// Whoever carries out the plans reports the replies to dry runs. A preview is given them beforehand
+    /// instead, and so plans none.
+    pub answers_dry_runs: bool,
+    admissions: BTreeMap<Owner, Admissions>,
+    secret_access: BTreeMap<Namespace, Access>,
+    secrets_in_doubt: bool,
+    usage: HashMap<NodeName, Usage>,
+    touched: Touched,
+}
+
+impl World {
+    pub fn node(&self, name: &NodeName) -> Option<&NodeView> {
+        self.nodes.get(&name.key())
+    }
+
+    pub fn machine(&self, name: &NodeName) -> Option<&Machine> {
+        self.machines.get(&name.key())
+    }
+
+    /// The node as placement rules see it. `None` if either of its objects is missing or unreadable.
+    pub fn site(&self, name: &NodeName) -> Option<Site<'_>> {
+        Some(Site { machine: self.machine(name)?, settings: self.node(name)?.spec.as_ref().ok()? })
+    }
+
+    /// One of the group's volume claims that only one node at a time can use.
+    pub fn single_writer_claim(&self, task_group: &TaskGroup, job: &Key) -> Option<Key> {
+        task_group
+            .volume_claims(job)
+            .find(|key| self.volume_claims.get(key).is_some_and(|claim| !claim.shared))
+    }
+
+    /// The `renewTime` of the node's lease.
+    pub fn heartbeat(&self, name: &NodeName) -> Option<Timestamp> {
+        self.leases.get(&name.key())?.renewed
+    }
+
+    /// What the node's pods take, ours and everyone else's, including those we have only asked for.
+    pub fn usage(&self, name: &NodeName) -> Option<&Usage> {
+        self.usage.get(name)
+    }
+
+    pub fn job(&self, owner: &Owner) -> Option<&JobView> {
+        self.jobs.get(&owner.job).filter(|job| job.meta.uid == owner.uid)
+    }
+
+    /// The pod's node, if that is Down. What such a pod's status says is only what it last said.
+    pub fn down_node_of(&self, pod: &PodView) -> Option<&NodeView> {
+        self.node(pod.node.as_ref()?).filter(|node| node.is_down())
+    }
+
+    /// The priority of the group's pods.
+    pub fn priority(&self, task_group: &TaskGroup) -> i32 {
+        let class = task_group.spec.template.spec.priority_class_name.as_deref();
+        let named = class.and_then(|name| self.priorities.get(&Key::global(name)));
+        named.or_else(|| self.priorities.iter().find(|it| it.is_default)).map_or(0, |it| it.value)
+    }
+
+    /// `None` until the API server has answered.
+    pub fn secret_access(&self, namespace: &Namespace) -> Option<Access> {
+        self.secret_access.get(namespace).copied()
+    }
+
+    /// The namespaces in which some version of some Job reads Secrets, unless that cannot have changed
+    /// since it was last asked.
+    pub fn review_secrets(&mut self) -> Option<BTreeSet<Namespace>> {
+        std::mem::take(&mut self.secrets_in_doubt).then_some(())?;
+        let jobs = self.jobs.linked(Link::Secrets).map(|it| &it.meta);
+        let revisions = self.revisions.linked(Link::Secrets).map(|it| &it.meta);
+        Some(jobs.chain(revisions).map(|meta| meta.key.namespace()).collect())
+    }
+
+    /// The ConfigMaps, unless the kind is that of Secrets.
+    pub fn documents(&self, kind: Kind) -> &Table<Document> {
+        if kind == Kind::Secret { &self.secrets } else { &self.config_maps }
+    }
+
+    pub fn meta(&self, target: &Target) -> Option<&Meta> {
+        self.table(target.kind).meta(&target.key)
+    }
+
+    pub fn metas(&self, kind: Kind) -> Vec<&Meta> {
+        self.table(kind).metas()
+    }
+
+    fn table(&self, kind: Kind) -> &dyn Metas {
+        match kind {
+            Kind::Job => &self.jobs,
+            Kind::Node => &self.nodes,
+            Kind::Registration => &self.registrations,
+            Kind::Machine => &self.machines,
+            Kind::Lease => &self.leases,
+            Kind::Pod => &self.pods,
+            Kind::Revision => &self.revisions,
+            Kind::VolumeClaim => &self.volume_claims,
+            Kind::Volume => &self.volumes,
+            Kind::Priority => &self.priorities,
+            Kind::Service => &self.services,
+            Kind::Slice => &self.slices,
+            Kind::ConfigMap | Kind::Secret => self.documents(kind),
+        }
+    }
+}

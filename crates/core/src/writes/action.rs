@@ -1,0 +1,213 @@
+//! What a planner can ask for. The writer carries these out and chooses nothing.
+
+use std::collections::BTreeMap;
+
+use drover_api::{Health, Job, JobStatus, Node, NodeStatus, ServiceRegistration};
+use k8s_openapi::api::{
+    apps::v1::ControllerRevision,
+    core::v1::{Pod, Service},
+    discovery::v1::EndpointSlice,
+};
+
+use super::{Confirm, FileObject};
+use crate::object::{FileMarks, Key, Kind, Meta, Target, TemplateHash, Uid};
+
+/// One write, and what must still be true when it is sent.
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub write: Write,
+    pub confirm: Vec<Confirm>,
+    pub lane: Lane,
+    /// Events to publish once the write has succeeded.
+    pub notes: Vec<Note>,
+    /// The pod that a refusal of this action is about.
+    pub attempt: Option<PodAttempt>,
+    /// It only reports progress: no later step waits for it, so it can give way to those that make some.
+    pub is_routine: bool,
+}
+
+/// Every write is harmless when late or repeated: creates have deterministic names, and the rest carry
+/// the UID and resourceVersion in their [`Meta`].
+#[derive(Clone, Debug)]
+pub enum Write {
+    CreatePod(Box<Pod>),
+    /// A create that stores nothing. The reply shows what admission makes of the pod.
+    DryRunPod(Box<Pod>),
+    DeletePod {
+        pod: Meta,
+        force: bool,
+    },
+    /// A deletion that PodDisruptionBudgets can refuse.
+    EvictPod(Meta),
+    /// Notes on a pod why it has failed, with the answer to its last failed probe, which only its Events have.
+    /// To halt it is to have its kubelet end it and keep its log.
+    RecordFailure {
+        pod: Meta,
+        cause: String,
+        halt: bool,
+    },
+    CreateJob(Box<Job>),
+    DeleteJob(Meta),
+    CreateRevision(Box<ControllerRevision>),
+    ReplaceRevision(Box<ControllerRevision>),
+    DeleteRevision(Meta),
+    SetJobStatus(Meta, Box<JobStatus>),
+    CreateNode(Box<Node>),
+    SetNodeStatus(Meta, NodeStatus),
+    ClearForceDown(Meta),
+    DeleteNode(Meta),
+    CreateRegistration(Box<ServiceRegistration>),
+    ReplaceRegistration(Box<ServiceRegistration>),
+    SetHealth(Meta, Health),
+    DeleteRegistration(Meta),
+    CreateService(Box<Service>),
+    ReplaceService(Box<Service>),
+    DeleteService(Meta),
+    CreateSlice(Box<EndpointSlice>),
+    ReplaceSlice(Box<EndpointSlice>),
+    DeleteSlice(Meta),
+    CreateFile(Box<FileObject>),
+    ReplaceFile(Box<FileObject>),
+    DeleteFile(Kind, Meta),
+    /// Gives an object back its labels, which we watch it by, provided that its owner has this UID.
+    Relabel(Target, Uid, BTreeMap<String, String>),
+    MarkPod(Meta, FileMarks),
+}
+
+/// Urgent writes have capacity of their own, so a failover never queues behind a large job.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Lane {
+    Urgent,
+    Bulk,
+}
+
+/// Which instance a pod is for, and which template it is made from.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct PodAttempt {
+    pub group: String,
+    pub index: u16,
+    pub template: TemplateHash,
+}
+
+/// What each step of stopping a pod depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Guard {
+    pub confirm: Vec<Confirm>,
+    pub attempt: Option<PodAttempt>,
+}
+
+impl Guard {
+    pub fn protect(self, action: Action) -> Action {
+        Action { attempt: self.attempt, ..action.confirming(self.confirm) }
+    }
+}
+
+/// An Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub kind: Kind,
+    pub about: Meta,
+    pub severity: Severity,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+impl Note {
+    pub fn normal(kind: Kind, about: &Meta, reason: &str, message: &str) -> Self {
+        let (reason, message) = (reason.to_owned(), crate::condition::bounded(message));
+        Self { kind, about: about.clone(), severity: Severity::Normal, reason, message }
+    }
+
+    pub fn warning(kind: Kind, about: &Meta, reason: &str, message: &str) -> Self {
+        Self { severity: Severity::Warning, ..Self::normal(kind, about, reason, message) }
+    }
+}
+
+impl Action {
+    pub fn new(lane: Lane, write: Write) -> Self {
+        Self { write, confirm: Vec::new(), lane, notes: Vec::new(), attempt: None, is_routine: false }
+    }
+
+    pub fn confirming(mut self, confirm: impl IntoIterator<Item = Confirm>) -> Self {
+        self.confirm.extend(confirm);
+        self
+    }
+
+    pub fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+}
+
+impl Write {
+    /// The object that is written.
+    pub fn target(&self) -> Target {
+        let (kind, key) = match self {
+            Self::CreatePod(pod) | Self::DryRunPod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
+            Self::DeletePod { pod, .. } | Self::RecordFailure { pod, .. } => (Kind::Pod, pod.key.clone()),
+            Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
+            Self::EvictPod(pod) | Self::MarkPod(pod, _) => (Kind::Pod, pod.key.clone()),
+            Self::CreateService(it) | Self::ReplaceService(it) => (Kind::Service, Key::of(&it.metadata)),
+            Self::DeleteService(meta) => (Kind::Service, meta.key.clone()),
+            Self::CreateSlice(it) | Self::ReplaceSlice(it) => (Kind::Slice, Key::of(&it.metadata)),
+            Self::DeleteSlice(meta) => (Kind::Slice, meta.key.clone()),
+            Self::CreateFile(it) | Self::ReplaceFile(it) => (it.kind, Key::of(&it.metadata)),
+            Self::DeleteFile(kind, meta) => (*kind, meta.key.clone()),
+            Self::Relabel(target, ..) => return target.clone(),
+            Self::CreateJob(job) => (Kind::Job, Key::of(&job.metadata)),
+            Self::DeleteJob(meta) => (Kind::Job, meta.key.clone()),
+            Self::DeleteRevision(meta) => (Kind::Revision, meta.key.clone()),
+            Self::SetJobStatus(meta, _) => (Kind::Job, meta.key.clone()),
+            Self::CreateNode(node) => (Kind::Node, Key::of(&node.metadata)),
+            Self::SetNodeStatus(meta, _) | Self::ClearForceDown(meta) | Self::DeleteNode(meta) => {
+                (Kind::Node, meta.key.clone())
+            }
+            Self::CreateRegistration(it) | Self::ReplaceRegistration(it) => {
+                (Kind::Registration, Key::of(&it.metadata))
+            }
+            Self::SetHealth(meta, _) | Self::DeleteRegistration(meta) => {
+                (Kind::Registration, meta.key.clone())
+            }
+        };
+        Target { kind, key }
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::DryRunPod(_) => "dry-run",
+            Self::CreatePod(_)
+            | Self::CreateJob(_)
+            | Self::CreateRevision(_)
+            | Self::CreateNode(_)
+            | Self::CreateRegistration(_)
+            | Self::CreateService(_)
+            | Self::CreateSlice(_)
+            | Self::CreateFile(_) => "create",
+            Self::ReplaceRevision(_)
+            | Self::ClearForceDown(_)
+            | Self::ReplaceRegistration(_)
+            | Self::ReplaceService(_)
+            | Self::ReplaceSlice(_)
+            | Self::ReplaceFile(_)
+            | Self::Relabel(..)
+            | Self::RecordFailure { .. }
+            | Self::MarkPod(..) => "update",
+            Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
+            Self::DeletePod { .. }
+            | Self::EvictPod(_)
+            | Self::DeleteJob(_)
+            | Self::DeleteRevision(_)
+            | Self::DeleteNode(_)
+            | Self::DeleteRegistration(_)
+            | Self::DeleteService(_)
+            | Self::DeleteSlice(_)
+            | Self::DeleteFile(..) => "delete",
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Nomad job files to Jobs. `input` evaluates a file of either form to one tree, and `translate` makes a
+//! Job of that. Neither needs a cluster.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod finding;
+#[cfg(test)]
+mod fuzz;
+mod hcl;
+mod input;
+mod json;
+mod manifest;
+mod options;
+mod placeholder;
+mod quotable;
+mod source;
+mod translate;
+mod tree;
+
+use drover_api::Job;
+
+pub use self::{
+    finding::Finding,
+    input::{File, Input, Variables},
+    manifest::manifest,
+    options::{MHZ_PER_CORE, Options},
+    translate::{fallback_name, keep_names, rename},
+};
+
+#[derive(Debug)]
+pub struct Imported {
+    /// Absent exactly when a finding is a refusal.
+    pub job: Option<Job>,
+    /// Warnings and then refusals, which so end up nearest the prompt; each in the order of the file.
+    pub findings: Vec<Finding>,
+}
+
+pub fn import(input: &Input, options: &Options) -> Imported {
+    let input::Evaluated { job, mut findings } = input::evaluate(input);
+    let job = job.map(|tree| {
+        let (job, more) = translate::job(&tree, options);
+        findings.extend(more);
+        job
+    });
+    findings.sort_by_key(|it| (it.severity, it.span.as_ref().map(source::Span::start)));
+    Imported { job: job.filter(|_| !findings.iter().any(Finding::is_refusal)), findings }
+}

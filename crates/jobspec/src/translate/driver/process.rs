@@ -1,0 +1,135 @@
+//! `exec`, `raw_exec` and `java` tasks, which run in an image that the user names.
+
+use super::{Driver, Target, security};
+use crate::translate::{
+    directories::{Bind, Place, Root, join},
+    reader::{At, Reader},
+    resources::NOBODY,
+};
+
+const EXECUTABLE: u16 = 0o111;
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+
+pub fn read(config: &mut Reader, target: &mut Target) {
+    let (report, task) = (config.report, target.task);
+    let images = &report.options.images;
+    target.container.image = images.get(&Some(task.value.clone())).or_else(|| images.get(&None)).cloned();
+    match &target.container.image {
+        Some(image) => report.warn(
+            &task.span,
+            format!("this task runs in {image}, and sees none of the node's files"),
+            "see that the image has the programs that it calls, and /bin/sh to send its stop signal; mount what else it needs",
+        ),
+        None => report.refuse(
+            &task.span,
+            "this task runs a program of the node's, and a pod needs an image",
+            format!("name one that has the program: --image {}=IMAGE", task.value),
+        ),
+    }
+    let (program, mut args) = match target.driver {
+        Driver::Java => (Some("java".to_owned()), java(config)),
+        _ => (config.required("command").map(|it| program(&it, target)), Vec::new()),
+    };
+    args.extend(config.list("args"));
+    target.container.command = program.map(|it| vec![it]);
+    target.container.args =
+        Some(args.iter().map(|it| target.scope.argument(it)).collect()).filter(|_| !args.is_empty());
+    security::capabilities(config, target);
+    let is_root = settle_user(target);
+    // The root stands for the task's directory, so that a path such as local/app holds. Only root can write there.
+    let directory = match config.text("work_dir").and_then(|it| target.scope.fixed(&it)) {
+        Some(given) => given.value,
+        None if is_root => "/".to_owned(),
+        None => own_directory(target),
+    };
+    target.container.working_dir = Some(directory);
+    security::namespaces(config, target);
+    let keys = ["cgroup_v1_override", "cgroup_v2_override", "oom_score_adj", "denied_envvars", "unveil"];
+    config.leave_out(&keys, "the container confines the task", "remove it");
+}
+
+/// Makes `exec` and `java` tasks run as nobody, unless they name a user. Returns whether the task may be root.
+fn settle_user(target: &mut Target) -> bool {
+    let (report, task, driver) = (target.scope.report, target.task, target.driver);
+    let context = target.context();
+    if context.run_as_user.is_none() && driver != Driver::RawExec {
+        (context.run_as_user, context.run_as_group) = (Some(NOBODY.into()), Some(NOBODY.into()));
+    }
+    if context.run_as_user.is_none_or(|user| user == 0) {
+        return true;
+    }
+    // Nomad hands its capabilities to any user, and Kubernetes only to root.
+    let advice = "set user = \"root\"";
+    if context.capabilities.as_ref().is_some_and(|capabilities| capabilities.add.is_some()) {
+        let message = "in a container, only root gains what `cap_add` names";
+        report.object("cap_add", &task.span, message, advice, "the task runs without it");
+    }
+    let network = target.around.network;
+    let mut numbers = network.ports.iter().filter_map(|port| port.to.or(port.static_));
+    if let Some(number) = numbers.find(|&number| number < FIRST_UNPRIVILEGED_PORT) {
+        if network.on_host {
+            let message = format!("on the node's network, only root can listen on the group's port {number}");
+            let advice = format!("{advice}, or give the group's network mode = \"bridge\"");
+            report.object("privileged-port", &task.span, &message, &advice, "this task cannot");
+        } else {
+            let name = "net.ipv4.ip_unprivileged_port_start".to_owned();
+            security::sysctl(name, &At::new("0".to_owned(), &task.span), target);
+        }
+    }
+    for template in target.templates.iter_mut() {
+        template.open_to_all_users();
+    }
+    false
+}
+
+/// Gives the task a directory that it can write to, with `local/`, `secrets/` and `alloc/` in it.
+fn own_directory(target: &mut Target) -> String {
+    let directory = Root::Task.place().path();
+    let bind = |root: Root, path: String| Bind {
+        place: root.place(),
+        target: At::new(path, &target.task.span),
+        read_only: false,
+    };
+    let inner = Root::MOUNTED.map(|root| bind(root, join(&directory, root.name())));
+    target.layout.binds.push(bind(Root::Task, directory.clone()));
+    target.layout.binds.extend(inner);
+    directory
+}
+
+fn java(config: &mut Reader) -> Vec<At<String>> {
+    let mut args = config.list("jvm_options");
+    let (class_path, jar, class) = (config.text("class_path"), config.text("jar_path"), config.text("class"));
+    if jar.is_none() && class.is_none() {
+        config.report.refuse(config.span, "`config` has neither `jar_path` nor `class`", "add one");
+    }
+    for (flag, value) in [("-cp", class_path), ("-jar", jar)] {
+        args.extend(value.into_iter().flat_map(|it| [At::new(flag.to_owned(), &it.span), it]));
+    }
+    args.extend(class);
+    args
+}
+
+/// Nomad looks for a command in `local/` first, and makes what it finds in the task's directory executable.
+fn program(command: &At<String>, target: &mut Target) -> String {
+    let known = target.scope.known(command).unwrap_or_default();
+    let places = [Place::parse(&format!("local/{known}")), Place::parse(&known)];
+    for place in places.iter().flatten() {
+        let template = target.templates.iter_mut().find(|it| it.place.as_ref() == Some(place));
+        let is_rendered =
+            template.map(|it| it.file.mode = Some(it.file.mode.unwrap_or(0o644) | EXECUTABLE)).is_some();
+        if is_rendered || target.layout.downloads.contains(place) {
+            target.layout.text.push_str(&format!("\n{}", place.path()));
+            return if place.root == Root::Task { format!("/{}", place.rest) } else { place.path() };
+        }
+    }
+    if !command.starts_with(['/', '$']) && !known.starts_with("local/") && !target.layout.downloads.is_empty()
+    {
+        let advice = format!("if it comes from an artifact, write local/{known}");
+        target.scope.report.warn(
+            &command.span,
+            "this command is looked for in the image, not in local/",
+            advice,
+        );
+    }
+    target.scope.argument(command)
+}

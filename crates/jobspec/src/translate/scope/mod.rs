@@ -1,0 +1,260 @@
+//! What a run-time reference such as `${NOMAD_PORT_http}` means.
+
+mod spelling;
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use drover_core::spec::env_label as label;
+
+pub use self::spelling::{quoted, verbatim};
+use super::{credentials, placement, reader::At, report::Report};
+use crate::{
+    source::Span,
+    tree::{Part, Text},
+};
+
+/// Variables that name one another could otherwise multiply without end.
+const DEEPEST: usize = 8;
+const MOST_ADDED: usize = 16 << 10;
+
+/// Attributes that a container can have without a rendered file.
+pub const NODE_NAME: &str = "node.unique.name";
+pub const NODE_ADDRESS: &str = "attr.unique.network.ip-address";
+
+#[derive(Clone, Debug)]
+enum Meaning {
+    /// The pod has no such variable, or has another value for it.
+    Constant(String),
+    /// Drover gives the pod a variable of this name. Its value may be known already.
+    Provided(String, Option<String>),
+    /// The container's `env` has it, with this value in Nomad's syntax.
+    Defined(At<String>),
+    /// A template sets it.
+    Rendered,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Piece {
+    Text(String),
+    /// A variable that Drover provides.
+    Provided(String),
+    /// A variable that only the container has.
+    Own(String),
+    Attribute(String),
+    /// A reference to nothing, as it is written.
+    Unknown(String),
+}
+
+#[derive(Clone)]
+pub struct Scope<'a> {
+    pub report: &'a Report,
+    names: BTreeMap<String, Meaning>,
+    /// Templates set variables, of which not all names may be known.
+    pub has_env_templates: bool,
+    /// The node's attributes that the container needs as variables.
+    pub attributes: RefCell<BTreeSet<String>>,
+}
+
+pub fn has_references(text: &str) -> bool {
+    Text(text.to_owned()).parts().iter().any(|it| matches!(it, Part::Reference { .. }))
+}
+
+/// The variable that holds an attribute of the node.
+pub fn variable_of(attribute: &str) -> String {
+    match attribute {
+        NODE_NAME => "DROVER_NODE_NAME".to_owned(),
+        NODE_ADDRESS => "DROVER_NODE_IP".to_owned(),
+        _ => format!("DROVER_{}", label(attribute)),
+    }
+}
+
+impl<'a> Scope<'a> {
+    /// `nomad` is the job's ID and name in the file.
+    pub fn of_job(report: &'a Report, name: &str, nomad: (&str, &str), namespace: Option<&str>) -> Self {
+        let mut scope =
+            Self { report, names: BTreeMap::new(), has_env_templates: false, attributes: RefCell::default() };
+        for name in ["ALLOC_ID", "SHORT_ALLOC_ID", "ALLOC_NAME", "ALLOC_INDEX", "DC", "JOB_PARENT_ID"] {
+            scope.provide(&format!("NOMAD_{name}"), None);
+        }
+        scope.provide("NOMAD_NAMESPACE", namespace);
+        scope.provide("NOMAD_REGION", Some("global"));
+        scope.alias("node.datacenter", "NOMAD_DC");
+        scope.alias("node.region", "NOMAD_REGION");
+        scope.name("NOMAD_JOB_ID", nomad.0, name);
+        scope.name("NOMAD_JOB_NAME", nomad.1, name);
+        for (name, path) in [("TASK", "/local"), ("SECRETS", "/secrets"), ("ALLOC", "/alloc")] {
+            scope.constant(&format!("NOMAD_{name}_DIR"), path);
+        }
+        scope
+    }
+
+    pub fn constant(&mut self, name: &str, value: &str) {
+        self.names.insert(name.to_owned(), Meaning::Constant(value.to_owned()));
+    }
+
+    pub fn provide(&mut self, name: &str, value: Option<&str>) {
+        self.names.insert(name.to_owned(), Meaning::Provided(name.to_owned(), value.map(str::to_owned)));
+    }
+
+    pub fn alias(&mut self, name: &str, other: &str) {
+        if let Some(meaning) = self.names.get(other).cloned() {
+            self.names.insert(name.to_owned(), meaning);
+        }
+    }
+
+    /// A reference to the name of something that was renamed keeps the value that it has in Nomad.
+    pub fn name(&mut self, variable: &str, in_nomad: &str, here: &str) {
+        if in_nomad == here { self.provide(variable, Some(here)) } else { self.constant(variable, in_nomad) }
+    }
+
+    pub fn define(&mut self, name: &str, value: At<String>) {
+        self.names.insert(name.to_owned(), Meaning::Defined(value));
+    }
+
+    pub fn render(&mut self, name: &str) {
+        self.names.insert(name.to_owned(), Meaning::Rendered);
+    }
+
+    pub fn provide_meta(&mut self, key: &str, value: Option<&str>) {
+        for key in [label(key).to_uppercase(), label(key)] {
+            self.provide(&format!("NOMAD_META_{key}"), value);
+        }
+    }
+
+    pub fn define_meta(&mut self, meta: Vec<(String, At<String>)>) {
+        for (key, value) in meta {
+            for key in [label(&key).to_uppercase(), label(&key)] {
+                self.define(&format!("NOMAD_META_{key}"), value.clone());
+            }
+        }
+    }
+
+    /// Makes real variables of the names in `text` that so far only a reference could read, since a script
+    /// or a template may read them too. Those of the directories come with their mounts.
+    pub fn export(&mut self, text: &str, span: &Span) {
+        let is_wanted =
+            |name: &str| name.starts_with("NOMAD_") && !name.ends_with("_DIR") && text.contains(name);
+        for (name, meaning) in &mut self.names {
+            let value = match meaning {
+                Meaning::Constant(value) if is_wanted(name) => value.clone(),
+                Meaning::Provided(other, _) if other != name && is_wanted(name) => format!("${{{other}}}"),
+                _ => continue,
+            };
+            *meaning = Meaning::Defined(At::new(value, span));
+        }
+    }
+
+    /// What the container's `env` must hold.
+    pub fn defined(&self) -> impl Iterator<Item = (&String, &At<String>)> {
+        self.names.iter().filter_map(|(name, meaning)| match meaning {
+            Meaning::Defined(value) => Some((name, value)),
+            _ => None,
+        })
+    }
+
+    pub fn knows(&self, name: &str) -> bool {
+        self.names.contains_key(name)
+    }
+
+    /// With `inline`, whatever is known already stands in for its name.
+    pub fn pieces(&self, text: &At<String>, inline: bool) -> Vec<Piece> {
+        let (mut pieces, mut room) = (Vec::new(), Some(MOST_ADDED));
+        self.resolve(text, inline.then_some(DEEPEST), &mut pieces, &mut room);
+        if room.is_none() {
+            let message = "the variables in this value make it too long, or refer to one another";
+            self.report.refuse(&text.span, message, "write the value out");
+        }
+        pieces
+    }
+
+    fn resolve(
+        &self,
+        text: &At<String>,
+        depth: Option<usize>,
+        pieces: &mut Vec<Piece>,
+        room: &mut Option<usize>,
+    ) {
+        for part in Text(text.value.clone()).parts() {
+            let (name, written) = match part {
+                Part::Literal(literal) => {
+                    pieces.push(Piece::Text(literal.to_owned()));
+                    continue;
+                }
+                Part::Reference { name, written } => (name, written),
+            };
+            // The labels of ports and the keys of meta are spelt with underscores in a variable's name.
+            let spelt =
+                if name.starts_with("NOMAD_") && !self.knows(name) { label(name) } else { name.to_owned() };
+            let meaning = self.names.get(&spelt);
+            let added = match (meaning, depth) {
+                (Some(Meaning::Defined(_)), Some(0)) => usize::MAX,
+                (Some(Meaning::Constant(value)), _)
+                | (Some(Meaning::Provided(_, Some(value)) | Meaning::Defined(At { value, .. })), Some(_)) => {
+                    value.len()
+                }
+                _ => 0,
+            };
+            *room = room.and_then(|it| it.checked_sub(added));
+            if room.is_none() {
+                return;
+            }
+            pieces.push(match (meaning, depth) {
+                (Some(Meaning::Constant(value)), _) | (Some(Meaning::Provided(_, Some(value))), Some(_)) => {
+                    Piece::Text(value.clone())
+                }
+                (Some(Meaning::Defined(value)), Some(depth)) => {
+                    self.resolve(value, Some(depth - 1), pieces, room);
+                    continue;
+                }
+                (Some(Meaning::Provided(name, _)), _) => Piece::Provided(name.clone()),
+                (Some(Meaning::Defined(_) | Meaning::Rendered), _) => Piece::Own(spelt),
+                (None, _) if name.starts_with(credentials::PREFIX) => Piece::Own(spelt),
+                (None, _) if name == "attr.unique.hostname" => Piece::Attribute(NODE_NAME.to_owned()),
+                (None, _) if placement::is_attribute(name) => {
+                    Piece::Attribute(placement::attribute(self.report, name, &text.span.narrow(written)))
+                }
+                (None, _) => Piece::Unknown(written.to_owned()),
+            });
+        }
+    }
+
+    pub fn warn_unknown(&self, span: &Span, written: &str) {
+        let message = format!("nothing here sets {written}, so it stays as it is written");
+        self.report.warn(&span.narrow(written), message, "check the name, unless a shell is to read it");
+    }
+
+    /// The value, if it is the same for every pod.
+    pub fn known(&self, text: &At<String>) -> Option<String> {
+        let text_of = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
+        self.pieces(text, true).into_iter().map(text_of).collect()
+    }
+
+    /// For a field that Kubernetes does not interpolate.
+    pub fn fixed(&self, text: &At<String>) -> Option<At<String>> {
+        let value = self.known(text);
+        if value.is_none() {
+            self.refuse_unfixed(text, "write the value out, or make it a `variable`");
+        }
+        value.map(|it| At::new(it, &text.span))
+    }
+
+    /// Says why a text has no value yet.
+    pub fn refuse_unfixed(&self, text: &At<String>, advice: &str) {
+        let cause = |piece| match piece {
+            Piece::Unknown(written) => {
+                Some(format!("nothing here sets {written}, which may be another tool's placeholder"))
+            }
+            Piece::Own(name) => {
+                Some(format!("a template sets {name}, but this field is fixed before any is rendered"))
+            }
+            _ => None,
+        };
+        let message = self.pieces(text, true).into_iter().find_map(cause).unwrap_or_else(|| {
+            "this value is not known before a pod is placed, as this field must be".to_owned()
+        });
+        self.report.refuse(&text.span, message, advice);
+    }
+}

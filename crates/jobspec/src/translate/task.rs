@@ -1,0 +1,273 @@
+//! One task, which becomes one container. What it says of the network is read first, since the group's
+//! ports decide what its other fields mean.
+
+use drover_api::{GoDuration, PodTemplate, Restart};
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+
+use super::{
+    Parent, artifacts,
+    credentials::Credentials,
+    directories::{Layout, Place, Root},
+    driver::{self, Driver},
+    env, integrations,
+    lifecycle::Lifecycle,
+    names,
+    network::Network,
+    placement::{self, Rules},
+    policy,
+    reader::{At, Reader},
+    report::Report,
+    resources::{self, Resources},
+    scope::Scope,
+    services::{self, Declared},
+    templates::{self, Template},
+    volumes::{self, Volumes},
+};
+
+/// Keys whose values say where something comes from or goes, and not what the task reads.
+const PLACES: [&str; 3] = ["destination", "source", "volumes"];
+
+/// The agents that run on each of Nomad's clients, by their usual ports.
+const AGENTS: [(&str, &str, &str); 2] = [
+    (
+        ":4646",
+        "Nomad",
+        "point it at the Nomad API that the controller serves; `identity { file = true }` gives the pod a token",
+    ),
+    (":8500", "Consul", "keep Consul and turn on the controller's mirror, or use the controller's Nomad API"),
+];
+
+/// What a task finds in its group.
+pub struct Surroundings<'a> {
+    pub parent: &'a Parent<'a>,
+    pub scope: &'a Scope<'a>,
+    pub network: &'a Network,
+    pub volumes: &'a Volumes,
+    pub restart: &'a Restart,
+    pub has_several_instances: bool,
+    pub has_several_tasks: bool,
+}
+
+pub struct Draft<'a> {
+    block: Reader<'a>,
+    config: Reader<'a>,
+    resources: Option<Reader<'a>>,
+    label: At<String>,
+    name: String,
+    driver: Driver,
+    text: String,
+    ports: Vec<String>,
+    on_host: bool,
+}
+
+pub struct Task {
+    /// Its name in the file.
+    pub label: At<String>,
+    pub container: Container,
+    /// The init container that downloads its artifacts.
+    pub fetcher: Option<Container>,
+    pub lifecycle: Lifecycle,
+    pub layout: Layout,
+    pub templates: Vec<Template>,
+    pub services: Vec<Declared>,
+    /// The names of the ports that it listens on, as far as it says.
+    pub ports: Vec<String>,
+    pub rules: Rules,
+    pub restart: Restart,
+    pub shutdown_delay: Option<At<GoDuration>>,
+    pub payload: Option<At<Place>>,
+    /// The keys by which it asks for a namespace of the node's.
+    pub host_namespaces: Vec<At<&'static str>>,
+}
+
+impl<'a> Draft<'a> {
+    /// Reads as much of each task as settles the network.
+    pub fn all(
+        tasks: Vec<(At<String>, Reader<'a>)>,
+        scope: &Scope<'a>,
+        network: &mut Network,
+        pod: &mut PodSpec,
+    ) -> Vec<Self> {
+        let (report, mut drafts) = (scope.report, Vec::<Self>::new());
+        for (label, mut block) in tasks {
+            let text = block.strings(&PLACES);
+            let Some(driver) = Driver::read(&mut block) else {
+                block.abandon();
+                continue;
+            };
+            let name = names::adopt(report, "task", &label, |it| drafts.iter().any(|draft| draft.name == it));
+            let mut config =
+                block.block("config").unwrap_or_else(|| Reader::empty(report, "config", block.span));
+            let mut resources = block.block("resources");
+            resources.iter_mut().for_each(|it| network.read(it, Some(&label), scope, pod));
+            let (ports, on_host) = driver::connect(driver, &mut config, &label, network);
+            drafts.push(Self { block, config, resources, label, name, driver, text, ports, on_host });
+        }
+        network.on_host = drafts.iter().any(|it| it.on_host);
+        pod.host_network = network.on_host.then_some(true);
+        let apart: Vec<_> = drafts.iter().filter(|it| !it.on_host && !network.is_shared).collect();
+        if let Some(draft) = apart.last().filter(|_| drafts.len() > 1) {
+            if network.on_host {
+                let message = "another task puts the pod on the node's network, where all that this one listens on is open";
+                let advice = "move one of the two to a group of its own";
+                report.object("shared-network", &draft.label.span, message, advice, "both are on it");
+            } else {
+                let message = "the group's tasks share one network, where Nomad gives this one its own";
+                report.warn(&draft.label.span, message, "see that no two tasks listen on the same port");
+            }
+        }
+        let mapped: Vec<_> = apart.iter().flat_map(|it| it.ports.clone()).collect();
+        // A bridge publishes all of the group's ports, and Docker only those that a task lists.
+        let publishes_all = network.is_shared && !network.is_isolated;
+        network.settle(report, &mapped, if publishes_all { None } else { Some(&mapped) });
+        drafts
+    }
+
+    pub fn finish(self, around: &Surroundings, pod: &mut PodTemplate) -> Task {
+        let Self { mut block, mut config, resources, label, name, driver, text, ports, .. } = self;
+        let (report, type_) = (block.report, around.parent.type_);
+        let mut resources = Resources::read(report, resources, driver != Driver::RawExec);
+
+        let mut scope = around.scope.clone();
+        scope.name("NOMAD_TASK_NAME", &label, &name);
+        around.network.extend(&mut scope, Some(&label));
+        resources.variables().for_each(|(name, value)| scope.constant(name, &value.to_string()));
+        scope.export(&text, &label.span);
+        if text.contains("nomadVar") {
+            // The controller knows by these which of the job's variables the task may read.
+            scope.export("NOMAD_GROUP_NAME NOMAD_TASK_NAME", &label.span);
+        }
+        env::read(&mut block, &mut scope);
+        let mut templates = templates::read(&mut block, &mut scope, &around.parent.id);
+
+        let mut container = Container { name, ..Container::default() };
+        let mut layout = Layout::new(text, driver.is_container());
+        if report.options.all_directories {
+            Root::MOUNTED.iter().for_each(|it| layout.text.extend([it.variable(), "\n"]));
+        }
+        resources::user(&mut block, &scope, &mut container);
+        let mut credentials = Credentials::new(&scope, &around.parent.id);
+        let artifacts = artifacts::read(&mut block, &mut credentials, driver.is_container());
+        layout.downloads = artifacts.iter().map(|it| it.place.clone()).collect();
+        let mut target = driver::Target {
+            driver,
+            task: &label,
+            scope: &scope,
+            around,
+            container: &mut container,
+            pod,
+            layout: &mut layout,
+            resources: &mut resources,
+            templates: &mut templates,
+            host_namespaces: Vec::new(),
+        };
+        driver::configure(&mut config, &mut target);
+        volumes::mount(&mut block, &mut target);
+        let host_namespaces = target.host_namespaces;
+        container.resources = Some(resources.requirements());
+
+        let services = services::read(&mut block, &scope, Some((&label, &container.name)));
+        let mut fetcher = artifacts::fetcher(report, &container.name, &artifacts);
+        let own = env::own(&scope);
+        let (mut variables, of_the_node) = env::of_the_node(&scope, &label.span);
+        variables.extend(own);
+        templates.extend(of_the_node.map(|text| Template::of_the_node(text, &label.span)));
+        container.env = Some(variables).filter(|it| !it.is_empty());
+        layout.fetcher_reads_env = artifacts.iter().any(|it| it.reads_env);
+        if let Some(fetcher) = &mut fetcher {
+            if layout.fetcher_reads_env {
+                fetcher.env.clone_from(&container.env);
+            }
+            credentials.grant(fetcher);
+        }
+
+        let payload = block.block("dispatch_payload").and_then(|mut it| {
+            let file = it.required("file")?;
+            Place::read(&scope, &At::new(format!("local/{}", file.value), &file.span))
+        });
+        identity(&mut block, &mut pod.spec);
+        absent(&mut block, &layout.text);
+        Task {
+            lifecycle: Lifecycle::read(&mut block, driver),
+            rules: placement::read(&mut block, type_),
+            restart: policy::restart(&mut block, type_, around.restart),
+            shutdown_delay: block.duration("shutdown_delay"),
+            label,
+            container,
+            fetcher,
+            layout,
+            templates,
+            services,
+            ports,
+            payload,
+            host_namespaces,
+        }
+    }
+}
+
+/// The pod gets a token only if a task asks for Nomad's own.
+fn identity(task: &mut Reader, pod: &mut PodSpec) {
+    for mut block in task.blocks("identity") {
+        let is_nomads = block.text("name").is_none_or(|name| name.value == "default");
+        let is_handed_over = block.on("env").or(block.on("file")).is_some();
+        if is_nomads && is_handed_over {
+            pod.automount_service_account_token = Some(true);
+            let message =
+                "there is no NOMAD_TOKEN or task API socket: the pod gets its service account's token";
+            let advice =
+                "read /var/run/secrets/kubernetes.io/serviceaccount/token, which Drover's Nomad API accepts";
+            task.report.warn(block.span, message, advice);
+        } else if is_handed_over {
+            let advice = "project a service account token with that audience into the Job's pod";
+            task.report.warn(block.span, "`identity` is left out: the task gets no such token", advice);
+        }
+        block.abandon();
+    }
+}
+
+/// A pod has one set of namespaces, so a task that asks for the node's would open them to its siblings.
+pub fn check_host_namespaces(report: &Report, tasks: &[Task]) {
+    for asked in tasks.iter().flat_map(|task| &task.host_namespaces) {
+        let has_asked = |task: &Task| task.host_namespaces.iter().any(|key| key.value == asked.value);
+        if !tasks.iter().all(has_asked) {
+            let message =
+                format!("`{}` would put the group's other tasks in the node's namespace too", asked.value);
+            let advice = "move this task to a group of its own";
+            report.object(asked.value, &asked.span, &message, advice, "all of them are in it");
+        }
+    }
+}
+
+/// What a container has no field for.
+fn absent(task: &mut Reader, text: &str) {
+    integrations(task);
+    task.object_to("csi_plugin", "Kubernetes runs CSI drivers its own way", "install the driver's own chart");
+    task.object_to(
+        "schedule",
+        "a task cannot be paused by the clock",
+        "set spec.suspend from a periodic Job",
+    );
+    task.leave_out(
+        &["logs"],
+        "the kubelet rotates logs",
+        "set containerLogMaxSize and containerLogMaxFiles there",
+    );
+    task.leave_out(&["action"], "there are no named commands", "run it with `drover alloc exec`");
+    task.leave_out(&["scaling"], "resources are fixed", "remove it");
+    task.leave_out(&["kind"], "it is Nomad's own mark", "remove it");
+    for (port, agent, advice) in AGENTS {
+        if text.split(port).skip(1).any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit())) {
+            let message =
+                format!("this task seems to call {agent}'s API, at {port}, which the nodes may not have");
+            task.report.warn(task.span, message, advice);
+        }
+    }
+    if text.contains(".service.consul") {
+        let advice = "write the service's name alone: each has a Kubernetes Service";
+        task.report.warn(
+            task.span,
+            "this task uses a name of Consul's DNS, which the cluster's may not know",
+            advice,
+        );
+    }
+}

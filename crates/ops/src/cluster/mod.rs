@@ -1,0 +1,8 @@
+//! Reaching the API server: its address, credentials and proxy, and requests with deadlines.
+
+pub mod config;
+pub mod connection;
+mod failure;
+mod proxy;
+pub mod resource;
+pub mod tally;

@@ -1,0 +1,168 @@
+//! Functions that encode and decode: JSON, base64, URL queries and digests.
+
+use base64::{
+    Engine,
+    engine::{
+        GeneralPurpose,
+        general_purpose::{STANDARD, URL_SAFE},
+    },
+};
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use super::{Call, Function, Outcome, makes};
+use crate::{
+    fault::Fault,
+    limits::{self, Buffer},
+    value::{MAP_OVERHEAD, Shape, VALUE_OVERHEAD, Value},
+};
+
+pub const FUNCTIONS: &[Function] = &[
+    makes("base64Encode", 1..=1, |call| encode(call, &STANDARD)),
+    makes("base64Decode", 1..=1, |call| decode(call, &STANDARD)),
+    makes("base64URLEncode", 1..=1, |call| encode(call, &URL_SAFE)),
+    makes("base64URLDecode", 1..=1, |call| decode(call, &URL_SAFE)),
+    makes("sha256Hex", 1..=1, sha256),
+    makes("urlquery", 1..=1, urlquery),
+    makes("parseJSON", 1..=1, parse_json),
+    makes("toJSON", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: true })),
+    makes("toJSONPretty", 1..=1, |call| to_json(call, Style { is_pretty: true, escapes_html: true })),
+    makes("toUnescapedJSON", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: false })),
+    makes("toUnescapedJSONPretty", 1..=1, |call| {
+        to_json(call, Style { is_pretty: true, escapes_html: false })
+    }),
+    makes("sprig_b64enc", 1..=1, |call| encode(call, &STANDARD)),
+    makes("sprig_b64dec", 1..=1, |call| decode(call, &STANDARD)),
+    makes("sprig_sha256sum", 1..=1, sha256),
+    makes("sprig_fromJson", 1..=1, parse_json),
+    makes("sprig_toJson", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: true })),
+];
+
+fn encode(call: &Call, alphabet: &GeneralPurpose) -> Outcome {
+    Ok(Value::text(alphabet.encode(call.text(0)?)))
+}
+
+fn decode(call: &Call, alphabet: &GeneralPurpose) -> Outcome {
+    let unwrapped = call.text(0)?.replace(['\r', '\n'], "");
+    let bytes = alphabet.decode(unwrapped).map_err(|_| Fault::Invalid("the string is not base64"))?;
+    String::from_utf8(bytes).map(Value::text).map_err(|_| Fault::Invalid("the decoded bytes are not UTF-8"))
+}
+
+fn sha256(call: &mut Call) -> Outcome {
+    Ok(Value::text(format!("{:x}", Sha256::digest(call.text(0)?))))
+}
+
+fn urlquery(call: &mut Call) -> Outcome {
+    let mut out = Buffer::default();
+    for byte in call.value(0).printed()?.as_str().bytes() {
+        match byte {
+            b' ' => out.push("+"),
+            _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => out.push_char(byte.into()),
+            _ => out.push(&format!("%{byte:02X}")),
+        }?;
+    }
+    Ok(out.into())
+}
+
+fn parse_json(call: &mut Call) -> Outcome {
+    let text = call.text(0)?;
+    if text.is_empty() {
+        return Value::map::<&str>(Shape::Open, []);
+    }
+    // The parser has no limit on size, and a few bytes of JSON can take a hundred times as many in memory.
+    let overhead = |byte| match byte {
+        b'{' => MAP_OVERHEAD,
+        b'[' | b',' | b':' => VALUE_OVERHEAD,
+        _ => 0,
+    };
+    let size = text.bytes().map(overhead).sum();
+    if size > limits::VALUE_BYTES {
+        return Err(Fault::LargeValue);
+    }
+    call.state.budget.read(size)?;
+    from_json(serde_json::from_str(text).map_err(|_| Fault::Invalid("the string is not JSON"))?)
+}
+
+fn from_json(json: Json) -> Outcome {
+    match json {
+        Json::Null => Ok(Value::Nil),
+        Json::Bool(it) => Ok(Value::Bool(it)),
+        Json::Number(it) => {
+            Ok(it.as_i64().map(Value::Int).or(it.as_f64().map(Value::Float)).unwrap_or(Value::Nil))
+        }
+        Json::String(it) => Ok(Value::text(it)),
+        Json::Array(items) => Value::try_list(items.into_iter().map(from_json)),
+        Json::Object(pairs) => {
+            let pairs = pairs.into_iter().map(|(key, json)| Ok((key, from_json(json)?)));
+            Value::map(Shape::Open, pairs.collect::<Result<Vec<_>, Fault>>()?)
+        }
+    }
+}
+
+fn to_json(call: &Call, style: Style) -> Outcome {
+    let mut out = Buffer::default();
+    style.value(call.value(0), 0, &mut out)?;
+    Ok(out.into())
+}
+
+#[derive(Clone, Copy)]
+struct Style {
+    is_pretty: bool,
+    /// Go's encoder does so by default.
+    escapes_html: bool,
+}
+
+impl Style {
+    fn value(self, value: &Value, depth: usize, out: &mut Buffer) -> Result<(), Fault> {
+        match value {
+            Value::Nil => out.push("null"),
+            Value::Text(text) => self.string(text, out),
+            Value::Item(item) => self.string(&item.1, out),
+            Value::List(list) => self.members(["[", "]"], list.items.iter().map(|it| (None, it)), depth, out),
+            Value::Map(map, _) => {
+                self.members(["{", "}"], map.items.iter().map(|(key, it)| (Some(&**key), it)), depth, out)
+            }
+            _ => value.print(out),
+        }
+    }
+
+    fn members<'a>(
+        self,
+        [open, close]: [&str; 2],
+        members: impl ExactSizeIterator<Item = (Option<&'a str>, &'a Value)>,
+        depth: usize,
+        out: &mut Buffer,
+    ) -> Result<(), Fault> {
+        let is_empty = members.len() == 0;
+        out.push(open)?;
+        for (index, (key, value)) in members.enumerate() {
+            out.push(if index > 0 { "," } else { "" })?;
+            self.line(depth + 1, out)?;
+            if let Some(key) = key {
+                self.string(key, out)?;
+                out.push(if self.is_pretty { ": " } else { ":" })?;
+            }
+            self.value(value, depth + 1, out)?;
+        }
+        if !is_empty {
+            self.line(depth, out)?;
+        }
+        out.push(close)
+    }
+
+    fn line(self, depth: usize, out: &mut Buffer) -> Result<(), Fault> {
+        if self.is_pretty { out.push("\n").and_then(|()| out.repeat("  ", depth)) } else { Ok(()) }
+    }
+
+    fn string(self, text: &str, out: &mut Buffer) -> Result<(), Fault> {
+        Json::from(text).to_string().chars().try_for_each(|letter| {
+            let is_escaped = matches!(letter, '\u{2028}' | '\u{2029}')
+                || (self.escapes_html && matches!(letter, '<' | '>' | '&'));
+            if is_escaped {
+                out.push(&format!("\\u{:04x}", u32::from(letter)))
+            } else {
+                out.push_char(letter)
+            }
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Functions that compare values and choose between them.
+
+use std::cmp::Ordering;
+
+use super::{ANY, Body, Call, Function, Outcome, function, makes, picks};
+use crate::{fault::Fault, value::Value};
+
+pub const FUNCTIONS: &[Function] = &[
+    function("and", 1..=ANY, Body::StopsAt(false)),
+    function("or", 1..=ANY, Body::StopsAt(true)),
+    function("executeTemplate", 1..=2, Body::Template),
+    picks("not", 1..=1, |call| Ok(Value::Bool(!call.value(0).is_true()))),
+    makes("eq", 2..=ANY, |call| equals_any(call).map(Value::Bool)),
+    makes("ne", 2..=2, |call| Ok(Value::Bool(!equals_any(call)?))),
+    makes("lt", 2..=2, |call| ordered(call, Ordering::is_lt)),
+    makes("le", 2..=2, |call| ordered(call, Ordering::is_le)),
+    makes("gt", 2..=2, |call| ordered(call, Ordering::is_gt)),
+    makes("ge", 2..=2, |call| ordered(call, Ordering::is_ge)),
+    picks("sprig_empty", 1..=1, |call| Ok(Value::Bool(!call.value(0).is_true()))),
+    picks("sprig_default", 1..=2, |call| Ok(call.value(usize::from(call.value(1).is_true())).clone())),
+    picks("sprig_coalesce", 0..=ANY, |call| {
+        Ok(call.values().find(|it| it.is_true()).cloned().unwrap_or(Value::Nil))
+    }),
+    picks("sprig_ternary", 3..=3, |call| Ok(call.value(usize::from(!call.value(2).is_true())).clone())),
+];
+
+/// Comparing a port with "80" is a mistake, so it fails as in Go instead of being false.
+fn equals_any(call: &Call) -> Result<bool, Fault> {
+    let first = call.value(0);
+    for other in call.values().skip(1) {
+        if first.equals(other) {
+            return Ok(true);
+        }
+        if !(first.kind() == other.kind() || first.is_nil() || other.is_nil() || first.order(other).is_some())
+        {
+            return Err(other.is_not(first.kind()));
+        }
+    }
+    Ok(false)
+}
+
+fn ordered(call: &Call, holds: fn(Ordering) -> bool) -> Outcome {
+    let order =
+        call.value(0).order(call.value(1)).ok_or(Fault::Invalid("expected two numbers or two strings"))?;
+    Ok(Value::Bool(holds(order)))
+}

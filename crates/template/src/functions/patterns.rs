@@ -1,0 +1,91 @@
+//! Functions on regular expressions. A search cannot be interrupted, so its worst case is paid first.
+
+use std::collections::BTreeMap;
+
+use regex::Captures;
+
+use super::{Call, Function, Outcome, makes};
+use crate::{
+    fault::Fault,
+    limits::{Budget, Buffer},
+    pattern::{self, Pattern},
+    value::Value,
+};
+
+pub const FUNCTIONS: &[Function] = &[
+    makes("regexMatch", 2..=2, is_match),
+    makes("regexReplaceAll", 3..=3, |call| replace(call, call.text(1)?, call.text(2)?)),
+    makes("sprig_regexMatch", 2..=2, is_match),
+    makes("sprig_regexReplaceAll", 3..=3, |call| replace(call, call.text(2)?, call.text(1)?)),
+];
+
+const KEPT_PATTERNS: usize = 16;
+
+/// Those compiled lately in this pass: a pattern in a loop is paid for once.
+#[derive(Default)]
+pub struct Patterns(BTreeMap<String, Pattern>);
+
+impl Patterns {
+    fn get(&mut self, source: &str, budget: &mut Budget) -> Result<&Pattern, Fault> {
+        if !self.0.contains_key(source) {
+            if self.0.len() == KEPT_PATTERNS {
+                self.0.clear();
+            }
+            self.0.insert(source.to_owned(), compile(source, budget)?);
+        }
+        Ok(&self.0[source])
+    }
+}
+
+fn compile(source: &str, budget: &mut Budget) -> Result<Pattern, Fault> {
+    let mut left = budget.steps_left();
+    let compiled = pattern::compile(source, &mut left);
+    budget.step(budget.steps_left() - left)?;
+    compiled.map_err(|error| match error {
+        pattern::Error::Invalid(_) => Fault::Invalid("the regular expression is not valid"),
+        pattern::Error::UnicodeClass => Fault::Invalid("a regular expression may not have Unicode classes"),
+        pattern::Error::TooLarge => Fault::Invalid("the regular expression is too large"),
+        pattern::Error::TooCostly => Fault::Steps,
+    })
+}
+
+fn is_match(call: &mut Call) -> Outcome {
+    let (source, text) = (call.text(0)?, call.text(1)?);
+    let pattern = call.state.patterns.get(source, &mut call.state.budget)?;
+    call.state.budget.step(text.len() * pattern.steps_per_byte)?;
+    Ok(Value::Bool(pattern.regex.is_match(text)))
+}
+
+fn replace(call: &mut Call, replacement: &str, text: &str) -> Outcome {
+    let source = call.text(0)?;
+    let budget = &mut call.state.budget;
+    let pattern = call.state.patterns.get(source, budget)?;
+    let mut matches = pattern.regex.captures_iter(text);
+    let (mut out, mut done) = (Buffer::default(), 0);
+    loop {
+        // Each search may read to the end, however near its match is.
+        budget.step(1 + replacement.len() + (text.len() - done) * pattern.steps_per_byte)?;
+        let Some(groups) = matches.next() else { break };
+        let whole = groups.get_match();
+        out.push(&text[done..whole.start()])?;
+        expand(&groups, replacement, &mut out)?;
+        done = whole.end();
+    }
+    out.push(&text[done..])?;
+    Ok(out.into())
+}
+
+/// One reference at a time, since the library would expand them all with no limit on size.
+fn expand(groups: &Captures, replacement: &str, out: &mut Buffer) -> Result<(), Fault> {
+    for (index, part) in replacement.split("$$").enumerate() {
+        out.push(if index > 0 { "$" } else { "" })?;
+        let mut pieces = part.split('$');
+        out.push(pieces.next().unwrap_or_default())?;
+        for piece in pieces {
+            let mut expanded = String::new();
+            groups.expand(&format!("${piece}"), &mut expanded);
+            out.push(&expanded)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Nomad's template language. A rendering reads nothing but the facts that it is handed.
+//!
+//! What a template needs is found by rendering it: each pass reports what it asked for, and is run again
+//! until it has been handed all of that.
+//!
+//! The interpreter is our own because its guarantees cannot be added from outside: all work is paid for from
+//! one budget (`limits`), and no error can quote a value (`fault`).
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod env_file;
+mod eval;
+mod fault;
+mod functions;
+mod lex;
+mod limits;
+mod parse;
+pub mod pattern;
+pub mod rendezvous;
+pub mod spelling;
+mod state;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod value;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
+
+pub use self::env_file::variables;
+use self::{state::State, tree::Tree};
+
+/// One instance of a service, as templates see it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServiceInstance {
+    pub id: String,
+    pub namespace: String,
+    pub service: String,
+    pub address: IpAddr,
+    pub port: u16,
+    pub tags: Vec<String>,
+    pub meta: BTreeMap<String, String>,
+    pub is_passing: bool,
+    pub datacenter: String,
+    pub node: Option<String>,
+    pub node_id: String,
+    pub job: Option<String>,
+    pub alloc_id: String,
+}
+
+/// Something that a template asks for, in its pod's namespace. It is never made from a secret value.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Query {
+    /// An environment variable of the container, or an attribute of its node.
+    Env(String),
+    /// The registrations of one service, passing or not.
+    Service(String),
+    /// All registrations.
+    Services,
+    /// The Nomad variable at this path.
+    Variable(String),
+    /// The Consul keys directly under this path.
+    Keys(String),
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Answer {
+    Text(String),
+    /// Sorted by ID.
+    Entries(Vec<ServiceInstance>),
+    Variable {
+        items: BTreeMap<String, String>,
+        /// The jobs that may read it though it is not theirs.
+        shared_with: Vec<String>,
+    },
+    Keys {
+        items: BTreeMap<String, String>,
+        /// The names of those items that come from a Secret.
+        secret: BTreeSet<String>,
+    },
+    /// There is no such variable or path.
+    Absent,
+    /// Why it cannot be known. A rendering that asks for it fails with these words.
+    Unavailable(String),
+}
+
+/// Items may be secret, so they are never printed.
+impl std::fmt::Debug for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Answer")
+    }
+}
+
+pub type Facts = BTreeMap<Query, Arc<Answer>>;
+
+/// What a function or a template may ask for, from the least sensitive to the most.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Reads {
+    NoSecrets,
+    /// Consul keys, which may be in Secrets.
+    Keys,
+    /// Nomad variables, which always are.
+    Variables,
+}
+
+/// A template that parses.
+#[derive(Clone)]
+pub struct Template {
+    tree: Arc<Tree>,
+}
+
+impl std::fmt::Debug for Template {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Template")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {reason}")]
+pub struct ParseError {
+    line: usize,
+    reason: String,
+}
+
+impl ParseError {
+    fn at(line: usize, reason: impl std::fmt::Display) -> Self {
+        Self { line, reason: reason.to_string() }
+    }
+
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+}
+
+pub struct Pass {
+    /// All that it asked for, handed or not.
+    pub asked: BTreeSet<Query>,
+    /// The content, or why there is none, in words that hold no secret value. It means nothing unless all
+    /// that was asked for was among the facts.
+    pub result: Result<String, String>,
+}
+
+impl Template {
+    /// Takes time in proportion to the text. An empty delimiter stands for the usual one.
+    pub fn parse(text: &str, delimiters: (&str, &str)) -> Result<Self, ParseError> {
+        let tree = parse::tree(lex::pieces(text, delimiters)?)?;
+        Ok(Self { tree: Arc::new(tree) })
+    }
+
+    /// The most sensitive thing that it may ask for, which decides where its content is kept.
+    pub fn reads(&self) -> Reads {
+        self.tree.reads
+    }
+
+    /// Blocks until it is done or has spent its steps.
+    pub fn render(&self, facts: &Facts) -> Pass {
+        let mut state = State::new(facts);
+        let mut result = eval::render(&self.tree, &mut state);
+        let asked = state.into_asked();
+        // Content with holes in it must not pass for the file, whatever the caller checks.
+        if !asked.iter().all(|query| facts.contains_key(query)) {
+            result = Err("not all that the template asks for is known yet".to_owned());
+        }
+        Pass { asked, result }
+    }
+}

@@ -1,0 +1,223 @@
+//! A replica's requests on their way to the store and back: the election's calls, and the writer's reads
+//! and writes. Each leg can be slow or lost, and a request that is sent arrives even if its sender dies.
+
+use std::time::Duration;
+
+use drover_core::{
+    election::{Call, Reply, Term},
+    liveness::Timing,
+    object::NodeName,
+    writes::{Action, Confirm, Failure, Outcome, Write},
+};
+use drover_testkit::{millis, secs};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+
+use super::{
+    Sim,
+    replica::Pid,
+    store::{Storable, Stored},
+};
+
+/// An action being carried out.
+struct Errand {
+    pid: Pid,
+    term: Option<Term>,
+    action: Action,
+    confirmed: usize,
+    seen: Vec<Stored>,
+}
+
+impl Sim {
+    /// Sends one request. `serve` runs at the server if it arrives; `then` runs in the process, with
+    /// `None` if no reply came by the deadline.
+    fn request<T: 'static>(
+        &mut self,
+        pid: Pid,
+        deadline: Duration,
+        serve: impl FnOnce(&mut Self) -> T + 'static,
+        then: impl FnOnce(&mut Self, Option<T>) + 'static,
+    ) {
+        let (loss, delay) = (self.replicas[pid.replica].link.loss, self.replicas[pid.replica].link.delay);
+        let [(out, out_lost), (back, back_lost)] =
+            [(); 2].map(|()| (millis(1) + self.up_to(millis(5)) + self.up_to(delay), self.rng.f64() < loss));
+        if !self.is_connected(pid.replica) || out_lost {
+            return self.on(pid, deadline, |sim| then(sim, None));
+        }
+        if back_lost || out + back >= deadline {
+            self.after(out, |sim| drop(sim.api_up.then(|| serve(sim))));
+            return self.on(pid, deadline, |sim| then(sim, None));
+        }
+        self.after(out, move |sim| {
+            let reply = sim.api_up.then(|| serve(sim));
+            sim.on(pid, back, |sim| then(sim, reply));
+        });
+    }
+
+    pub(super) fn campaign(&mut self, pid: Pid) {
+        let (now, lease) = (self.clock(pid), self.replicas[pid.replica].lease);
+        let process = self.process(pid);
+        let fit = process.engine.cache().fresh_until().is_some_and(|limit| now.moment < limit);
+        let (call, deadline) = (process.election.call(fit, &now), process.election.call_deadline());
+        self.request(
+            pid,
+            deadline,
+            move |sim| sim.serve_lease(lease, call),
+            move |sim, reply| {
+                let now = sim.clock(pid).moment;
+                sim.process(pid).election.reply(reply.unwrap_or(Reply::Failed), now);
+                let leaders = sim.leaders().into_iter().filter(|&it| sim.replicas[it].lease == lease).count();
+                assert!(leaders <= 1, "two replicas lead on one Lease");
+                let next = sim.process(pid).election.next_call();
+                sim.on(pid, sim.until(pid, next), move |sim| sim.campaign(pid));
+            },
+        );
+    }
+
+    pub(super) fn serve_lease(&mut self, which: usize, call: Call) -> Reply {
+        let stored = &mut self.leader_leases[which];
+        let version = |lease: &Lease| lease.metadata.resource_version.clone();
+        let mut lease = match (call, &*stored) {
+            (Call::Read, stored) => return stored.clone().map_or(Reply::Missing, Reply::Found),
+            (Call::Create(lease), None) => lease,
+            (Call::Replace(lease), Some(stored)) if version(&lease) == version(stored) => lease,
+            _ => return Reply::Conflict,
+        };
+        lease.metadata.resource_version = Some(self.now.as_nanos().to_string());
+        Reply::Found(stored.insert(lease).clone())
+    }
+
+    pub(super) fn perform(&mut self, pid: Pid, action: Action) {
+        if let Some((node, back)) = silent_node(&action).zip(self.outage.1) {
+            let lease = self.hosts.iter().find(|host| *host.name == **node).unwrap().lease;
+            let heard = self.now - back;
+            assert!(
+                heard >= Timing::new(Some(lease)).ttl().mul_f64(0.99),
+                "{node} goes Down {heard:?} after an outage"
+            );
+        }
+        let term = self.process(pid).term;
+        self.proceed(Errand { pid, term, action, confirmed: 0, seen: Vec::new() });
+    }
+
+    /// The writer's steps: each confirmation in turn, the check of leadership, the write.
+    fn proceed(&mut self, mut errand: Errand) {
+        let pid = errand.pid;
+        if self.process(pid).term != errand.term {
+            return;
+        }
+        let Some(confirm) = errand.action.confirm.get(errand.confirmed).cloned() else {
+            return match (&errand.action.write, self.node_hold) {
+                (Write::CreateNode(_), Some(hold)) => {
+                    let hold = hold + self.up_to(millis(500));
+                    self.on(pid, hold, |sim| sim.write(errand));
+                }
+                _ => self.write(errand),
+            };
+        };
+        errand.confirmed += 1;
+        let goes_down = silent_node(&errand.action).is_some();
+        let read = move |sim: &mut Self| sim.confirm(&confirm, goes_down);
+        self.request(pid, secs(3), read, move |sim, reply| {
+            let (result, found) = reply.unwrap_or((Err(timeout()), None));
+            errand.seen.extend(found);
+            if result.is_ok() { sim.proceed(errand) } else { sim.finish(errand, result) }
+        });
+    }
+
+    fn confirm(&self, confirm: &Confirm, goes_down: bool) -> (Result<(), Failure>, Option<Stored>) {
+        if let Confirm::Admissible(pod, _) = confirm {
+            return match self.store.admit(pod) {
+                Err(Failure::Refused(refusal)) if confirm.holds_despite(&refusal) => (Ok(()), None),
+                verdict => (verdict, None),
+            };
+        }
+        if let Confirm::Evictable(_) = confirm {
+            return (Ok(()), None);
+        }
+        let found = self.store.read(&confirm.target()).cloned();
+        let holds = confirm.holds(found.as_ref().map(|it| it.view(Default::default())).as_ref());
+        if let (Confirm::Heartbeat(node, _), true) = (confirm, holds && goes_down) {
+            let host = self.hosts.iter().find(|host| *host.name == **node).unwrap();
+            let (silence, ttl) = (self.now - host.last_renewal, Timing::new(Some(host.lease)).ttl());
+            assert!(silence >= ttl.mul_f64(0.99), "{node} goes Down after only {silence:?} of silence");
+        }
+        (if holds { Ok(()) } else { Err(Failure::Unconfirmed) }, found)
+    }
+
+    fn write(&mut self, mut errand: Errand) {
+        let (pid, write) = (errand.pid, errand.action.write.clone());
+        if self.term_of(pid).is_none() {
+            return self.on(pid, Duration::ZERO, |sim| sim.finish(errand, Err(Failure::Deposed)));
+        }
+        self.request(
+            pid,
+            secs(12),
+            move |sim| sim.serve_write(pid, &write),
+            move |sim, reply| {
+                let result = reply.unwrap_or_else(|| Err(timeout())).map(|stored| errand.seen.extend(stored));
+                sim.finish(errand, result);
+            },
+        );
+    }
+
+    fn serve_write(&mut self, pid: Pid, write: &Write) -> Result<Option<Stored>, Failure> {
+        let holder = self.leader_leases[0].as_ref().and_then(|it| it.spec.as_ref()?.holder_identity.clone());
+        let fenced = self.fence && holder != Some(format!("r{}", pid.replica));
+        let result = if fenced { Err(Failure::Fenced) } else { self.store.execute(write) };
+        self.writes += 1;
+        if self.trace {
+            self.say(&format!("r{} {} -> {:?}", pid.replica, describe(write), result.as_ref().map(drop)));
+        }
+        if self.rng.f64() < self.crash_after_write && self.pids().contains(&pid) {
+            self.say(&format!("r{} crashes", pid.replica));
+            self.start_replica(pid.replica);
+        }
+        result
+    }
+
+    fn finish(&mut self, errand: Errand, result: Result<(), Failure>) {
+        let now = self.clock(errand.pid).moment;
+        let process = self.process(errand.pid);
+        if process.term == errand.term {
+            let outcome = match &errand.action.write {
+                Write::DryRunPod(sent) => {
+                    let admitted = || (**errand.seen.iter().find_map(Pod::unwrap).unwrap()).clone();
+                    Outcome::of_dry_run(sent, result.map(|()| admitted()))
+                }
+                _ => {
+                    let seen = errand.seen.iter().map(|stored| stored.view(now)).collect();
+                    Outcome { result, seen, dry_run: None }
+                }
+            };
+            process.engine.finished(&errand.action.write.target(), outcome, now);
+        }
+    }
+}
+
+/// The node that the action marks Down for its silence alone.
+fn silent_node(action: &Action) -> Option<&NodeName> {
+    let unaided = matches!(&action.write, Write::SetNodeStatus(_, status) if !status.confirmed_dead);
+    let falls = unaided && action.notes.iter().any(|note| note.reason == "NodeDown");
+    action
+        .confirm
+        .iter()
+        .find_map(|it| if let Confirm::Heartbeat(node, _) = it { Some(node) } else { None })
+        .filter(|_| falls)
+}
+
+fn timeout() -> Failure {
+    Failure::Unavailable("timeout".to_owned())
+}
+
+fn describe(write: &Write) -> String {
+    let detail = match write {
+        Write::SetJobStatus(_, status) => serde_json::to_string(&status.groups).unwrap(),
+        Write::SetNodeStatus(_, status) => status.conditions[0].reason.clone(),
+        Write::CreatePod(pod) => {
+            format!("{} {:?}", super::invariants::node_of(pod), pod.metadata.annotations)
+        }
+        _ => String::new(),
+    };
+    let target = write.target();
+    format!("{} {:?} {} {detail}", write.verb(), target.kind, target.key)
+}

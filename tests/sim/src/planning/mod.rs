@@ -1,0 +1,10 @@
+//! The planners on a [`Scene`](crate::Scene), moved by hand one plan at a time.
+
+mod catalog;
+mod files;
+mod heartbeats;
+mod jobs;
+mod placement;
+mod ports;
+mod preview;
+mod rules;

@@ -1,0 +1,53 @@
+//! A restart that a person has asked for, while the controller suffers.
+
+use std::collections::BTreeSet;
+
+use drover_api::labels;
+use drover_core::object::Kind;
+use drover_testkit::secs;
+use k8s_openapi::api::core::v1::Pod;
+use kube_core::ResourceExt;
+
+use super::{
+    Sim,
+    chaos::{JOBS, chaos_job},
+};
+
+const COUNT: u16 = 3;
+
+impl Sim {
+    fn restarted(&self) -> usize {
+        self.store.all::<Pod>().iter().filter(|pod| pod.labels().contains_key(labels::RESTART)).count()
+    }
+}
+
+/// Pods that overlap, that share a host port, that are one to a node, and that are at most one.
+#[test]
+fn a_restart_replaces_each_pod_once_through_crashes_and_a_change_of_leader() {
+    let jobs = JOBS.into_iter().filter(|(name, _)| ["web", "edge", "agent", "solo"].contains(name));
+    for ((name, group), seed) in jobs.flat_map(|job| (0..4).map(move |seed| (job, seed))) {
+        let count = usize::from(COUNT);
+        let mut sim = Sim::new(seed, count, secs(40));
+        sim.fence = true;
+        sim.store.create(chaos_job(name, COUNT, group)).unwrap();
+        sim.converge();
+
+        sim.edit_job(name, |job| job.spec.restart_requests = [("app".to_owned(), 1)].into());
+        sim.until_true("it is under way", secs(300), |sim| sim.restarted() > 0);
+        assert!(sim.restarted() < count, "{name}, seed {seed}: nothing is left for the next leader");
+        let leader = sim.leaders()[0];
+        sim.crash(leader);
+        sim.crash_after_write = 0.3;
+        // Long enough for the standby to take over.
+        sim.run(secs(20));
+        sim.start_replica(leader);
+        sim.until_true("each instance has a new pod", secs(900), |sim| sim.restarted() >= count);
+        sim.converge();
+        sim.run(secs(60));
+
+        let pods = sim.store.log.iter().filter(|it| it.object.kind() == Kind::Pod);
+        let ever: BTreeSet<_> = pods.map(|it| &it.object.metadata().uid).collect();
+        let counts = (ever.len(), sim.store.all::<Pod>().len(), sim.restarted());
+        assert_eq!(counts, (2 * count, count, count), "{name}, seed {seed}");
+    }
+}
