@@ -10,7 +10,7 @@ use drover_core::{
     preview::{self, Preview, preview},
     time::Moment,
     world::{DryRunReply, Object},
-    writes::{PodAttempt, Refusal},
+    writes::{Denial, PodAttempt, Refusal},
 };
 use drover_ops::cluster::resource;
 use k8s_openapi::api::core::v1::Pod;
@@ -105,7 +105,7 @@ impl Survey {
         answers.refusals.retain(|refusal| {
             let exchange =
                 refusal.attempt.as_ref().and_then(|attempt| foreseen.exchanges.get(&attempt.group));
-            !exchange.is_some_and(|exchange| exchange.lifts(&refusal.message))
+            !exchange.is_some_and(|exchange| exchange.lifts(&refusal.denial))
         });
         if answers.refusals.len() > refused_templates {
             foreseen = preview(&preview::Input { refusals: &answers.refusals, ..input });
@@ -153,7 +153,7 @@ impl Answers {
             Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => self.refusals.push(Refusal {
                 target: Target { kind: Kind::Pod, key: Key::of(&pod.metadata) },
                 attempt: Some(attempt.clone()),
-                message: error.to_string(),
+                denial: Denial::from_message(error.to_string()),
                 until: Moment(Duration::MAX),
             }),
             // The controller has made the very pod in the meantime.

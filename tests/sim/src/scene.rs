@@ -9,7 +9,7 @@ use drover_core::{
     object::{Key, Kind},
     time::{Moment, at},
     world::{Object, VolumeClaim, World},
-    writes::{Outcome, Plan, Refusal, Write},
+    writes::{Denial, Outcome, Plan, Refusal, Write},
 };
 use drover_invariants::is_halted;
 use drover_testkit::{machine, secs, yaml};
@@ -127,7 +127,7 @@ impl Scene {
                     self.refusals.push(Refusal {
                         target: action.write.target(),
                         attempt: action.attempt.clone(),
-                        message: failure.to_string(),
+                        denial: Denial::from_message(failure.to_string()),
                         until: Moment(self.elapsed + secs(30)),
                     });
                 }

@@ -11,7 +11,7 @@ use drover_core::{
         Document, HALTING_DEADLINE, JobView, LeaseView, NodeView, Object, PodView, RegistrationView,
         RevisionView, ServiceView, SliceView,
     },
-    writes::{Failure, Write},
+    writes::{Denial, Failure, Write},
 };
 use k8s_openapi::{
     api::{
@@ -224,7 +224,7 @@ impl Store {
             .flat_map(|spec| &spec.containers)
             .any(|it| it.image.as_deref() == Some(FORBIDDEN_IMAGE))
         {
-            return Err(Failure::Refused("the image is forbidden".to_owned()));
+            return Err(Failure::Refused(Denial::from_message("the image is forbidden")));
         }
         let ended = |pod: &Pod| {
             matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed"))
@@ -234,7 +234,7 @@ impl Store {
             Some(limit) => {
                 let message =
                     format!("exceeded quota: q, requested: pods=1, used: pods={used}, limited: pods={limit}");
-                Err(Failure::Refused(message))
+                Err(Failure::Refused(Denial::from_message(message)))
             }
             None => Ok(()),
         }
@@ -302,7 +302,7 @@ impl Store {
             Write::Relabel(target, owner, labels) => {
                 let mut stored = self.read(target).ok_or(Failure::Conflict)?.clone();
                 if stored.metadata().owner_references.iter().flatten().all(|it| *it.uid != **owner) {
-                    return Err(Failure::Refused("the test failed".to_owned()));
+                    return Err(Failure::Refused(Denial::from_message("the test failed")));
                 }
                 stored.metadata_mut().labels = Some(labels.clone());
                 Ok(Some(self.commit(stored, false)))

@@ -68,7 +68,7 @@ pub fn derive(
             derived
                 .obstacles
                 .entry(wanted.instance.group.clone())
-                .or_insert_with(|| bounded(&refusal.message));
+                .or_insert_with(|| bounded(refusal.message()));
         }
     }
 

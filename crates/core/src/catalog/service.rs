@@ -164,7 +164,7 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
     }
     let is_outstanding = |target: &Target| plan.actions.iter().any(|it| it.write.target() == *target);
     if let Some(refusal) = refusals.iter().find(|it| mode.is_some() && is_outstanding(&it.target)) {
-        plan.finding = Some(Err(Reason::ServiceRefused.because(&refusal.message)));
+        plan.finding = Some(Err(Reason::ServiceRefused.because(refusal.message())));
     }
     plan
 }

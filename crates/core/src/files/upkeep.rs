@@ -104,7 +104,7 @@ impl Upkeep<'_> {
             *obstacle = Some(self.clash());
         } else if let Some(refusal) = refusal.filter(|_| stored.is_some() || *obstacle != Some(self.clash()))
         {
-            *obstacle = Some(refusal.message.clone());
+            *obstacle = Some(refusal.message().to_owned());
         }
         let outlook = obstacle.as_ref().map_or(Outlook::Unknown, |why| self.failure(stored.is_some(), why));
         let pod = self.tenant.pod;

@@ -188,7 +188,7 @@ impl<'a> GroupPlanner<'a, '_> {
         }
         self.send_dry_run(task_group);
         match cx.dry_run_refusal(task_group) {
-            Some(refusal) => self.waiting.add(WaitReason::PodRefused, 0, || refusal.message.clone()),
+            Some(refusal) => self.waiting.add(WaitReason::PodRefused, 0, || refusal.message().to_owned()),
             None => self.draft.awaits_instances = true,
         }
     }
@@ -268,7 +268,7 @@ fn validate_templates(cx: &Context) -> Validation {
         }
         is_undecided |= !is_valid;
         if let Some(refusal) = refusal {
-            let message = format!("group {}: {}", task_group.spec.name, refusal.message);
+            let message = format!("group {}: {}", task_group.spec.name, refusal.message());
             validation.problem.get_or_insert(State::Stalled.because(&refused, message));
         }
     }

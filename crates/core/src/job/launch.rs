@@ -203,7 +203,7 @@ impl<'a> GroupPlanner<'a, '_> {
         if self.awaits_quota(index, template) {
             self.waiting.add(WaitReason::Stopping, index, || "a quota still counts its old pod".to_owned());
         } else if let Some(refusal) = self.refusals_of(template).first() {
-            self.waiting.add(WaitReason::PodRefused, index, || refusal.message.clone());
+            self.waiting.add(WaitReason::PodRefused, index, || refusal.message().to_owned());
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{
     object::{Key, Kind, names},
     spec::{ParsedSpec, cron::Timetable},
     world::{JobView, Link, World},
-    writes::{Action, Confirm, Lane, Note, QUOTA_MESSAGE, Write},
+    writes::{Action, Confirm, Denial, Lane, Note, Write},
 };
 
 pub fn plan(
@@ -88,7 +88,7 @@ pub fn plan(
         input.refusals.iter().find(|it| it.target.kind == Kind::Job && it.target.key != job.meta.key),
         next,
     ) {
-        (Some(refusal), _) => State::Stalled.because("RunRefused", &refusal.message),
+        (Some(refusal), _) => State::Stalled.because("RunRefused", refusal.message()),
         (None, _) if parsed.spec.suspend => State::Ready.because("Suspended", "no run is scheduled"),
         (None, Some(next)) => validation
             .problem
@@ -111,8 +111,9 @@ pub fn plan(
 fn is_obsolete(world: &World, run: &JobView, parent: &ParsedSpec) -> bool {
     let (Ok(parsed), Some(status)) = (&run.parsed, &run.status) else { return false };
     let mut waiting = status.groups.iter().flat_map(|group| &group.waiting);
-    let is_refused =
-        waiting.any(|wait| wait.reason == WaitReason::PodRefused && !wait.message.contains(QUOTA_MESSAGE));
+    let is_refused = waiting.any(|wait| {
+        wait.reason == WaitReason::PodRefused && !Denial::from_message(&wait.message).is_over_quota()
+    });
     let has_started = status.groups.iter().any(|group| !group.attempts.is_empty())
         || world.pods.count(&Link::Owner(run.meta.as_owner())) > 0;
     let is_outdated = parsed

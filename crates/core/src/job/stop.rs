@@ -102,7 +102,7 @@ impl GroupPlanner<'_, '_> {
                 cx.refusals.iter().find(|it| it.is_over_budget() && concerns(&it.target.key))
             {
                 self.waiting.add(WaitReason::DisruptionBudget, attempt.instance.index, || {
-                    format!("{}: {}", attempt.describe(), refusal.message)
+                    format!("{}: {}", attempt.describe(), refusal.message())
                 });
             }
         }

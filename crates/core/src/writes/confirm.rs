@@ -3,7 +3,7 @@
 use drover_api::Claim;
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 
-use super::quota::Exchange;
+use super::{Denial, Exchange};
 use crate::{
     object::{Key, Kind, Meta, NodeName, Target, Uid},
     world::Object,
@@ -52,9 +52,9 @@ impl Confirm {
         Target { kind, key }
     }
 
-    /// Whether it holds although its dry run was refused in these words.
-    pub fn holds_despite(&self, refusal: &str) -> bool {
-        matches!(self, Self::Admissible(_, exchange) if exchange.lifts(refusal))
+    /// Whether it holds although its dry run was denied.
+    pub fn holds_despite(&self, denial: &Denial) -> bool {
+        matches!(self, Self::Admissible(_, exchange) if exchange.lifts(denial))
     }
 
     /// Whether the read bears it out. `Admissible` and `Evictable` are not reads: a dry run answers them.

@@ -13,8 +13,8 @@ pub use self::{
     confirm::Confirm,
     file_object::FileObject,
     outcome::{Failure, Outcome},
-    quota::Exchange,
-    refusal::{BUDGET_MESSAGE, QUOTA_MESSAGE, Refusal},
+    quota::{Exchange, QuotaShortage, QuotaUsage},
+    refusal::{Denial, DenialCause, Refusal},
 };
 use crate::{time::Moment, world::finding::Finding};
 

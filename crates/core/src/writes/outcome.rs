@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::QUOTA_MESSAGE;
+use super::Denial;
 use crate::world::{DryRunReply, Object};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -11,8 +11,8 @@ pub enum Failure {
     Unconfirmed,
     #[error("the object has changed, or already exists")]
     Conflict,
-    #[error("{0}")]
-    Refused(String),
+    #[error("{}", .0.message)]
+    Refused(Denial),
     #[error("the API server does not take this replica for the leader")]
     Fenced,
     #[error("this replica no longer leads")]
@@ -36,9 +36,7 @@ impl Outcome {
     pub fn of_dry_run(sent: &Pod, reply: Result<Pod, Failure>) -> Self {
         let (result, reply) = match reply {
             Ok(admitted) => (Ok(()), Some(DryRunReply::Admitted(Box::new(admitted)))),
-            Err(Failure::Refused(message)) if message.contains(QUOTA_MESSAGE) => {
-                (Ok(()), Some(DryRunReply::OverQuota))
-            }
+            Err(Failure::Refused(denial)) if denial.is_over_quota() => (Ok(()), Some(DryRunReply::OverQuota)),
             Err(failure @ Failure::Unavailable(_)) => (Err(failure), Some(DryRunReply::Lost)),
             Err(failure) => (Err(failure), None),
         };

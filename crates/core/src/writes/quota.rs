@@ -1,11 +1,44 @@
-//! Reads a ResourceQuota's refusal, whose figures are only in its text, and works out whether stopping a pod
-//! would lift it.
+//! What a ResourceQuota is short of, and whether stopping a pod would make room under it.
 
 use drover_api::quantity::Amount;
 use k8s_openapi::api::core::v1::PodSpec;
 
-use super::refusal::QUOTA_MESSAGE;
+use super::{Denial, DenialCause};
 use crate::object::{Needs, Resources};
+
+/// The resources that a quota has too little of. The list is empty if its figures could not be read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QuotaShortage {
+    pub exceeded: Vec<QuotaUsage>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuotaUsage {
+    /// As in the quota: `limits.cpu`, `requests.cpu`, `cpu` or `count/pods`.
+    pub resource: String,
+    pub used: Amount,
+    pub limit: Amount,
+}
+
+impl QuotaShortage {
+    /// Reads a text that ends like `, used: cpu=1,pods=2, limited: cpu=1,pods=2`.
+    pub(super) fn parse(figures: &str) -> Option<Self> {
+        let (_, figures) = figures.split_once(", used: ")?;
+        let (used, limits) = figures.split_once(", limited: ")?;
+        let mut exceeded = Vec::new();
+        for (used, limit) in used.split(',').zip(limits.split(',')) {
+            let (resource, used) = used.split_once('=')?;
+            let (_, limit) = limit.split_once('=')?;
+            let resource = resource.to_owned();
+            exceeded.push(QuotaUsage { resource, used: used.parse().ok()?, limit: limit.parse().ok()? });
+        }
+        Some(Self { exceeded })
+    }
+
+    pub(super) fn includes(&self, resource: &str) -> bool {
+        self.exceeded.iter().any(|usage| usage.resource == resource)
+    }
+}
 
 /// One pod stops, and another starts in its place. By default the two are alike.
 ///
@@ -52,30 +85,13 @@ impl Exchange {
 
     /// Whether the new pod was refused only by a quota that will have room for it once the old one is gone.
     /// Quotas are the last step of admission, so their refusal shows that the pod has passed all the others.
-    pub fn lifts(&self, refusal: &str) -> bool {
-        let Some(figures) = figures(refusal) else { return false };
-        figures.into_iter().all(|Figure { name, used, limit }| {
-            used.plus(self.new.get(name)) <= limit.plus(self.old.get(name))
-        })
+    pub fn lifts(&self, denial: &Denial) -> bool {
+        let DenialCause::Quota(QuotaShortage { exceeded }) = &denial.cause else { return false };
+        let fits = |usage: &QuotaUsage| {
+            usage.used.plus(self.new.get(&usage.resource)) <= usage.limit.plus(self.old.get(&usage.resource))
+        };
+        !exceeded.is_empty() && exceeded.iter().all(fits)
     }
-}
-
-/// One resource that a quota is short of.
-struct Figure<'a> {
-    name: &'a str,
-    used: Amount,
-    limit: Amount,
-}
-
-fn figures(refusal: &str) -> Option<Vec<Figure<'_>>> {
-    let (_, details) = refusal.split_once(QUOTA_MESSAGE)?;
-    let (used, limits) = details.split_once(", used: ")?.1.split_once(", limited: ")?;
-    let mut figures = Vec::new();
-    for (used, limit) in used.split(',').zip(limits.split(',')) {
-        let ((name, used), (_, limit)) = (used.split_once('=')?, limit.split_once('=')?);
-        figures.push(Figure { name, used: used.parse().ok()?, limit: limit.parse().ok()? });
-    }
-    Some(figures)
 }
 
 #[cfg(test)]
@@ -84,10 +100,10 @@ mod tests {
 
     use super::*;
 
-    fn refusal(used: &str, limited: &str) -> String {
-        format!(
+    fn refusal(used: &str, limited: &str) -> Denial {
+        Denial::from_message(format!(
             "pods \"a\" is forbidden: exceeded quota: q, requested: {used}, used: {used}, limited: {limited}"
-        )
+        ))
     }
 
     fn exchange(old: &str, new: &str) -> Exchange {
@@ -100,7 +116,7 @@ mod tests {
         let alike = Exchange::default();
         assert!(alike.lifts(&refusal("pods=2,requests.cpu=1", "pods=2,requests.cpu=1200m")));
         assert!(!alike.lifts(&refusal("pods=2,requests.cpu=1", "pods=2,requests.cpu=900m")));
-        assert!(!alike.lifts("pods \"a\" is forbidden: failed quota: q: must specify cpu"));
+        assert!(!alike.lifts(&Denial::from_message("failed quota: q: must specify cpu")));
     }
 
     #[test]

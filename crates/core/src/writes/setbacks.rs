@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use crate::{
     object::{Target, TemplateHash, Version},
     time::{Moment, Now, doubled},
-    writes::{BUDGET_MESSAGE, Failure, PodAttempt, Refusal},
+    writes::{Denial, Failure, PodAttempt, Refusal},
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ struct Setback {
     until: Moment,
     /// Set if the wait is only for the cache to move past this version.
     stale: Option<Option<Version>>,
-    refusal: Option<(Option<PodAttempt>, String)>,
+    refusal: Option<(Option<PodAttempt>, Denial)>,
 }
 
 /// The setbacks of one subject. A refused pod is filed under its template as well as its name, since
@@ -75,9 +75,10 @@ impl Setbacks {
             return;
         };
         // A disruption budget refuses the old pod's eviction, and has nothing against the new pod.
-        let attempt = sent.attempt.clone().filter(|_| !failure.to_string().contains(BUDGET_MESSAGE));
-        let refusal = if let Failure::Refused(message) = failure {
-            Some((attempt.clone(), message.clone()))
+        let is_over_budget = matches!(failure, Failure::Refused(denial) if denial.is_over_budget());
+        let attempt = sent.attempt.clone().filter(|_| !is_over_budget);
+        let refusal = if let Failure::Refused(denial) = failure {
+            Some((attempt.clone(), denial.clone()))
         } else {
             None
         };
@@ -112,8 +113,8 @@ impl Setbacks {
 
     pub fn refusals(&self) -> Vec<Refusal> {
         let refusal = |((target, _), setback): (&(Target, _), &Setback)| {
-            let (attempt, message) = setback.refusal.clone()?;
-            Some(Refusal { target: target.clone(), attempt, message, until: setback.until })
+            let (attempt, denial) = setback.refusal.clone()?;
+            Some(Refusal { target: target.clone(), attempt, denial, until: setback.until })
         };
         self.entries.iter().filter_map(refusal).collect()
     }

@@ -49,8 +49,9 @@ pub async fn send(client: &Client, request: Request<Vec<u8>>) -> Result<Body, Er
     let plain = || Status::failure(String::from_utf8_lossy(&text).trim(), "");
     let mut status: Status = serde_json::from_slice(&text).unwrap_or_else(|_| plain());
     status.code = head.status.as_u16();
-    if let Some(seconds) =
-        head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok())
+    if status.details.is_none()
+        && let Some(seconds) =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok())
     {
         status.details = serde_json::from_value(serde_json::json!({ "retryAfterSeconds": seconds })).ok();
     }

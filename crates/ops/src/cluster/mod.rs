@@ -2,7 +2,7 @@
 
 pub mod config;
 pub mod connection;
-mod failure;
+pub mod failure;
 mod proxy;
 pub mod resource;
 pub mod tally;

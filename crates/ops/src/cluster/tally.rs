@@ -1,9 +1,8 @@
 //! Counts the requests of a connection, and how they fail.
 
-use drover_core::writes::BUDGET_MESSAGE;
 use prometheus::{IntCounter, IntCounterVec};
 
-use super::connection::Error;
+use super::{connection::Error, failure::is_over_budget};
 
 const CAUSES: [&str; 7] = ["timeout", "transport", "throttled", "server", "denied", "stale", "refused"];
 
@@ -39,7 +38,7 @@ fn cause(error: &Error) -> &'static str {
             401 | 403 => "denied",
             404 | 409 | 410 => "stale",
             // An eviction that a budget refuses has the same code, and says nothing of the server.
-            429 if !status.message.contains(BUDGET_MESSAGE) => "throttled",
+            429 if !is_over_budget(status) => "throttled",
             500.. => "server",
             _ => "refused",
         },
@@ -63,7 +62,7 @@ mod tests {
             answer(503, "shutting down"),
             answer(403, "forbidden"),
             answer(410, "too old resource version"),
-            answer(429, BUDGET_MESSAGE),
+            Error::Api(yaml("{code: 429, details: {causes: [{reason: DisruptionBudget}]}}")),
         ];
         assert_eq!(errors.each_ref().map(cause), CAUSES);
     }

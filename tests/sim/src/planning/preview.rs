@@ -6,7 +6,7 @@ use drover_core::{
     preview::*,
     time::Moment,
     world::DryRunReply,
-    writes::Refusal,
+    writes::{Denial, Refusal},
 };
 use drover_testkit::{job, secs, yaml};
 use k8s_openapi::jiff::Timestamp;
@@ -153,8 +153,12 @@ fn a_refused_pod_blocks_its_group_and_stops_nothing() {
     let scene = running(2, 2, STATIC_PORT);
     let (attempt, pod) = foresee(&scene, version("v2", 2, STATIC_PORT), &[]).samples.remove("app").unwrap();
     let target = Target { kind: Kind::Pod, key: Key::of(&pod.metadata) };
-    let refusal =
-        Refusal { target, attempt: Some(attempt), message: "no".into(), until: Moment(Duration::MAX) };
+    let refusal = Refusal {
+        target,
+        attempt: Some(attempt),
+        denial: Denial::from_message("no"),
+        until: Moment(Duration::MAX),
+    };
     let preview = foresee(&scene, version("v2", 2, STATIC_PORT), &[refusal]);
     assert_eq!((steps(&preview).as_str(), preview.blocked[0].reason), ("", WaitReason::PodRefused));
 }

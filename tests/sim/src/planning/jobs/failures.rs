@@ -4,7 +4,7 @@ use drover_api::{DeploymentState, JobType, labels};
 use drover_core::{
     object::{Key, Kind, Target},
     time::Moment,
-    writes::{Refusal, Write},
+    writes::{Denial, Refusal, Write},
 };
 use drover_invariants::is_halted;
 use drover_testkit::secs;
@@ -84,8 +84,9 @@ fn a_failed_pod_that_may_not_be_changed_or_does_not_stop_is_deleted() {
         let mut scene = running(1, 1, AT_MOST_ONE);
         let key = Key::of(&scene.pods()[0].metadata);
         if is_refused {
-            let (target, message) = (Target { kind: Kind::Pod, key: key.clone() }, "denied".to_owned());
-            scene.refusals.push(Refusal { target, attempt: None, message, until: Moment::default() });
+            let (target, denial) =
+                (Target { kind: Kind::Pod, key: key.clone() }, Denial::from_message("denied"));
+            scene.refusals.push(Refusal { target, attempt: None, denial, until: Moment::default() });
         }
         scene.report(0, Report::Crashed(3));
         scene.wait(secs(30));

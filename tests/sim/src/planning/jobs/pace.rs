@@ -5,7 +5,7 @@ use drover_core::{
     object::{Key, Kind, Target},
     spec::ParsedSpec,
     time::Moment,
-    writes::{PodAttempt, Refusal},
+    writes::{Denial, PodAttempt, Refusal},
 };
 use drover_testkit::secs;
 use k8s_openapi::api::core::v1::Pod;
@@ -217,7 +217,7 @@ fn a_quota_that_still_counts_the_old_pod_neither_stalls_the_job_nor_brings_the_o
     scene.refusals.push(Refusal {
         target: Target { kind: Kind::Pod, key: Key::new("default", "new") },
         attempt: Some(PodAttempt { group: "app".to_owned(), index: 0, template }),
-        message: "exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1".to_owned(),
+        denial: Denial::from_message("exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1"),
         until: Moment(secs(60)),
     });
     scene.store.edit(&old, |pod: &mut Pod| pod.status = Some(status(Report::Succeeded)));
