@@ -8,7 +8,7 @@ use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use drover_core::{
     object::{Kind, Namespace, Version},
-    observe::{cache::Update, decode::decode},
+    observe::{WATCH_SLACK, WATCH_SPAN, cache::Update, decode::decode},
 };
 use drover_ops::cluster::{
     connection::{self, Connection, Error},
@@ -28,10 +28,8 @@ use super::{
     clock::Clock,
 };
 
-const SPAN: Duration = Duration::from_secs(5);
 /// The first watch after a failure is short, so that its end soon shows that we hear again.
 const TRIAL_SPAN: Duration = Duration::from_secs(1);
-const SLACK: Duration = Duration::from_secs(2);
 
 const PAGE_SIZE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(15);
@@ -148,11 +146,11 @@ impl Watcher {
     async fn follow(&self, position: &mut Version, after_failure: bool) -> Result<(), Error> {
         let namespace = self.namespace.as_deref();
         if after_failure
-            && try_list(&self.connection, self.kind, namespace, TRIAL_SPAN + SLACK).await? < *position
+            && try_list(&self.connection, self.kind, namespace, TRIAL_SPAN + WATCH_SLACK).await? < *position
         {
             *position = self.list().await?;
         }
-        self.watch(position, if after_failure { TRIAL_SPAN } else { SPAN }).await
+        self.watch(position, if after_failure { TRIAL_SPAN } else { WATCH_SPAN }).await
     }
 
     async fn watch(&self, position: &mut Version, span: Duration) -> Result<(), Error> {
@@ -178,7 +176,7 @@ impl Watcher {
             }
             Ok(())
         };
-        self.connection.call(span + SLACK, events).await?;
+        self.connection.call(span + WATCH_SLACK, events).await?;
         // A server that is shutting down ends watches at once, which shows nothing.
         if self.clock.moment().since(started) < span / 2 {
             tokio::time::sleep(SHORTEST_PAUSE).await;

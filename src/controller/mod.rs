@@ -70,9 +70,14 @@ pub enum Error {
 pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let mut stopped = std::pin::pin!(termination().map_err(Error::Signals)?);
     let (clock, mut metrics) = (Clock::start(), Metrics::new()?);
-    let connect = |tally| Connection::new(config.clone()).map(|it| it.counted(tally)).map_err(Error::Client);
-    let watches = Arc::new(connect(metrics.tally("watch"))?);
-    let (writes, lease) = (Arc::new(connect(metrics.tally("write"))?), connect(metrics.tally("lease"))?);
+    let connect = |counters| {
+        Connection::new(config.clone())
+            .map(|connection| connection.with_metrics(counters))
+            .map_err(Error::Client)
+    };
+    let watches = Arc::new(connect(metrics.for_connection("watch"))?);
+    let (writes, lease) =
+        (Arc::new(connect(metrics.for_connection("write"))?), connect(metrics.for_connection("lease"))?);
 
     let mut tasks = JoinSet::new();
     let pulse = watch::Sender::new(Pulse::default());
@@ -83,7 +88,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     }
     let directory = watch::Sender::new(Directory::default());
     if let Some(api) = options.nomad_api.take() {
-        let reviews = connect(metrics.tally("catalog"))?;
+        let reviews = connect(metrics.for_connection("catalog"))?;
         let (runtime, ended) =
             nomad::start(api, directory.subscribe(), reviews, clock, metrics.catalog.clone())?;
         metrics.runtimes.push(runtime);
@@ -120,7 +125,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
             directory: directory.subscribe(),
             leadership: leadership.subscribe(),
             fit_until: fit_until.subscribe(),
-            connection: connect(metrics.tally("catalog"))?,
+            connection: connect(metrics.for_connection("catalog"))?,
             clock,
             metrics: metrics.catalog.clone(),
         };

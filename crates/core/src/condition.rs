@@ -32,7 +32,8 @@ impl Conditions<'_> {
             reason: reason.to_owned(),
             message: bounded(message),
             observed_generation: Some(self.generation),
-            last_transition_time: unchanged.map_or(Time(self.now.wall), |c| c.last_transition_time.clone()),
+            last_transition_time: unchanged
+                .map_or(Time(self.now.wall), |previous| previous.last_transition_time.clone()),
         }
     }
 }

@@ -39,9 +39,10 @@ fn from_pod(name: &str, field: &str) -> EnvVar {
 
 /// Ours come first, so that the container's own can refer to them, and give way to any of the same name.
 pub fn of(container: &Container, shared: Vec<EnvVar>) -> Vec<EnvVar> {
-    let (mut env, own) = (shared, container.env.as_deref().unwrap_or_default());
+    let own = container.env.as_deref().unwrap_or_default();
+    let mut env = shared;
     env.push(literal("TASK_NAME", &container.name));
-    let taken: BTreeSet<_> = own.iter().map(|it| &it.name).collect();
+    let taken: BTreeSet<_> = own.iter().map(|variable| &variable.name).collect();
     env.retain(|ours| !taken.contains(&ours.name));
     env.extend_from_slice(own);
     env
@@ -52,7 +53,9 @@ pub fn shared(job: &JobView, task_group: &TaskGroup, instance: &Instance, site: 
     let Instance { group, index, attempt, .. } = instance;
     let allocation = names::allocation(&job.meta.uid, group, *index, *attempt);
     let dispatch = job.parsed.as_ref().ok().and_then(|parsed| parsed.spec.dispatch.as_ref());
-    let parent = dispatch.map(|it| it.job.as_str()).or(job.parent.as_ref().map(|it| &*it.job.name));
+    let parent = dispatch
+        .map(|dispatch| dispatch.job.as_str())
+        .or(job.parent.as_ref().map(|parent| &*parent.job.name));
     let job = &job.meta.key;
     // An EnvVar is large, so growing the list is a good part of making a pod.
     let mut env = Vec::with_capacity(12 + 7 * instance.ports.len());
@@ -94,6 +97,9 @@ pub fn shared(job: &JobView, task_group: &TaskGroup, instance: &Instance, site: 
             ]);
         }
     }
-    env.extend(parent.map(|name| literal("JOB_PARENT_ID", name)).into_iter().chain(meta(&task_group.meta)));
+    if let Some(parent) = parent {
+        env.push(literal("JOB_PARENT_ID", parent));
+    }
+    env.extend(meta(&task_group.meta));
     env
 }

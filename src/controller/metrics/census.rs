@@ -34,8 +34,8 @@ pub fn nodes(world: &World, monitor: &Monitor, now: Moment) -> BTreeMap<NodePhas
     for node in world.nodes.iter() {
         let Some(nodes) = node.status.phase.and_then(|phase| phases.get_mut(&phase)) else { continue };
         nodes.count += 1;
-        if let Some(vitals) = monitor.vitals(&node.meta.key.node_name()) {
-            nodes.silence = nodes.silence.max(now.since(vitals.heard));
+        if let Some(liveness) = monitor.node(&node.meta.key.node_name()) {
+            nodes.silence = nodes.silence.max(now.since(liveness.heard));
         }
     }
     phases

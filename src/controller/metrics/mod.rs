@@ -10,7 +10,7 @@ use drover_core::{
     time::Moment,
     writes::{Action, Confirm, Failure, Write},
 };
-use drover_ops::cluster::tally::Tally;
+use drover_ops::cluster::metrics::RequestMetrics;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     core::Collector,
@@ -136,8 +136,8 @@ impl Metrics {
     }
 
     /// The counters for the connection that has this purpose.
-    pub fn tally(&self, purpose: &'static str) -> Tally {
-        Tally::new(purpose, &self.requests, &self.errors)
+    pub fn for_connection(&self, purpose: &'static str) -> RequestMetrics {
+        RequestMetrics::new(purpose, &self.requests, &self.errors)
     }
 
     /// To be called before the engine acts on the outcome.
@@ -166,10 +166,10 @@ impl Metrics {
             Write::SetNodeStatus(node, _) if announces("NodeDown") => {
                 let name = node.key.node_name();
                 // A node that is not ready still renews its lease, so it has no last heartbeat to time from.
-                if let Some(vitals) =
-                    engine.monitor().vitals(&name).filter(|vitals| vitals.verdict != Verdict::Alive)
+                if let Some(liveness) =
+                    engine.monitor().node(&name).filter(|liveness| liveness.verdict != Verdict::Alive)
                 {
-                    self.failovers.begin(world, &name, vitals.heard);
+                    self.failovers.begin(world, &name, liveness.heard);
                 }
             }
             Write::DeleteRegistration(_) if announces("OrphanCollected") => self.collected.orphan.inc(),

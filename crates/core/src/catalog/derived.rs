@@ -193,7 +193,7 @@ fn spec_of(
         spec.endpoint = endpoint;
     }
     if service.interpolate {
-        match Values::of(world, job, task_group, (pod, instance), service) {
+        match Values::of(world, job, task_group, pod, instance, service) {
             Some(values) => values.fill(&mut spec),
             None => return unchanged(),
         }

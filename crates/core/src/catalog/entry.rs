@@ -37,7 +37,7 @@ impl Entry {
     /// consumer may be sent to.
     pub fn of(registration: &RegistrationView) -> Option<Self> {
         let spec = registration.spec.as_ref()?;
-        let alloc = registration.metadata.labels.as_ref().and_then(|it| it.get(labels::ALLOC));
+        let alloc = registration.metadata.labels.as_ref().and_then(|labels| labels.get(labels::ALLOC));
         Self::is_listed(registration).then(|| Self {
             key: registration.meta.key.clone(),
             service: spec.service.clone(),
@@ -55,7 +55,8 @@ impl Entry {
     }
 
     pub fn is_listed(registration: &RegistrationView) -> bool {
-        !registration.meta.deleting && registration.spec.as_ref().is_some_and(|it| is_routable(it.address))
+        !registration.meta.deleting
+            && registration.spec.as_ref().is_some_and(|spec| is_routable(spec.address))
     }
 
     /// As templates see it.
@@ -91,8 +92,8 @@ impl Entry {
 /// The schema's rule again, for objects that were stored without it.
 pub fn is_routable(address: IpAddr) -> bool {
     let is_local = match address.to_canonical() {
-        IpAddr::V4(it) => it.is_loopback() || it.is_link_local() || it.is_broadcast(),
-        IpAddr::V6(it) => it.is_loopback() || it.is_unicast_link_local(),
+        IpAddr::V4(address) => address.is_loopback() || address.is_link_local() || address.is_broadcast(),
+        IpAddr::V6(address) => address.is_loopback() || address.is_unicast_link_local(),
     };
     !(is_local || address.is_unspecified() || address.is_multicast())
 }

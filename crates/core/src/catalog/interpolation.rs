@@ -10,7 +10,7 @@ use crate::{
         TaskGroup,
         rules::{Attribute, Site},
     },
-    task_env as env,
+    task_env,
     world::{JobView, PodView, World},
 };
 
@@ -29,14 +29,17 @@ impl<'a> Values<'a> {
         world: &'a World,
         job: &JobView,
         task_group: &TaskGroup,
-        (pod, instance): (&PodView, &Instance),
+        pod: &PodView,
+        instance: &Instance,
         service: &Service,
     ) -> Option<Self> {
         let site = world.site(pod.node.as_ref()?)?;
         let mut variables: BTreeMap<String, String> = BTreeMap::new();
-        variables.extend(service.container.clone().map(|it| ("NOMAD_TASK_NAME".to_owned(), it)));
-        for variable in env::shared(job, task_group, instance, site) {
-            let field = variable.value_from.and_then(|it| it.field_ref).map(|it| it.field_path);
+        if let Some(container) = &service.container {
+            variables.insert("NOMAD_TASK_NAME".to_owned(), container.clone());
+        }
+        for variable in task_env::shared(job, task_group, instance, site) {
+            let field = variable.value_from.and_then(|source| source.field_ref).map(|field| field.field_path);
             let value = match (variable.value, field.as_deref()) {
                 (Some(text), _) => expand(&text, &variables),
                 (None, Some("status.hostIP")) => pod.host_address?.to_string(),
@@ -49,12 +52,12 @@ impl<'a> Values<'a> {
 
     pub fn fill(&self, spec: &mut ServiceRegistrationSpec) {
         for text in spec.tags.iter_mut().chain(spec.meta.values_mut()) {
-            let mut stretches = text.split("${");
-            let mut filled = stretches.next().unwrap_or_default().to_owned();
-            for stretch in stretches {
-                match stretch.split_once('}').and_then(|(name, rest)| Some((self.value(name)?, rest))) {
+            let mut parts = text.split("${");
+            let mut filled = parts.next().unwrap_or_default().to_owned();
+            for part in parts {
+                match part.split_once('}').and_then(|(name, rest)| Some((self.value(name)?, rest))) {
                     Some((value, rest)) if filled.len() <= TOO_LONG => filled.extend([&value, rest]),
-                    _ => filled.extend(["${", stretch]),
+                    _ => filled.extend(["${", part]),
                 }
             }
             *text = filled;

@@ -22,26 +22,28 @@ pub struct Orphans(BTreeMap<Key, (Uid, Moment)>);
 
 impl Orphans {
     pub fn plan(&mut self, world: &World, key: &Key, now: &Now) -> Plan {
-        let known = self.0.remove(key);
-        let registration = world.registrations.get(key).filter(|it| it.owner.is_none() && !it.meta.deleting);
-        let action = registration.filter(|it| it.spec.is_some()).and_then(|registration| {
-            let meta = &registration.meta;
-            let Some((confirm, why)) = missing(world, registration) else {
-                return set_health(registration, health(world, registration));
-            };
-            let since = known.filter(|(uid, _)| *uid == meta.uid).map_or(now.moment, |(_, since)| since);
-            self.0.insert(key.clone(), (meta.uid.clone(), since));
-            if !now.poll_deadline(since + GRACE) {
-                return set_health(registration, Health::Critical);
-            }
-            let note = Note::normal(Kind::Registration, meta, "OrphanCollected", &why);
-            Some(
-                Action::new(Lane::Urgent, Write::DeleteRegistration(meta.clone()))
-                    .confirming([confirm])
-                    .noting([note]),
-            )
-        });
+        let action = self.action(world, key, now);
         Plan { actions: action.into_iter().collect(), wake: now.take_alarm(), ..Plan::default() }
+    }
+
+    fn action(&mut self, world: &World, key: &Key, now: &Now) -> Option<Action> {
+        let known = self.0.remove(key);
+        let registration = world.registrations.get(key)?;
+        let meta = &registration.meta;
+        if registration.owner.is_some() || registration.spec.is_none() || meta.deleting {
+            return None;
+        }
+        let Some((confirm, why)) = missing(world, registration) else {
+            return set_health(registration, health(world, registration));
+        };
+        let since = known.filter(|(uid, _)| *uid == meta.uid).map_or(now.moment, |(_, since)| since);
+        self.0.insert(key.clone(), (meta.uid.clone(), since));
+        if !now.poll_deadline(since + GRACE) {
+            return set_health(registration, Health::Critical);
+        }
+        let note = Note::normal(Kind::Registration, meta, "OrphanCollected", &why);
+        let delete = Action::new(Lane::Urgent, Write::DeleteRegistration(meta.clone()));
+        Some(delete.confirming([confirm]).noting([note]))
     }
 
     /// Forgets registrations that were deleted while nobody planned them.

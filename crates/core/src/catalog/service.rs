@@ -17,7 +17,7 @@ use crate::{
     object::{Key, Kind, Meta, Target, Uid, owner, protocol_named},
     world::{
         JobView, Link, RegistrationView, World,
-        finding::{Finding, Reason},
+        finding::{Problem, Reason},
         holder_kind,
     },
     writes::{Action, Confirm, Lane, Plan, Refusal, Write},
@@ -54,7 +54,8 @@ struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     fn of(world: &'a World, name: &Key) -> Self {
-        let (mut demand, link) = (Self::default(), || Link::Service(name.clone()));
+        let mut demand = Self::default();
+        let link = || Link::Service(name.clone());
         for job in world.jobs.linked(link()).filter(|job| !job.meta.deleting) {
             let declared = job.parsed.iter().flat_map(|parsed| parsed.exposed());
             for (group, service) in declared.filter(|(_, service)| *service.name == *name.name) {
@@ -65,8 +66,10 @@ impl<'a> Demand<'a> {
                 }
             }
         }
-        for registration in world.registrations.linked(link()).filter(|it| Entry::is_listed(it)) {
-            let Some(spec) = registration.spec.as_ref().filter(|it| it.expose != Expose::None) else {
+        for registration in
+            world.registrations.linked(link()).filter(|registration| Entry::is_listed(registration))
+        {
+            let Some(spec) = registration.spec.as_ref().filter(|spec| spec.expose != Expose::None) else {
                 continue;
             };
             match registration.owner.as_ref().map(|owner| world.job(owner)) {
@@ -93,12 +96,11 @@ impl<'a> Demand<'a> {
             let Some(job) = job.filter(|job| job.parsed.is_err() && !job.meta.deleting) else { continue };
             self.hold(Kind::Job, &job.meta, mode_of(stored));
             let ports = stored.spec.iter().flat_map(|spec| spec.ports.iter().flatten());
-            self.ports.extend(ports.filter_map(|it| {
-                Some(Port {
-                    number: it.port.try_into().ok()?,
-                    protocol: protocol_named(it.protocol.as_deref()),
-                })
-            }));
+            for port in ports {
+                if let Ok(number) = port.port.try_into() {
+                    self.ports.insert(Port { number, protocol: protocol_named(port.protocol.as_deref()) });
+                }
+            }
         }
     }
 
@@ -112,11 +114,14 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
     let mut plan = Plan { actions: slices::sweep(world, name), ..Plan::default() };
     let mut demand = Demand::of(world, name);
     let existing = world.services.get(name);
-    let stored = existing.and_then(|it| it.ours.as_deref());
-    stored.into_iter().for_each(|stored| demand.keep_for_stalled_owners(world, name, stored));
+    let stored = existing.and_then(|service| service.ours.as_deref());
+    if let Some(stored) = stored {
+        demand.keep_for_stalled_owners(world, name, stored);
+    }
     // In a disagreement the Service stays as it is. A new one is headless, which someone has asked for by name.
-    let mode = stored.map(mode_of).filter(|it| demand.modes.contains(it)).or(demand.modes.last().copied());
-    let finding = finding(world, name, &demand, mode);
+    let mode =
+        stored.map(mode_of).filter(|mode| demand.modes.contains(mode)).or(demand.modes.last().copied());
+    let conflicts = check_conflicts(world, name, &demand, mode);
     demand.ports = demand.ports.into_iter().take(MAX_PORTS).collect();
 
     match (existing, stored, mode) {
@@ -135,18 +140,17 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
             let spec = Some(ServiceSpec { cluster_ip, ..ServiceSpec::default() });
             let blank = Service { metadata: name.to_metadata(), spec, status: None };
             plan.actions
-                .push(Action::new(Lane::Bulk, Write::CreateService(Box::new(shaped(blank, &demand)))));
+                .push(Action::new(Lane::Bulk, Write::CreateService(Box::new(with_demand(blank, &demand)))));
         }
         // A cluster IP can be neither added nor taken away, so another mode takes another Service.
         (Some(existing), Some(stored), _) if mode != Some(mode_of(stored)) => {
             let delete = Action::new(Lane::Bulk, Write::DeleteService(existing.meta.clone()));
-            plan.actions
-                .push(delete.confirming(
-                    stored.owner_references().iter().filter_map(|it| as_cached(world, name, it)),
-                ));
+            let owners =
+                stored.owner_references().iter().filter_map(|owner| confirm_owner(world, name, owner));
+            plan.actions.push(delete.confirming(owners));
         }
         (Some(existing), Some(stored), _) => {
-            let wanted = shaped(stored.clone(), &demand);
+            let wanted = with_demand(stored.clone(), &demand);
             if wanted != *stored {
                 plan.actions.push(Action::new(Lane::Bulk, Write::ReplaceService(Box::new(wanted))));
             }
@@ -158,19 +162,21 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
                 &demand.members,
             ));
             // An outstanding write may yet be refused.
-            plan.finding = plan.actions.is_empty().then_some(finding);
+            if plan.actions.is_empty() {
+                plan.finding = Some(conflicts);
+            }
         }
         (_, _, None) => {}
     }
-    let is_outstanding = |target: &Target| plan.actions.iter().any(|it| it.write.target() == *target);
-    if let Some(refusal) = refusals.iter().find(|it| mode.is_some() && is_outstanding(&it.target)) {
+    let is_outstanding = |target: &Target| plan.actions.iter().any(|action| action.write.target() == *target);
+    if let Some(refusal) = refusals.iter().find(|refusal| mode.is_some() && is_outstanding(&refusal.target)) {
         plan.finding = Some(Err(Reason::ServiceRefused.because(refusal.message())));
     }
     plan
 }
 
-fn finding(world: &World, name: &Key, demand: &Demand, mode: Option<Expose>) -> Finding {
-    if let Some(slice) = world.slices.linked(Link::Service(name.clone())).find(|it| it.ours.is_none()) {
+fn check_conflicts(world: &World, name: &Key, demand: &Demand, mode: Option<Expose>) -> Result<(), Problem> {
+    if let Some(slice) = world.slices.linked(Link::Service(name.clone())).find(|slice| slice.ours.is_none()) {
         return Err(Reason::ServiceClash.because(format!(
             "the EndpointSlice {} is not Drover's, so it is left alone, and takes a share of the traffic to {1}: \
              delete it, and any Endpoints named {1}",
@@ -197,7 +203,7 @@ fn mode_of(service: &Service) -> Expose {
 }
 
 /// The read that shows that an owner is as our cache has it, which may be behind that of Services.
-fn as_cached(world: &World, name: &Key, reference: &OwnerReference) -> Option<Confirm> {
+fn confirm_owner(world: &World, name: &Key, reference: &OwnerReference) -> Option<Confirm> {
     let target = Target { kind: holder_kind(reference)?, key: name.sibling(&reference.name) };
     Some(match world.meta(&target).filter(|meta| *meta.uid == *reference.uid) {
         Some(meta) if target.kind == Kind::Job => Confirm::JobUnchanged(meta.clone()),
@@ -207,7 +213,7 @@ fn as_cached(world: &World, name: &Key, reference: &OwnerReference) -> Option<Co
 }
 
 /// The Service with all that decides where its traffic goes set as it should be, and the rest as it was.
-fn shaped(mut service: Service, demand: &Demand) -> Service {
+fn with_demand(mut service: Service, demand: &Demand) -> Service {
     let name = service.name_any();
     let (managed_by, drover) = labels::MANAGED_BY;
     service
@@ -222,20 +228,25 @@ fn shaped(mut service: Service, demand: &Demand) -> Service {
         target_port: Some(IntOrString::Int(port.number.into())),
         ..ServicePort::default()
     };
-    (spec.type_, spec.ports) = (Some("ClusterIP".to_owned()), Some(demand.ports.iter().map(port).collect()));
-    (spec.selector, spec.external_ips, spec.external_name) = (None, None, None);
+    spec.type_ = Some("ClusterIP".to_owned());
+    spec.ports = Some(demand.ports.iter().map(port).collect());
+    spec.selector = None;
+    spec.external_ips = None;
+    spec.external_name = None;
     service
 }
 
 /// Owners that still hold the name stay, so that holders who come and go cause few writes.
 fn set_owners(owners: &mut Vec<OwnerReference>, demand: &Demand) {
-    owners.retain(|it| holder_kind(it).is_none() || demand.holders.contains_key(&Uid::from(it.uid.as_str())));
+    owners.retain(|owner| {
+        holder_kind(owner).is_none() || demand.holders.contains_key(&Uid::from(owner.uid.as_str()))
+    });
     // Jobs come first, since they last longer.
     let mut holders: Vec<_> = demand.holders.iter().collect();
     holders.sort_by_key(|(_, holder)| *holder);
     for (uid, (kind, key)) in holders {
-        let count = owners.iter().filter(|it| holder_kind(it).is_some()).count();
-        if count < MAX_OWNERS && owners.iter().all(|it| *it.uid != ***uid) {
+        let count = owners.iter().filter(|owner| holder_kind(owner).is_some()).count();
+        if count < MAX_OWNERS && owners.iter().all(|owner| *owner.uid != ***uid) {
             let new = if *kind == Kind::Job {
                 owner::reference::<Job>
             } else {
@@ -244,8 +255,8 @@ fn set_owners(owners: &mut Vec<OwnerReference>, demand: &Demand) {
             owners.push(OwnerReference { controller: None, ..new(key, uid) });
         }
     }
-    if owners.iter().all(|it| it.controller != Some(true))
-        && let Some(first) = owners.iter_mut().find(|it| holder_kind(it).is_some())
+    if owners.iter().all(|owner| owner.controller != Some(true))
+        && let Some(first) = owners.iter_mut().find(|owner| holder_kind(owner).is_some())
     {
         first.controller = Some(true);
     }

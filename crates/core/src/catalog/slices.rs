@@ -49,22 +49,23 @@ struct Draft<'a> {
 
 impl Draft<'_> {
     fn is_unchanged(&self) -> bool {
-        self.stored.is_some_and(|it| it.endpoints == self.endpoints)
+        self.stored.is_some_and(|stored| stored.endpoints == self.endpoints)
     }
 }
 
 /// Deletes our slices of a Service that is gone, or that someone has taken over. Left alone, they would
 /// go on naming addresses that are no longer the instances'.
 pub(super) fn sweep(world: &World, name: &Key) -> Vec<Action> {
-    let delete = |(meta, own): (&Meta, &OwnSlice)| {
-        let confirm = match world.services.get(name).filter(|it| it.meta.uid == own.service_uid) {
-            Some(service) if service.ours.is_some() => return None,
+    let mut actions = Vec::new();
+    for (meta, own) in own(world, name) {
+        let confirm = match world.services.get(name).filter(|service| service.meta.uid == own.service_uid) {
+            Some(service) if service.ours.is_some() => continue,
             Some(service) => Confirm::Unchanged(Kind::Service, service.meta.clone()),
             None => Confirm::Gone(Kind::Service, name.clone(), own.service_uid.clone()),
         };
-        Some(Action::new(Lane::Bulk, Write::DeleteSlice(meta.clone())).confirming([confirm]))
-    };
-    own(world, name).filter_map(delete).collect()
+        actions.push(Action::new(Lane::Bulk, Write::DeleteSlice(meta.clone())).confirming([confirm]));
+    }
+    actions
 }
 
 pub(super) fn plan(
@@ -96,8 +97,8 @@ pub(super) fn plan(
 }
 
 fn own<'a>(world: &'a World, name: &Key) -> impl Iterator<Item = (&'a Meta, &'a OwnSlice)> {
-    let slices = world.slices.linked(Link::Service(name.clone())).filter(|it| !it.meta.deleting);
-    slices.filter_map(|it| Some((&it.meta, it.ours.as_ref()?)))
+    let slices = world.slices.linked(Link::Service(name.clone())).filter(|slice| !slice.meta.deleting);
+    slices.filter_map(|slice| Some((&slice.meta, slice.ours.as_ref()?)))
 }
 
 type Pool = BTreeMap<Shape, BTreeMap<IpAddr, Endpoint>>;
@@ -141,7 +142,7 @@ fn endpoint(key: &Key, spec: &ServiceRegistrationSpec, address: IpAddr, ready: b
             kind: Some("Pod".to_owned()),
             namespace: Some(key.namespace().into()),
             name: Some(pod.name.clone()),
-            uid: pod.uid.clone().filter(|it| !it.is_empty()),
+            uid: pod.uid.clone().filter(|uid| !uid.is_empty()),
             ..ObjectReference::default()
         }),
         ..Endpoint::default()
@@ -149,14 +150,14 @@ fn endpoint(key: &Key, spec: &ServiceRegistrationSpec, address: IpAddr, ready: b
 }
 
 fn is_ready(endpoint: &Endpoint) -> bool {
-    endpoint.conditions.as_ref().and_then(|it| it.ready) != Some(false)
+    endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false)
 }
 
 /// The slice with those of its endpoints that are still wanted, which are taken from the pool.
 fn kept<'a>(stored: &'a EndpointSlice, pool: &mut Pool) -> Draft<'a> {
     let shape = Shape::of(stored);
     let mut wanted = shape.as_ref().and_then(|shape| pool.get_mut(shape));
-    let take = |it: &Endpoint| wanted.as_mut()?.remove(&it.addresses.first()?.parse().ok()?);
+    let take = |endpoint: &Endpoint| wanted.as_mut()?.remove(&endpoint.addresses.first()?.parse().ok()?);
     let endpoints = stored.endpoints.iter().filter_map(take).take(MAX_ENDPOINTS).collect();
     Draft { stored: Some(stored), shape, endpoints }
 }
@@ -190,12 +191,12 @@ fn ready_pod(endpoint: &Endpoint) -> Option<&str> {
 /// Best is a slice that is being written anyway. An empty one can take any shape of its family.
 fn with_room(drafts: &[Draft], shape: &Shape) -> Option<usize> {
     let fits = |draft: &Draft| match draft.endpoints.len() {
-        0 => draft.stored.is_some_and(|it| it.address_type == shape.family),
+        0 => draft.stored.is_some_and(|stored| stored.address_type == shape.family),
         count => count < MAX_ENDPOINTS && draft.shape.as_ref() == Some(shape),
     };
     let candidates = drafts.iter().enumerate().filter(|(_, draft)| fits(draft));
     candidates
-        .min_by_key(|(_, it)| (it.is_unchanged(), it.endpoints.is_empty()))
+        .min_by_key(|(_, draft)| (draft.is_unchanged(), draft.endpoints.is_empty()))
         .map(|(position, _)| position)
 }
 
@@ -207,7 +208,8 @@ fn write(
 ) -> Option<Action> {
     let Draft { stored, shape, endpoints } = draft;
     // Taking an address out of service is what cannot wait.
-    let mut serving = stored.into_iter().flat_map(|it| &it.endpoints).filter(|it| is_ready(it));
+    let mut serving =
+        stored.into_iter().flat_map(|stored| &stored.endpoints).filter(|endpoint| is_ready(endpoint));
     let withdraws =
         serving.any(|old| !endpoints.iter().any(|new| new.addresses == old.addresses && is_ready(new)));
     let lane = if withdraws { Lane::Urgent } else { Lane::Bulk };
@@ -221,16 +223,22 @@ fn write(
         app_protocol: None,
     };
     let mut slice = EndpointSlice {
-        metadata: stored.map(|it| it.metadata.clone()).or_else(|| Some(free.next()?.to_metadata()))?,
+        metadata: stored
+            .map(|stored| stored.metadata.clone())
+            .or_else(|| Some(free.next()?.to_metadata()))?,
         address_type: shape.family,
         endpoints,
         ports: Some(vec![port]),
     };
     let name = &*service.key.name;
-    let headless = is_headless.then_some((HEADLESS, ""));
-    let labels = [(SERVICE_NAME, name), (labels::SERVICE, name), MANAGED_BY].into_iter().chain(headless);
-    slice.labels_mut().remove(HEADLESS);
-    slice.labels_mut().extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    for (key, value) in [(SERVICE_NAME, name), (labels::SERVICE, name), MANAGED_BY] {
+        slice.labels_mut().insert(key.to_owned(), value.to_owned());
+    }
+    if is_headless {
+        slice.labels_mut().insert(HEADLESS.to_owned(), String::new());
+    } else {
+        slice.labels_mut().remove(HEADLESS);
+    }
     match stored {
         Some(stored) => (slice != *stored).then(|| Action::new(lane, Write::ReplaceSlice(Box::new(slice)))),
         None => {

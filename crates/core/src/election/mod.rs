@@ -77,8 +77,10 @@ pub struct Election {
     taken_until: Moment,
     /// The `acquireTime` that we wrote. The name alone could be another process's, or our last life's.
     acquired: Option<Timestamp>,
-    /// The call in flight: when it was sent, and whether it claims the Lease.
-    pending: (Moment, bool),
+    /// When the call in flight was sent.
+    sent: Moment,
+    /// Whether the call in flight claims the Lease.
+    is_claiming: bool,
     /// Our last write failed and nobody else's has succeeded: reads alone do not show a working server.
     unwritable: bool,
     next_call: Moment,
@@ -94,7 +96,8 @@ impl Election {
             must_read: true,
             taken_until: Moment::default(),
             acquired: None,
-            pending: (Moment::default(), false),
+            sent: Moment::default(),
+            is_claiming: false,
             unwritable: false,
             next_call: Moment::default(),
         }
@@ -120,7 +123,8 @@ impl Election {
         }
         let is_free = now.moment >= self.taken_until;
         let claims = !self.must_read && fit && (self.is_ours() || is_free);
-        self.pending = (now.moment, claims);
+        self.sent = now.moment;
+        self.is_claiming = claims;
         let wall = now.wall.round(Unit::Microsecond).unwrap_or(now.wall);
         match self.lease.clone() {
             _ if self.must_read => Call::Read,
@@ -135,27 +139,26 @@ impl Election {
     }
 
     pub fn reply(&mut self, reply: Reply, now: Moment) {
-        let (sent, claimed) = self.pending;
         let was_reread = std::mem::take(&mut self.must_read);
         match reply {
             Reply::Found(lease) => self.observe(Some(lease), now),
             Reply::Missing => self.observe(None, now),
             Reply::Conflict | Reply::Failed => {
                 self.must_read = true;
-                self.unwritable |= claimed && matches!(reply, Reply::Failed);
-                self.next_call = sent + self.renewal_period() / 8;
+                self.unwritable |= self.is_claiming && matches!(reply, Reply::Failed);
+                self.next_call = self.sent + self.renewal_period() / 8;
                 return;
             }
         }
         if !self.unwritable {
             self.leadership.contact = Some(now);
         }
-        if claimed && self.is_ours() {
+        if self.is_claiming && self.is_ours() {
             if self.leadership.term_at(now).is_none() {
                 self.leadership.term.0 += 1;
             }
-            self.leadership.leads_until = Some(sent + self.duration * 7 / 10);
-            self.next_call = sent + self.renewal_period();
+            self.leadership.leads_until = Some(self.sent + self.duration * 7 / 10);
+            self.next_call = self.sent + self.renewal_period();
         } else if self.is_ours() || now >= self.taken_until {
             // It is ours to write. An unfit replica only reads, and must not spin doing so.
             self.next_call = if was_reread { now } else { now + self.renewal_period() / 8 };
@@ -206,12 +209,13 @@ impl Election {
 
     fn observe(&mut self, lease: Option<Box<Lease>>, now: Moment) {
         let version =
-            |lease: &Option<Box<Lease>>| lease.as_ref().map(|it| it.metadata.resource_version.clone());
+            |lease: &Option<Box<Lease>>| lease.as_ref().map(|lease| lease.metadata.resource_version.clone());
         if version(&lease) == version(&self.lease) {
             return;
         }
         let was_leading = self.leadership.term_at(now).is_some();
-        (self.lease, self.unwritable) = (lease, false);
+        self.lease = lease;
+        self.unwritable = false;
         let seconds = self.spec().and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
         let duration = seconds.map_or(self.duration, Duration::from_secs).min(MAX_FOREIGN_DURATION);
         self.taken_until = match (&self.lease, self.holder()) {
@@ -222,6 +226,7 @@ impl Election {
             (None, _) if was_leading => now,
             (None, _) => now + duration,
         };
-        (self.leadership.leads_until, self.acquired) = (None, None);
+        self.leadership.leads_until = None;
+        self.acquired = None;
     }
 }

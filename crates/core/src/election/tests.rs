@@ -16,7 +16,7 @@ struct Server {
 
 impl Server {
     fn serve(&mut self, call: Call) -> Reply {
-        let current = self.lease.as_ref().and_then(|it| it.metadata.resource_version.clone());
+        let current = self.lease.as_ref().and_then(|lease| lease.metadata.resource_version.clone());
         match call {
             Call::Read => self.lease.clone().map_or(Reply::Missing, Reply::Found),
             Call::Create(mut lease) | Call::Replace(mut lease)

@@ -304,7 +304,7 @@ impl LeaderState {
         let (refusals, hidden) = (&setbacks.refusals(), &setbacks.hidden());
         match subject {
             Subject::Node(name) => {
-                let plan = node::plan(world, name, counsel.monitor.vitals(name), now);
+                let plan = node::plan(world, name, counsel.monitor.node(name), now);
                 self.newcomers.planned(world, name, &plan, now.moment);
                 plan
             }

@@ -16,43 +16,47 @@ use crate::{
 };
 
 #[derive(Debug)]
-struct Topic {
+struct CachedAnswer {
     answer: Arc<Answer>,
     /// The pods that have been given it.
     readers: BTreeSet<Key>,
 }
 
 #[derive(Debug, Default)]
-pub struct Answers(BTreeMap<Namespace, BTreeMap<Query, Topic>>);
+pub struct Answers(BTreeMap<Namespace, BTreeMap<Query, CachedAnswer>>);
 
 impl Answers {
     pub fn get(&mut self, world: &World, pod: &Key, query: &Query) -> Arc<Answer> {
         let namespace = pod.namespace();
-        let new = || Topic { answer: Arc::new(answer(world, &namespace, query)), readers: BTreeSet::new() };
-        let topic = self.0.entry(namespace.clone()).or_default().entry(query.clone()).or_insert_with(new);
-        topic.readers.insert(pod.clone());
-        topic.answer.clone()
+        let new =
+            || CachedAnswer { answer: Arc::new(answer(world, &namespace, query)), readers: BTreeSet::new() };
+        let cached = self.0.entry(namespace.clone()).or_default().entry(query.clone()).or_insert_with(new);
+        cached.readers.insert(pod.clone());
+        cached.answer.clone()
     }
 
     /// Drops the answers that these changes have made wrong, and returns their readers.
     pub fn review(&mut self, world: &World, touched: &Touched) -> BTreeSet<Key> {
         let mut suspects = BTreeSet::new();
-        for subject in touched.subjects.iter().filter(|_| !self.0.is_empty()) {
-            if let Subject::Service(name) = subject {
-                suspects.extend(
-                    [Query::Service(name.name.to_string()), Query::Services].map(|it| (name.namespace(), it)),
-                );
+        for subject in &touched.subjects {
+            if let Subject::Service(name) = subject
+                && self.0.contains_key(&name.namespace())
+            {
+                suspects.insert((name.namespace(), Query::Service(name.name.to_string())));
+                suspects.insert((name.namespace(), Query::Services));
             }
         }
-        for (namespace, topics) in touched.sources.iter().filter_map(|it| self.0.get_key_value(it)) {
-            let sources = topics.keys().filter(|it| matches!(it, Query::Variable(_) | Query::Keys(_)));
+        for (namespace, answers) in
+            touched.sources.iter().filter_map(|namespace| self.0.get_key_value(namespace))
+        {
+            let sources = answers.keys().filter(|query| matches!(query, Query::Variable(_) | Query::Keys(_)));
             suspects.extend(sources.map(|query| (namespace.clone(), query.clone())));
         }
         let mut readers = BTreeSet::new();
         for (namespace, query) in suspects {
-            let Some(topics) = self.0.get_mut(&namespace) else { continue };
-            if topics.get(&query).is_some_and(|topic| *topic.answer != answer(world, &namespace, &query)) {
-                readers.extend(topics.remove(&query).into_iter().flat_map(|topic| topic.readers));
+            let Some(answers) = self.0.get_mut(&namespace) else { continue };
+            if answers.get(&query).is_some_and(|cached| *cached.answer != answer(world, &namespace, &query)) {
+                readers.extend(answers.remove(&query).into_iter().flat_map(|cached| cached.readers));
             }
         }
         readers
@@ -63,7 +67,10 @@ fn answer(world: &World, namespace: &Namespace, query: &Query) -> Answer {
     match query {
         Query::Service(name) => entries(world.registrations.linked(Link::Service(namespace.key(name)))),
         Query::Services => entries(
-            world.registrations.iter().filter(|it| it.meta.key.namespace.as_deref() == Some(namespace)),
+            world
+                .registrations
+                .iter()
+                .filter(|registration| registration.meta.key.namespace.as_deref() == Some(namespace)),
         ),
         Query::Keys(path) => keys(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
         Query::Variable(path) => variable(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),

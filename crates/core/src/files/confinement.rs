@@ -7,7 +7,7 @@ use drover_api::{JobStatus, labels};
 use drover_template::Answer;
 use k8s_openapi::api::core::v1::Container;
 
-use super::Tenant;
+use super::Reader;
 use crate::{
     spec::{FileTemplate, ParsedSpec},
     world::{JobView, Link, RevisionView, World},
@@ -18,14 +18,14 @@ const JOBS: &str = "nomad/jobs/";
 /// Why the pod's file may not read `variable`, which is what is found at `path`.
 pub(super) fn refusal(
     world: &World,
-    tenant: Tenant,
-    form: &FileTemplate,
+    reader: Reader,
+    template: &FileTemplate,
     path: &str,
     variable: &Answer,
 ) -> Option<String> {
     let within_jobs = path.strip_prefix(JOBS)?;
-    let job = nomad_name(world, tenant.job);
-    if is_own(within_jobs, job, tenant, form) || is_shared(variable, job) || !is_confined(world, tenant) {
+    let job = nomad_name(world, reader.job);
+    if is_own(within_jobs, job, reader, template) || is_shared(variable, job) || !is_confined(world, reader) {
         return None;
     }
     Some(format!(
@@ -41,15 +41,15 @@ fn is_shared(variable: &Answer, job: &str) -> bool {
 }
 
 /// A job's name may itself hold slashes, so the path is not simply split.
-fn is_own(within_jobs: &str, job: &str, tenant: Tenant, form: &FileTemplate) -> bool {
+fn is_own(within_jobs: &str, job: &str, reader: Reader, template: &FileTemplate) -> bool {
     let Some(rest) = within_jobs.strip_prefix(job) else { return false };
     let Some(rest) = rest.strip_prefix('/') else { return rest.is_empty() };
     let (group, task) = match rest.split_once('/') {
         Some((group, task)) => (group, Some(task)),
         None => (rest, None),
     };
-    form.containers(&tenant.task_group.spec.template.spec).any(|container| {
-        is_named(container, "NOMAD_GROUP_NAME", &tenant.instance.group, group)
+    template.containers(&reader.task_group.spec.template.spec).any(|container| {
+        is_named(container, "NOMAD_GROUP_NAME", &reader.instance.group, group)
             && task.is_none_or(|task| is_named(container, "NOMAD_TASK_NAME", &container.name, task))
     })
 }
@@ -87,8 +87,8 @@ fn revisions<'a>(world: &'a World, job: &JobView) -> impl Iterator<Item = &'a Re
 }
 
 /// False for a pod of a version that was stored by a release which let any Job read any variable.
-fn is_confined(world: &World, tenant: Tenant) -> bool {
-    let Tenant { job, instance, .. } = tenant;
+fn is_confined(world: &World, reader: Reader) -> bool {
+    let Reader { job, instance, .. } = reader;
     if let Some((_, Some(parent))) = parent(world, job)
         && parent.status.as_ref().is_some_and(|status| !confines_runs(parent, status))
     {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_api::Health;
 use drover_template::{Answer, Query};
 
-use super::sheet::{Content, Rendering};
+use super::render::{Content, Rendering};
 use crate::{
     object::{Namespace, Owner, TemplateHash, names::Digest},
     spec::TaskGroup,
@@ -18,10 +18,15 @@ use crate::{
 };
 
 /// One template of one group.
-pub type Member = (Owner, String, TemplateHash);
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct GroupTemplate {
+    pub owner: Owner,
+    pub group: String,
+    pub hash: TemplateHash,
+}
 
 #[derive(Debug, Default)]
-struct Ties {
+struct Dependencies {
     provides: BTreeSet<String>,
     /// The queries of the catalog whose answers can restart it.
     reads: BTreeSet<Query>,
@@ -29,54 +34,68 @@ struct Ties {
 
 /// Who reads whom. It outlasts pods, since a group that is being restarted may have none for a moment.
 #[derive(Debug, Default)]
-pub struct Web(BTreeMap<Namespace, BTreeMap<Member, Ties>>);
+pub struct DependencyGraph(BTreeMap<Namespace, BTreeMap<GroupTemplate, Dependencies>>);
 
-impl Web {
+impl DependencyGraph {
     pub fn note<'a>(
         &mut self,
-        member: &Member,
+        group_template: &GroupTemplate,
         task_group: &TaskGroup,
         asked: impl Iterator<Item = &'a Query>,
     ) {
-        let ties = self.0.entry(member.0.job.namespace()).or_default().entry(member.clone()).or_default();
-        ties.provides = task_group.spec.services.iter().map(|it| it.name.clone()).collect();
-        ties.reads.extend(asked.filter(|it| matches!(it, Query::Service(_) | Query::Services)).cloned());
+        let dependencies = self
+            .0
+            .entry(group_template.owner.job.namespace())
+            .or_default()
+            .entry(group_template.clone())
+            .or_default();
+        dependencies.provides = task_group.spec.services.iter().map(|service| service.name.clone()).collect();
+        dependencies
+            .reads
+            .extend(asked.filter(|query| matches!(query, Query::Service(_) | Query::Services)).cloned());
     }
 
     pub fn prune(&mut self, world: &World) {
-        self.0.values_mut().for_each(|members| members.retain(|member, _| is_lasting(world, member)));
-        self.0.retain(|_, members| !members.is_empty());
+        self.0
+            .values_mut()
+            .for_each(|groups| groups.retain(|group_template, _| is_in_use(world, group_template)));
+        self.0.retain(|_, groups| !groups.is_empty());
     }
 
     /// The services that a restart of this group changes, itself or through the restarts that follow.
-    pub fn wake_of(&self, world: &World, member: &Member) -> Wake {
-        let members = self.0.get(&member.0.job.namespace());
-        let own = members.and_then(|it| it.get(member)).map(|ties| ties.provides.clone());
-        let mut wake = Wake(own.unwrap_or_default());
+    pub fn affected_by(&self, world: &World, group_template: &GroupTemplate) -> AffectedServices {
+        let groups = self.0.get(&group_template.owner.job.namespace());
+        let own = groups
+            .and_then(|groups| groups.get(group_template))
+            .map(|dependencies| dependencies.provides.clone());
+        let mut affected = AffectedServices(own.unwrap_or_default());
         let mut others: Vec<_> =
-            members.into_iter().flatten().filter(|(it, _)| is_lasting(world, it)).collect();
-        while let Some(position) =
-            others.iter().position(|(_, ties)| ties.reads.iter().any(|it| wake.reaches(it)))
+            groups.into_iter().flatten().filter(|(other, _)| is_in_use(world, other)).collect();
+        while let Some(position) = others
+            .iter()
+            .position(|(_, dependencies)| dependencies.reads.iter().any(|query| affected.reaches(query)))
         {
-            wake.0.extend(others.swap_remove(position).1.provides.iter().cloned());
+            affected.0.extend(others.swap_remove(position).1.provides.iter().cloned());
         }
-        wake
+        affected
     }
 }
 
 /// Whether the group's next pod could have this template.
-fn is_lasting(world: &World, (owner, group, template): &Member) -> bool {
+fn is_in_use(world: &World, group_template: &GroupTemplate) -> bool {
+    let GroupTemplate { owner, group, hash } = group_template;
     let Some(job) = world.job(owner) else { return false };
     let mut groups = job.status.iter().flat_map(|status| &status.groups);
-    groups.any(|it| it.name == *group && it.stable_template.as_deref() == Some(template))
+    groups.any(|stored| stored.name == *group && stored.stable_template.as_deref() == Some(hash))
         || job.parsed.as_ref().is_ok_and(|parsed| {
-            parsed.spec.dispatch.is_some() || parsed.group(group).is_some_and(|it| it.hash == *template)
+            parsed.spec.dispatch.is_some() || parsed.group(group).is_some_and(|current| current.hash == *hash)
         })
 }
 
-pub struct Wake(BTreeSet<String>);
+/// The names of the services that change when one group restarts.
+pub struct AffectedServices(BTreeSet<String>);
 
-impl Wake {
+impl AffectedServices {
     fn reaches(&self, query: &Query) -> bool {
         match query {
             Query::Service(name) => self.0.contains(name),
@@ -91,7 +110,7 @@ impl Wake {
         Origin { content: content.digest.clone(), catalog: rendering.catalog, answers: answers.collect() }
     }
 
-    /// Whether all that has changed since `origin` is the doing of echoes in this wake.
+    /// Whether all that has changed since `origin` is the doing of echoes that provide these services.
     pub fn explains(
         &self,
         world: &World,
@@ -99,16 +118,17 @@ impl Wake {
         origin: &Origin,
         rendering: &Rendering,
     ) -> bool {
-        let is_news = |it: &RegistrationView| {
-            let instance = it.pod().and_then(|pod| world.pods.get(&pod)?.instance.as_ref());
-            it.meta.version > origin.catalog
-                && it.health == Some(Health::Passing)
-                && !instance.is_some_and(|it| it.echo)
+        let is_outside_change = |registration: &RegistrationView| {
+            let instance = registration.pod().and_then(|pod| world.pods.get(&pod)?.instance.as_ref());
+            registration.meta.version > origin.catalog
+                && registration.health == Some(Health::Passing)
+                && !instance.is_some_and(|instance| instance.echo)
         };
-        let has_news =
-            |name: &String| world.registrations.linked(Link::Service(namespace.key(name))).any(is_news);
-        let is_explained = |(query, answer): (&Query, &Answer)| match query {
-            Query::Service(name) if self.reaches(query) => !has_news(name),
+        let has_outside_change = |name: &String| {
+            world.registrations.linked(Link::Service(namespace.key(name))).any(is_outside_change)
+        };
+        let is_explained = |query: &Query, answer: &Answer| match query {
+            Query::Service(name) if self.reaches(query) => !has_outside_change(name),
             // A query that was not asked then is asked now because of another's answer, which is judged itself.
             _ => {
                 let (query, answer) = self.fingerprint(query, answer);
@@ -116,7 +136,7 @@ impl Wake {
             }
         };
         rendering.facts.keys().any(|query| self.reaches(query))
-            && rendering.facts.iter().all(|(query, answer)| is_explained((query, answer)))
+            && rendering.facts.iter().all(|(query, answer)| is_explained(query, answer))
     }
 
     fn fingerprint(&self, query: &Query, answer: &Answer) -> (String, String) {
@@ -132,12 +152,14 @@ impl Wake {
             Answer::Variable { items, .. } | Answer::Keys { items, .. } => Digest::of_json(items),
             Answer::Absent => Digest::of(&[]),
             Answer::Entries(entries) if *query == Query::Services => {
-                let outside = entries.iter().filter(|it| it.is_passing && !self.0.contains(&it.service));
-                Digest::of_json(&outside.map(|it| (&it.service, &it.tags)).collect::<BTreeSet<_>>())
+                let outside =
+                    entries.iter().filter(|entry| entry.is_passing && !self.0.contains(&entry.service));
+                Digest::of_json(&outside.map(|entry| (&entry.service, &entry.tags)).collect::<BTreeSet<_>>())
             }
             Answer::Entries(entries) => {
-                let seen =
-                    entries.iter().map(|it| (&it.id, it.address, it.port, &it.tags, &it.meta, it.is_passing));
+                let seen = entries.iter().map(|entry| {
+                    (&entry.id, entry.address, entry.port, &entry.tags, &entry.meta, entry.is_passing)
+                });
                 Digest::of_json(&seen.collect::<Vec<_>>())
             }
         };

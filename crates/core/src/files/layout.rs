@@ -27,30 +27,30 @@ use crate::{
 ///
 /// A pod's volumes cannot change, and which keys a template reads is known only once it is rendered. So
 /// wherever a key could be in a Secret, a file that reads keys is kept in one.
-pub fn mount(world: &World, forms: &[FileTemplate], metadata: &mut ObjectMeta, spec: &mut PodSpec) {
+pub fn mount(world: &World, templates: &[FileTemplate], metadata: &mut ObjectMeta, spec: &mut PodSpec) {
     let pod = &Key::of(metadata);
     let pod_labels = metadata.labels.get_or_insert_default();
     pod_labels.remove(labels::SECRET_FILES);
-    if forms.iter().any(FileTemplate::reads_keys)
+    if templates.iter().any(FileTemplate::reads_keys)
         && world.secret_access(&pod.namespace()) == Some(Access::Granted)
     {
         pod_labels.insert(labels::SECRET_FILES.to_owned(), "true".to_owned());
     }
     let mut volumes = BTreeMap::new();
     for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
-        let own: Vec<_> = forms.iter().filter(|form| reaches(&form.file, container)).collect();
+        let own: Vec<_> = templates.iter().filter(|template| reaches(&template.file, container)).collect();
         let mut mounts: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for form in &own {
-            let kind = form.kind_for(pod_labels);
-            let Some(path) = path_of(&form.file) else {
-                container.env_from.get_or_insert_default().push(form.variables(kind, pod));
+        for template in &own {
+            let kind = template.kind_for(pod_labels);
+            let Some(path) = path_of(&template.file) else {
+                container.env_from.get_or_insert_default().push(template.variables(kind, pod));
                 continue;
             };
-            let directories = own.iter().filter_map(|it| directory_of(&it.file));
-            let outermost = directories.filter(|it| path.starts_with(it)).min();
-            let within = outermost.and_then(|it| path.strip_prefix(it).ok()?.to_str());
+            let directories = own.iter().filter_map(|template| directory_of(&template.file));
+            let outermost = directories.filter(|directory| path.starts_with(directory)).min();
+            let within = outermost.and_then(|directory| path.strip_prefix(directory).ok()?.to_str());
             let mount = (outermost.unwrap_or(path), within.is_none().then_some(CONTENT));
-            mounts.entry(mount).or_default().push(form.projection(kind, pod, within.unwrap_or(CONTENT)));
+            mounts.entry(mount).or_default().push(template.projection(kind, pod, within.unwrap_or(CONTENT)));
         }
         for ((path, sub_path), sources) in mounts {
             let name = format!("drover-files-{}", Digest::of_json(&sources).hex(4));
@@ -72,6 +72,7 @@ pub fn mount(world: &World, forms: &[FileTemplate], metadata: &mut ObjectMeta, s
         });
     }
 }
+
 impl FileTemplate {
     fn projection(&self, kind: Kind, pod: &Key, path: &str) -> VolumeProjection {
         let name = names::file(pod, &self.file.name).name.to_string();

@@ -7,12 +7,12 @@ mod answers;
 mod confinement;
 mod cycle;
 mod layout;
-mod sheet;
-mod studio;
-mod upkeep;
+mod queue;
+mod render;
+mod sync;
 mod variables;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use drover_api::OnChange;
 use drover_template::{Answer, Facts, Query};
@@ -20,18 +20,19 @@ use drover_template::{Answer, Facts, Query};
 pub use self::{
     confinement::confines_runs,
     layout::mount,
-    sheet::{Done, Task},
-    studio::RenderQueue,
+    queue::RenderQueue,
+    render::{Done, Task},
 };
 use self::{
-    sheet::Sheet,
-    studio::Line,
-    upkeep::{Outlook, Upkeep},
+    queue::{PodRenders, Urgency},
+    render::RenderState,
+    sync::{FileStatus, FileSync, KUBELET_LAG},
     variables::Variables,
 };
 use crate::{
     object::{FileMarks, Instance, Key, Kind, Namespace, Target, names},
     spec::{FileTemplate, TaskGroup, rules::Site},
+    task_env,
     time::Now,
     world::{
         Access, JobView, Link, PodView, Stage, Versions, World,
@@ -48,9 +49,9 @@ pub struct Input<'a> {
     pub now: &'a Now,
 }
 
-/// A pod whose files are kept current.
+/// A pod that reads rendered files, with all that its templates may ask about.
 #[derive(Clone, Copy)]
-struct Tenant<'a> {
+struct Reader<'a> {
     job: &'a JobView,
     pod: &'a PodView,
     instance: &'a Instance,
@@ -58,7 +59,7 @@ struct Tenant<'a> {
     site: Site<'a>,
 }
 
-impl<'a> Tenant<'a> {
+impl<'a> Reader<'a> {
     fn of(world: &'a World, pod: &'a PodView) -> Option<Self> {
         let (owner, instance) = (pod.owner.as_ref()?, pod.instance.as_ref()?);
         let job = world.job(owner).filter(|_| has_current_files(world, pod))?;
@@ -72,34 +73,47 @@ impl<'a> Tenant<'a> {
         self.instance.attempt > 0
     }
 
-    fn facts(self, world: &World, studio: &mut RenderQueue, form: &FileTemplate, sheet: &Sheet) -> Facts {
-        let spec = &self.task_group.spec.template.spec;
-        let reads_env = sheet.wanted.iter().any(|it| matches!(it, Query::Env(_)));
-        let variables = form.container(spec).filter(|_| reads_env).map(|container| {
-            let shared = crate::task_env::shared(self.job, self.task_group, self.instance, self.site);
-            let env = crate::task_env::of(container, shared);
-            Variables::new(self.pod, self.site, container, env, spec.host_network == Some(true))
-        });
-        let answer = |query: &Query| {
-            if let (Query::Env(name), Some(variables)) = (query, &variables) {
-                return Arc::new(variables.answer(name));
-            }
-            let answer = studio.answers.get(world, &self.pod.meta.key, query);
+    /// The answers to the queries that the file's next pass is known to ask.
+    fn facts(
+        self,
+        world: &World,
+        renders: &mut RenderQueue,
+        template: &FileTemplate,
+        state: &RenderState,
+    ) -> Facts {
+        let reads_env = state.wanted.iter().any(|query| matches!(query, Query::Env(_)));
+        let variables = if reads_env { self.variables(template) } else { None };
+        let mut facts = Facts::new();
+        for query in &state.wanted {
+            let mut answer = match (query, &variables) {
+                (Query::Env(name), Some(variables)) => Arc::new(variables.answer(name)),
+                _ => renders.answers.get(world, &self.pod.meta.key, query),
+            };
             if let Query::Variable(path) = query
-                && let Some(why) = confinement::refusal(world, self, form, path, &answer)
+                && let Some(why) = confinement::refusal(world, self, template, path, &answer)
             {
-                return Arc::new(Answer::Unavailable(why));
+                answer = Arc::new(Answer::Unavailable(why));
             }
-            answer
-        };
-        sheet.wanted.iter().cloned().zip(sheet.wanted.iter().map(answer)).collect()
+            facts.insert(query.clone(), answer);
+        }
+        facts
+    }
+
+    fn variables(self, template: &FileTemplate) -> Option<Variables<'a>> {
+        let spec = &self.task_group.spec.template.spec;
+        let container = template.container(spec)?;
+        let shared = task_env::shared(self.job, self.task_group, self.instance, self.site);
+        let env = task_env::of(container, shared);
+        Some(Variables::new(self.pod, self.site, container, env, spec.host_network == Some(true)))
     }
 }
 
 /// Whether the pod has files and may still read them.
 pub fn has_current_files(world: &World, pod: &PodView) -> bool {
     let is_live = pod.stage != Stage::Assumed && !pod.is_leaving() && !pod.has_ended();
-    is_live && pod.instance.as_ref().is_some_and(|it| it.files) && world.down_node_of(pod).is_none()
+    is_live
+        && pod.instance.as_ref().is_some_and(|instance| instance.files)
+        && world.down_node_of(pod).is_none()
 }
 
 pub fn not_granted(namespace: &Namespace) -> Problem {
@@ -109,117 +123,137 @@ pub fn not_granted(namespace: &Namespace) -> Problem {
     ))
 }
 
-pub fn plan(input: &Input, studio: &mut RenderQueue, key: &Key) -> Plan {
+pub fn plan(input: &Input, renders: &mut RenderQueue, key: &Key) -> Plan {
     let world = input.world;
     let mut plan = Plan { actions: sweep(world, key), ..Plan::default() };
-    let known = studio.sheets.remove(key);
-    let Some(tenant) = world.pods.get(key).and_then(|pod| Tenant::of(world, pod)) else { return plan };
-    let pod = tenant.pod;
-    let mut sheets = known.filter(|(uid, _)| *uid == pod.meta.uid).map_or_else(BTreeMap::new, |(_, it)| it);
-    let mut outlooks = Vec::new();
-    for form in &tenant.task_group.files {
-        let sheet = sheets.entry(form.file.name.clone()).or_default();
-        let target = Target { kind: form.kind_for(&pod.labels), key: names::file(key, &form.file.name) };
-        let outlook = match world.secret_access(&key.namespace()) {
+    let known = renders.pods.remove(key);
+    let Some(reader) = world.pods.get(key).and_then(|pod| Reader::of(world, pod)) else { return plan };
+    let pod = reader.pod;
+    let mut files =
+        known.filter(|known| known.uid == pod.meta.uid).map(|known| known.files).unwrap_or_default();
+    let mut statuses = Vec::new();
+    for template in &reader.task_group.files {
+        let state = files.entry(template.file.name.clone()).or_default();
+        let target =
+            Target { kind: template.kind_for(&pod.labels), key: names::file(key, &template.file.name) };
+        let status = match world.secret_access(&key.namespace()) {
             // A key that is not in a ConfigMap may yet turn out to be in a Secret.
-            None if form.may_read_secrets() => Outlook::Unknown,
+            None if template.may_read_secrets() => FileStatus::Unknown,
             Some(Access::Denied) if target.kind == Kind::Secret => {
-                Outlook::Failed(not_granted(&key.namespace()))
+                FileStatus::Failed(not_granted(&key.namespace()))
             }
             _ => {
                 let actions = &mut plan.actions;
-                let outlook =
-                    Upkeep { input, studio, tenant, form, target: target.clone(), actions }.of(sheet);
-                order(world, studio, tenant, (form, &target), sheet);
-                outlook
+                let sync = FileSync { input, renders, reader, template, target: target.clone(), actions };
+                let status = sync.plan(state);
+                queue_pass(world, renders, reader, template, &target, state);
+                status
             }
         };
-        outlooks.push((form, outlook));
+        statuses.push((template, status));
     }
-    studio.sheets.insert(key.clone(), (pod.meta.uid.clone(), sheets));
+    renders.pods.insert(key.clone(), PodRenders { uid: pod.meta.uid.clone(), files });
 
-    let marks = marks(input, pod, &outlooks);
+    let marks =
+        FileMarks { stale: stale_files(pod, &statuses), updates: update_count(input, pod, &statuses) };
     if marks != pod.marks {
         plan.actions.push(Action::new(Lane::Bulk, Write::MarkPod(pod.meta.clone(), marks)));
     }
-    let problem = outlooks.iter().filter_map(|(_, outlook)| outlook.problem()).min();
-    let is_known = outlooks.iter().all(|(_, outlook)| *outlook != Outlook::Unknown);
-    plan.finding = problem.cloned().map(Err).or(is_known.then_some(Ok(())));
+    if let Some(problem) = statuses.iter().filter_map(|(_, status)| status.problem()).min() {
+        plan.finding = Some(Err(problem.clone()));
+    } else if statuses.iter().all(|(_, status)| *status != FileStatus::Unknown) {
+        plan.finding = Some(Ok(()));
+    }
     plan.wake = input.now.take_alarm();
     plan
 }
 
-/// Hands out a pass over the template, if its answers have changed.
-fn order(
+/// Queues a pass over the template, if its answers have changed.
+fn queue_pass(
     world: &World,
-    studio: &mut RenderQueue,
-    tenant: Tenant,
-    (form, target): (&FileTemplate, &Target),
-    sheet: &mut Sheet,
+    renders: &mut RenderQueue,
+    reader: Reader,
+    template: &FileTemplate,
+    target: &Target,
+    state: &mut RenderState,
 ) {
-    let facts = tenant.facts(world, studio, form, sheet);
-    if !sheet.needs_pass(&facts) {
+    let facts = reader.facts(world, renders, template, state);
+    if !state.needs_pass(&facts) {
         return;
     }
-    sheet.is_out = true;
-    let line = match (world.meta(target), &sheet.latest) {
-        (None, _) if tenant.is_replacement() => Line::Replacement,
-        (None, _) => Line::Missing,
-        (Some(_), None) => Line::Survey,
-        (Some(_), Some(_)) => Line::Refresh,
+    state.is_queued = true;
+    let urgency = match (world.meta(target), &state.latest) {
+        (None, _) if reader.is_replacement() => Urgency::Replacement,
+        (None, _) => Urgency::Missing,
+        (Some(_), None) => Urgency::Unverified,
+        (Some(_), Some(_)) => Urgency::Refresh,
     };
-    let (pod, uid) = (tenant.pod.meta.key.clone(), tenant.pod.meta.uid.clone());
-    let (file, template) = (form.file.name.clone(), form.template.clone());
-    studio.queue.push(
-        line,
-        Task { pod, uid, file, template, is_env: form.file.env, facts, catalog: world.catalog_version },
-    );
+    let task = Task {
+        pod: reader.pod.meta.key.clone(),
+        uid: reader.pod.meta.uid.clone(),
+        file: template.file.name.clone(),
+        template: template.template.clone(),
+        is_env: template.file.env,
+        facts,
+        catalog: world.catalog_version,
+    };
+    renders.push(urgency, task);
 }
 
-fn marks(input: &Input, pod: &PodView, outlooks: &[(&FileTemplate, Outlook)]) -> FileMarks {
-    let is_stale = |(form, outlook): &&(&FileTemplate, Outlook)| {
-        *outlook == Outlook::Stale
-            || (*outlook == Outlook::Unknown && pod.marks.stale.contains(&form.file.name))
-    };
-    // A pod must not be given up for one that could not start.
-    let is_replaceable = !outlooks.iter().any(|(_, outlook)| matches!(outlook, Outlook::Failed(_)));
-    let stale =
-        outlooks.iter().filter(is_stale).filter(|_| is_replaceable).map(|(form, _)| form.file.name.clone());
-
-    let mut updates = 0u32;
-    for (form, _) in
-        outlooks.iter().filter(|(form, _)| form.file.env || form.file.on_change == OnChange::Update)
-    {
-        let stored = input
-            .world
-            .documents(form.kind_for(&pod.labels))
-            .get(&names::file(&pod.meta.key, &form.file.name));
-        let Some((file, stamp)) = stored.and_then(|it| Some((it.file()?, it.file()?.stamp.as_ref()?))) else {
-            continue;
+/// The files whose new content calls for the pod's replacement.
+fn stale_files(pod: &PodView, statuses: &[(&FileTemplate, FileStatus)]) -> BTreeSet<String> {
+    let mut stale = BTreeSet::new();
+    for (template, status) in statuses {
+        let name = &template.file.name;
+        let is_stale = match status {
+            // A pod must not be given up for one that could not start.
+            FileStatus::Failed(_) => return BTreeSet::new(),
+            FileStatus::Stale => true,
+            FileStatus::Unknown => pod.marks.stale.contains(name),
+            FileStatus::Current | FileStatus::Held(_) => false,
         };
-        updates = updates.saturating_add(stamp.updates);
-        if stamp.updates > 0 && !input.now.poll_deadline(file.since + upkeep::KUBELET_LAG) {
-            return FileMarks { stale: stale.collect(), updates: pod.marks.updates };
+        if is_stale {
+            stale.insert(name.clone());
         }
     }
-    let is_complete =
-        outlooks.iter().all(|(_, outlook)| !matches!(outlook, Outlook::Unknown | Outlook::Failed(_)));
-    FileMarks {
-        stale: stale.collect(),
-        updates: if is_complete { updates } else { updates.max(pod.marks.updates) },
+    stale
+}
+
+/// How often the pod's files have been rewritten. A new count on the pod makes its kubelet read them again.
+fn update_count(input: &Input, pod: &PodView, statuses: &[(&FileTemplate, FileStatus)]) -> u32 {
+    let mut updates = 0u32;
+    for (template, _) in statuses {
+        if !template.file.env && template.file.on_change != OnChange::Update {
+            continue;
+        }
+        let documents = input.world.documents(template.kind_for(&pod.labels));
+        let document = documents.get(&names::file(&pod.meta.key, &template.file.name));
+        let Some(file) = document.and_then(|document| document.file()) else { continue };
+        let Some(stamp) = &file.stamp else { continue };
+        if stamp.updates > 0 && !input.now.poll_deadline(file.since + KUBELET_LAG) {
+            return pod.marks.updates;
+        }
+        updates = updates.saturating_add(stamp.updates);
     }
+    let is_incomplete =
+        statuses.iter().any(|(_, status)| matches!(status, FileStatus::Unknown | FileStatus::Failed(_)));
+    if is_incomplete { updates.max(pod.marks.updates) } else { updates }
 }
 
 /// Deletes the files of a pod that is gone. The garbage collector would too, but its name may be needed.
 fn sweep(world: &World, pod: &Key) -> Vec<Action> {
-    let current = world.pods.get(pod).map(|it| &it.meta.uid);
+    let current = world.pods.get(pod).map(|pod| &pod.meta.uid);
     let mut actions = Vec::new();
     for kind in [Kind::ConfigMap, Kind::Secret] {
-        for document in world.documents(kind).linked(Link::Pod(pod.clone())).filter(|it| !it.meta.deleting) {
-            actions.extend(document.file().filter(|file| Some(&file.pod_uid) != current).map(|file| {
+        for document in world.documents(kind).linked(Link::Pod(pod.clone())) {
+            if let Some(file) = document.file()
+                && !document.meta.deleting
+                && Some(&file.pod_uid) != current
+            {
                 let gone = Confirm::Gone(Kind::Pod, pod.clone(), file.pod_uid.clone());
-                Action::new(Lane::Bulk, Write::DeleteFile(kind, document.meta.clone())).confirming([gone])
-            }));
+                let delete = Write::DeleteFile(kind, document.meta.clone());
+                actions.push(Action::new(Lane::Bulk, delete).confirming([gone]));
+            }
         }
     }
     actions

@@ -33,10 +33,12 @@ impl<'a> Variables<'a> {
         env: Vec<EnvVar>,
         on_host: bool,
     ) -> Self {
-        let host = || site.machine.facts.address.map(|it| it.to_string()).ok_or("the node has no address");
-        let (mut values, mut room) = (BTreeMap::new(), MOST_TEXT);
+        let host =
+            || site.machine.facts.address.map(|address| address.to_string()).ok_or("the node has no address");
+        let mut values = BTreeMap::new();
+        let mut room = MOST_TEXT;
         for EnvVar { name, value, value_from } in env {
-            let field = value_from.map(|source| source.field_ref.map(|it| it.field_path));
+            let field = value_from.map(|source| source.field_ref.map(|field| field.field_path));
             let value = match field.as_ref().map(Option::as_deref) {
                 None => expand(value.as_deref().unwrap_or_default(), &values, &mut room),
                 Some(Some("metadata.name")) => Ok(pod.meta.key.name.to_string()),
@@ -50,7 +52,11 @@ impl<'a> Variables<'a> {
             };
             values.insert(name, value);
         }
-        Self { site, values, has_more: container.env_from.as_ref().is_some_and(|it| !it.is_empty()) }
+        Self {
+            site,
+            values,
+            has_more: container.env_from.as_ref().is_some_and(|sources| !sources.is_empty()),
+        }
     }
 
     pub fn answer(&self, name: &str) -> Answer {
@@ -59,7 +65,7 @@ impl<'a> Variables<'a> {
             (Some(Ok(value)), _) => Answer::Text(value.clone()),
             (Some(Err(why)), _) => unknown(*why),
             (None, Ok(attribute)) => {
-                attribute.of(self.site).map_or(Answer::Absent, |it| Answer::Text(it.into()))
+                attribute.of(self.site).map_or(Answer::Absent, |value| Answer::Text(value.into()))
             }
             (None, Err(_)) if self.has_more => {
                 unknown("it may come from the container's envFrom: use key or nomadVar")
@@ -83,8 +89,10 @@ fn expand(text: &str, earlier: &BTreeMap<String, Value>, room: &mut usize) -> Va
     let unclosed = text.len() - text.rfind(')').unwrap_or(0);
     while let Some((plain, after)) = rest.split_once('$') {
         push(plain)?;
-        let reference =
-            after.strip_prefix('(').filter(|it| it.len() >= unclosed).and_then(|it| it.split_once(')'));
+        let reference = after
+            .strip_prefix('(')
+            .filter(|rest| rest.len() >= unclosed)
+            .and_then(|rest| rest.split_once(')'));
         rest = match reference {
             Some((name, after)) => {
                 match earlier.get(name) {

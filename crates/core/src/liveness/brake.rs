@@ -3,9 +3,9 @@
 /// How many healthy-looking nodes are probed for a second opinion on the network.
 pub const SAMPLE_SIZE: usize = 8;
 
-/// A head count of the nodes that are not Down.
+/// Counts of the nodes that are not Down.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct NodeCounts {
     pub nodes: usize,
     /// Nodes whose renewal is overdue.
     pub late: usize,
@@ -16,7 +16,7 @@ pub struct Census {
     pub failed: usize,
 }
 
-impl Census {
+impl NodeCounts {
     /// Renewals are spread over their period, so in a wide partition the late nodes alone would pass
     /// half only after the first of them had gone Down. The sample stands in for those not yet late.
     pub fn calls_for_brake(self) -> bool {
@@ -43,15 +43,15 @@ mod tests {
     #[test]
     fn the_brake_needs_more_than_half_and_at_least_two() {
         let cases = [
-            (Census { nodes: 1, late: 1, ..Census::default() }, false),
-            (Census { nodes: 4, late: 2, ..Census::default() }, false),
-            (Census { nodes: 3, late: 2, ..Census::default() }, true),
-            (Census { nodes: 100, late: 1, probeable: 99, sampled: 8, failed: 4 }, false),
-            (Census { nodes: 100, late: 1, probeable: 99, sampled: 8, failed: 5 }, true),
-            (Census { nodes: 100, late: 0, probeable: 100, sampled: 8, failed: 8 }, false),
+            (NodeCounts { nodes: 1, late: 1, ..NodeCounts::default() }, false),
+            (NodeCounts { nodes: 4, late: 2, ..NodeCounts::default() }, false),
+            (NodeCounts { nodes: 3, late: 2, ..NodeCounts::default() }, true),
+            (NodeCounts { nodes: 100, late: 1, probeable: 99, sampled: 8, failed: 4 }, false),
+            (NodeCounts { nodes: 100, late: 1, probeable: 99, sampled: 8, failed: 5 }, true),
+            (NodeCounts { nodes: 100, late: 0, probeable: 100, sampled: 8, failed: 8 }, false),
         ];
-        for (census, expected) in cases {
-            assert_eq!(census.calls_for_brake(), expected, "{census:?}");
+        for (counts, expected) in cases {
+            assert_eq!(counts.calls_for_brake(), expected, "{counts:?}");
         }
     }
 }

@@ -4,36 +4,48 @@ use std::time::Duration;
 
 use super::{
     ProbeResult,
-    timing::{FAILURES_TO_CONVICT, Timing},
+    timing::{FAILURES_UNTIL_DEAD, Timing},
 };
 use crate::time::{Moment, doubled};
 
 /// Each probe is a line in the kubelet's log, so a healthy host is left alone this long.
-const ROUTINE: Duration = Duration::from_secs(600);
+const ROUTINE_PERIOD: Duration = Duration::from_secs(600);
 /// The pace for a silent host whose state is already clear.
-const WATCHFUL: Duration = Duration::from_secs(2);
+const SILENT_PERIOD: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub struct Host {
     /// It is known to accept probes, so a failure means something.
     pub trusted: bool,
     /// When a trusted host last renewed its lease while failing probes: the fault was on our side.
-    pub doubted: Option<Moment>,
-    /// The probes that failed since the last answer or renewal, and when the first was sent.
-    failing: Option<(u32, Moment)>,
+    pub distrusted_since: Option<Moment>,
+    failing: Option<Failing>,
     /// Probes that failed in a row.
     misses: u32,
     /// It has been probed under suspicion since its last renewal.
     was_suspected: bool,
     last_sent: Option<Moment>,
-    /// The latest probe that came to a result: when it was sent, and whether it was answered.
-    pub last_result: Option<(Moment, bool)>,
+    pub last_result: Option<LastResult>,
     /// Results of probes sent before this say nothing of the present silence.
     valid_from: Moment,
     /// When the first probe since the last answer was sent.
     unanswered_from: Option<Moment>,
     /// The network mended while it was failing, so a probe sent from here on must fail too.
-    retrial: Option<Moment>,
+    recheck_from: Option<Moment>,
+}
+
+/// The probes that failed since the last answer or renewal.
+#[derive(Clone, Copy, Debug)]
+struct Failing {
+    count: u32,
+    first_sent: Moment,
+}
+
+/// The latest probe that came to a result.
+#[derive(Clone, Copy, Debug)]
+pub struct LastResult {
+    pub sent: Moment,
+    pub answered: bool,
 }
 
 impl Host {
@@ -48,10 +60,12 @@ impl Host {
         self.unanswered_from.is_some_and(|first| first < sent)
     }
 
-    /// Another host has just come back, so this one's failures may have had the same cause. It is heard
+    /// Another host has just come back, so this one's failures may have had the same cause. It is probed
     /// once more, and only once, so that a flapping neighbour cannot keep a dead node up.
-    pub fn grant_retrial(&mut self, from: Moment) {
-        self.retrial = self.retrial.or(self.failing.map(|_| from));
+    pub fn require_recheck(&mut self, from: Moment) {
+        if self.failing.is_some() {
+            self.recheck_from.get_or_insert(from);
+        }
     }
 
     pub fn record(&mut self, sent: Moment, result: ProbeResult) {
@@ -60,19 +74,23 @@ impl Host {
             ProbeResult::Answered => true,
             ProbeResult::Silent => false,
         };
-        let superseded = self.last_result.is_some_and(|(latest, answered)| answered && latest > sent);
+        let superseded = self.last_result.is_some_and(|last| last.answered && last.sent > sent);
         if superseded {
             return;
         }
-        self.last_result = Some((sent, answered));
+        self.last_result = Some(LastResult { sent, answered });
         if answered {
-            (self.trusted, self.doubted, self.failing, self.misses) = (true, None, None, 0);
-            (self.unanswered_from, self.retrial) = (None, None);
+            self.trusted = true;
+            self.distrusted_since = None;
+            self.failing = None;
+            self.misses = 0;
+            self.unanswered_from = None;
+            self.recheck_from = None;
         } else {
             self.misses = self.misses.saturating_add(1);
             if sent >= self.valid_from {
-                let (count, since) = self.failing.unwrap_or((0, sent));
-                self.failing = Some((count.saturating_add(1), since));
+                let failing = self.failing.get_or_insert(Failing { count: 0, first_sent: sent });
+                failing.count = failing.count.saturating_add(1);
             }
         }
     }
@@ -83,36 +101,48 @@ impl Host {
     /// What a host missed in an outage is no reason to put off its next probe: until it is trusted, it
     /// cannot speak for the network in the next one.
     pub fn renewed(&mut self, now: Moment) {
-        if std::mem::take(&mut self.was_suspected) && !self.trusted {
-            (self.misses, self.last_sent) = (0, None);
+        let loses_trust = self.trusted && self.failing.is_some();
+        if loses_trust || (self.was_suspected && !self.trusted) {
+            self.misses = 0;
+            self.last_sent = None;
         }
-        if self.trusted && self.failing.is_some() {
-            (self.trusted, self.doubted, self.misses, self.last_sent) = (false, Some(now), 0, None);
+        if loses_trust {
+            self.trusted = false;
+            self.distrusted_since = Some(now);
         }
+        self.was_suspected = false;
         self.forget_failures(now);
     }
 
     /// Whether a renewal would leave its trust and its next probe as they are.
-    pub fn is_untroubled(&self) -> bool {
+    pub fn is_steady(&self) -> bool {
         !self.was_suspected && self.failing_since().is_none()
     }
 
     pub fn forget_failures(&mut self, now: Moment) {
-        (self.failing, self.retrial, self.valid_from) = (None, None, now);
+        self.failing = None;
+        self.recheck_from = None;
+        self.valid_from = now;
     }
 
     /// When the first of the current run of failed probes was sent, if failures mean anything here.
     pub fn failing_since(&self) -> Option<Moment> {
-        self.failing.filter(|_| self.trusted).map(|(_, since)| since)
+        self.failing.filter(|_| self.trusted).map(|failing| failing.first_sent)
     }
 
     pub fn is_dead(&self) -> bool {
-        let is_retried = self.retrial <= self.last_result.map(|(sent, _)| sent);
-        self.trusted && is_retried && self.failing.is_some_and(|(count, _)| count >= FAILURES_TO_CONVICT)
+        let is_rechecked = self.recheck_from <= self.last_result.map(|last| last.sent);
+        self.trusted
+            && is_rechecked
+            && self.failing.is_some_and(|failing| failing.count >= FAILURES_UNTIL_DEAD)
     }
 
     pub fn next_routine_probe(&self) -> Moment {
-        self.after(if self.trusted { ROUTINE } else { doubled(Duration::from_secs(1), self.misses, ROUTINE) })
+        self.after(if self.trusted {
+            ROUTINE_PERIOD
+        } else {
+            doubled(Duration::from_secs(1), self.misses, ROUTINE_PERIOD)
+        })
     }
 
     /// The next probe of a host that is under suspicion. `from` is when the suspicion began.
@@ -121,9 +151,9 @@ impl Host {
             return from;
         }
         let answered =
-            self.last_result.is_some_and(|(sent, answered)| answered && Some(sent) == self.last_sent);
-        let clear = answered || self.is_dead() || (!self.trusted && self.misses >= FAILURES_TO_CONVICT);
-        self.after(if clear { WATCHFUL } else { timing.probe_spacing() })
+            self.last_result.is_some_and(|last| last.answered && Some(last.sent) == self.last_sent);
+        let clear = answered || self.is_dead() || (!self.trusted && self.misses >= FAILURES_UNTIL_DEAD);
+        self.after(if clear { SILENT_PERIOD } else { timing.probe_spacing() })
     }
 
     fn after(&self, pause: Duration) -> Moment {

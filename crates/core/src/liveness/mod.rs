@@ -7,19 +7,19 @@
 mod brake;
 mod host;
 pub mod node;
+mod node_liveness;
 mod readiness;
 mod timing;
-mod vitals;
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use drover_api::NodePhase;
 
-use self::{brake::Census, readiness::Readiness};
+use self::{brake::NodeCounts, readiness::Readiness};
 pub use self::{
+    node_liveness::NodeLiveness,
     readiness::NotReady,
     timing::{MIN_UNPROBED_LIMIT, Timing},
-    vitals::Vitals,
 };
 use crate::{
     Settings,
@@ -61,13 +61,13 @@ pub enum Verdict {
     Alive,
     /// A renewal is overdue, but the TTL has not passed.
     Late,
-    Suspect(Doubt),
-    Down(Evidence),
+    Suspect(SuspectReason),
+    Down(DownReason),
 }
 
 /// Why a silent node is not Down.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Doubt {
+pub enum SuspectReason {
     HostAnswers,
     CannotProbe,
     Braked,
@@ -75,7 +75,7 @@ pub enum Doubt {
 
 /// Why a silent node is Down.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Evidence {
+pub enum DownReason {
     HostUnreachable,
     SilentTooLong,
 }
@@ -90,18 +90,18 @@ pub struct Round {
 
 #[derive(Debug, Default)]
 pub struct Monitor {
-    vitals: BTreeMap<NodeName, Vitals>,
+    nodes: BTreeMap<NodeName, NodeLiveness>,
     hearing: bool,
     hearing_since: Moment,
     braked_since: Option<Moment>,
     most_are_not_ready: bool,
-    last_condemned: Option<Moment>,
+    last_braked_down: Option<Moment>,
     probes_in_flight: usize,
 }
 
 impl Monitor {
-    pub fn vitals(&self, node: &NodeName) -> Option<&Vitals> {
-        self.vitals.get(node)
+    pub fn node(&self, name: &NodeName) -> Option<&NodeLiveness> {
+        self.nodes.get(name)
     }
 
     /// When our last outage ended.
@@ -115,96 +115,109 @@ impl Monitor {
 
     pub fn probed(&mut self, probe: &Probe, result: ProbeResult) {
         self.probes_in_flight = self.probes_in_flight.saturating_sub(1);
-        let Some(Vitals { host, .. }) = self.vitals.get_mut(&probe.node) else { return };
-        let has_mended = result == ProbeResult::Answered && host.is_recovery(probe.sent);
+        let Some(NodeLiveness { host, .. }) = self.nodes.get_mut(&probe.node) else { return };
+        let has_recovered = result == ProbeResult::Answered && host.is_recovery(probe.sent);
         host.record(probe.sent, result);
-        if has_mended {
-            self.vitals.values_mut().for_each(|vitals| vitals.host.grant_retrial(probe.sent));
+        if has_recovered {
+            for liveness in self.nodes.values_mut() {
+                liveness.host.require_recheck(probe.sent);
+            }
         }
     }
 
     /// Takes in a change of one lease, if it is a punctual renewal, which bears on no verdict and no probe.
     /// Returns whether so. Anything else calls for a [round](Self::advance).
     pub fn take_renewal(&mut self, world: &World, name: &NodeName, now: Moment) -> bool {
-        let vitals =
-            self.vitals.get_mut(name).filter(|it| self.hearing && it.is_untroubled(name, world, now));
-        vitals.map(|vitals| vitals.listen(name, world, true, now)).is_some()
+        let Some(liveness) = self.nodes.get_mut(name) else { return false };
+        if !self.hearing || !liveness.is_steady(name, world, now) {
+            return false;
+        }
+        liveness.observe(name, world, true, now);
+        true
     }
 
     /// `hearing` says whether a renewal made now would reach us.
     pub fn advance(&mut self, world: &World, settings: &Settings, hearing: bool, now: &Now) -> Round {
-        self.listen(world, hearing, now.moment);
+        self.observe(world, hearing, now.moment);
         let mut round = Round::default();
         if !hearing {
-            for (name, vitals) in &mut self.vitals {
-                vitals.conclude(name, Verdict::Unheard, &mut round);
+            for (name, liveness) in &mut self.nodes {
+                liveness.set_verdict(name, Verdict::Unheard, &mut round);
             }
             return round;
         }
-        let survey = self.survey(world, settings, now);
-        self.set_brake(survey.census.calls_for_brake(), now.moment);
-        self.probe(world, &survey, now, &mut round);
-        self.judge(settings, survey.is_complete(), now, &mut round);
+        let network = self.check_network(world, settings, now);
+        self.set_brake(network.counts.calls_for_brake(), now.moment);
+        self.probe(world, &network, now, &mut round);
+        self.judge(settings, network.is_complete(), now, &mut round);
         self.judge_readiness(world, settings, now, &mut round);
         round
     }
 
-    fn listen(&mut self, world: &World, hearing: bool, now: Moment) {
-        let afresh = hearing && !self.hearing;
+    fn observe(&mut self, world: &World, hearing: bool, now: Moment) {
+        let outage_ended = hearing && !self.hearing;
         self.hearing = hearing;
-        if afresh {
+        if outage_ended {
             self.hearing_since = now;
         }
-        self.vitals.retain(|name, _| world.machine(name).is_some() || world.node(name).is_some());
-        for meta in world.machines.iter().map(|it| &it.meta).chain(world.nodes.iter().map(|it| &it.meta)) {
-            self.vitals.entry(meta.key.node_name()).or_insert_with(|| Vitals::new(now));
+        self.nodes.retain(|name, _| world.machine(name).is_some() || world.node(name).is_some());
+        for meta in world
+            .machines
+            .iter()
+            .map(|machine| &machine.meta)
+            .chain(world.nodes.iter().map(|node| &node.meta))
+        {
+            self.nodes.entry(meta.key.node_name()).or_insert_with(|| NodeLiveness::new(now));
         }
-        for (name, vitals) in &mut self.vitals {
-            vitals.listen(name, world, hearing, now);
-            if afresh {
-                vitals.count_afresh(now);
+        for (name, liveness) in &mut self.nodes {
+            liveness.observe(name, world, hearing, now);
+            if outage_ended {
+                liveness.restart_timers(now);
                 // While the API server was away, a kubelet could not take back what it had said.
-                vitals.readiness = Readiness::default();
+                liveness.readiness = Readiness::default();
             }
-            vitals.condemned |= vitals.is_stored_as(NodePhase::Down, world.node(name));
+            liveness.stays_down |= liveness.is_stored_as(NodePhase::Down, world.node(name));
         }
     }
 
-    fn survey(&self, world: &World, settings: &Settings, now: &Now) -> Survey {
-        let mut survey = Survey::default();
+    fn check_network(&self, world: &World, settings: &Settings, now: &Now) -> NetworkCheck {
+        let mut network = NetworkCheck::default();
         let mut probeable = Vec::new();
-        for (name, vitals) in &self.vitals {
+        for (name, liveness) in &self.nodes {
             let node = world.node(name);
-            if world.machine(name).is_none() || vitals.is_stored_as(NodePhase::Down, node) {
+            if world.machine(name).is_none() || liveness.is_stored_as(NodePhase::Down, node) {
                 continue;
             }
-            survey.census.nodes += 1;
+            network.counts.nodes += 1;
             // A stored Suspect outlives our own count, which a restart or an outage resets.
-            let suspect = vitals.is_stored_as(NodePhase::Suspect, node);
-            let overdue = vitals.silent_from + vitals.timing.overdue();
+            let suspect = liveness.is_stored_as(NodePhase::Suspect, node);
+            let overdue = liveness.silent_from + liveness.timing.overdue();
             if suspect || now.poll_deadline(overdue) {
-                survey.census.late += 1;
-                survey.asked = survey.asked.max(vitals.host.failing_since());
-                survey.urgent.insert(name.clone(), if suspect { vitals.silent_from } else { overdue });
-            } else if vitals.host.trusted
-                || vitals.host.doubted.is_some_and(|at| !now.poll_deadline(at + settings.max_silence))
+                network.counts.late += 1;
+                network.asked = network.asked.max(liveness.host.failing_since());
+                network.urgent.insert(name.clone(), if suspect { liveness.silent_from } else { overdue });
+            } else if liveness.host.trusted
+                || liveness
+                    .host
+                    .distrusted_since
+                    .is_some_and(|at| !now.poll_deadline(at + settings.max_silence))
             {
-                probeable.push((name, &vitals.host));
+                probeable.push((name, &liveness.host));
             }
         }
-        let Some(asked) = survey.asked else { return survey };
-        survey.census.probeable = probeable.len();
+        let Some(asked) = network.asked else { return network };
+        network.counts.probeable = probeable.len();
         for (name, host) in brake::sample(&probeable) {
-            survey.urgent.insert((*name).clone(), asked);
+            network.urgent.insert((*name).clone(), asked);
             match host.last_result {
-                Some((sent, answered)) if sent >= asked => {
-                    survey.census.sampled += 1;
-                    survey.census.failed += usize::from(!answered);
+                Some(result) if result.sent >= asked => {
+                    network.counts.sampled += 1;
+                    network.counts.failed += usize::from(!result.answered);
                 }
-                _ => survey.outstanding += 1,
+                _ => network.outstanding += 1,
             }
         }
-        survey
+        network
     }
 
     /// Nodes come back from a wide outage one by one, and the brake lets go when half of them have. The
@@ -214,66 +227,68 @@ impl Monitor {
             self.braked_since.get_or_insert(now);
         } else if let Some(since) = self.braked_since.take() {
             let held = now.since(since);
-            for vitals in self.vitals.values_mut().filter(|vitals| !vitals.condemned) {
-                let long = held >= vitals.timing.ttl();
-                vitals.charged_from = if long { now } else { (vitals.charged_from + held).min(now) };
+            for liveness in self.nodes.values_mut().filter(|liveness| !liveness.stays_down) {
+                let long = held >= liveness.timing.ttl();
+                liveness.unbraked_from = if long { now } else { (liveness.unbraked_from + held).min(now) };
             }
         }
     }
 
-    fn probe(&mut self, world: &World, survey: &Survey, now: &Now, round: &mut Round) {
-        for (name, vitals) in &mut self.vitals {
+    fn probe(&mut self, world: &World, network: &NetworkCheck, now: &Now, round: &mut Round) {
+        for (name, liveness) in &mut self.nodes {
             let Some(address) = world.machine(name).and_then(|machine| machine.kubelet()) else { continue };
-            let (due, limit) = match survey.urgent.get(name) {
-                Some(&from) => (vitals.host.next_urgent_probe(vitals.timing, from), MAX_PROBES),
+            let (due, limit) = match network.urgent.get(name) {
+                Some(&from) => (liveness.host.next_urgent_probe(liveness.timing, from), MAX_PROBES),
                 None if world.node(name).is_some_and(|node| node.is_down()) => continue,
-                None => (vitals.host.next_routine_probe(), MAX_ROUTINE_PROBES),
+                None => (liveness.host.next_routine_probe(), MAX_ROUTINE_PROBES),
             };
             if now.poll_deadline(due) && self.probes_in_flight < limit {
                 self.probes_in_flight += 1;
-                vitals.host.sent(now.moment, survey.urgent.contains_key(name));
-                now.poll_deadline(now.moment + vitals.timing.probe_spacing());
-                let timeout = vitals.timing.probe_timeout();
+                liveness.host.sent(now.moment, network.urgent.contains_key(name));
+                now.poll_deadline(now.moment + liveness.timing.probe_spacing());
+                let timeout = liveness.timing.probe_timeout();
                 round.probes.push(Probe { node: name.clone(), address, timeout, sent: now.moment });
             }
         }
     }
 
-    fn judge(&mut self, settings: &Settings, surveyed: bool, now: &Now, round: &mut Round) {
+    fn judge(&mut self, settings: &Settings, is_network_checked: bool, now: &Now, round: &mut Round) {
         let braked = self.braked_since.is_some();
-        for (name, vitals) in &mut self.vitals {
-            let (timing, host) = (vitals.timing, &vitals.host);
+        for (name, liveness) in &mut self.nodes {
+            let (timing, host) = (liveness.timing, &liveness.host);
             let max_silence = settings.max_silence.max(timing.unprobed_limit());
-            let silent_for = |limit| now.poll_deadline(vitals.silent_from + limit);
-            let charged_for = |limit| now.poll_deadline(vitals.charged_from + limit);
+            let poll_silent_for = |limit| now.poll_deadline(liveness.silent_from + limit);
+            let poll_unbraked_for = |limit| now.poll_deadline(liveness.unbraked_from + limit);
             let answers = host.trusted && !host.is_dead();
-            let verdict = if !silent_for(timing.overdue()) {
+            let verdict = if !poll_silent_for(timing.overdue()) {
                 Verdict::Alive
-            } else if !silent_for(timing.ttl()) {
+            } else if !poll_silent_for(timing.ttl()) {
                 Verdict::Late
-            } else if vitals.condemned {
-                Verdict::Down(Evidence::SilentTooLong)
+            } else if liveness.stays_down {
+                Verdict::Down(DownReason::SilentTooLong)
             } else if braked {
-                let turn = || self.last_condemned.is_none_or(|last| now.poll_deadline(last + BRAKED_PACE));
-                if !answers && silent_for(max_silence) && turn() {
-                    (vitals.condemned, self.last_condemned) = (true, Some(now.moment));
-                    Verdict::Down(Evidence::SilentTooLong)
+                let poll_turn =
+                    || self.last_braked_down.is_none_or(|last| now.poll_deadline(last + BRAKED_PACE));
+                if !answers && poll_silent_for(max_silence) && poll_turn() {
+                    liveness.stays_down = true;
+                    self.last_braked_down = Some(now.moment);
+                    Verdict::Down(DownReason::SilentTooLong)
                 } else {
-                    Verdict::Suspect(Doubt::Braked)
+                    Verdict::Suspect(SuspectReason::Braked)
                 }
-            } else if host.is_dead() && surveyed && charged_for(timing.ttl()) {
-                Verdict::Down(Evidence::HostUnreachable)
-            } else if charged_for(if host.trusted { max_silence } else { timing.unprobed_limit() }) {
-                Verdict::Down(Evidence::SilentTooLong)
+            } else if host.is_dead() && is_network_checked && poll_unbraked_for(timing.ttl()) {
+                Verdict::Down(DownReason::HostUnreachable)
+            } else if poll_unbraked_for(if host.trusted { max_silence } else { timing.unprobed_limit() }) {
+                Verdict::Down(DownReason::SilentTooLong)
             } else if !host.trusted {
-                Verdict::Suspect(Doubt::CannotProbe)
+                Verdict::Suspect(SuspectReason::CannotProbe)
             } else if host.failing_since().is_some() {
                 // The probes are about to decide; a stop at Suspect would only cost a write.
                 Verdict::Late
             } else {
-                Verdict::Suspect(Doubt::HostAnswers)
+                Verdict::Suspect(SuspectReason::HostAnswers)
             };
-            vitals.conclude(name, verdict, round);
+            liveness.set_verdict(name, verdict, round);
         }
     }
 
@@ -282,15 +297,15 @@ impl Monitor {
     fn judge_readiness(&mut self, world: &World, settings: &Settings, now: &Now, round: &mut Round) {
         let ready = |name: &NodeName| world.machine(name).and_then(|machine| machine.facts.ready);
         let (mut nodes, mut not_ready) = (0, 0);
-        for (name, vitals) in &self.vitals {
-            if world.machine(name).is_some() && !vitals.is_stored_as(NodePhase::Down, world.node(name)) {
+        for (name, liveness) in &self.nodes {
+            if world.machine(name).is_some() && !liveness.is_stored_as(NodePhase::Down, world.node(name)) {
                 nodes += 1;
                 not_ready += usize::from(ready(name) == Some(false));
             }
         }
         self.most_are_not_ready = brake::is_most(not_ready, nodes);
-        for (name, vitals) in &mut self.vitals {
-            if vitals.readiness.judge(ready(name), self.most_are_not_ready, settings.max_silence, now) {
+        for (name, liveness) in &mut self.nodes {
+            if liveness.readiness.judge(ready(name), self.most_are_not_ready, settings.max_silence, now) {
                 round.changed.push(name.clone());
             }
         }
@@ -299,8 +314,8 @@ impl Monitor {
 
 /// Who is late, and what the other nodes say of the network.
 #[derive(Debug, Default)]
-struct Survey {
-    census: Census,
+struct NetworkCheck {
+    counts: NodeCounts,
     /// The nodes to probe at once and often, and since when.
     urgent: BTreeMap<NodeName, Moment>,
     /// When the most recent of the late nodes began to fail its probes.
@@ -309,7 +324,7 @@ struct Survey {
     outstanding: usize,
 }
 
-impl Survey {
+impl NetworkCheck {
     fn is_complete(&self) -> bool {
         self.outstanding == 0
     }

@@ -10,7 +10,7 @@ const MIN_TTL: Duration = Duration::from_secs(3);
 pub const MIN_UNPROBED_LIMIT: Duration = Duration::from_secs(50);
 
 /// One lost packet must not kill a node's work.
-pub const FAILURES_TO_CONVICT: u32 = 3;
+pub const FAILURES_UNTIL_DEAD: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
@@ -58,10 +58,10 @@ mod tests {
     fn enough_probes_fail_before_the_ttl_at_any_lease_duration() {
         for seconds in 1..=600 {
             let timing = Timing::new(Some(Duration::from_secs(seconds)));
-            let convicted = timing.overdue()
-                + timing.probe_spacing() * (FAILURES_TO_CONVICT - 1)
+            let found_dead = timing.overdue()
+                + timing.probe_spacing() * (FAILURES_UNTIL_DEAD - 1)
                 + timing.probe_timeout();
-            assert!(convicted < timing.ttl(), "{seconds}s");
+            assert!(found_dead < timing.ttl(), "{seconds}s");
         }
     }
 }

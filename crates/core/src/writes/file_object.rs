@@ -44,7 +44,7 @@ impl FileObject {
     pub fn labels(pod: &PodView) -> BTreeMap<String, String> {
         let shared = [labels::JOB, labels::GROUP]
             .into_iter()
-            .filter_map(|it| Some((it, pod.labels.get(it)?.as_str())));
+            .filter_map(|key| Some((key, pod.labels.get(key)?.as_str())));
         shared
             .chain([(labels::FILES, RENDERED)])
             .map(|(key, value)| (key.to_owned(), value.to_owned()))

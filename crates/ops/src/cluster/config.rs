@@ -104,24 +104,33 @@ pub async fn load_with(path: Option<&Path>, overrides: Overrides) -> Result<Conf
 impl Overrides {
     /// The chosen context, as the flags leave it.
     fn apply(self, file: Kubeconfig) -> Result<Chosen, Error> {
-        let context = match self.context.clone().or(file.current_context).filter(|it| !it.is_empty()) {
+        let context = match self.context.clone().or(file.current_context).filter(|name| !name.is_empty()) {
             Some(name) => {
-                let found = file.contexts.into_iter().find(|it| it.name == name).and_then(|it| it.context);
+                let found = file
+                    .contexts
+                    .into_iter()
+                    .find(|entry| entry.name == name)
+                    .and_then(|entry| entry.context);
                 found.ok_or(Error::Unknown("context", name))?
             }
             None if self.server.is_some() || self.cluster.is_some() => Context::default(),
             None => return Err(KubeconfigError::CurrentContextNotSet.into()),
         };
         let name = self.cluster.clone().unwrap_or(context.cluster);
-        let cluster = match file.clusters.into_iter().find(|it| it.name == name).and_then(|it| it.cluster) {
+        let cluster = match file
+            .clusters
+            .into_iter()
+            .find(|entry| entry.name == name)
+            .and_then(|entry| entry.cluster)
+        {
             Some(cluster) => cluster,
             None if self.cluster.is_none() && self.server.is_some() => Cluster::default(),
             None => return Err(Error::Unknown("cluster", name)),
         };
         let name = self.user.clone().or(context.user).unwrap_or_default();
-        let user = match file.auth_infos.into_iter().find(|it| it.name == name) {
+        let user = match file.auth_infos.into_iter().find(|entry| entry.name == name) {
             None if self.user.is_some() => return Err(Error::Unknown("user", name)),
-            found => found.and_then(|it| it.auth_info).unwrap_or_default(),
+            found => found.and_then(|entry| entry.auth_info).unwrap_or_default(),
         };
         Ok(Chosen {
             cluster: self.on_cluster(cluster)?,
@@ -140,14 +149,16 @@ impl Overrides {
         if let Some(server) = &self.server {
             let scheme = if server.contains("://") { "" } else { "https://" };
             // The kubeconfig's name is that of the kubeconfig's server.
-            (cluster.server, cluster.tls_server_name) = (Some(format!("{scheme}{server}")), None);
+            cluster.server = Some(format!("{scheme}{server}"));
+            cluster.tls_server_name = None;
         }
         if self.certificate_authority.is_some() && self.insecure == Some(true) {
             return Err(Error::Flags("--certificate-authority and --insecure-skip-tls-verify conflict"));
         }
         if self.certificate_authority.is_some() || self.insecure == Some(true) {
             cluster.certificate_authority.clone_from(&self.certificate_authority);
-            (cluster.certificate_authority_data, cluster.insecure_skip_tls_verify) = (None, None);
+            cluster.certificate_authority_data = None;
+            cluster.insecure_skip_tls_verify = None;
         }
         cluster.insecure_skip_tls_verify = self.insecure.or(cluster.insecure_skip_tls_verify);
         cluster.tls_server_name = self.tls_server_name.clone().or(cluster.tls_server_name);
@@ -167,10 +178,12 @@ impl Overrides {
             };
         }
         if let Some(path) = &self.client_certificate {
-            (user.client_certificate, user.client_certificate_data) = (Some(path.clone()), None);
+            user.client_certificate = Some(path.clone());
+            user.client_certificate_data = None;
         }
         if let Some(path) = &self.client_key {
-            (user.client_key, user.client_key_data) = (Some(path.clone()), None);
+            user.client_key = Some(path.clone());
+            user.client_key_data = None;
         }
         user.impersonate = self.as_user.clone().or(user.impersonate);
         if !self.as_groups.is_empty() {
@@ -259,9 +272,9 @@ users:
 
     #[test]
     fn a_flag_replaces_what_would_outrank_it() {
-        let (cluster, user) = chosen(|it| {
-            (it.server, it.token) = (Some("c.test:6443".into()), Some("t".into()));
-            it.certificate_authority = Some("ca.pem".into());
+        let (cluster, user) = chosen(|flags| {
+            (flags.server, flags.token) = (Some("c.test:6443".into()), Some("t".into()));
+            flags.certificate_authority = Some("ca.pem".into());
         })
         .unwrap();
         assert_eq!(cluster.server.as_deref(), Some("https://c.test:6443"));
@@ -272,16 +285,22 @@ users:
     #[test]
     fn a_cluster_and_a_user_can_be_taken_from_different_contexts() {
         let (cluster, user) =
-            chosen(|it| (it.context, it.user) = (Some("away".into()), Some("ann".into()))).unwrap();
+            chosen(|flags| (flags.context, flags.user) = (Some("away".into()), Some("ann".into()))).unwrap();
         assert_eq!(cluster.server.as_deref(), Some("https://b.test"));
         assert_eq!(user.token_file.as_deref(), Some("/token"));
     }
 
     #[test]
     fn a_misspelt_entry_is_an_error_and_never_a_default() {
-        assert!(matches!(chosen(|it| it.context = Some("x".into())), Err(Error::Unknown("context", _))));
-        assert!(matches!(chosen(|it| it.cluster = Some("x".into())), Err(Error::Unknown("cluster", _))));
-        assert!(matches!(chosen(|it| it.user = Some("x".into())), Err(Error::Unknown("user", _))));
-        assert!(matches!(chosen(|it| it.as_groups = vec!["x".into()]), Err(Error::Flags(_))));
+        assert!(matches!(
+            chosen(|flags| flags.context = Some("x".into())),
+            Err(Error::Unknown("context", _))
+        ));
+        assert!(matches!(
+            chosen(|flags| flags.cluster = Some("x".into())),
+            Err(Error::Unknown("cluster", _))
+        ));
+        assert!(matches!(chosen(|flags| flags.user = Some("x".into())), Err(Error::Unknown("user", _))));
+        assert!(matches!(chosen(|flags| flags.as_groups = vec!["x".into()]), Err(Error::Flags(_))));
     }
 }

@@ -1,16 +1,19 @@
 //! A client on which every request has a deadline, and which does not trust its sockets after a timeout.
 
 use std::{
-    error::Error as _,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use http_body_util::BodyExt;
 use hyper::{Request, header::RETRY_AFTER};
-use kube::{Client, Config, client::Body, core::Status};
+use kube::{
+    Client, Config,
+    client::{AuthError, Body},
+    core::Status,
+};
 
-use super::tally::Tally;
+use super::metrics::RequestMetrics;
 
 /// A connection that is not made in this long is better started again: the kernel's own retries back off.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -58,14 +61,25 @@ pub async fn send(client: &Client, request: Request<Vec<u8>>) -> Result<Body, Er
     Err(Error::Api(Box::new(status)))
 }
 
+/// The outer layers of a transport error only say which library it passed through.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    let mut cause = error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    cause.to_string()
+}
+
 impl From<kube::Error> for Error {
-    /// The outer layers of a transport error only say which library it passed through.
     fn from(error: kube::Error) -> Self {
-        if let kube::Error::Api(status) = error {
-            return Self::Api(status);
+        match error {
+            kube::Error::Api(status) => Self::Api(status),
+            // The plugin has said why on standard error, and kube's account is a dump of the process's output.
+            kube::Error::Auth(AuthError::AuthExecRun { .. }) => {
+                Self::Transport("the plugin gave none".to_owned())
+            }
+            _ => Self::Transport(root_cause(&error)),
         }
-        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-        Self::Transport(root.map_or_else(|| error.to_string(), ToString::to_string))
     }
 }
 
@@ -84,7 +98,7 @@ impl From<serde_json::Error> for Error {
 pub struct Connection {
     config: Config,
     client: Mutex<Arc<Client>>,
-    tally: Option<Tally>,
+    metrics: Option<RequestMetrics>,
 }
 
 impl Connection {
@@ -93,11 +107,11 @@ impl Connection {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let client = Mutex::new(Arc::new(Client::try_from(config.clone())?));
-        Ok(Self { config, client, tally: None })
+        Ok(Self { config, client, metrics: None })
     }
 
-    pub fn counted(self, tally: Tally) -> Self {
-        Self { tally: Some(tally), ..self }
+    pub fn with_metrics(self, metrics: RequestMetrics) -> Self {
+        Self { metrics: Some(metrics), ..self }
     }
 
     pub async fn call<T, F>(&self, deadline: Duration, request: impl FnOnce(Client) -> F) -> Result<T, Error>
@@ -110,7 +124,9 @@ impl Connection {
                 self.replace(&client);
                 Err(Error::Timeout)
             });
-        self.tally.iter().for_each(|tally| tally.count(result.as_ref().err()));
+        if let Some(metrics) = &self.metrics {
+            metrics.count(result.as_ref().err());
+        }
         result
     }
 

@@ -48,7 +48,7 @@ pub(super) fn is_over_budget(status: &Status) -> bool {
 }
 
 /// The user lacks the right, as opposed to admission refusing the object, which has the same code and reason.
-pub fn lacks_permission(status: &Status) -> bool {
+pub fn is_access_denied(status: &Status) -> bool {
     status.code == 403 && status.message.contains("forbidden: User \"") && status.message.contains(" cannot ")
 }
 
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_missing_right_is_told_from_a_refusal_by_admission() {
-        assert!(lacks_permission(&yaml(NO_RIGHT)));
-        assert!(!lacks_permission(&yaml(QUOTA)));
+        assert!(is_access_denied(&yaml(NO_RIGHT)));
+        assert!(!is_access_denied(&yaml(QUOTA)));
     }
 }

@@ -3,6 +3,6 @@
 pub mod config;
 pub mod connection;
 pub mod failure;
+pub mod metrics;
 mod proxy;
 pub mod resource;
-pub mod tally;

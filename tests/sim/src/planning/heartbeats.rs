@@ -33,6 +33,6 @@ fn only_a_punctual_renewal_of_an_untroubled_node_spares_a_round() {
         scene.store.edit(&name.key(), |lease: &mut Lease| lease.spec = spec(second, duration));
         assert_eq!(monitor.take_renewal(scene.world(), &name, Moment(secs(second))), is_routine, "{case:?}");
         let counted_from = Moment(secs(if is_routine { second } else { 0 }));
-        assert_eq!(monitor.vitals(&name).unwrap().silent_from, counted_from, "{case:?}");
+        assert_eq!(monitor.node(&name).unwrap().silent_from, counted_from, "{case:?}");
     }
 }

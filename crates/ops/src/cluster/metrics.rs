@@ -7,13 +7,13 @@ use super::{connection::Error, failure::is_over_budget};
 const CAUSES: [&str; 7] = ["timeout", "transport", "throttled", "server", "denied", "stale", "refused"];
 
 #[derive(Clone)]
-pub struct Tally {
+pub struct RequestMetrics {
     purpose: &'static str,
     requests: IntCounter,
     errors: IntCounterVec,
 }
 
-impl Tally {
+impl RequestMetrics {
     /// Every series starts at zero, since Prometheus sees no increase in one that is born at one.
     pub fn new(purpose: &'static str, requests: &IntCounterVec, errors: &IntCounterVec) -> Self {
         for cause in CAUSES {

@@ -9,13 +9,12 @@ use std::{
     time::Duration,
 };
 
-use drover_template as template;
 use drover_template::{Answer, Facts, Query, Template};
 
 use crate::{
     object::{Key, Uid, Version},
     spec::CONTENT,
-    time::{Moment, Now},
+    time::Moment,
     world::Items,
 };
 
@@ -54,16 +53,17 @@ impl Task {
     /// Blocks for as long as the template's limits allow.
     pub fn run(self) -> Done {
         // A fault of the template engine's must cost one file, not the controller.
-        let (asked, text) = catch_unwind(AssertUnwindSafe(|| self.template.render(&self.facts))).map_or_else(
-            |_| (BTreeSet::new(), Err("the template engine failed".to_owned())),
-            |it| (it.asked, it.result),
-        );
-        let items = text.and_then(|text| match self.is_env {
-            true => template::variables(&text),
-            false => Ok([(CONTENT.to_owned(), text)].into()),
-        });
+        let Ok(pass) = catch_unwind(AssertUnwindSafe(|| self.template.render(&self.facts))) else {
+            let result = Err("the template engine failed".to_owned());
+            return Done { task: self, asked: BTreeSet::new(), result };
+        };
+        let items = match pass.result {
+            Ok(text) if self.is_env => drover_template::variables(&text),
+            Ok(text) => Ok([(CONTENT.to_owned(), text)].into()),
+            Err(why) => Err(why),
+        };
         let result = items.map(Items).map(|items| Content { digest: items.digest(), items: Some(items) });
-        Done { task: self, asked, result }
+        Done { task: self, asked: pass.asked, result }
     }
 }
 
@@ -86,10 +86,11 @@ impl Rendering {
 }
 
 #[derive(Debug, Default)]
-pub struct Sheet {
+pub struct RenderState {
     /// What the next pass is to be handed.
     pub wanted: BTreeSet<Query>,
-    pub is_out: bool,
+    /// A pass is waiting or running.
+    pub is_queued: bool,
     /// Its content has been dropped, and is needed again.
     pub wants_content: bool,
     /// The passes so far of a rendering that is not finished.
@@ -97,19 +98,19 @@ pub struct Sheet {
     pub latest: Option<Rendering>,
     pub pending: Debounce,
     /// Why it could not be stored, until it is.
-    pub obstacle: Option<String>,
+    pub write_error: Option<String>,
 }
 
-impl Sheet {
+impl RenderState {
     pub fn needs_pass(&self, facts: &Facts) -> bool {
         let is_same = |old: &Facts| {
             old.keys().eq(facts.keys())
                 && old.values().zip(facts.values()).all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
         };
-        !self.is_out
+        !self.is_queued
             && (self.passes > 0
                 || self.wants_content
-                || !self.latest.as_ref().is_some_and(|it| is_same(&it.facts)))
+                || !self.latest.as_ref().is_some_and(|latest| is_same(&latest.facts)))
     }
 
     pub fn drop_content(&mut self) {
@@ -118,33 +119,47 @@ impl Sheet {
         }
     }
 
-    pub fn take_back(&mut self, Done { task, asked, mut result }: Done) {
+    pub fn record(&mut self, done: Done) {
+        let Done { task, asked, mut result } = done;
         let Task { mut facts, catalog, .. } = task;
-        (self.is_out, self.passes) = (false, self.passes + 1);
+        self.is_queued = false;
+        self.passes += 1;
         if asked.iter().all(|query| facts.contains_key(query)) {
             facts.retain(|query, _| asked.contains(query));
         } else if self.passes < MAX_PASSES {
-            return self.wanted.extend(asked);
+            self.wanted.extend(asked);
+            return;
         } else {
             result = Err(format!("its queries depend on each other more than {MAX_PASSES} deep"));
         }
-        (self.wanted, self.passes, self.wants_content) = (facts.keys().cloned().collect(), 0, false);
+        self.wanted = facts.keys().cloned().collect();
+        self.passes = 0;
+        self.wants_content = false;
         self.latest = Some(Rendering { facts, catalog, result });
     }
 }
 
-/// New content that has not taken effect: its digest, when it came, and when the first such content came.
+/// Holds new content back until it has stopped changing.
 #[derive(Debug, Default)]
-pub struct Debounce(Option<(String, Moment, Moment)>);
+pub struct Debounce(Option<PendingContent>);
+
+#[derive(Debug)]
+struct PendingContent {
+    digest: String,
+    first_change: Moment,
+    last_change: Moment,
+}
 
 impl Debounce {
-    pub fn is_over(&mut self, content: &Content, debounce: Duration, now: &Now) -> bool {
-        let (digest, last, first) =
-            self.0.get_or_insert_with(|| (content.digest.clone(), now.moment, now.moment));
-        if *digest != content.digest {
-            (*digest, *last) = (content.digest.clone(), now.moment);
+    /// Notes the content, and returns the time at which it may take effect.
+    pub fn schedule(&mut self, content: &Content, debounce: Duration, now: Moment) -> Moment {
+        let new = || PendingContent { digest: content.digest.clone(), first_change: now, last_change: now };
+        let pending = self.0.get_or_insert_with(new);
+        if pending.digest != content.digest {
+            pending.digest.clone_from(&content.digest);
+            pending.last_change = now;
         }
-        now.poll_deadline((*last + debounce).min(*first + debounce.saturating_mul(LONGEST_WAIT)))
+        (pending.last_change + debounce).min(pending.first_change + debounce.saturating_mul(LONGEST_WAIT))
     }
 
     pub fn clear(&mut self) {

@@ -11,8 +11,8 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub struct Vitals {
-    /// On its lease.
+pub struct NodeLiveness {
+    /// What its lease and the probes show.
     pub verdict: Verdict,
     pub readiness: Readiness,
     pub timing: Timing,
@@ -24,14 +24,14 @@ pub struct Vitals {
     /// The last renewal, or the end of our own last outage.
     pub silent_from: Moment,
     /// The same, less the time spent under the brake.
-    pub(super) charged_from: Moment,
+    pub(super) unbraked_from: Moment,
     was_forced: bool,
     /// It is stored as Down, or its turn has come to go Down under the brake.
-    pub(super) condemned: bool,
+    pub(super) stays_down: bool,
     pub(super) host: Host,
 }
 
-impl Vitals {
+impl NodeLiveness {
     pub(super) fn new(now: Moment) -> Self {
         Self {
             verdict: Verdict::Unheard,
@@ -41,14 +41,14 @@ impl Vitals {
             heard: now,
             heartbeat: None,
             silent_from: now,
-            charged_from: now,
+            unbraked_from: now,
             was_forced: false,
-            condemned: false,
+            stays_down: false,
             host: Host::default(),
         }
     }
 
-    pub(super) fn listen(&mut self, name: &NodeName, world: &World, hearing: bool, now: Moment) {
+    pub(super) fn observe(&mut self, name: &NodeName, world: &World, hearing: bool, now: Moment) {
         let forced = world.node(name).is_some_and(|node| node.is_forced_down());
         // A deleted lease is no renewal.
         if let Some(lease) = world.leases.get(&name.key()).filter(|lease| lease.renewed.is_some()) {
@@ -56,9 +56,10 @@ impl Vitals {
             if lease.renewed != self.heartbeat {
                 // The first sight of a lease is no renewal.
                 self.force_lapsed |= self.was_forced && self.heartbeat.is_some();
-                (self.heartbeat, self.heard) = (lease.renewed, now);
+                self.heartbeat = lease.renewed;
+                self.heard = now;
                 self.host.renewed(now);
-                self.count_afresh(now);
+                self.restart_timers(now);
             }
         }
         self.force_lapsed &= forced;
@@ -67,11 +68,11 @@ impl Vitals {
     }
 
     /// Whether all was well with the node before its lease changed, and its timers stay the same.
-    pub(super) fn is_untroubled(&self, name: &NodeName, world: &World, now: Moment) -> bool {
+    pub(super) fn is_steady(&self, name: &NodeName, world: &World, now: Moment) -> bool {
         let is_ready = |node: &NodeView| node.is_settled() && !node.is_forced_down();
         self.verdict == Verdict::Alive
             && now < self.silent_from + self.timing.overdue()
-            && self.host.is_untroubled()
+            && self.host.is_steady()
             && world.node(name).is_some_and(is_ready)
             && world.leases.get(&name.key()).is_some_and(|lease| Timing::new(lease.duration) == self.timing)
     }
@@ -81,12 +82,14 @@ impl Vitals {
         node.is_some_and(|node| node.status.phase == Some(phase) && node.last_heartbeat() == self.heartbeat)
     }
 
-    pub(super) fn count_afresh(&mut self, now: Moment) {
-        (self.silent_from, self.charged_from, self.condemned) = (now, now, false);
+    pub(super) fn restart_timers(&mut self, now: Moment) {
+        self.silent_from = now;
+        self.unbraked_from = now;
+        self.stays_down = false;
         self.host.forget_failures(now);
     }
 
-    pub(super) fn conclude(&mut self, name: &NodeName, verdict: Verdict, round: &mut Round) {
+    pub(super) fn set_verdict(&mut self, name: &NodeName, verdict: Verdict, round: &mut Round) {
         if std::mem::replace(&mut self.verdict, verdict) != verdict {
             round.changed.push(name.clone());
         }
