@@ -166,6 +166,7 @@ impl Flags {
             node_pool: self.node_pool.clone(),
             all_directories: self.all_directories,
             waivers: self.waivers.iter().cloned().collect(),
+            check: |spec| drover_core::spec::ParsedSpec::new(spec.clone()).map(drop),
         }
     }
 }

@@ -7,6 +7,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
+mod attribute;
 #[doc(hidden)]
 pub mod crd;
 mod duration;
@@ -14,6 +15,7 @@ mod file;
 #[cfg(test)]
 mod fuzz;
 mod group;
+mod host_paths;
 mod job;
 mod job_status;
 pub mod labels;
@@ -25,6 +27,7 @@ mod policy;
 pub mod quantity;
 mod ranges;
 mod registration;
+mod spec;
 
 pub use duration::{DurationError, GoDuration};
 pub use file::{File, OnChange};
@@ -41,6 +44,13 @@ pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retent
 pub use ranges::{PortRanges, Ranges, RangesError};
 pub use registration::{
     Health, PodRef, ServiceEndpoint, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,
+};
+
+#[doc(hidden)]
+pub use self::{
+    attribute::{AttributeName, UnknownAttribute},
+    host_paths::HostPaths,
+    spec::{SpecError, env_label},
 };
 
 /// An RFC 1123 label: what Kubernetes accepts as a container name or one part of a DNS name.

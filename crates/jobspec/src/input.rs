@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, thread};
 
-use super::{finding::Finding, hcl, json, placeholder, source::Source, tree::Block};
+use super::{finding::Finding, hcl, json, placeholder, source::Source, text::decode_text, tree::Block};
 
 /// A file that has been read.
 #[derive(Clone, Debug, Default)]
@@ -52,16 +52,10 @@ impl File {
             let message = format!("{} is larger than the limit of {} MiB", self.name, LARGEST_FILE >> 20);
             return Err(Finding::unplaced(message, "move large contents into the image or a volume"));
         }
-        let source = Source::new(&self.name, &String::from_utf8_lossy(&self.bytes));
-        if str::from_utf8(&self.bytes).is_err() || self.bytes.contains(&0) {
-            let at = source.text().find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0);
-            return Err(Finding::refusal(
-                &source.span(at..at + 1),
-                "this is not UTF-8 text",
-                "save the file as UTF-8",
-            ));
+        match decode_text(&self.bytes) {
+            Ok(text) => Ok(Source::new(&self.name, &text)),
+            Err(error) => Err(Finding::unplaced(format!("{}: {error}", self.name), "save the file as UTF-8")),
         }
-        Ok(source)
     }
 }
 

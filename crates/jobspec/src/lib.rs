@@ -14,6 +14,7 @@ mod options;
 mod placeholder;
 mod quotable;
 mod source;
+mod text;
 mod translate;
 mod tree;
 
@@ -24,6 +25,7 @@ pub use self::{
     input::{File, Input, Variables},
     manifest::manifest,
     options::{MHZ_PER_CORE, Options},
+    text::{TextError, decode_text},
     translate::{fallback_name, keep_names, rename},
 };
 

@@ -5,6 +5,8 @@ use std::{
     num::NonZeroU32,
 };
 
+use drover_api::{JobSpec, SpecError};
+
 /// A slow server core, so that a translated request errs towards too much.
 pub const MHZ_PER_CORE: NonZeroU32 = NonZeroU32::new(2000).unwrap();
 
@@ -27,20 +29,6 @@ pub struct Options {
     pub all_directories: bool,
     /// The names of the refusals that the user accepts.
     pub waivers: BTreeSet<String>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            mhz_per_core: MHZ_PER_CORE,
-            images: BTreeMap::new(),
-            artifact_image: None,
-            host_volumes: BTreeMap::new(),
-            shared_paths: Vec::new(),
-            ids: BTreeMap::new(),
-            node_pool: None,
-            all_directories: false,
-            waivers: BTreeSet::new(),
-        }
-    }
+    /// The controller's own check of a spec, so that the importer refuses just what the controller would.
+    pub check: fn(&JobSpec) -> Result<(), SpecError>,
 }

@@ -9,8 +9,7 @@ const QUOTED: usize = 100;
 const CONTEXT: usize = 60;
 const ELLIPSIS: &str = "...";
 
-/// A file's text without a byte-order mark and with `\n` line ends, so that the editor that saved it
-/// makes no difference to what runs.
+/// A file's text with `\n` line ends, so that the editor that saved it makes no difference to what runs.
 #[derive(Debug, Eq, PartialEq)]
 pub struct Source {
     name: String,
@@ -22,7 +21,7 @@ pub struct Source {
 impl Source {
     pub fn new(name: &str, text: &str) -> Arc<Self> {
         let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace(line_end, "\n");
+        let text = text.replace(line_end, "\n");
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Arc::new(Self { name: name.to_owned(), quotable: quotable::ranges(&text), text, line_starts })
     }
@@ -145,8 +144,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lines_and_columns_ignore_the_mark_and_the_line_ends() {
-        let source = Source::new("a.hcl", "\u{feff}a\r\n\té = 1\r\nb");
+    fn lines_and_columns_ignore_the_line_ends() {
+        let source = Source::new("a.hcl", "a\r\n\té = 1\r\nb");
         let span = source.span(0..usize::MAX).narrow("= 1\nb");
         assert_eq!((span.line(), span.column()), (2, 4));
         assert_eq!(span.first_line(), ["\té ", "= 1", ""]);

@@ -3,19 +3,18 @@
 mod address;
 pub mod cron;
 pub mod file;
-pub mod host_paths;
+pub mod host_paths {
+    pub use drover_api::HostPaths;
+}
 mod parsed;
 pub mod policy;
 pub mod rules;
 
+pub use drover_api::{SpecError, env_label};
+
 pub use self::{
     address::GivenAddress,
     file::{CONTENT, FileTemplate},
-    parsed::{ParsedSpec, SpecError, TaskGroup},
+    parsed::{ParsedSpec, TaskGroup},
     policy::Policy,
 };
-
-/// A port's name or a meta key, as it appears in variable names.
-pub fn env_label(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-}

@@ -11,7 +11,7 @@ use drover_api::{
 };
 
 use super::{
-    FileTemplate, GivenAddress,
+    FileTemplate, GivenAddress, SpecError,
     cron::Timetable,
     env_label,
     host_paths::HostPaths,
@@ -30,24 +30,6 @@ use crate::{
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const DEFAULT_RETENTION_SECONDS: u64 = 4 * 3600;
 const DEFAULT_PAYLOAD_PATH: &str = "/local/payload";
-
-/// What is wrong with a spec that the schema let through.
-#[derive(Debug, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub struct SpecError {
-    pub field: String,
-    pub problem: String,
-}
-
-impl SpecError {
-    pub fn new(field: &str, problem: String) -> Self {
-        Self { field: field.to_owned(), problem }
-    }
-
-    pub fn problem(&self) -> &str {
-        &self.problem
-    }
-}
 
 #[derive(Debug)]
 pub struct ParsedSpec {

@@ -1,7 +1,6 @@
 //! `periodic` and `parameterized`.
 
 use drover_api::{JobSpec, Parameterized, PayloadRule, Periodic, build};
-use drover_core::spec::ParsedSpec;
 
 use super::{
     directories::Place,
@@ -53,11 +52,9 @@ fn schedule(mut block: Reader) -> Periodic {
         .iter()
         .map(|it| (&it.span, build!(Periodic { time_zone: Some(it.value.clone()), ..Periodic::default() })));
     for (span, periodic) in lines.chain(zones) {
-        if let Err(error) =
-            ParsedSpec::new(build!(JobSpec { periodic: Some(periodic), ..JobSpec::default() }))
-        {
+        if let Err(error) = (block.report.options.check)(&build!(JobSpec { periodic: Some(periodic) })) {
             let advice = "write five to seven fields or an @ word, and a zone such as Europe/Oslo";
-            block.report.refuse(span, error.problem(), advice);
+            block.report.refuse(span, error.problem, advice);
         }
     }
     build!(Periodic {

@@ -4,7 +4,6 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use drover_api::{Job, crd};
-use drover_core::spec::ParsedSpec;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
@@ -31,8 +30,10 @@ pub fn check(report: &Report, job: &Job, whole: &Span, groups: &[Span]) {
     if value.to_string().len() > LARGEST_JOB {
         problems.push("the Job is over 1 MiB".to_owned());
     }
-    if problems.is_empty() {
-        problems.extend(ParsedSpec::new(job.spec.clone()).err().map(|it| it.to_string()));
+    if problems.is_empty()
+        && let Err(error) = (report.options.check)(&job.spec)
+    {
+        problems.push(error.to_string());
     }
     for problem in problems {
         let group = problem.strip_prefix("spec.groups[").and_then(|it| it.split_once(']')?.0.parse().ok());

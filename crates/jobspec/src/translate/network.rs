@@ -5,8 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use drover_api::{Port, Protocol, build};
-use drover_core::spec::env_label as label;
+use drover_api::{Port, Protocol, build, env_label as label};
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::{

@@ -1,7 +1,8 @@
 //! Datacenters, node pools, constraints, affinities and spreads.
 
-use drover_api::{Affinity, Constraint, JobType, Operator, Spread, SpreadTarget, build};
-use drover_core::spec::rules::{Attribute, RuleError};
+use drover_api::{
+    Affinity, AttributeName, Constraint, Group, JobSpec, JobType, Operator, Spread, SpreadTarget, build,
+};
 use serde::Deserialize;
 
 use super::{
@@ -63,7 +64,7 @@ pub fn is_attribute(name: &str) -> bool {
 
 /// Drover's name for an attribute. One that it lacks is read from the Node's meta, where the user can set it.
 pub fn attribute(report: &Report, name: &str, span: &Span) -> String {
-    if name.parse::<Attribute>().is_ok() {
+    if name.parse::<AttributeName>().is_ok() {
         return name.to_owned();
     }
     if let Some((_, label)) = LABELS.iter().find(|it| it.0 == name) {
@@ -226,18 +227,20 @@ fn restated<'a>(
     }
 }
 
-fn accepted(block: &Reader, outcome: Result<(), RuleError>) -> Option<()> {
-    outcome
-        .map_err(|error| {
-            block.report.refuse(block.span, error.problem, format!("change the {}", error.field))
-        })
-        .ok()
+/// Asks the controller about a group that has nothing but this block's rule, and refuses what it would.
+fn check_rule(block: &Reader, group: Group) -> Option<()> {
+    let Err(error) = (block.report.options.check)(&build!(JobSpec { groups: vec![group] })) else {
+        return Some(());
+    };
+    let key = error.field.rsplit('.').next().unwrap_or_default();
+    block.report.refuse(block.span, error.problem, format!("change the {key}"));
+    None
 }
 
 fn constraint(mut block: Reader) -> Option<Constraint> {
     let constraint = test(&mut block)?;
-    accepted(&block, drover_core::spec::rules::Rules::default().constrain(&constraint, false))
-        .map(|()| constraint)
+    check_rule(&block, build!(Group { constraints: vec![constraint.clone()] }))?;
+    Some(constraint)
 }
 
 fn affinity(mut block: Reader) -> Option<Affinity> {
@@ -251,7 +254,8 @@ fn affinity(mut block: Reader) -> Option<Affinity> {
     }
     let weight = weight.map(|it| it.value).filter(|it| it.cast_unsigned() != DEFAULT_WEIGHT);
     let affinity = build!(Affinity { attribute: attribute?, operator, value, weight });
-    accepted(&block, drover_core::spec::rules::Rules::default().prefer(&affinity)).map(|()| affinity)
+    check_rule(&block, build!(Group { affinities: vec![affinity.clone()] }))?;
+    Some(affinity)
 }
 
 fn spread(mut block: Reader) -> Option<Spread> {

@@ -2,8 +2,7 @@
 
 use std::net::IpAddr;
 
-use drover_api::{Expose, Group, Port, Service, build};
-use drover_core::spec::env_label as label;
+use drover_api::{Expose, Group, Port, Service, build, env_label as label};
 
 use super::{
     checks::{self, Check},

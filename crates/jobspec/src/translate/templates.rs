@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
-use drover_api::{File, OnChange, build};
-use drover_core::spec::rules::Attribute;
+use drover_api::{AttributeName, File, OnChange, build};
 use drover_template as template;
 use regex::{Captures, Regex};
 
@@ -248,7 +247,7 @@ fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
 fn variable(scope: &Scope, name: &str, span: &Span) {
     let here = || span.narrow(&format!("\"{name}\""));
     let is_missing = match placement::is_attribute(name) {
-        true => name.parse::<Attribute>().is_err(),
+        true => name.parse::<AttributeName>().is_err(),
         false => (name.starts_with("NOMAD_") || name.starts_with("VAULT_")) && !scope.knows(name),
     };
     if is_missing {

@@ -5,8 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_api::{Group, JobSpec};
-use drover_core::spec::host_paths::HostPaths;
+use drover_api::{Group, HostPaths, JobSpec};
 use k8s_openapi::api::core::v1::{
     HostPathVolumeSource, PersistentVolumeClaimVolumeSource, PodSpec, Volume, VolumeMount,
 };

@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use regex::RegexBuilder;
 
 use super::{Call, Fault, Function, Outcome, Val};
-use crate::input::LARGEST_FILE;
+use crate::{input::LARGEST_FILE, text::decode_text};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("abspath", 1..=1, |call| {
@@ -31,8 +31,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(shown(&clean(Path::new(&path[..path.rfind('/').map_or(0, |slash| slash + 1)]))))
     }),
     ("file", 1..=1, |call| {
-        let text = String::from_utf8(read(call)?);
-        Ok(text.map_err(|_| Fault::new("the file is not UTF-8 text", "use filebase64()"))?.into())
+        let text = decode_text(&read(call)?);
+        Ok(text.map_err(|error| Fault::new(format!("the file's {error}"), "use filebase64()"))?.into())
     }),
     ("filebase64", 1..=1, |call| Ok(BASE64_STANDARD.encode(read(call)?).into())),
     ("fileexists", 1..=1, |call| match locate(call, &expand(call, &call.text(0)?)?)? {

@@ -15,7 +15,7 @@ fn files_are_read_only_below_the_two_directories() {
     let top = Scratch(std::env::temp_dir().join(format!("drover-job-files-{}", std::process::id())));
     let large = "x".repeat(crate::input::LARGEST_FILE + 1);
     let files = [
-        ("work/a", "work"),
+        ("work/a", "\u{feff}work"),
         ("job/a", "job"),
         ("job/c/b.yml", "[[ .b ]]"),
         ("job/large", &large),

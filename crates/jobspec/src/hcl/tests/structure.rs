@@ -69,7 +69,7 @@ fn a_mistake_is_refused_at_its_line() {
         refused(&input(text), line, words);
     }
     let latin = File { name: "a".into(), bytes: b"job \"a\" {\n# caf\xe9\n}".into() };
-    refused(&Input { file: latin, ..Input::default() }, 2, "not UTF-8");
+    refused(&Input { file: latin, ..Input::default() }, None, "a: line 2 is not UTF-8");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use drover_core::spec::env_label as label;
+use drover_api::env_label as label;
 
 pub use self::spelling::{quoted, verbatim};
 use super::{credentials, placement, reader::At, report::Report};

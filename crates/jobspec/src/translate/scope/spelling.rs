@@ -1,6 +1,6 @@
 //! How a text with references is spelt for whoever fills them in: the kubelet, or a shell.
 
-use drover_core::spec::env_label as label;
+use drover_api::env_label as label;
 
 use super::{At, Piece, Scope, variable_of};
 use crate::source::Span;

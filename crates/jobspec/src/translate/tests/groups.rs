@@ -1,11 +1,11 @@
 //! Placement, policies, networks, services and the order of tasks.
 
-use super::{Options, import, job, other, task, text};
+use super::{Options, defaults, import, job, other, task, text};
 
 #[test]
 fn names_are_made_fit_and_references_keep_the_old_ones() {
     let text = text("", "", "env {;WHO = \"${NOMAD_GROUP_NAME}\";}", "").replace("\"app\"", "\"My_App\"");
-    import(&text, &Options::default()).warns("renamed to my-app", "group").has("group/name", "my-app").has(
+    import(&text, &defaults()).warns("renamed to my-app", "group").has("group/name", "my-app").has(
         "main/env",
         "[{name: NOMAD_GROUP_NAME, value: My_App}, {name: WHO, value: $(NOMAD_GROUP_NAME)}]",
     );
@@ -74,7 +74,7 @@ fn launches_keep_their_times_and_their_parameters() {
         "dispatch_payload {;file = \"in.txt\";}",
         "args = [\"${NOMAD_META_size}\"]",
     );
-    import(&text, &Options::default())
+    import(&text, &defaults())
         .has("parameterized", "{metaOptional: [size], payloadPath: /local/in.txt}")
         .has("meta", "{size: ''}")
         .has("main/args", "[$(NOMAD_META_size)]");
@@ -150,7 +150,7 @@ fn hooks_and_leaders_decide_the_kind_of_each_container() {
     .has("main/name", "main")
     .has("pod/containers/1/command/0", "/bin/sh")
     .has("pod/containers/1/args", "[go]");
-    import(&text("type = \"batch\"", &other("logs", "", ""), "leader = true", ""), &Options::default())
+    import(&text("type = \"batch\"", &other("logs", "", ""), "leader = true", ""), &defaults())
         .has("pod/initContainers/0/restartPolicy", "Always");
 }
 
@@ -158,7 +158,7 @@ fn hooks_and_leaders_decide_the_kind_of_each_container() {
 fn names_that_lose_more_than_their_punctuation_stay_apart() {
     let name = |name: &str| {
         let text = text("", "", "", "").replace("\"app\"", &format!("\"{name}\""));
-        import(&text, &Options::default()).warns("renamed", "group").spec["groups"][0]["name"].to_string()
+        import(&text, &defaults()).warns("renamed", "group").spec["groups"][0]["name"].to_string()
     };
     let long = "a".repeat(63);
     let given = ["склад", "касса", "db-é", "db-ö", "+", "-", &format!("{long}1"), &format!("{long}2")];
@@ -168,7 +168,7 @@ fn names_that_lose_more_than_their_punctuation_stay_apart() {
 #[test]
 fn a_job_that_names_no_pool_is_in_the_default_one_or_the_users() {
     job("", "").has("constraints", "[{attribute: node.pool, value: default}]");
-    let options = Options { node_pool: Some("old".into()), ..Options::default() };
+    let options = Options { node_pool: Some("old".into()), ..defaults() };
     for (line, expected) in [
         ("", "[{attribute: node.pool, value: old}]"),
         ("node_pool = \"gpu\"", "[{attribute: node.pool, value: gpu}]"),
@@ -186,8 +186,8 @@ fn one_number_on_two_of_the_nodes_networks_is_refused_or_else_one_port() {
         )
     };
     let text = text("", &ports("host_network = \"vpn\""), "service {;port = \"vpn\";}", "ports = [\"vpn\"]");
-    import(&text, &Options::default()).refuses("has this number on another network", "vpn");
-    import(&text, &Options { waivers: ["host_network".to_owned()].into(), ..Options::default() })
+    import(&text, &defaults()).refuses("has this number on another network", "vpn");
+    import(&text, &Options { waivers: ["host_network".to_owned()].into(), ..defaults() })
         .warns("stands for the port lan", "vpn")
         .has("group/ports/0", "{name: lan, static: 80, alsoUDP: true}")
         .has("group/services/0/port", "lan");

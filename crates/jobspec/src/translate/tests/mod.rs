@@ -18,6 +18,22 @@ struct Outcome {
     findings: Vec<Finding>,
 }
 
+/// What the command line gives without any flag.
+fn defaults() -> Options {
+    Options {
+        mhz_per_core: crate::MHZ_PER_CORE,
+        images: Default::default(),
+        artifact_image: None,
+        host_volumes: Default::default(),
+        shared_paths: Vec::new(),
+        ids: Default::default(),
+        node_pool: None,
+        all_directories: false,
+        waivers: Default::default(),
+        check: |spec| drover_core::spec::ParsedSpec::new(spec.clone()).map(drop),
+    }
+}
+
 fn import(text: &str, options: &Options) -> Outcome {
     let input = Input { file: File { name: "a.hcl".into(), bytes: text.into() }, ..Input::default() };
     let imported = jobspec::import(&input, options);
@@ -35,18 +51,18 @@ fn text(job: &str, group: &str, task: &str, config: &str) -> String {
 }
 
 fn job(job: &str, group: &str) -> Outcome {
-    import(&text(job, group, "", ""), &Options::default())
+    import(&text(job, group, "", ""), &defaults())
 }
 
 fn task(group: &str, task: &str, config: &str) -> Outcome {
-    import(&text("", group, task, config), &Options::default())
+    import(&text("", group, task, config), &defaults())
 }
 
 /// A task of a driver that runs a program of the node's.
 fn process(driver: &str, group: &str, task: &str, config: &str) -> Outcome {
     let text = text("", group, task, config).replace("docker", driver);
     let program = if driver == "java" { "class = \"App\"" } else { "command = \"/bin/app\"" };
-    let options = Options { images: [(None, "tools:1".into())].into(), ..Options::default() };
+    let options = Options { images: [(None, "tools:1".into())].into(), ..defaults() };
     import(&text.replace("image = \"app:1\"", program), &options)
 }
 
@@ -118,7 +134,7 @@ fn an_unknown_key_is_refused_in_every_block() {
     let blocks = lines.iter().enumerate().filter(|(_, it)| it.ends_with('{') && !open.contains(&it.trim()));
     for (position, _) in blocks {
         let text = [&lines[..=position], &["novelty = 1"], &lines[position + 1..]].concat().join("\n");
-        import(&text, &Options::default()).refuses("`novelty` is not known", "novelty = 1");
+        import(&text, &defaults()).refuses("`novelty` is not known", "novelty = 1");
     }
 }
 
@@ -140,7 +156,7 @@ fn an_odd_value_in_any_place_gives_a_result_or_a_refusal() {
     for ((position, key), value) in settings.zip(values.iter().cycle()) {
         let changed = format!("{key} = {value}");
         let text = [&lines[..position], &[changed.as_str()], &lines[position + 1..]].concat();
-        let outcome = import(&text.join("\n"), &Options::default());
+        let outcome = import(&text.join("\n"), &defaults());
         assert_eq!(outcome.spec.is_null(), outcome.findings.iter().any(Finding::is_refusal));
         assert!(outcome.findings.iter().all(|it| it.span.is_some()), "{key} = {value}");
     }
@@ -162,7 +178,7 @@ fn what_would_change_what_runs_is_refused_until_it_is_waived_by_name() {
         ("driver", text("", "task \"vm\" {;driver = \"qemu\";}", "", "")),
     ] {
         let waiving =
-            |name: &str| import(&text, &Options { waivers: [name.to_owned()].into(), ..Options::default() });
+            |name: &str| import(&text, &Options { waivers: [name.to_owned()].into(), ..defaults() });
         let refused = waiving("another");
         assert!(refused.spec.is_null() && refused.findings.last().unwrap().waiver == Some(waiver), "{text}");
         waiving(waiver).warns("waived, so", "").has("pod/containers/1", "null").has("group/files", "null");
@@ -180,10 +196,9 @@ fn what_would_give_another_result_is_refused_by_name() {
         ("pid_mode", text("", &other("peer", "", ""), "", "pid_mode = \"host\"")),
         ("shared-network", text("", &other("peer", "", ""), "", "network_mode = \"host\"")),
     ] {
-        let refused = import(&text, &Options::default());
+        let refused = import(&text, &defaults());
         assert!(refused.spec.is_null() && refused.findings.last().unwrap().waiver == Some(waiver), "{text}");
-        import(&text, &Options { waivers: [waiver.to_owned()].into(), ..Options::default() })
-            .warns("waived, so", "");
+        import(&text, &Options { waivers: [waiver.to_owned()].into(), ..defaults() }).warns("waived, so", "");
     }
 }
 
@@ -199,7 +214,7 @@ fn the_limits_of_the_definition_and_of_the_controller_are_refusals() {
 fn the_guide_shows_what_the_example_becomes() {
     let bytes = include_bytes!("../../../../../examples/greeter.nomad.hcl").to_vec();
     let input = Input { file: File { name: "a.hcl".into(), bytes }, ..Input::default() };
-    let imported = jobspec::import(&input, &Options::default());
+    let imported = jobspec::import(&input, &defaults());
     assert_eq!(imported.findings, []);
     let manifest = jobspec::manifest(&imported.job.unwrap()).unwrap();
     let guide = include_str!("../../../../../docs/migrating.md");

@@ -2,13 +2,13 @@
 
 use drover_api::Job;
 
-use super::{Options, import, job, other, task, text};
+use super::{defaults, import, job, other, task, text};
 use crate as jobspec;
 use crate::{File, Input, fallback_name, keep_names, rename};
 
 fn imported(text: &str) -> Job {
     let input = Input { file: File { name: "a.hcl".into(), bytes: text.into() }, ..Input::default() };
-    let imported = jobspec::import(&input, &Options::default());
+    let imported = jobspec::import(&input, &defaults());
     imported.job.unwrap_or_else(|| panic!("{:#?}", imported.findings))
 }
 
@@ -117,7 +117,7 @@ fn a_namespace_is_kept_as_written_or_refused() {
 fn names_within_a_job_are_not_merged_and_do_not_depend_on_their_order() {
     let group = |name: &str| format!("group \"{name}\" {{;{}}};", other("t", "", ""));
     let groups = text(&(group("a_b") + &group("a-b")), "", "", "");
-    import(&groups, &Options::default()).refuses("another group is named a-b", "\"a-b\"");
+    import(&groups, &defaults()).refuses("another group is named a-b", "\"a-b\"");
 
     let long = |end: &str| other(&("a".repeat(60) + end), "", "args = [\"/local/x\"]");
     let pod = &job("", &(long("1") + &long("2"))).spec["groups"][0]["template"]["spec"];

@@ -1,6 +1,6 @@
 //! No finding prints a secret, and no credential is copied to the Job.
 
-use super::{Options, task, text};
+use super::{defaults, task, text};
 use crate as jobspec;
 use crate::{File, Input, Variables};
 
@@ -10,7 +10,7 @@ const SECRET: &str = "hunter2";
 #[track_caller]
 fn printed(text: &str, variables: Variables) -> String {
     let input = Input { file: File { name: "a".into(), bytes: text.into() }, variables, ..Input::default() };
-    let imported = jobspec::import(&input, &Options::default());
+    let imported = jobspec::import(&input, &defaults());
     assert!(!imported.findings.is_empty(), "{text}");
     let mut printed = serde_json::to_string(&imported.job).unwrap();
     for finding in &imported.findings {
@@ -66,7 +66,7 @@ fn no_finding_prints_the_value_of_a_variable() {
 #[test]
 fn a_variable_cannot_claim_to_be_sensitive() {
     let text = format!("variable \"a\" {{\ndefault = 1\nsensitive = true\n}}\n{}", text("", "", "", ""));
-    super::import(&text, &Options::default()).refuses("`sensitive` would protect nothing", "sensitive");
+    super::import(&text, &defaults()).refuses("`sensitive` would protect nothing", "sensitive");
 }
 
 #[test]

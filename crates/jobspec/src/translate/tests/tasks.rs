@@ -1,6 +1,6 @@
 //! Commands, variables, resources, directories, templates and artifacts.
 
-use super::{Options, import, other, task, text};
+use super::{Options, defaults, import, other, task, text};
 
 #[test]
 fn dockers_command_is_the_first_argument_and_a_dollar_stays_a_dollar() {
@@ -27,7 +27,7 @@ fn variables_follow_those_that_they_are_made_from() {
     task("", r#"env {;PATH = "/opt:${PATH}";}"#, "").warns("stands in", "PATH");
     task("", "", r#"work_dir = "/${release}""#).refuses("nothing here sets ${release}", "work_dir");
     let text = text("", "", "", "").replace("app:1", "app:${attr.cpu.arch}");
-    import(&text, &Options::default()).refuses("not known before a pod is placed", "image");
+    import(&text, &defaults()).refuses("not known before a pod is placed", "image");
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_templates_variable_wins_over_env_as_in_nomad() {
 
 #[test]
 fn resources_follow_the_rate_and_the_limits() {
-    let options = Options { mhz_per_core: 3000.try_into().unwrap(), ..Options::default() };
+    let options = Options { mhz_per_core: 3000.try_into().unwrap(), ..defaults() };
     import(
         &text("", "", "resources {;cpu = 1000;memory = 64;memory_max = 128;}", "cpu_hard_limit = true"),
         &options,
@@ -103,14 +103,11 @@ fn a_host_volume_is_a_claim_unless_the_user_gives_its_path() {
         "volume_mount {;volume = \"v\";destination = \"/data/\";}",
         "",
     );
-    import(&text, &Options::default())
+    import(&text, &defaults())
         .has("pod/volumes", "[{name: v, persistentVolumeClaim: {claimName: my-data}}]")
         .has("main/volumeMounts", "[{name: v, mountPath: /data, readOnly: true}]");
-    import(
-        &text,
-        &Options { host_volumes: [("my-data".into(), "/srv".into())].into(), ..Options::default() },
-    )
-    .has("pod/volumes/0/hostPath", "{path: /srv, type: Directory}");
+    import(&text, &Options { host_volumes: [("my-data".into(), "/srv".into())].into(), ..defaults() })
+        .has("pod/volumes/0/hostPath", "{path: /srv, type: Directory}");
     task("", "", r#"volumes = ["/a:/x", "/b:/x/"]"#).refuses("something else is at /x", "/b");
 }
 
@@ -134,8 +131,8 @@ fn an_artifact_is_downloaded_checked_and_unpacked_by_a_script_that_quotes_its_wo
 fn a_process_of_the_node_runs_in_the_image_that_the_user_names() {
     let text = "job \"a\" {\ntask \"t\" {\ndriver = \"raw_exec\"\nconfig {\ncommand = \"go.sh\"\n}\n\
                 template {\ndestination = \"local/go.sh\"\ndata = \"true\"\n}\n}\n}\n";
-    import(text, &Options::default()).refuses("needs an image", "task");
-    import(text, &Options { images: [(None, "tools:1".into())].into(), ..Options::default() })
+    import(text, &defaults()).refuses("needs an image", "task");
+    import(text, &Options { images: [(None, "tools:1".into())].into(), ..defaults() })
         .has("main/command", "[/local/go.sh]")
         .has("main/resources/limits", "null")
         .has("group/files/0/mode", "493")
@@ -150,7 +147,7 @@ fn a_signal_is_never_sent_to_a_process_one_that_is_not_the_task() {
         .has("pod/terminationGracePeriodSeconds", "null");
     for config in ["pid_mode = \"host\"", "init = true"] {
         task("", signal, config).refuses("SIGINT cannot reach", "SIGINT");
-        let waiving = Options { waivers: ["kill_signal".to_owned()].into(), ..Options::default() };
+        let waiving = Options { waivers: ["kill_signal".to_owned()].into(), ..defaults() };
         import(&text("", "", signal, config), &waiving).has("main/lifecycle", "null");
     }
 }
@@ -171,7 +168,7 @@ fn directories_that_the_file_does_not_name_are_there_if_an_image_may_need_them()
     let all = "[{name: NOMAD_TASK_DIR, value: /local}, {name: NOMAD_SECRETS_DIR, value: /secrets},
                 {name: NOMAD_ALLOC_DIR, value: /alloc}]";
     task("", "", "readonly_rootfs = true").has("main/env", all);
-    import(&text("", "", "", ""), &Options { all_directories: true, ..Options::default() })
+    import(&text("", "", "", ""), &Options { all_directories: true, ..defaults() })
         .has("main/env", all)
         .has("main/volumeMounts/0", "{name: main-local, mountPath: /local}");
 }
@@ -182,7 +179,7 @@ fn an_image_that_a_template_chooses_is_named_by_the_user() {
     let text = text("", "", template, "").replace("app:1", "app:${TAG}");
     let with = |task: Option<&str>| Options {
         images: [(task.map(Into::into), "app:2".into())].into(),
-        ..Options::default()
+        ..defaults()
     };
     import(&text, &with(None)).refuses("a template sets TAG", "image");
     import(&text, &with(Some("main"))).warns("the image is app:2", "image").has("main/image", "app:2");
@@ -191,8 +188,7 @@ fn an_image_that_a_template_chooses_is_named_by_the_user() {
 #[test]
 fn another_tools_placeholder_is_pointed_out() {
     for image in ["app:{{tag}}", "app:$TAG", "<image>"] {
-        import(&text("", "", "", "").replace("app:1", image), &Options::default())
-            .warns("placeholder", "image");
+        import(&text("", "", "", "").replace("app:1", image), &defaults()).warns("placeholder", "image");
     }
     for action in ["[[ coalesce .tag 1 ]]", "[[ $tag | quote ]]"] {
         task("", "", &format!("args = [\"{action}\"]")).refuses("never filled in", action);

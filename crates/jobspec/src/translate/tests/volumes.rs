@@ -1,6 +1,6 @@
 //! Who may write to a volume, and which paths of the node count as written to.
 
-use super::{Options, Outcome, import, other, task, text};
+use super::{Options, Outcome, defaults, import, other, task, text};
 
 const MOUNT: &str = "volume_mount {;volume = \"data\";destination = \"/data\";}";
 
@@ -10,7 +10,7 @@ fn volume(type_: &str, lines: &str) -> String {
 
 fn csi(job: &str, group: &str, mode: &str) -> Outcome {
     let volume = volume("csi", &format!("access_mode = \"{mode}\""));
-    import(&text(job, &format!("{group};{volume}"), MOUNT, ""), &Options::default())
+    import(&text(job, &format!("{group};{volume}"), MOUNT, ""), &defaults())
 }
 
 #[test]
@@ -48,13 +48,13 @@ fn whatever_would_be_a_second_writer_is_refused() {
 fn instances_that_each_had_a_volume_do_not_come_to_share_one() {
     let host = volume("host", "access_mode = \"single-node-single-writer\"");
     let text = text("", &format!("count = 3;{host}"), MOUNT, "");
-    import(&text, &Options::default()).refuses("would write to one claim", "source");
-    import(&text, &Options { host_volumes: [("db".into(), "/srv".into())].into(), ..Options::default() })
+    import(&text, &defaults()).refuses("would write to one claim", "source");
+    import(&text, &Options { host_volumes: [("db".into(), "/srv".into())].into(), ..defaults() })
         .has("group/constraints", "[{operator: distinct_hosts}]")
         .has("group/singleWriter", "null")
         .has("group/disconnect", "{replace: false}");
 
-    let waiving = Options { waivers: ["per_alloc".to_owned()].into(), ..Options::default() };
+    let waiving = Options { waivers: ["per_alloc".to_owned()].into(), ..defaults() };
     let per_alloc = |count: u8| {
         let group = format!("count = {count};{}", volume("csi", "per_alloc = true"));
         import(&super::text("", &group, MOUNT, ""), &waiving)
@@ -69,8 +69,8 @@ fn a_path_of_the_node_is_writable_only_if_the_task_may_write_to_it() {
     let mild = r#"volumes = ["/etc/localtime:/etc/localtime", "/opt/a.sock:/a.sock", "/var/log/a:/log", "/srv:/s:ro"]"#;
     assert_eq!(task("", "", mild).findings, []);
     let canary = text("", "update {;canary = 1;}", "", binds);
-    import(&canary, &Options::default()).refuses("both would write to /srv/a", "update");
-    import(&canary, &Options { shared_paths: vec!["/srv".into()], ..Options::default() })
+    import(&canary, &defaults()).refuses("both would write to /srv/a", "update");
+    import(&canary, &Options { shared_paths: vec!["/srv".into()], ..defaults() })
         .has("group/sharedPaths", "[/srv]")
         .has("group/update/canary", "1");
     task("", "", binds)

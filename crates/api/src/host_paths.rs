@@ -58,8 +58,6 @@ fn may_hold_data(source: &HostPathVolumeSource, path: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use drover_testkit::yaml;
-
     use super::*;
 
     #[test]
@@ -80,10 +78,11 @@ mod tests {
             ("{path: /mnt/nfs2}", "", true),
             ("{path: /mnt}", "", true),
         ] {
-            let spec = yaml(&format!(
+            let spec = serde_saphyr::from_str(&format!(
                 "{{volumes: [{{name: d, hostPath: {source}}}], containers: [], \
                  initContainers: [{{name: first, volumeMounts: [{{name: d, mountPath: /d, {mount}}}]}}]}}"
-            ));
+            ))
+            .unwrap();
             let shared = [Path::new("/mnt/nfs/")].into_iter();
             assert_eq!(HostPaths::of(&spec).local(shared).is_some(), is_local, "{source} {mount}");
         }
