@@ -7,9 +7,12 @@
 
 mod catalog;
 mod cli;
-mod cluster;
+mod clock;
+mod consul;
 mod controller;
-mod leader;
+mod listen;
+mod pem;
+mod server;
 
 #[doc(inline)]
 pub use drover_api as api;

@@ -1,4 +1,4 @@
-//! Registrations and directories for the tests of this module.
+//! Registrations and catalogs for tests.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use drover_core::{
 use drover_testkit::yaml;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Directory, directory::Instance};
+use super::{Catalog, VersionedEntry};
 
 /// A passing registration, given as `namespace/name`.
 pub fn registration(path: &str, service: &str, version: u64) -> RegistrationView {
@@ -32,8 +32,8 @@ pub fn entry(path: &str, service: &str) -> Entry {
     Entry::of(&registration(path, service, 1)).unwrap()
 }
 
-pub fn instance(entry: Entry) -> Arc<Instance> {
-    Arc::new(Instance { id: entry.id(), entry, created: Version(1), modified: Version(1) })
+pub fn instance(entry: Entry) -> Arc<VersionedEntry> {
+    Arc::new(VersionedEntry { id: entry.id(), entry, created: Version(1), modified: Version(1) })
 }
 
 pub fn listed(version: u64, registrations: impl IntoIterator<Item = RegistrationView>) -> Update {
@@ -49,8 +49,8 @@ pub fn deleted(registration: RegistrationView) -> Update {
     Update::Deleted(Object::Registration(registration))
 }
 
-pub fn directory(updates: &[Update]) -> Directory {
-    let mut directory = Directory::default();
-    directory.observe(updates, Moment::default());
-    directory
+pub fn catalog(updates: &[Update]) -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.observe(updates, Moment::default());
+    catalog
 }

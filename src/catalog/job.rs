@@ -5,7 +5,7 @@ use drover_core::world::JobView;
 
 /// It leaves out the pod templates, which are large and may hold secrets.
 #[derive(Debug, Default, PartialEq)]
-pub struct Outline {
+pub struct JobOutline {
     pub type_: JobType,
     pub is_suspended: bool,
     pub has_ended: bool,
@@ -20,14 +20,14 @@ pub struct GroupOutline {
     pub services: Vec<Service>,
 }
 
-impl Outline {
+impl JobOutline {
     pub fn of(job: &JobView) -> Self {
         let has_ended = job.result().is_some();
         let Ok(parsed) = &job.parsed else { return Self { has_ended, ..Self::default() } };
-        let groups = parsed.groups.iter().map(|it| GroupOutline {
-            name: it.spec.name.clone(),
-            count: it.count,
-            services: it.spec.services.clone(),
+        let groups = parsed.groups.iter().map(|group| GroupOutline {
+            name: group.spec.name.clone(),
+            count: group.count,
+            services: group.spec.services.clone(),
         });
         Self {
             type_: parsed.spec.type_,

@@ -6,7 +6,7 @@ use drover_api::GoDuration;
 use hyper::Uri;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use crate::catalog::{consul, nomad, pem::KeyPairFiles};
+use crate::{consul, pem::KeyPairFiles, server};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Nomad API")]
@@ -99,18 +99,18 @@ pub enum FlagError {
 }
 
 impl NomadApi {
-    pub fn into_options(self) -> Result<Option<nomad::Options>, FlagError> {
+    pub fn into_options(self) -> Result<Option<server::Options>, FlagError> {
         let Some(listen) = self.nomad_api_listen else { return Ok(None) };
         let takes_tokens = !self.nomad_api_anonymous.iter().any(|namespace| namespace == "*");
         let is_exposed = self.nomad_api_cert_file.is_none() && !listen.ip().to_canonical().is_loopback();
         if takes_tokens && is_exposed && !self.nomad_api_plain_http {
             return Err(FlagError::ClearText(listen));
         }
-        Ok(Some(nomad::Options {
+        Ok(Some(server::Options {
             listen,
             tls: key_pair(self.nomad_api_cert_file, self.nomad_api_key_file),
             anonymous: self.nomad_api_anonymous,
-            lifetimes: nomad::Lifetimes {
+            lifetimes: server::Lifetimes {
                 ttl: self.nomad_api_token_ttl,
                 grace: self.nomad_api_token_grace.0,
             },
@@ -126,7 +126,7 @@ impl Consul {
             return Err(FlagError::ConsulScheme);
         }
         Ok(Some(consul::Options {
-            access: consul::Access {
+            client: consul::ClientOptions {
                 url,
                 token_file: self.consul_token_file,
                 ca_file: self.consul_ca_file,
@@ -146,9 +146,7 @@ fn key_pair(certificate: Option<PathBuf>, key: Option<PathBuf>) -> Option<KeyPai
 
 fn period(text: &str) -> Result<Duration, String> {
     let GoDuration(period) = text.parse::<GoDuration>().map_err(|error| error.to_string())?;
-    Some(period)
-        .filter(|it| (1..=3600).contains(&it.as_secs()))
-        .ok_or_else(|| "must be from 1s to 1h".to_owned())
+    if (1..=3600).contains(&period.as_secs()) { Ok(period) } else { Err("must be from 1s to 1h".to_owned()) }
 }
 
 fn label(text: &str) -> Result<String, &'static str> {

@@ -120,20 +120,20 @@ fn duration(text: &str) -> Result<Duration, String> {
 }
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
-    let fits = |it: &Duration| it.subsec_nanos() == 0 && (1..=60).contains(&it.as_secs());
-    Some(duration(text)?)
-        .filter(fits)
-        .ok_or_else(|| "must be a whole number of seconds, from 1s to 60s".to_owned())
+    let duration = duration(text)?;
+    if duration.subsec_nanos() != 0 || !(1..=60).contains(&duration.as_secs()) {
+        return Err("must be a whole number of seconds, from 1s to 60s".to_owned());
+    }
+    Ok(duration)
 }
 
 fn max_silence(text: &str) -> Result<Duration, String> {
-    let error = || {
-        format!(
-            "must be at least {}, the limit for a host that cannot be probed",
-            GoDuration(MIN_UNPROBED_LIMIT)
-        )
-    };
-    Some(duration(text)?).filter(|&it| it >= MIN_UNPROBED_LIMIT).ok_or_else(error)
+    let duration = duration(text)?;
+    if duration < MIN_UNPROBED_LIMIT {
+        let least = GoDuration(MIN_UNPROBED_LIMIT);
+        return Err(format!("must be at least {least}, the limit for a host that cannot be probed"));
+    }
+    Ok(duration)
 }
 
 fn ports(text: &str) -> Result<Ranges, String> {

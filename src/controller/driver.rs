@@ -22,31 +22,38 @@ use tokio::{
     time::MissedTickBehavior,
 };
 
-use super::{http::Pulse, metrics::Metrics, secrets::SecretWatches};
-use crate::{
-    catalog::Directory,
-    cluster::{clock::Clock, probe::knock, writer::Writer},
-};
+use super::{health::LoopStatus, metrics::Metrics, probe, secrets::SecretWatches, writer::Writer};
+use crate::{catalog::Catalog, clock::Clock};
 
 /// Updates taken in before planning, so that a burst is planned once. Also the size of their queue.
 pub const BATCH: usize = 512;
 /// While writes wait for capacity, Events go one at a time instead.
 const MAX_EVENTS_IN_FLIGHT: usize = 32;
 const MAX_EVENTS_QUEUED: usize = 1024;
-const PULSE_PERIOD: Duration = Duration::from_secs(1);
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 const RESYNC_PERIOD: Duration = Duration::from_secs(120);
 /// A new leader is fenced until the API server's policy sees the Lease. Longer than this is a fault.
-const FENCE_PATIENCE: Duration = Duration::from_secs(5);
+const FENCE_GRACE: Duration = Duration::from_secs(5);
 
 /// The tasks of one term. Dropping it cancels them.
 #[derive(Default)]
-struct Scope {
+struct TermTasks {
     term: Option<Term>,
     began: Moment,
-    writes: JoinSet<(Action, Outcome)>,
+    writes: JoinSet<FinishedWrite>,
     renders: JoinSet<Done>,
     events: JoinSet<Result<(), Failure>>,
     notes: VecDeque<Note>,
+}
+
+struct FinishedWrite {
+    action: Action,
+    outcome: Outcome,
+}
+
+struct FinishedProbe {
+    probe: Probe,
+    result: ProbeResult,
 }
 
 pub struct Driver {
@@ -59,66 +66,70 @@ pub struct Driver {
     pub secrets: SecretWatches,
     pub leadership: watch::Receiver<Leadership>,
     pub fit_until: watch::Sender<Option<Moment>>,
-    pub pulse: watch::Sender<Pulse>,
-    pub directory: watch::Sender<Directory>,
+    pub loop_status: watch::Sender<LoopStatus>,
+    pub catalog: watch::Sender<Catalog>,
 }
 
 impl Driver {
     /// Returns only if a task has panicked.
     pub async fn run(mut self) -> Result<std::convert::Infallible, JoinError> {
-        let (mut scope, mut probes) = (Scope::default(), JoinSet::new());
-        let [mut pulse, mut resync] = [PULSE_PERIOD, RESYNC_PERIOD].map(|period| {
+        let mut tasks = TermTasks::default();
+        let mut probes = JoinSet::new();
+        let [mut sample, mut resync] = [SAMPLE_PERIOD, RESYNC_PERIOD].map(|period| {
             let mut interval = tokio::time::interval(period);
             interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
             interval
         });
         let mut updates = Vec::new();
         loop {
-            let wake = self.step(&mut scope, &mut probes);
+            let wake = self.step(&mut tasks, &mut probes);
             tokio::select! {
                 _ = self.updates.recv_many(&mut updates, BATCH) => {}
-                Some(done) = scope.writes.join_next() => self.finished(done?, &mut scope),
-                Some(done) = probes.join_next() => self.probed(&done?),
-                Some(done) = scope.renders.join_next() => self.engine.rendered(done?),
+                Some(done) = tasks.writes.join_next() => self.finished(done?, &mut tasks),
+                Some(done) = probes.join_next() => self.probed(done?),
+                Some(done) = tasks.renders.join_next() => self.engine.rendered(done?),
                 error = self.secrets.failure() => return Err(error),
-                Some(done) = scope.events.join_next() => self.published(done?),
+                Some(done) = tasks.events.join_next() => self.published(done?),
                 Ok(()) = self.leadership.changed() => {}
                 () = self.clock.sleep_until(wake) => {}
                 _ = resync.tick() => self.engine.resync(),
-                _ = pulse.tick() => self.metrics.sample(&self.engine, self.clock.moment()),
+                _ = sample.tick() => self.metrics.sample(&self.engine, self.clock.moment()),
             }
             // Whatever woke us, plan from all that is known by now.
             updates.extend(std::iter::from_fn(|| self.updates.try_recv().ok()).take(BATCH));
-            // Without the Nomad API and the Consul mirror, nobody reads the directory.
-            if !self.directory.is_closed() {
-                self.directory.send_if_modified(|it| it.observe(&updates, self.clock.moment()));
+            // Without the Nomad API and the Consul mirror, nobody reads the catalog.
+            if !self.catalog.is_closed() {
+                self.catalog.send_if_modified(|catalog| catalog.observe(&updates, self.clock.moment()));
             }
             for update in updates.drain(..) {
                 self.engine.observe(update, self.clock.moment());
             }
-            while let Some(done) = scope.writes.try_join_next() {
-                self.finished(done?, &mut scope);
+            while let Some(done) = tasks.writes.try_join_next() {
+                self.finished(done?, &mut tasks);
             }
             while let Some(done) = probes.try_join_next() {
-                self.probed(&done?);
+                self.probed(done?);
             }
         }
     }
 
-    fn step(&mut self, scope: &mut Scope, probes: &mut JoinSet<(Probe, ProbeResult)>) -> Option<Moment> {
-        let (leadership, now) = (*self.leadership.borrow_and_update(), self.clock.now());
+    fn step(&mut self, tasks: &mut TermTasks, probes: &mut JoinSet<FinishedProbe>) -> Option<Moment> {
+        let leadership = *self.leadership.borrow_and_update();
+        let now = self.clock.now();
         let was_braked = self.engine.monitor().is_braked();
         let step = self.engine.step(&leadership, &now);
         self.fit_until.send_replace(self.engine.cache().fresh_until());
-        self.pulse.send_replace(Pulse { at: Some(now.moment), synced: self.engine.cache().is_synced() });
-        match (was_braked, self.engine.monitor().is_braked()) {
-            (false, true) => tracing::warn!("most nodes are silent or not ready: the brake is on"),
-            (true, false) => tracing::info!("the brake is off"),
-            _ => {}
+        self.loop_status
+            .send_replace(LoopStatus { at: Some(now.moment), synced: self.engine.cache().is_synced() });
+        let is_braked = self.engine.monitor().is_braked();
+        if is_braked && !was_braked {
+            tracing::warn!("most nodes are silent or not ready: the brake is on");
+        } else if was_braked && !is_braked {
+            tracing::info!("the brake is off");
         }
 
-        if step.term != scope.term {
-            *scope = Scope { term: step.term, began: now.moment, ..Scope::default() };
+        if step.term != tasks.term {
+            *tasks = TermTasks { term: step.term, began: now.moment, ..TermTasks::default() };
             self.metrics.leader.set(step.term.is_some().into());
             self.metrics.terms.inc_by(step.term.is_some().into());
             tracing::info!(
@@ -129,28 +140,28 @@ impl Driver {
         }
         for action in step.writes {
             let writer = self.writer.clone();
-            scope.writes.spawn(async move {
+            tasks.writes.spawn(async move {
                 let outcome = writer.perform(&action).await;
-                (action, outcome)
+                FinishedWrite { action, outcome }
             });
         }
         let most = if self.engine.queue_length() == 0 { MAX_EVENTS_IN_FLIGHT } else { 1 };
-        while scope.events.len() < most
-            && let Some(note) = scope.notes.pop_front()
+        while tasks.events.len() < most
+            && let Some(note) = tasks.notes.pop_front()
         {
             let writer = self.writer.clone();
-            scope.events.spawn(async move { writer.publish(&note).await });
+            tasks.events.spawn(async move { writer.publish(&note).await });
         }
         for task in step.renders {
-            scope.renders.spawn_blocking(|| task.run());
+            tasks.renders.spawn_blocking(|| task.run());
         }
         if let Some(namespaces) = step.secrets {
-            self.secrets.keep_to(namespaces);
+            self.secrets.watch_only(namespaces);
         }
         for probe in step.probes {
             probes.spawn(async move {
-                let result = knock(&probe).await;
-                (probe, result)
+                let result = probe::connect(&probe).await;
+                FinishedProbe { probe, result }
             });
         }
         for (kind, relist) in self.relist.iter().filter(|(kind, _)| step.relist.contains(kind)) {
@@ -160,16 +171,19 @@ impl Driver {
         step.wake
     }
 
-    fn finished(&mut self, (action, outcome): (Action, Outcome), scope: &mut Scope) {
+    fn finished(&mut self, write: FinishedWrite, tasks: &mut TermTasks) {
+        let FinishedWrite { action, outcome } = write;
         let (target, verb) = (action.write.target(), action.write.verb());
         let (resource, object) = (target.kind.resource(), tracing::field::display(&target.key));
         self.metrics.wrote(&self.engine, &action, &outcome.result);
         match &outcome.result {
             Ok(()) => {
                 tracing::debug!(verb, resource, object, "wrote");
-                action.notes.into_iter().for_each(|note| self.announce(note, scope));
+                for note in action.notes {
+                    self.queue_event(note, tasks);
+                }
             }
-            Err(error @ Failure::Fenced) if self.clock.moment().since(scope.began) > FENCE_PATIENCE => {
+            Err(error @ Failure::Fenced) if self.clock.moment().since(tasks.began) > FENCE_GRACE => {
                 tracing::warn!(verb, resource, object, %error, "a write was fenced: --identity must be this pod's name");
             }
             Err(error @ (Failure::Refused(_) | Failure::Unavailable(_))) => {
@@ -180,10 +194,10 @@ impl Driver {
         self.engine.finished(&target, outcome, self.clock.moment());
     }
 
-    fn announce(&self, note: Note, scope: &mut Scope) {
+    fn queue_event(&self, note: Note, tasks: &mut TermTasks) {
         tracing::info!(resource = note.kind.resource(), object = %note.about.key, reason = note.reason, "{}", note.message);
-        if scope.notes.len() < MAX_EVENTS_QUEUED {
-            scope.notes.push_back(note);
+        if tasks.notes.len() < MAX_EVENTS_QUEUED {
+            tasks.notes.push_back(note);
         } else {
             self.metrics.dropped_events.inc();
         }
@@ -196,9 +210,10 @@ impl Driver {
         }
     }
 
-    fn probed(&mut self, (probe, result): &(Probe, ProbeResult)) {
+    fn probed(&mut self, finished: FinishedProbe) {
+        let FinishedProbe { probe, result } = finished;
         tracing::debug!(node = %probe.node, address = %probe.address, ?result, "probed");
-        self.metrics.probed(*result);
-        self.engine.probed(probe, *result, self.clock.moment());
+        self.metrics.probed(result);
+        self.engine.probed(&probe, result, self.clock.moment());
     }
 }

@@ -1,10 +1,17 @@
 //! Observe, plan, write: starts the controller's tasks, supervises them, and stops them in order.
 
+mod backoff;
 mod driver;
-mod http;
+mod election;
+mod event;
+mod health;
 mod metrics;
 mod preflight;
+mod probe;
+mod request;
 mod secrets;
+mod watcher;
+mod writer;
 
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -22,12 +29,11 @@ use tokio::{
     task::JoinSet,
 };
 
-use self::{driver::Driver, http::Pulse, metrics::Metrics, secrets::SecretWatches};
-use crate::{
-    catalog::{Directory, consul, nomad},
-    cluster::{clock::Clock, listen, watch::Watcher, writer::Writer},
-    leader::Candidate,
+use self::{
+    driver::Driver, election::Candidate, health::LoopStatus, metrics::Metrics, secrets::SecretWatches,
+    watcher::Watcher, writer::Writer,
 };
+use crate::{catalog::Catalog, clock::Clock, consul, listen, server};
 
 pub struct Options {
     pub identity: String,
@@ -35,7 +41,7 @@ pub struct Options {
     pub lease_name: String,
     pub lease_duration: Duration,
     pub listen: Option<SocketAddr>,
-    pub nomad_api: Option<nomad::Options>,
+    pub nomad_api: Option<server::Options>,
     pub consul: Option<consul::Options>,
     pub settings: Settings,
 }
@@ -55,7 +61,7 @@ pub enum Error {
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
     #[error("cannot serve the Nomad API: {0}")]
-    NomadApi(#[from] nomad::Error),
+    NomadApi(#[from] server::Error),
     #[error("cannot mirror to Consul: {0}")]
     Consul(#[from] consul::Error),
     #[error("cannot handle signals: {0}")]
@@ -69,32 +75,35 @@ pub enum Error {
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let mut stopped = std::pin::pin!(termination().map_err(Error::Signals)?);
-    let (clock, mut metrics) = (Clock::start(), Metrics::new()?);
+    let clock = Clock::start();
+    let mut metrics = Metrics::new()?;
     let connect = |counters| {
         Connection::new(config.clone())
             .map(|connection| connection.with_metrics(counters))
             .map_err(Error::Client)
     };
     let watches = Arc::new(connect(metrics.for_connection("watch"))?);
-    let (writes, lease) =
-        (Arc::new(connect(metrics.for_connection("write"))?), connect(metrics.for_connection("lease"))?);
+    let writes = Arc::new(connect(metrics.for_connection("write"))?);
+    let lease = connect(metrics.for_connection("lease"))?;
 
     let mut tasks = JoinSet::new();
-    let pulse = watch::Sender::new(Pulse::default());
+    let loop_status = watch::Sender::new(LoopStatus::default());
     if let Some(address) = options.listen {
-        let listener = listen::bind(address).and_then(|socket| socket.listen(http::BACKLOG));
+        let listener = listen::bind(address).and_then(|socket| socket.listen(health::BACKLOG));
         let listener = listener.map_err(|error| Error::Listen(address, error))?;
-        tasks.spawn(http::serve(listener, metrics.registry.clone(), pulse.subscribe(), clock));
+        tasks.spawn(health::serve(listener, metrics.registry.clone(), loop_status.subscribe(), clock));
     }
-    let directory = watch::Sender::new(Directory::default());
+    let catalog = watch::Sender::new(Catalog::default());
     if let Some(api) = options.nomad_api.take() {
         let reviews = connect(metrics.for_connection("catalog"))?;
         let (runtime, ended) =
-            nomad::start(api, directory.subscribe(), reviews, clock, metrics.catalog.clone())?;
+            server::start(api, catalog.subscribe(), reviews, clock, metrics.server.clone())?;
         metrics.runtimes.push(runtime);
         tasks.spawn(ended);
     }
-    options.consul.iter().try_for_each(consul::Options::check)?;
+    if let Some(consul) = &options.consul {
+        consul.check()?;
+    }
     let server = config.cluster_url.to_string();
     tokio::select! {
         checked = preflight::check(&watches, &server, &options) => checked?,
@@ -118,16 +127,17 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         );
     }
 
-    let (leadership, fit_until) = (watch::Sender::new(Leadership::default()), watch::Sender::new(None));
+    let leadership = watch::Sender::new(Leadership::default());
+    let fit_until = watch::Sender::new(None);
     if let Some(options) = options.consul {
         let mirror = consul::Mirror {
             options,
-            directory: directory.subscribe(),
+            catalog: catalog.subscribe(),
             leadership: leadership.subscribe(),
             fit_until: fit_until.subscribe(),
             connection: connect(metrics.for_connection("catalog"))?,
             clock,
-            metrics: metrics.catalog.clone(),
+            metrics: metrics.consul.clone(),
         };
         tasks.spawn(mirror.run());
     }
@@ -144,7 +154,8 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     };
     let (resign, resigned) = oneshot::channel();
     let mut election = tokio::spawn(candidate.run(resigned));
-    let (engine, leadership) = (Engine::new(options.settings), writer.leadership.clone());
+    let engine = Engine::new(options.settings);
+    let leadership = writer.leadership.clone();
     let secrets = SecretWatches::new(watches.clone(), clock, sender.clone());
     let driver = Driver {
         engine,
@@ -156,8 +167,8 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         secrets,
         leadership,
         fit_until,
-        pulse,
-        directory,
+        loop_status,
+        catalog,
     };
 
     // Leaving this drops the driver, which cancels its writes, before the Lease is given back.
@@ -175,7 +186,8 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
 }
 
 fn termination() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -8,12 +8,12 @@ use drover_ops::cluster::connection::{self, Connection};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::ListParams};
 
-use super::{Error, Options};
-use crate::cluster::{
+use super::{
+    Error, Options,
     backoff::{Backoff, with_jitter},
-    clock::Clock,
-    watch,
+    watcher,
 };
+use crate::clock::Clock;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Definitions and roles that were applied a moment ago take a moment to work, and a server that is
@@ -54,7 +54,7 @@ async fn try_everything(
     options: &Options,
 ) -> Result<(), (Option<Kind>, connection::Error)> {
     for kind in Kind::ALL {
-        watch::try_list(connection, kind, None, DEADLINE).await.map_err(|error| (Some(kind), error))?;
+        watcher::try_list(connection, kind, None, DEADLINE).await.map_err(|error| (Some(kind), error))?;
     }
     // Older definitions would drop what is stored in the status, homes too. They also lack this selector.
     let select = async |client| {

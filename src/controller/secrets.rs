@@ -15,7 +15,8 @@ use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
 };
 
-use crate::cluster::{clock::Clock, watch::Watcher};
+use super::watcher::Watcher;
+use crate::clock::Clock;
 
 pub struct SecretWatches {
     connection: Arc<Connection>,
@@ -30,10 +31,10 @@ impl SecretWatches {
         Self { connection, clock, updates, running: BTreeMap::new(), tasks: JoinSet::new() }
     }
 
-    pub fn keep_to(&mut self, namespaces: BTreeSet<Namespace>) {
-        self.running
-            .extract_if(.., |namespace, _| !namespaces.contains(namespace))
-            .for_each(|(_, task)| task.abort());
+    pub fn watch_only(&mut self, namespaces: BTreeSet<Namespace>) {
+        for (_, task) in self.running.extract_if(.., |namespace, _| !namespaces.contains(namespace)) {
+            task.abort();
+        }
         for namespace in namespaces {
             self.running.entry(namespace.clone()).or_insert_with(|| {
                 let (connection, updates) = (self.connection.clone(), self.updates.clone());

@@ -15,7 +15,7 @@ use drover_core::{
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3600);
 
 /// A group and an index.
-type Slot = (String, u16);
+type GroupIndex = (String, u16);
 
 #[derive(Debug)]
 struct Loss {
@@ -24,18 +24,19 @@ struct Loss {
 }
 
 #[derive(Debug, Default)]
-pub struct Failovers(BTreeMap<Owner, BTreeMap<Slot, Loss>>);
+pub struct Failovers(BTreeMap<Owner, BTreeMap<GroupIndex, Loss>>);
 
 impl Failovers {
     /// `heard` is when the node, now Down, last renewed its lease.
     pub fn begin(&mut self, world: &World, node: &NodeName, heard: Moment) {
-        let can_move = |job: &JobView| job.parsed.as_ref().is_ok_and(|it| !it.spec.type_.is_per_node());
+        let can_move =
+            |job: &JobView| job.parsed.as_ref().is_ok_and(|parsed| !parsed.spec.type_.is_per_node());
         for pod in world.pods.linked(Link::Node(node.clone())).filter(|pod| is_ready(pod)) {
-            if let (Some(owner), Some(slot)) = (&pod.owner, slot(pod))
+            if let (Some(owner), Some(group_index)) = (&pod.owner, group_index(pod))
                 && world.job(owner).is_some_and(can_move)
             {
                 let loss = Loss { pod: pod.meta.uid.clone(), heard };
-                self.0.entry(owner.clone()).or_default().insert(slot, loss);
+                self.0.entry(owner.clone()).or_default().insert(group_index, loss);
             }
         }
     }
@@ -46,10 +47,13 @@ impl Failovers {
         self.0.retain(|owner, losses| {
             let pods = world.pods.linked(Link::Owner(owner.clone()));
             for pod in pods.filter(|pod| is_ready(pod) && world.down_node_of(pod).is_none()) {
-                let loss = slot(pod).and_then(|slot| losses.remove(&slot));
                 // Nothing failed over if the original is back, or if an update had its successor ready.
-                let loss = loss.filter(|loss| loss.pod != pod.meta.uid && pod.since > loss.heard);
-                times.extend(loss.map(|loss| pod.since.since(loss.heard)));
+                if let Some(loss) = group_index(pod).and_then(|group_index| losses.remove(&group_index))
+                    && loss.pod != pod.meta.uid
+                    && pod.since > loss.heard
+                {
+                    times.push(pod.since.since(loss.heard));
+                }
             }
             losses.retain(|_, loss| now.since(loss.heard) < GIVE_UP_AFTER);
             !losses.is_empty() && world.job(owner).is_some()
@@ -62,8 +66,8 @@ fn is_ready(pod: &PodView) -> bool {
     pod.stage == Stage::Ready && !pod.is_leaving()
 }
 
-fn slot(pod: &PodView) -> Option<Slot> {
-    pod.instance.as_ref().map(|it| (it.group.clone(), it.index))
+fn group_index(pod: &PodView) -> Option<GroupIndex> {
+    pod.instance.as_ref().map(|instance| (instance.group.clone(), instance.index))
 }
 
 #[cfg(test)]

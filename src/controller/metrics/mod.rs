@@ -1,6 +1,6 @@
 //! The Prometheus metrics. Labels have a fixed set of values: none holds an object's name.
 
-mod census;
+mod counts;
 mod failover;
 
 use drover_core::{
@@ -18,7 +18,7 @@ use prometheus::{
 use tokio::runtime::Handle;
 
 use self::failover::Failovers;
-use crate::catalog;
+use crate::{consul, server};
 
 /// In seconds. They are closest where fast and stock kubelets put a failover: near 4 s and near 16 s.
 const FAILOVER_BUCKETS: [f64; 16] =
@@ -29,7 +29,8 @@ pub struct Metrics {
     pub leader: IntGauge,
     pub terms: IntCounter,
     pub dropped_events: IntCounter,
-    pub catalog: catalog::Metrics,
+    pub server: server::Metrics,
+    pub consul: consul::Metrics,
     /// Those whose tasks are counted.
     pub runtimes: Vec<Handle>,
     requests: IntCounterVec,
@@ -129,7 +130,8 @@ impl Metrics {
                 "resource",
             )?,
             tasks: gauge("tasks", "Asynchronous tasks that are alive.")?,
-            catalog: catalog::Metrics::new(&registry)?,
+            server: server::Metrics::new(&registry)?,
+            consul: consul::Metrics::new(&registry)?,
             runtimes: vec![Handle::current()],
             registry,
         })
@@ -161,7 +163,12 @@ impl Metrics {
     fn succeeded(&mut self, engine: &Engine, action: &Action) {
         let world = engine.cache().world();
         let announces = |reason| action.notes.iter().any(|note| note.reason == reason);
-        let is_down_node = |confirm: &Confirm| matches!(confirm, Confirm::Unchanged(Kind::Node, node) if world.nodes.get(&node.key).is_some_and(|it| it.is_down()));
+        let is_down_node = |confirm: &Confirm| match confirm {
+            Confirm::Unchanged(Kind::Node, meta) => {
+                world.nodes.get(&meta.key).is_some_and(|node| node.is_down())
+            }
+            _ => false,
+        };
         match &action.write {
             Write::SetNodeStatus(node, _) if announces("NodeDown") => {
                 let name = node.key.node_name();
@@ -193,7 +200,7 @@ impl Metrics {
     pub fn sample(&mut self, engine: &Engine, now: Moment) {
         let whole = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
         let world = engine.cache().world();
-        for (phase, nodes) in census::nodes(world, engine.monitor(), now) {
+        for (phase, nodes) in counts::nodes(world, engine.monitor(), now) {
             self.nodes.with_label_values(&[phase.to_string()]).set(whole(nodes.count));
             self.heartbeat_age.with_label_values(&[phase.to_string()]).set(nodes.silence.as_secs_f64());
         }
@@ -201,7 +208,7 @@ impl Metrics {
             let age = now.since(engine.cache().current_at(kind).unwrap_or_default());
             self.cache_age.with_label_values(&[kind.resource()]).set(age.as_secs_f64());
         }
-        let instances = census::instances(world);
+        let instances = counts::instances(world);
         self.missing_instances.set(instances.missing);
         for (reason, count) in instances.blocked {
             self.blocked_instances.with_label_values(&[reason.to_string()]).set(count);
@@ -211,6 +218,6 @@ impl Metrics {
         }
         self.brake.set(engine.monitor().is_braked().into());
         self.queue.set(whole(engine.queue_length()));
-        self.tasks.set(whole(self.runtimes.iter().map(|it| it.metrics().num_alive_tasks()).sum()));
+        self.tasks.set(whole(self.runtimes.iter().map(|runtime| runtime.metrics().num_alive_tasks()).sum()));
     }
 }
