@@ -5,6 +5,7 @@ mod commands;
 mod consumers;
 mod day;
 mod demo;
+mod docs;
 mod fence;
 mod harness;
 mod importing;
