@@ -11,6 +11,10 @@ SEEDS ?= 2000
 OPTIMISE_SIM := $(foreach crate,core invariants sim,--config profile.dev.package.drover-$(crate).opt-level=2)
 # Scenarios mostly wait, so more of them run at a time than there are cores.
 THREADS ?= 6
+# Tests that need real nodes or a network namespace are marked `ignore`. They run where the lab says that they can,
+# and always with CI set, so that there they fail rather than go missing.
+INCLUDE_IGNORED = $$(if [ -n "$$CI" ] || { $(call lab_example,tools) real-nodes; }; then echo --include-ignored; \
+	else echo "Skipping the tests that are listed as ignored below." >&2; fi)
 
 .PHONY: help demo test sim soak fuzz jobspecs bench bench-planner lint generate
 
@@ -24,21 +28,22 @@ demo: ## Run a job on a local cluster, kill a node, show the recovery (options: 
 test: ## Run all tests
 	cargo test --workspace --locked --lib
 	$(MAKE) sim
-	cargo test --workspace --locked --test '*' -- --test-threads $(THREADS)
+	cargo test --workspace --locked --test '*' -- --test-threads $(THREADS) $(INCLUDE_IGNORED)
 	cargo test --workspace --locked --doc
 
 sim: ## Run the simulation over SEEDS seeds from FIRST on, or replay one with SEED=n
 	cargo build --workspace --locked --example seeds $(OPTIMISE_SIM)
 	"$(EXAMPLES)/seeds" --seeds $(SEEDS) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--replay $(SEED))
 
-bench-planner: ## Time the planner on 5,000 nodes and 150,000 instances (options: RUNS=3 OUT=file.json)
+bench-planner: ## Time the planner on 5,000 nodes and 150,000 instances (options: ONLY=spread,tenfold RUNS=3 OUT=file.json)
 	cargo build --release --workspace --locked --example planner
-	"$${CARGO_TARGET_DIR:-target}/release/examples/planner" --runs $(or $(RUNS),3) \
+	"$${CARGO_TARGET_DIR:-target}/release/examples/planner" --runs $(or $(RUNS),3) $(if $(ONLY),--only $(ONLY)) \
 		--out "$(or $(OUT),$${CARGO_TARGET_DIR:-target}/planner.json)"
 
 soak: ## Run 100,000 seeds, the fault scenarios at full length, and random faults on the lab
 	$(MAKE) sim SEEDS=100000
-	DROVER_SOAK=1 cargo test --workspace --locked --test scenarios -- --test-threads $(THREADS) --show-output incidents:: soak::
+	DROVER_SOAK=1 cargo test --workspace --locked --test scenarios -- --test-threads $(THREADS) $(INCLUDE_IGNORED) \
+		--show-output incidents:: soak::
 
 FUZZ ?= job_file expression values
 FUZZ_SECONDS ?= 60

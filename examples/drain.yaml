@@ -35,6 +35,7 @@ spec:
               readinessProbe:
                 httpGet: {path: /, port: 8080}
                 periodSeconds: 1
+                timeoutSeconds: 5
               resources:
                 requests: {cpu: 50m, memory: 16Mi}
 ---

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use anyhow::{Error, Result, ensure};
 use drover::api::NodePhase;
-use drover_lab::{Image, Lab, Release, checkout, eventually, real_nodes_testable, secs};
+use drover_lab::{Image, Lab, Release, checkout, eventually, secs};
 use kube::ResourceExt;
 use tokio::time::{Instant, sleep};
 
@@ -21,10 +21,8 @@ const FAILED: i32 = 3;
 const AWAITS_PROMOTION: i32 = 6;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs real nodes"]
 async fn no_request_fails_and_no_data_is_lost_in_a_nomad_users_day() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let binary = checkout::static_binary().await?;
     let cluster = Cluster::bare(Lab::real(3).kube_proxy()).await;
     cluster.release().import(&binary).await;
@@ -34,7 +32,7 @@ async fn no_request_fails_and_no_data_is_lost_in_a_nomad_users_day() -> Result<(
         cluster.until_node_is(node.name(), NodePhase::Ready).await;
     }
     tokio::select! {
-        broken = watch_invariants(&cluster) => match broken? {},
+        Err(broken) = watch_invariants(&cluster) => panic!("{broken:#}"),
         () = day(&cluster) => {}
     }
 
@@ -62,6 +60,7 @@ async fn day(cluster: &Cluster) {
         tokio::join!(run(cluster, "shop", &["release=1"]), run(cluster, "ledger", &["release=1"]));
     shop.exits(HEALTHY);
     ledger.exits(HEALTHY);
+    cluster.ctl("wait --for=create service/shop --timeout=60s").await;
     let address = cluster.ctl("get service/shop -o jsonpath={.spec.clusterIP}:{.spec.ports[0].port}").await;
     run(cluster, "client", &[&format!("address={address}")]).await.exits(HEALTHY);
     until_every_client_sees(cluster, &["shop 1"]).await;
@@ -92,8 +91,12 @@ async fn day(cluster: &Cluster) {
     // A version that fails its check and stays, and more instances all the same.
     let sick = run(cluster, "shop", &["release=sick", "canary=1"]).await;
     assert!(sick.exits(FAILED).to_string().contains("statuscode: 404"), "{sick}");
-    let events = cluster.ctl("get events --field-selector=reason=DeploymentFailed").await;
-    assert!(events.contains("statuscode: 404"), "{events}");
+    eventually("an Event has the check's answer", PATIENCE, async || {
+        let events = cluster.ctl("get events --field-selector=reason=DeploymentFailed").await;
+        ensure!(events.contains("statuscode: 404"), "{events}");
+        Ok(())
+    })
+    .await;
     me.run("alloc status --failed my_shop").await.exits(0).prints(&["statuscode: 404"]);
     me.run("job scale my_shop 5").await.exits(HEALTHY);
     assert_eq!(cluster.job("my-shop").await.unwrap().status.unwrap().ready, 5);
@@ -115,7 +118,7 @@ async fn drain(cluster: &Cluster) {
     };
     assert!(shop_instances_there().await > 0);
     me.run(&format!("node drain {home} --ignore-system --detach")).await.exits(0);
-    eventually("the shop has left", 2 * PATIENCE, async || shop_instances_there().await == 0).await;
+    eventually("the shop has left", cluster.patience(), async || shop_instances_there().await == 0).await;
     me.run(&format!("node drain {home} --force")).await.exits(0);
     cluster.until_job_says("ledger", "WaitingForNode", &["/var/lib/ledger", &home]).await;
     me.run(&format!("node drain {home} --disable")).await.exits(0);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use drover_lab::{
-    Lab, Mark, Release, Write, checkout, eventually, holds, real_nodes_testable, secs,
+    Lab, Mark, Release, Write, checkout, eventually, holds, secs,
     story::{Instance, Story, Victim},
 };
 
@@ -17,10 +17,8 @@ async fn begin() -> Result<Story> {
 }
 
 #[tokio::test]
+#[ignore = "needs real nodes"]
 async fn the_work_of_a_killed_node_serves_again_elsewhere() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let story = begin().await?;
     let lab = &story.lab;
     let instances = story.run_web().await?;
@@ -65,10 +63,8 @@ async fn the_work_of_a_killed_node_serves_again_elsewhere() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "needs real nodes"]
 async fn the_work_and_the_replica_on_the_leaders_node_are_both_replaced() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let story = begin().await?;
     let (lab, release) = (&story.lab, story.lab.release());
     let instances = story.run_web().await?;

@@ -4,7 +4,7 @@ mod comparison;
 mod tally;
 
 use anyhow::Result;
-use drover_lab::{Image, Lab, real_nodes_testable};
+use drover_lab::{Image, Lab};
 
 use crate::{
     commands::containers::look_into_then_lose,
@@ -15,10 +15,8 @@ use crate::{
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios/importing/fixtures");
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs real nodes"]
 async fn a_nomad_job_file_runs_and_serves_a_request() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let cluster = Cluster::start(Lab::real(1).lease_seconds(16)).await;
     cluster.import(Image::busybox("busybox:1.37")).await;
     let _leader = cluster.leader("a", &[]).await;

@@ -45,7 +45,8 @@ async fn an_update_starts_each_new_pod_beside_the_old_and_halts_at_a_bad_version
     cluster.submit(web.clone().container("image: example.test/never-ready:3")).await;
     eventually("one new pod is registered", PATIENCE, async || cluster.registrations("web").await.len() == 4)
         .await;
-    cluster.falls_silent(&leader, 5).await;
+    // The only timer left is `healthyDeadline`, which has five minutes to run.
+    cluster.stays_silent(&leader, 5).await;
     assert_eq!(cluster.pod_verbs(&leader, mark), ["create"], "the update halts");
     assert_eq!(cluster.registrations("web").await.iter().filter(|it| is_passing(it)).count(), 3);
     assert_eq!(cluster.condition("web", "Ready").await.unwrap().status, "False");

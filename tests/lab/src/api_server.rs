@@ -1,9 +1,11 @@
 //! Runs the API server on its etcd, with the certificate authority and the definitions that it starts with.
 
-use std::fs;
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
 
 use anyhow::{Context, Result, ensure};
 use hyper::Request;
@@ -11,14 +13,16 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
 use serde::Deserialize;
 
-use crate::etcd::Etcd;
-use crate::outside::forward_from_host;
-use crate::pki::{self, Authority, MASTERS};
-use crate::process::Process;
-use crate::real::wiring::{API_SERVER, API_SERVICE};
-use crate::site::Site;
-use crate::wait::{retry, secs};
-use crate::{Builder, audit};
+use crate::{
+    Builder, audit,
+    etcd::Etcd,
+    outside::forward_from_host,
+    pki::{self, Authority, MASTERS},
+    process::Process,
+    real::wiring::{API_SERVER, API_SERVICE},
+    site::Site,
+    wait::{retry, secs},
+};
 
 const TOKEN_KEY: &str = "pki/tokens.key";
 const AUDIT_LOG: &str = "audit.jsonl";

@@ -1,16 +1,18 @@
 //! Chooses what a lab has, and brings it up.
 
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::{
+    path::PathBuf,
+    sync::{Arc, LazyLock, Mutex},
+};
 
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 
-use crate::control_plane::ControlPlane;
-use crate::lab::Fleet;
-use crate::site::Site;
-use crate::{Lab, NodeSpec, Tools, outside, real, real_nodes_possible, simulated};
+use crate::{
+    Lab, NodeSpec, Tools, control_plane::ControlPlane, lab::Fleet, outside, real, real_nodes_possible,
+    simulated, site::Site,
+};
 
 /// A lab of real nodes keeps about one processor busy.
 static REAL_LABS: LazyLock<Semaphore> =
@@ -136,12 +138,10 @@ impl Builder {
     /// Installs what is missing, starts the cluster, and waits until every node is ready for pods.
     pub async fn start(self) -> Result<Lab> {
         ensure!(self.real || !self.kube_proxy, "kube-proxy needs real nodes");
-        let provision = if self.real {
+        if self.isolated {
             real_nodes_possible()?;
-            Tools::provision_for_real_nodes
-        } else {
-            Tools::provision
-        };
+        }
+        let provision = if self.real { Tools::provision_for_real_nodes } else { Tools::provision };
         let tools = tokio::task::spawn_blocking(provision).await??;
 
         let turn = if self.real { Some(REAL_LABS.acquire().await?) } else { None };

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use crate::Lab;
-use crate::site::output;
+use crate::{Lab, site::output};
 
 impl Lab {
     /// Returns what kubectl printed, or an error that quotes its complaint.

@@ -1,19 +1,20 @@
 //! A lab's API server, its administrator and, where wanted, the controller manager and the scheduler.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
 
-use crate::Builder;
-use crate::api_server::ApiServer;
-use crate::pki::{self, MASTERS};
-use crate::process::Process;
-use crate::site::Site;
-use crate::spare::Loan;
-use crate::wait::{retry, secs};
+use crate::{
+    Builder,
+    api_server::ApiServer,
+    pki::{self, MASTERS},
+    process::Process,
+    site::Site,
+    spare::Loan,
+    wait::{retry, secs},
+};
 
 pub(crate) struct ControlPlane {
     site: Arc<Site>,

@@ -2,9 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::pki::MASTERS;
-use crate::real::wiring::DNS;
-use crate::{Lab, Process, Tools};
+use crate::{Lab, Process, Tools, pki::MASTERS, real::wiring::DNS};
 
 impl Lab {
     /// Runs CoreDNS until the process is dropped. It answers for `cluster.local` alone.

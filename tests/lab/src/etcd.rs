@@ -1,17 +1,13 @@
 //! Runs etcd, and reads and removes keys in it behind the API server's back.
 
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Builder;
-use crate::process::Process;
-use crate::site::Site;
+use crate::{Builder, process::Process, site::Site};
 
 /// All of Kubernetes' keys start with this.
 const ROOT: &str = "/registry/";

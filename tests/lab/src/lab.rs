@@ -1,21 +1,24 @@
 //! A running lab: its API server, its nodes and the programs on its network.
 
-use std::ffi::OsStr;
-use std::net::SocketAddr;
-use std::path::Path;
-use std::process::Command;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    ffi::OsStr,
+    net::SocketAddr,
+    path::Path,
+    process::Command,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
-use crate::control_plane::ControlPlane;
-use crate::node::Kind;
-use crate::site::{Janitor, Site};
 use crate::{
-    Gateway, Image, Node, NodeSpec, Page, Process, RunningPod, SimulatedPod, Tools, real, secs, simulated,
+    Gateway, Image, Node, NodeSpec, Page, Process, RunningPod, SimulatedPod, Tools,
+    control_plane::ControlPlane,
+    node::Kind,
+    real, secs, simulated,
+    site::{Janitor, Site},
 };
 
 const HTTP_LIMIT: Duration = secs(3);
@@ -24,7 +27,7 @@ const HTTP_LIMIT: Duration = secs(3);
 const JOIN_CONCURRENCY: usize = 16;
 
 /// A running cluster. Dropping it removes all of it, but for an API server that a frugal lab
-/// passes on. Dropping it in a panic first prints the logs.
+/// passes on. Dropping it in a panic first saves the logs.
 pub struct Lab {
     // First, so that it is dropped while the logs still end with the failure.
     pub(crate) janitor: Janitor,
@@ -64,7 +67,7 @@ impl Lab {
         matches!(self.fleet, Fleet::Real(_))
     }
 
-    /// Prints the end of each log, as a panic does.
+    /// Prints the end of each log.
     pub fn print_logs(&self) {
         self.janitor.print_logs();
     }

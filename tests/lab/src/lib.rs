@@ -40,7 +40,7 @@ pub use lab::Lab;
 pub use network::Page;
 pub use node::{Node, NodeSpec, RunningPod};
 pub use process::{Process, Usage};
-pub use real::{Hosts, Image, real_nodes_possible, real_nodes_testable};
+pub use real::{Hosts, Image, real_nodes_possible};
 pub use release::{Release, Replica};
 pub use router::Router;
 pub use simulated::SimulatedPod;

@@ -5,18 +5,15 @@
 //! accepting, connects to itself once, and shrinks its queue to fit. A socket filter would be more
 //! direct, but recent kernels let only root put one on a TCP socket.
 
-use std::future::poll_fn;
-use std::io;
-use std::net::SocketAddr;
-use std::task::Poll;
-use std::time::Duration;
+use std::{future::poll_fn, io, net::SocketAddr, task::Poll, time::Duration};
 
 use socket2::SockRef;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
-use crate::network::Namespace;
-use crate::secs;
+use crate::{network::Namespace, secs};
 
 const BACKLOG: i32 = 1024;
 

@@ -4,14 +4,21 @@
 //! namespace. A socket stays in the namespace where it was made, so the test process reaches in by
 //! making its sockets on a short-lived thread, and the host needs no route or interface.
 
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::os::fd::AsFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{self as unix, UnixListener};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering};
-use std::{io, thread};
+use std::{
+    fs::{self, File},
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    os::{
+        fd::AsFd,
+        linux::net::SocketAddrExt,
+        unix::net::{self as unix, UnixListener},
+    },
+    sync::{
+        Arc,
+        atomic::{AtomicU16, Ordering},
+    },
+    thread,
+};
 
 use anyhow::{Context, Result, ensure};
 use http_body_util::BodyExt;

@@ -1,11 +1,12 @@
 //! What a scenario sees of a node, simulated or real: its design, its faults and what runs on it.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
-use k8s_openapi::api::core::v1::Taint;
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::{api::core::v1::Taint, jiff::SignedDuration};
 
 use crate::{Result, real, simulated};
 

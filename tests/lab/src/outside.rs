@@ -1,24 +1,25 @@
 //! What a scenario needs to run programs that are neither Kubernetes nor Drover: a network that they
 //! cannot leave, connections into it, certificates, and something to answer at simulated pods' addresses.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Arc;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use http_body_util::Full;
-use hyper::body::Bytes;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::{body::Bytes, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::io::copy_bidirectional;
-use tokio::net::TcpStream;
+use tokio::{io::copy_bidirectional, net::TcpStream};
 
-use crate::Lab;
-use crate::listener::Listener;
-use crate::network::Namespace;
-use crate::site::{Site, output};
+use crate::{
+    Lab,
+    listener::Listener,
+    network::Namespace,
+    site::{Site, output},
+};
 
 /// Gives an isolated lab of simulated nodes its loopback, and makes their pods' addresses its own.
 pub(crate) async fn lay_out(site: &Site) -> Result<()> {

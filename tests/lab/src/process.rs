@@ -1,10 +1,12 @@
 //! A running program: its signals, its log and what it uses.
 
-use std::fs;
-use std::path::PathBuf;
-use std::process::{Child, ExitStatus};
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Child, ExitStatus},
+    sync::Mutex,
+    time::Duration,
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 

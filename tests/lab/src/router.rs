@@ -1,16 +1,16 @@
 //! The machine that a lab's control plane runs on, as other programs see it.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::Result;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use crate::Lab;
-use crate::real::wiring;
-use crate::site::Site;
+use crate::{Lab, real::wiring, site::Site};
 
 /// What every real node and every pod can reach, unless it is cut off.
 #[derive(Clone)]

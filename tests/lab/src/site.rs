@@ -4,24 +4,31 @@
 //! us, and clears the site when the pipe closes. The kernel closes it however we end, so a normal
 //! exit, a panic, Ctrl-C and SIGKILL all take the same path.
 
-use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::{env, thread};
+use std::{
+    env,
+    ffi::OsStr,
+    fs::{self, DirBuilder, File},
+    io::Write,
+    os::unix::{fs::DirBuilderExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    thread,
+};
 
 use anyhow::{Context, Result, ensure};
-use tokio::io::AsyncWriteExt;
-use tokio::runtime::{Handle, Runtime};
+use tokio::{
+    io::AsyncWriteExt,
+    runtime::{Handle, Runtime},
+};
 
-use crate::network::Network;
-use crate::pki::random_hex;
-use crate::process::Process;
-use crate::tools::{Tools, search_path};
-use crate::wait::{retry, secs};
+use crate::{
+    checkout,
+    network::Network,
+    pki::random_hex,
+    process::Process,
+    tools::{Tools, search_path},
+    wait::{retry, secs},
+};
 
 /// Settings of the caller's that would lead a lab's programs to another cluster.
 const FOREIGN_VARIABLES: &[&str] = &[
@@ -198,8 +205,12 @@ impl Janitor {
         paths
     }
 
-    fn keep_logs(&self, parent: &Path) -> Result<()> {
-        let target = parent.join(self.dir.file_name().unwrap_or_default());
+    /// Only their place is printed, so that one test's logs do not bury the next one's failure.
+    fn keep_logs(&self, parent: Option<PathBuf>) -> Result<()> {
+        let parent = parent.map_or_else(|| checkout::target_dir("lab-logs"), Ok)?;
+        // The test runner names each thread after its test.
+        let test = thread::current().name().unwrap_or_default().replace("::", ".");
+        let target = parent.join(test).join(self.dir.file_name().unwrap_or_default());
         fs::create_dir_all(&target)?;
         for path in self.logs() {
             fs::copy(&path, target.join(path.file_name().unwrap_or_default()))?;
@@ -214,11 +225,11 @@ impl Drop for Janitor {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
-        if self.shows_logs && thread::panicking() {
-            self.print_logs();
-        }
-        let parent = env::var_os("DROVER_LAB_LOGS").filter(|_| self.shows_logs);
-        if let Some(Err(error)) = parent.map(|parent| self.keep_logs(parent.as_ref())) {
+        let chosen = env::var_os("DROVER_LAB_LOGS");
+        if self.shows_logs
+            && (thread::panicking() || chosen.is_some())
+            && let Err(error) = self.keep_logs(chosen.map(PathBuf::from))
+        {
             eprintln!("cannot keep the lab's logs: {error:#}");
         }
         // Waiting closes the pipe first.

@@ -3,18 +3,22 @@
 //! The next lab must not be able to tell. So it takes a server only if the last lab wrote nothing but plain
 //! objects of its own, and removes those first. It stops any other that it finds.
 
-use std::collections::VecDeque;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::{
+    collections::VecDeque,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    thread,
+};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::api_server::ApiServer;
-use crate::etcd::Keys;
-use crate::site::{Janitor, Site};
-use crate::wait::{retry, secs};
-use crate::{Builder, Mark, Tools, Write};
+use crate::{
+    Builder, Mark, Tools, Write,
+    api_server::ApiServer,
+    etcd::Keys,
+    site::{Janitor, Site},
+    wait::{retry, secs},
+};
 
 /// An idle server takes as much processor time in two minutes as a new one takes to start.
 const MOST_SPARES: usize = 2;

@@ -2,20 +2,15 @@
 //!
 //! The story sees Drover as a user does, through Helm, its resources and the pages that the job serves.
 
-use std::net::SocketAddr;
-use std::path::Path;
-use std::time::Duration;
+use std::{net::SocketAddr, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::wait::retry;
-use crate::{Builder, Image, Lab, Process, Replica, checkout, secs};
+use crate::{Builder, Image, Lab, Process, Replica, checkout, secs, wait::retry};
 
 /// The image and the count in `examples/web.yaml`.
 const WEB_IMAGE: &str = "busybox:1.37";

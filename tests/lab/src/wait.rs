@@ -1,8 +1,6 @@
 //! Waiting on conditions, with failures that say what was last seen.
 
-use std::fmt::Display;
-use std::panic::Location;
-use std::time::Duration;
+use std::{fmt::Display, panic::Location, time::Duration};
 
 use anyhow::{Result, bail};
 use tokio::time::{Instant, sleep, timeout, timeout_at};

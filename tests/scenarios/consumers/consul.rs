@@ -1,7 +1,7 @@
 //! The Consul mirror.
 
 use anyhow::{Result, ensure};
-use drover_lab::{Lab, Requests, eventually, holds, real_nodes_testable, secs};
+use drover_lab::{Lab, Requests, eventually, holds, secs};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -23,10 +23,8 @@ async fn is_refused(cluster: &Cluster, controller: &Controller) -> bool {
 }
 
 #[tokio::test]
+#[ignore = "needs a network namespace"]
 async fn two_clusters_and_entries_made_by_hand_share_a_consul_and_nothing_is_written_at_rest() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let (east, west) =
         tokio::join!(Cluster::start(Lab::simulated(1).isolated()), Cluster::start(Lab::simulated(1)));
     let consul = Consul::start(&east).await?;
@@ -103,11 +101,9 @@ async fn two_clusters_and_entries_made_by_hand_share_a_consul_and_nothing_is_wri
 }
 
 #[tokio::test]
+#[ignore = "needs a network namespace"]
 async fn the_leader_mirrors_health_and_neither_a_refusal_nor_an_outage_of_consul_delays_anything()
 -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let cluster = Cluster::start(Lab::simulated(2).isolated()).await;
     let mut consul = Consul::start(&cluster).await?;
     let access = consul.flags(consul.https);

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Instant};
 
-use drover_lab::{Lab, eventually, real_nodes_testable, secs};
+use drover_lab::{Lab, eventually, secs};
 
 use super::{ANONYMOUS, Api, Exchange};
 use crate::harness::{Cluster, Controller, PATIENCE};
@@ -77,10 +77,8 @@ async fn a_thousand_blocked_queries_are_held_and_woken_and_leave_nothing_behind(
 }
 
 #[tokio::test]
+#[ignore = "needs a network namespace"]
 async fn a_client_whose_host_dies_without_a_word_is_let_go() {
-    if !real_nodes_testable() {
-        return;
-    }
     let cluster = Cluster::start(Lab::simulated(0).isolated()).await;
     let address: SocketAddr = "198.18.200.1:4646".parse().unwrap();
     let controller = cluster.controller("a", &[&format!("--nomad-api-listen={address}"), ANONYMOUS]).await;

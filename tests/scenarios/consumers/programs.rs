@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, net::SocketAddr};
 
 use anyhow::{Result, ensure};
 use drover::api::NodePhase;
-use drover_lab::{Lab, Process, Tools, eventually, real_nodes_testable};
+use drover_lab::{Lab, Process, Tools, eventually};
 
 use crate::harness::{Cluster, Manifest, PATIENCE, ROOT};
 
@@ -57,10 +57,8 @@ impl Traefik {
 }
 
 #[tokio::test]
+#[ignore = "needs a network namespace"]
 async fn traefik_routes_by_tags_and_drops_a_dead_nodes_instances() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let cluster = Cluster::start(Lab::simulated(3).lease_seconds(8).isolated()).await;
     cluster.answer_for_pods(8080);
     let (certificate, key) = cluster.certificate(&cluster.free_address().ip().to_string());
@@ -115,10 +113,8 @@ async fn traefik_routes_by_tags_and_drops_a_dead_nodes_instances() -> Result<()>
 }
 
 #[tokio::test]
+#[ignore = "needs a network namespace"]
 async fn nomad_prints_the_catalog_over_tls_and_sees_a_new_certificate_without_a_restart() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let (cluster, program) =
         (Cluster::start(Lab::simulated(2).isolated()).await, Tools::consumer("nomad").await?);
     let (certificate, key) = cluster.certificate("old.test");

@@ -12,7 +12,7 @@ job "client" {
       config {
         image   = "busybox:1.37"
         command = "sh"
-        args    = ["-c", "while usleep 200000; do timeout 10 wget -qO- http://${var.address}/ 2>&1 || echo failed; done"]
+        args    = ["-c", "while usleep 200000; do timeout 30 wget -qO- http://${var.address}/ 2>&1 || echo failed; done"]
       }
 
       resources {

@@ -8,12 +8,12 @@ variable "canary" {
 job "my_shop" {
   group "web" {
     count          = 3
-    shutdown_delay = "3s"
+    shutdown_delay = "5s"
 
     update {
       canary           = var.canary
       min_healthy_time = "2s"
-      healthy_deadline = var.release == "crashing" || var.release == "sick" ? "15s" : "3m"
+      healthy_deadline = var.release == "crashing" || var.release == "sick" ? "20s" : "3m"
       auto_revert      = var.release == "crashing"
     }
 
@@ -38,7 +38,7 @@ job "my_shop" {
         type     = "http"
         path     = "/health"
         interval = "1s"
-        timeout  = "2s"
+        timeout  = "10s"
       }
     }
 

@@ -1,15 +1,29 @@
 //! What a user does at a terminal, and looks at afterwards.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use anyhow::ensure;
-use drover::api::labels;
+use anyhow::{Result, ensure};
+use drover::api::{Job, Node, NodePhase, labels};
 use drover_lab::{Mark, Write, eventually, holds, secs};
 use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
 
 use super::{Cluster, Controller, PATIENCE};
 use crate::invariants::{FOREIGN, is_kept, node_of};
+
+/// The reasons that a Job leaves by itself within seconds.
+const TRANSIENT_REASONS: &[&str] = &[
+    "BackingOff",
+    "Converging",
+    "Migrating",
+    "RefreshingFiles",
+    "Restarting",
+    "ScalingDown",
+    "Starting",
+    "Stopping",
+    "Updating",
+    "Validating",
+];
 
 impl Cluster {
     /// Runs kubectl on a line whose arguments hold no spaces.
@@ -33,7 +47,7 @@ impl Cluster {
         let head = "apiVersion: drover.dev/v1alpha1\nkind: Node";
         self.submit(format!("{head}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}")).await;
         eventually("the Node's spec is observed", PATIENCE, async || {
-            let node = Api::<drover::api::Node>::all(self.client()).get(name).await.ok()?;
+            let node = Api::<Node>::all(self.client()).get(name).await.ok()?;
             (Some(node.status?.observed_generation) == node.metadata.generation).then_some(())
         })
         .await;
@@ -51,7 +65,7 @@ impl Cluster {
 
     /// Waits until the Job is Ready and has just the pods that it wants. Returns them by group and index.
     pub async fn until_rolled_out(&self, job: &str) -> Vec<Arc<Pod>> {
-        eventually(&format!("job {job} is rolled out"), PATIENCE, async || {
+        eventually(&format!("job {job} is rolled out"), self.patience(), async || {
             let ready = self.condition(job, "Ready").await?;
             ensure!(ready.status == "True", "{}: {}", ready.reason, ready.message);
             let status = self.job(job).await?.status.unwrap_or_default();
@@ -69,7 +83,7 @@ impl Cluster {
 
     /// Waits until the Job's `Ready` condition has this reason, and a message with all of these in it.
     pub async fn until_job_says(&self, job: &str, reason: &str, fragments: &[&str]) {
-        eventually(&format!("job {job} is {reason} and says {fragments:?}"), PATIENCE, async || {
+        eventually(&format!("job {job} is {reason} and says {fragments:?}"), self.patience(), async || {
             let ready = self.condition(job, "Ready").await?;
             let says_all = fragments.iter().all(|it| ready.message.contains(it));
             ensure!(ready.reason == reason && says_all, "{}: {}", ready.reason, ready.message);
@@ -96,9 +110,51 @@ impl Cluster {
             .collect()
     }
 
-    /// Waits until the controller has written nothing but its Lease for two seconds, and checks that
-    /// this lasts for `seconds` more.
+    /// The limit on waiting for a rollout. Real nodes share the processors, and start pods far more slowly.
+    pub fn patience(&self) -> Duration {
+        if self.is_real() { 3 * PATIENCE } else { PATIENCE }
+    }
+
+    /// Waits until no timer is about to cause a write, and then checks as [`Self::stays_silent`] does.
     pub async fn falls_silent(&self, controller: &Controller, seconds: u64) {
+        eventually("no timer is left", PATIENCE, async || self.has_no_timer_left().await).await;
+        self.stays_silent(controller, seconds).await;
+    }
+
+    /// Fails while a Job or a Node is in a state that ends by itself. An object that does not decode has no timer.
+    async fn has_no_timer_left(&self) -> Result<()> {
+        let jobs = Api::<DeserializeGuard<Job>>::all(self.client()).list(&ListParams::default()).await?;
+        for job in jobs.into_iter().filter_map(|job| job.0.ok()) {
+            let name = job.name_any();
+            let status = job.status.unwrap_or_default();
+            ensure!(
+                Some(status.observed_generation) == job.metadata.generation,
+                "job {name} is not observed"
+            );
+            for condition in &status.conditions {
+                ensure!(
+                    !TRANSIENT_REASONS.contains(&&*condition.reason),
+                    "job {name} is {}",
+                    condition.reason
+                );
+            }
+            // A Job is Ready before this is cleared, which takes `minHealthyTime`.
+            for group in &status.groups {
+                ensure!(group.taken_down == Default::default(), "job {name} has {:?}", group.taken_down);
+            }
+        }
+        let nodes = Api::<DeserializeGuard<Node>>::all(self.client()).list(&ListParams::default()).await?;
+        for node in nodes.into_iter().filter_map(|node| node.0.ok()) {
+            let name = node.name_any();
+            let status = node.status.unwrap_or_default();
+            ensure!(!status.settling && status.phase != Some(NodePhase::Suspect), "node {name}: {status:?}");
+        }
+        Ok(())
+    }
+
+    /// Waits until the controller has written nothing but its Lease for two seconds, and checks that
+    /// this lasts for `seconds` more. Call it directly only where the next timer is minutes away.
+    pub async fn stays_silent(&self, controller: &Controller, seconds: u64) {
         let writes = |since| {
             let all = self.writes_by(controller.gateway.user(), since).into_iter();
             all.filter(|it| it.resource != "leases").collect::<Vec<_>>()
@@ -106,7 +162,9 @@ impl Cluster {
         let mark = eventually("the writes end", PATIENCE, async || {
             let mark = self.mark();
             tokio::time::sleep(secs(2)).await;
-            writes(mark).is_empty().then_some(mark)
+            // Without a renewal, the controller or the API server may only have been short of processor time.
+            let has_renewed = !self.writes_by(controller.gateway.user(), mark).is_empty();
+            (has_renewed && writes(mark).is_empty()).then_some(mark)
         })
         .await;
         holds("only the Lease is written", secs(seconds), async || {

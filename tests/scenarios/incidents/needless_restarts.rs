@@ -6,7 +6,7 @@ use drover::api::NodePhase;
 use drover_lab::{Builder, Image, Lab, Mark, RunningPod, eventually, holds, secs};
 use tokio::time::sleep;
 
-use super::scene::{Scene, real_nodes_available, short_or_full};
+use super::scene::{Scene, short_or_full};
 use crate::{
     harness::{Controller, Manifest, PATIENCE},
     invariants::Snapshot,
@@ -119,10 +119,8 @@ async fn needless_restarts_do_not_follow_a_black_hole_whoever_falls_into_it() {
 
 /// nomad#17974, with real kubelets, whose connections take far longer to recover than the network does.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs real nodes"]
 async fn needless_restarts_do_not_happen_on_real_nodes() {
-    if !real_nodes_available() {
-        return;
-    }
     let container = format!("{{image: '{}', command: [httpd, -f, -p, '8080']}}", Image::BUSYBOX);
     let calm = Calm::start(Lab::real(2), Manifest::service("web", 2).container(&container), &[]).await;
     let victims = short_or_full(

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use drover::api::{Job, Node, NodePhase, NodeStatus, WaitReason};
-use drover_lab::{Builder, Mark, NodeSpec, RunningPod, Write, eventually, real_nodes_possible};
+use drover_lab::{Builder, Mark, NodeSpec, RunningPod, Write, eventually};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Api,
@@ -26,14 +26,6 @@ use crate::{
 /// The first value in an ordinary run, and the second when `DROVER_SOAK` is set.
 pub fn short_or_full<T>(short: T, full: T) -> T {
     if env::var_os("DROVER_SOAK").is_some() { full } else { short }
-}
-
-/// Outside CI, a machine that cannot have real nodes leaves them out and says so.
-pub fn real_nodes_available() -> bool {
-    let Err(reason) = real_nodes_possible() else { return true };
-    assert!(env::var_os("CI").is_none(), "{reason}");
-    eprintln!("not testing real nodes: {reason}");
-    false
 }
 
 pub struct Scene(Cluster);

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::scene::{Scene, real_nodes_available, short_or_full};
+use super::scene::{Scene, short_or_full};
 use crate::harness::{Controller, Manifest, PATIENCE};
 
 /// Each is also the name of the service that is registered while it runs.
@@ -123,8 +123,7 @@ async fn zombie_services_do_not_outlive_an_outage_of_drover_or_the_api_server() 
 
 /// nomad#16762, with real kubelets and containers.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs real nodes"]
 async fn zombie_services_do_not_outlive_an_outage_on_real_nodes() {
-    if real_nodes_available() {
-        containers_end_during_outages(&Scene::start(Lab::real(1)).await).await;
-    }
+    containers_end_during_outages(&Scene::start(Lab::real(1)).await).await;
 }

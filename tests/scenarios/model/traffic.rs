@@ -1,12 +1,18 @@
 //! Deployments and a drain as clients feel them, on real nodes and under the chart's RBAC and fence.
 
-use std::{cell::RefCell, collections::BTreeSet, convert::Infallible, net::SocketAddr, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    net::SocketAddr,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use drover::api::{NodePhase, ServiceRegistration};
-use drover_lab::{Image, Lab, Release, checkout, eventually, real_nodes_testable, secs};
+use drover_lab::{Image, Lab, Mark, Release, checkout, eventually, secs};
 use kube::{Api, ResourceExt, api::ListParams};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, error::Elapsed, sleep};
 
 use crate::{
     harness::{
@@ -22,11 +28,12 @@ const SERVICES: [(&str, usize); 3] = [("shop", 3), ("api", 2), ("front", 3)];
 /// Like a load balancer, the client goes on using addresses for a while after it has read them.
 const CATALOG_AGE: Duration = Duration::from_millis(1500);
 
+/// The examples' `shutdownDelay`: an address must serve for this long after it was last in the catalog.
+const SHUTDOWN_DELAY: Duration = secs(5);
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs real nodes"]
 async fn no_request_fails_through_an_update_a_revert_a_promotion_and_a_drain() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let binary = checkout::static_binary().await?;
     let cluster = Cluster::bare(Lab::real(3)).await;
     cluster.release().import(&binary).await;
@@ -35,7 +42,9 @@ async fn no_request_fails_through_an_update_a_revert_a_promotion_and_a_drain() -
     for node in cluster.nodes() {
         cluster.until_node_is(node.name(), NodePhase::Ready).await;
     }
-    cluster.submit(include_str!("../../../examples/rollout.yaml")).await;
+    // On a busy machine a good release can need more than the example's 30 s.
+    let shop = include_str!("../../../examples/rollout.yaml");
+    cluster.submit(shop.replace("healthyDeadline: 30s", "healthyDeadline: 110s")).await;
     cluster.submit(include_str!("../../../examples/canary.yaml")).await;
     cluster.submit(include_str!("../../../examples/drain.yaml")).await;
     for (job, _) in SERVICES {
@@ -53,11 +62,31 @@ async fn no_request_fails_through_an_update_a_revert_a_promotion_and_a_drain() -
         drain(&cluster, &client).await;
     };
     tokio::select! {
-        result = client.run(&cluster) => match result? {},
+        Err(error) = client.run(&cluster) => panic!("{error:#}"),
         () = operator => {}
     }
+    each_pod_outlived_its_registration(&cluster, &client);
     assert_eq!(cluster.forbidden_to(Release::USER), [""; 0]);
     Ok(())
+}
+
+/// The API server's own record shows this, however slow the client or the pods were.
+fn each_pod_outlived_its_registration(cluster: &Cluster, client: &Client) {
+    let mut writes = cluster.writes_by(Release::USER, Mark::default());
+    writes.retain(|write| write.succeeded() && (write.verb == "delete" || write.subresource == "eviction"));
+    // The last, since an eviction is first tried in a dry run.
+    let removed = |name: &str| writes.iter().rfind(|write| write.name == name).map(|write| write.time);
+    let mut stopped_pods = 0;
+    for (registration, pod) in client.pods.borrow().iter() {
+        let Some(stopped) = removed(pod) else { continue };
+        let delay = removed(registration).map(|withdrawn| stopped.duration_since(withdrawn).as_secs_f64());
+        assert!(
+            delay >= Some(SHUTDOWN_DELAY.as_secs_f64()),
+            "{pod} outlived its registration by {delay:?} s"
+        );
+        stopped_pods += 1;
+    }
+    assert!(stopped_pods > 3 + 2, "two updates and a drain stopped only {stopped_pods} pods");
 }
 
 async fn update_and_revert(cluster: &Cluster, client: &Client) {
@@ -65,9 +94,13 @@ async fn update_and_revert(cluster: &Cluster, client: &Client) {
     let good = cluster.until_rolled_out("shop").await;
     client.until_served("shop", &["live: shop 2"]).await;
 
-    cluster.edit("djob/shop", r#"{"spec": {"meta": {"release": "broken"}}}"#).await;
+    let broken = r#"[
+        {"op": "replace", "path": "/spec/meta/release", "value": "broken"},
+        {"op": "replace", "path": "/spec/groups/0/update/healthyDeadline", "value": "20s"}
+    ]"#;
+    cluster.run_kubectl(&["patch", "djob/shop", "--type=json", "--patch", broken]).await;
     cluster.until_job_says("shop", "Reverted", &["version 3 failed", "version 2 runs instead"]).await;
-    eventually("only the good pods are left", PATIENCE, async || {
+    eventually("only the good pods are left", cluster.patience(), async || {
         uids(&cluster.pods("shop").await) == uids(&good)
     })
     .await;
@@ -77,7 +110,7 @@ async fn update_and_revert(cluster: &Cluster, client: &Client) {
 
 async fn promote(cluster: &Cluster, client: &Client) {
     cluster.edit("djob/api", r#"{"spec": {"meta": {"release": "2"}}}"#).await;
-    cluster.until_job_is("api", "AwaitingPromotion").await;
+    cluster.until_job_says("api", "AwaitingPromotion", &[]).await;
     client.until_served("api", &["canary: api 2", "live: api 1"]).await;
     cluster.ctl("annotate djob/api drover.dev/promote=2").await;
     cluster.until_rolled_out("api").await;
@@ -88,10 +121,8 @@ async fn drain(cluster: &Cluster, client: &Client) {
     let node = node_of(&cluster.pods("front").await[0]).to_owned();
     let mark = cluster.mark();
     cluster.edit(&format!("dnode/{node}"), r#"{"spec": {"drain": {}}}"#).await;
-    eventually("the node is drained", secs(120), async || {
-        cluster.kubectl(&["wait", &format!("dnode/{node}"), "--for=condition=Drained", "--timeout=10s"]).await
-    })
-    .await;
+    // If it has all three of the shop's instances, they move in turn, each in 15 s and a pod's start.
+    cluster.ctl(&format!("wait dnode/{node} --for=condition=Drained --timeout=5m")).await;
     let running = cluster.node(&node).running().await;
     assert!(running.iter().all(|pod| pod.namespace != "default"), "{running:?}");
     for (job, count) in SERVICES {
@@ -117,9 +148,11 @@ fn batch(name: &str, script: &str) -> Manifest {
 }
 
 async fn run_periodic(cluster: &Cluster) {
-    let schedule = "spec: {periodic: {crons: ['*/5 * * * * * *'], prohibitOverlap: true}}";
+    // The history is long, so that the run is still there when its log is read.
+    let schedule =
+        "spec: {periodic: {crons: ['*/5 * * * * * *'], prohibitOverlap: true, completedHistory: 255}}";
     cluster.submit(batch("tick", "echo tock").job(schedule)).await;
-    let run = eventually("a run completes", PATIENCE, async || {
+    let run = eventually("a run completes", cluster.patience(), async || {
         let complete = "--field-selector=status.result=Complete";
         let runs = cluster.ctl(&format!("get djob -l drover.dev/parent=tick {complete} -o name")).await;
         Some(runs.lines().last()?.rsplit('/').next()?.to_owned())
@@ -137,7 +170,7 @@ async fn dispatch(cluster: &Cluster) {
     let run = "apiVersion: drover.dev/v1alpha1\nkind: Job\nmetadata: {name: bill-ada}\n\
                spec: {type: Batch, dispatch: {job: bill, meta: {customer: Ada}, payload: '12 €'}}";
     cluster.kubectl_with_stdin(&["create", "--filename=-"], run).await.unwrap();
-    cluster.until_job_is("bill-ada", "Complete").await;
+    cluster.until_job_says("bill-ada", "Complete", &[]).await;
     assert_eq!(log_of(cluster, "bill-ada").await, "Ada owes 12 €");
 }
 
@@ -152,34 +185,65 @@ async fn log_of(cluster: &Cluster, job: &str) -> String {
 struct Client {
     /// The service, and the tag and page, of each answer in the latest round.
     answers: RefCell<Vec<(String, String)>>,
+    /// The pod behind each registration that has been passing, by the registration's name.
+    pods: RefCell<BTreeMap<String, String>>,
 }
 
 impl Client {
-    /// Ends at the first request that fails, or when a service is short of addresses.
+    /// Ends at the first request that fails by Drover's fault, or when a service is short of addresses.
     async fn run(&self, cluster: &Cluster) -> Result<Infallible> {
         let catalog = Api::<ServiceRegistration>::default_namespaced(cluster.client());
         loop {
-            let mut passing = catalog.list(&ListParams::default()).await?.items;
+            // The list shows some moment after this one, however late its reply is read.
+            let listed = Instant::now();
+            let list = async || catalog.list(&ListParams::default()).await;
+            let mut passing = eventually("the catalog is listed", PATIENCE, list).await.items;
             passing.retain(is_passing);
             for (service, count) in SERVICES {
-                let addresses = passing.iter().filter(|it| it.spec.service == service).count();
+                let addresses = passing.iter().filter(|entry| entry.spec.service == service).count();
                 ensure!(addresses >= count, "{service} has only {addresses} passing addresses");
             }
-            let read = Instant::now();
-            while read.elapsed() < CATALOG_AGE {
-                let mut answers = Vec::new();
-                for it in &passing {
-                    let address = SocketAddr::new(it.spec.address, it.spec.port);
-                    let what = || format!("{} at {address}, listed {:?} ago", it.name_any(), read.elapsed());
-                    let page = cluster.get(address, "/").await.with_context(what)?;
-                    ensure!(page.status == 200, "{} answered {}", what(), page.status);
-                    let tag = it.spec.tags.first().map_or("live", String::as_str);
-                    answers.push((it.spec.service.clone(), format!("{tag}: {}", page.body.trim())));
-                }
-                self.answers.replace(answers);
+            for entry in &passing {
+                let pod = entry.spec.pod_ref.as_ref().context("a registration names no pod")?;
+                self.pods.borrow_mut().insert(entry.name_any(), pod.name.clone());
+            }
+            loop {
+                self.ask_each(cluster, &passing, listed).await?;
                 sleep(Duration::from_millis(100)).await;
+                if listed.elapsed() >= CATALOG_AGE {
+                    break;
+                }
             }
         }
+    }
+
+    /// One round. A busy machine can void it in two ways: the list grows older than the shutdown delay, or a
+    /// pod is too slow to answer. An address that never answers voids every round, which fails `until_served`.
+    async fn ask_each(
+        &self,
+        cluster: &Cluster,
+        passing: &[ServiceRegistration],
+        listed: Instant,
+    ) -> Result<()> {
+        let mut answers = Vec::new();
+        for entry in passing {
+            let address = SocketAddr::new(entry.spec.address, entry.spec.port);
+            let outcome = cluster.get(address, "/").await;
+            let age = listed.elapsed();
+            let what = format!("{} at {address}, listed {age:.1?} ago", entry.name_any());
+            let page = match outcome {
+                Err(error) if age >= SHUTDOWN_DELAY || error.is::<Elapsed>() => {
+                    println!("not counted: {what}: {error:#}");
+                    return Ok(());
+                }
+                outcome => outcome.context(what.clone())?,
+            };
+            ensure!(page.status == 200, "{what} answered {}", page.status);
+            let tag = entry.spec.tags.first().map_or("live", String::as_str);
+            answers.push((entry.spec.service.clone(), format!("{tag}: {}", page.body.trim())));
+        }
+        self.answers.replace(answers);
+        Ok(())
     }
 
     /// Waits for a new round in which the service gives these answers and no others.

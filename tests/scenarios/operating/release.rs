@@ -120,11 +120,14 @@ async fn upgrade_under_load(cluster: &Cluster, processes: &mut StandIns) -> Resu
     let is_pinned = |pod: &Pod| pod.spec.as_ref().is_some_and(|it| it.affinity.is_some());
     assert!(!is_pinned(&busy[0]) && is_pinned(&busy[busy.len() - 1]));
 
-    let writes = cluster.writes_by(Release::USER, mark).into_iter();
-    let writes: Vec<_> = writes.filter(|it| it.resource == "pods" && it.succeeded()).collect();
-    assert!(writes.iter().all(|it| it.verb == "create" && it.name.starts_with("busy-")), "{writes:#?}");
-    let created: BTreeSet<_> = writes.iter().map(|it| it.name.clone()).collect();
-    assert_eq!(created, busy[1..].iter().map(|pod| pod.name_any()).collect());
+    // A create that the old leader cancels as it stops may be stored, though the audit log has it as failed.
+    let mut writes = cluster.writes_by(Release::USER, mark);
+    writes.retain(|write| write.resource == "pods");
+    assert!(writes.iter().all(|write| write.verb == "create"), "{writes:#?}");
+    let sent: BTreeSet<_> = writes.iter().map(|write| write.name.clone()).collect();
+    let wanted: BTreeSet<_> = busy[1..].iter().map(|pod| pod.name_any()).collect();
+    assert!(sent.is_superset(&wanted), "{writes:#?}");
+    assert!(writes.iter().all(|write| !write.succeeded() || wanted.contains(&write.name)), "{writes:#?}");
     Ok(count.get())
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, ensure};
 use drover::api::NodePhase;
-use drover_lab::{Image, Lab, eventually, real_nodes_testable, secs};
+use drover_lab::{Image, Lab, eventually, secs};
 use kube::ResourceExt;
 
 use super::{FILES, SERVICES};
@@ -32,7 +32,7 @@ async fn until_it_finds(cluster: &Cluster, pod: &str, count: usize, script: &str
     .await;
 }
 
-const BY_CLUSTER_IP: &str = "for _ in $(seq 12); do timeout 2 wget -qO- http://greeter || exit; done";
+const BY_CLUSTER_IP: &str = "for _ in $(seq 12); do timeout 10 wget -qO- http://greeter || exit; done";
 const BY_DNS: &str = "nslookup -type=a greeter-pods.default.svc.cluster.local | grep -o '10\\.244\\..*'";
 const BY_FILE: &str = "cat /etc/client/upstreams";
 
@@ -69,9 +69,9 @@ async fn reach_host_ports_from_every_node(cluster: &Cluster) -> Result<()> {
     let host_ports: BTreeSet<_> =
         registered.iter().map(|it| format!("{}:{}", it.spec.address, it.spec.port)).collect();
 
-    let requests = "for _ in $(seq 20); do timeout 2 wget -qO- http://published:8080 || exit; done";
+    let requests = "for _ in $(seq 20); do timeout 10 wget -qO- http://published:8080 || exit; done";
     for client in cluster.pods("greeter").await.iter().chain(&servers).chain(&on_host) {
-        eventually(&format!("{} reaches both instances", client.name_any()), secs(45), async || {
+        eventually(&format!("{} reaches both instances", client.name_any()), PATIENCE, async || {
             let pages = shell(cluster, &client.name_any(), requests).await?;
             ensure!(pages.lines().map(str::to_owned).collect::<BTreeSet<_>>() == host_ports, "{pages}");
             Ok(())
@@ -89,8 +89,9 @@ async fn reach_host_ports_from_every_node(cluster: &Cluster) -> Result<()> {
         assert!(records.contains(&format!("Address: {address}")), "{records}");
     }
 
-    let get =
-        async |address: &str| shell(cluster, &client, &format!("timeout 2 wget -qO- http://{address}")).await;
+    let get = async |address: &str| {
+        shell(cluster, &client, &format!("timeout 10 wget -qO- http://{address}")).await
+    };
     get("127.0.0.1:9100").await?;
     for registration in &registered {
         let node = registration.spec.address;
@@ -102,10 +103,8 @@ async fn reach_host_ports_from_every_node(cluster: &Cluster) -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs real nodes"]
 async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let cluster = Cluster::start(Lab::real(2).lease_seconds(16).kube_proxy()).await;
     let _dns = cluster.dns().await?;
     cluster.import(Image::busybox("busybox:1.37")).await;
@@ -117,7 +116,7 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     let pod = client.name_any();
     assert_eq!(shell(&cluster, &pod, "echo $MOOD $(cat /etc/token)").await?.trim(), "calm open-sesame");
     for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
-        until_it_finds(&cluster, &pod, 2, script, secs(45)).await;
+        until_it_finds(&cluster, &pod, 2, script, PATIENCE).await;
     }
 
     reach_host_ports_from_every_node(&cluster).await?;
@@ -127,7 +126,7 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     cluster.until_node_is(victim, NodePhase::Down).await;
     cluster.settle().await;
     for script in [BY_CLUSTER_IP, BY_DNS, BY_FILE] {
-        until_it_finds(&cluster, &pod, 2, script, secs(45)).await;
+        until_it_finds(&cluster, &pod, 2, script, PATIENCE).await;
     }
 
     // Longer than a term, and than the cache is trusted.

@@ -1,7 +1,7 @@
 //! A Critical instance stays a target for Prometheus, and gets no traffic from Traefik.
 
 use anyhow::{Result, ensure};
-use drover_lab::{Lab, Tools, eventually, real_nodes_testable};
+use drover_lab::{Lab, Tools, eventually};
 use kube::ResourceExt;
 use serde_json::Value;
 
@@ -14,10 +14,8 @@ use crate::{
 const PROMETHEUS: &str = "namespace=default&region=global&stale=";
 
 #[tokio::test]
+#[ignore = "needs a network namespace"]
 async fn a_critical_instance_is_still_scraped_and_is_not_routed_to() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let cluster = Cluster::start(Lab::simulated(1).isolated()).await;
     cluster.answer_for_pods(8080);
     let (api, proxy) = (cluster.free_address(), cluster.free_address());

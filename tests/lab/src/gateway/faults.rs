@@ -1,11 +1,14 @@
 //! Which requests a gateway mistreats, and how.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
-use hyper::http::request::Parts;
-use hyper::{Method, StatusCode};
+use hyper::{Method, StatusCode, http::request::Parts};
 use tokio::sync::watch;
 
 /// A choice of requests, as in `Requests::writes().path("/pods").method("POST")`.

@@ -6,20 +6,26 @@
 mod faults;
 mod proxy;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde_json::json;
 use tokio::sync::watch;
 
-use self::faults::{Effect, Faults};
 pub use self::faults::{Fault, Requests};
-use self::proxy::Proxy;
-use crate::Lab;
-use crate::listener::Listener;
-use crate::pki::{self, MASTERS, random_hex};
+use self::{
+    faults::{Effect, Faults},
+    proxy::Proxy,
+};
+use crate::{
+    Lab,
+    listener::Listener,
+    pki::{self, MASTERS, random_hex},
+};
 
 /// Who the API server takes a gateway's client for. A plain name is an [`Identity::Admin`].
 #[derive(Clone, Copy, Debug)]

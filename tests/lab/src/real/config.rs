@@ -7,9 +7,7 @@ use rustix::process::{Resource, getrlimit};
 use serde_json::json;
 
 use super::wiring::{self, POD_RANGE};
-use crate::control_plane::ControlPlane;
-use crate::site::Site;
-use crate::{Builder, NodeSpec};
+use crate::{Builder, NodeSpec, control_plane::ControlPlane, site::Site};
 
 pub(super) const SANDBOX_IMAGE: &str = "example.test/sandbox:1";
 

@@ -1,17 +1,21 @@
 //! The machines and the network of a real lab without Kubernetes, for another orchestrator to run on.
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Arc;
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 
 use super::{Machine, real_nodes_possible, wiring};
-use crate::node::Kind;
-use crate::site::{Janitor, Site};
-use crate::{Node, NodeSpec, Process, Router, Tools};
+use crate::{
+    Node, NodeSpec, Process, Router, Tools,
+    node::Kind,
+    site::{Janitor, Site},
+};
 
 /// A router with no route out, and hosts that are killed and cut as real nodes are. Dropping it removes all of it.
 pub struct Hosts {

@@ -1,16 +1,20 @@
 //! Builds images from files, since a lab has no registry to pull from.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{fs, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 use serde_json::json;
 use tar::{EntryType, Header};
 
-use crate::pki::sha256;
-use crate::tools::{locate, search_path};
+use crate::{
+    pki::sha256,
+    tools::{locate, search_path},
+};
 
 /// The recipe of an image with one layer. Any name will do, as no node can reach a registry, but
 /// avoid the tag `latest`, which a kubelet always tries to pull.

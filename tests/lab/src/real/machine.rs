@@ -1,20 +1,24 @@
 //! Boots one real node, kills it, and looks inside it.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio::sync::RwLock;
 
 use super::{cgroups, wiring};
-use crate::node::Cut;
-use crate::site::{Site, output};
-use crate::wait::{retry, secs};
-use crate::{NodeSpec, Process, RunningPod};
+use crate::{
+    NodeSpec, Process, RunningPod,
+    node::Cut,
+    site::{Site, output},
+    wait::{retry, secs},
+};
 
 pub(crate) struct Machine {
     pub spec: NodeSpec,

@@ -7,28 +7,31 @@ mod image;
 mod machine;
 pub(crate) mod wiring;
 
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex};
-use std::{env, fs};
+use std::{
+    env, fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU8, Ordering},
+    },
+};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
 use kube::Api;
 
-pub use self::hosts::Hosts;
-pub use self::image::Image;
-pub(crate) use self::image::shared_libraries;
-pub(crate) use self::machine::Machine;
-use crate::control_plane::ControlPlane;
-use crate::pki::random_hex;
-use crate::site::Site;
-use crate::wait::{retry, secs};
-use crate::{Builder, NodeSpec, tools};
+pub use self::{hosts::Hosts, image::Image};
+pub(crate) use self::{image::shared_libraries, machine::Machine};
+use crate::{
+    Builder, NodeSpec,
+    control_plane::ControlPlane,
+    pki::random_hex,
+    site::Site,
+    tools,
+    wait::{retry, secs},
+};
 
 /// Directories that each node has its own of, so it cannot see what the host keeps there.
 const HIDDEN_DIRS: &[&str] = &["/run", "/var/lib", "/var/log"];
@@ -51,15 +54,6 @@ pub fn real_nodes_possible() -> Result<()> {
         ensure!(!is_hidden, "real nodes cannot see {}: point {variable} elsewhere", dir.display());
     }
     Ok(())
-}
-
-/// Whether a test of real nodes should go ahead. If they cannot run it says why, or in CI panics.
-pub fn real_nodes_testable() -> bool {
-    let Err(reason) = real_nodes_possible() else { return true };
-    assert!(env::var_os("CI").is_none(), "{reason}");
-    // Not `eprintln!`, which the test runner hides when a test passes.
-    let _ = writeln!(io::stderr(), "not testing real nodes: {reason}");
-    false
 }
 
 pub(crate) struct Fleet {

@@ -7,8 +7,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::Result;
 
-use crate::node::Cut;
-use crate::site::{Site, output};
+use crate::{
+    node::Cut,
+    site::{Site, output},
+};
 
 pub(crate) const ROUTER: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Container, ContainerPort, PodSpec};
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::{
+    api::core::v1::{Container, ContainerPort, PodSpec},
+    apimachinery::pkg::api::resource::Quantity,
+};
 
 /// The `reason` and `message` of a pod that failed as a whole.
 #[derive(Clone, Debug)]

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Machine;
-use super::admission::Failure;
-use super::workload::{Container, Workload};
+use super::{
+    Machine,
+    admission::Failure,
+    workload::{Container, Workload},
+};
 
 /// The controls of a pod on a simulated node.
 ///

@@ -1,19 +1,22 @@
 //! Keeps a simulated node's containers in step with the API server, and the reverse.
 
-use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, PostParams, Preconditions};
-use kube::{Api, ResourceExt};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, PostParams, Preconditions},
+};
 use tokio::time::{Instant, sleep_until};
 
-use super::admission::Failure;
-use super::machine::State;
-use super::workload::Workload;
-use super::{Machine, RETRY, status};
+use super::{Machine, RETRY, admission::Failure, machine::State, status, workload::Workload};
 use crate::secs;
 
 /// Something to tell the API server about a pod.

@@ -1,20 +1,21 @@
 //! The truth about one simulated node: its power, its network and its containers.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    sync::{Mutex, MutexGuard},
+    time::Duration,
+};
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::jiff::SignedDuration;
-use tokio::sync::{Notify, RwLock};
-use tokio::time::{Instant, timeout};
+use k8s_openapi::{api::core::v1::Pod, jiff::SignedDuration};
+use tokio::{
+    sync::{Notify, RwLock},
+    time::{Instant, timeout},
+};
 
 use super::workload::Workload;
-use crate::listener::Listener;
-use crate::node::Cut;
-use crate::{NodeSpec, RunningPod, secs};
+use crate::{NodeSpec, RunningPod, listener::Listener, node::Cut, secs};
 
 /// After a boot, a real kubelet renews its Lease about this long before it corrects its pods' status.
 const BOOT_LAG: Duration = Duration::from_millis(500);

@@ -11,23 +11,29 @@ mod machine;
 mod status;
 mod workload;
 
-use std::collections::BTreeMap;
-use std::pin::pin;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, WatchEvent, WatchParams},
+};
 
 pub use self::controls::SimulatedPod;
 pub(crate) use self::machine::Machine;
-use crate::control_plane::ControlPlane;
-use crate::pki::{self, MASTERS};
-use crate::site::Site;
-use crate::{Builder, NodeSpec};
+use crate::{
+    Builder, NodeSpec,
+    control_plane::ControlPlane,
+    pki::{self, MASTERS},
+    site::Site,
+};
 
 /// The name that the audit log has for every simulated node.
 pub(crate) const USER: &str = "lab:kubelet";

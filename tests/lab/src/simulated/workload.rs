@@ -1,11 +1,12 @@
 //! The life of a pretended pod: its containers start, exit, restart and stop.
 
-use std::net::IpAddr;
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
-use k8s_openapi::api::core::v1::{self as core, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{self as core, Pod},
+    apimachinery::pkg::apis::meta::v1::Time,
+    jiff::Timestamp,
+};
 use kube::ResourceExt;
 use tokio::time::Instant;
 

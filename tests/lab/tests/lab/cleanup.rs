@@ -1,12 +1,14 @@
 //! A lab leaves the machine as it found it, even when its owner has no chance to clean up.
 
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::{
+    env, fs,
+    io::{BufRead, BufReader, Read},
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+};
 
-use drover_lab::{Image, Lab, eventually, secs};
+use drover_lab::{Builder, Image, Lab, eventually, secs};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
@@ -14,11 +16,25 @@ use serde_json::json;
 const OWNER: &str = "DROVER_LAB_OWNER";
 
 #[tokio::test]
-async fn a_lab_whose_owner_is_killed_leaves_nothing_behind() {
+async fn a_simulated_lab_whose_owner_is_killed_leaves_nothing_behind() {
+    kill_the_owner_of(Lab::simulated(1), "a_simulated_lab_whose_owner_is_killed_leaves_nothing_behind").await;
+}
+
+#[tokio::test]
+#[ignore = "needs real nodes"]
+async fn a_real_lab_whose_owner_is_killed_leaves_nothing_behind() {
+    kill_the_owner_of(Lab::real(1), "a_real_lab_whose_owner_is_killed_leaves_nothing_behind").await;
+}
+
+/// Runs `test` again in a second process, which owns the lab and is killed.
+async fn kill_the_owner_of(builder: Builder, test: &str) {
+    if env::var_os(OWNER).is_some() {
+        own_until_killed(builder).await;
+    }
     let settings = host_settings();
-    let id = std::process::id().to_string();
+    let id = format!("{}-{test}", std::process::id());
     let mut owner = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "cleanup::owner", "--ignored", "--nocapture"])
+        .args(["--exact", &format!("cleanup::{test}"), "--include-ignored", "--nocapture"])
         .env(OWNER, &id)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -50,18 +66,10 @@ async fn a_lab_whose_owner_is_killed_leaves_nothing_behind() {
     assert_eq!(host_settings(), settings);
 }
 
-#[tokio::test]
-#[ignore = "the process that the test above kills"]
-async fn owner() {
-    if env::var_os(OWNER).is_none() {
-        return;
-    }
+async fn own_until_killed(builder: Builder) {
     // Its API server stays, and waits for another frugal lab.
     drop(Lab::simulated(0).frugal().start().await.unwrap());
-    let lab = if drover_lab::real_nodes_testable() { Lab::real(1) } else { Lab::simulated(1) }
-        .start()
-        .await
-        .unwrap();
+    let lab = builder.start().await.unwrap();
     let container = json!({"name": "main", "image": Image::BUSYBOX, "command": ["sleep", "1000"]});
     let spec = json!({"nodeName": "n1", "containers": [container]});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "sleeper"}, "spec": spec});
@@ -70,6 +78,7 @@ async fn owner() {
     lab.node("n1").cut().await;
     println!("lab in {}", lab.dir().display());
     let _ = std::io::stdin().read(&mut [0]);
+    panic!("the owner was not killed");
 }
 
 /// The names of the processes that have this text in their environment.

@@ -1,13 +1,11 @@
 //! Real nodes run real containers, on a network that can be cut.
 
-use drover_lab::{Image, Lab, Result, eventually, real_nodes_testable, secs};
+use drover_lab::{Image, Lab, Result, eventually, secs};
 use serde_json::json;
 
 #[tokio::test]
+#[ignore = "needs real nodes"]
 async fn real_nodes_run_containers_and_suffer_faults() -> Result<()> {
-    if !real_nodes_testable() {
-        return Ok(());
-    }
     let lab = Lab::real(2).lease_seconds(8).start().await?;
     let (n1, n2) = (lab.node("n1"), lab.node("n2"));
     assert_eq!(n1.running().await, []);
