@@ -50,7 +50,7 @@ FUZZ_SECONDS ?= 60
 fuzz: ## Run each of the FUZZ targets for FUZZ_SECONDS (needs: cargo install cargo-fuzz)
 	set -e; for target in $(FUZZ); do \
 		mkdir -p .fuzz/corpus/$$target; \
-		cargo fuzz run --fuzz-dir .fuzz --sanitizer none $$([ $$target != values ] || echo --features values) $$target \
+		cargo fuzz run --fuzz-dir .fuzz --sanitizer none $$target \
 			.fuzz/corpus/$$target .fuzz/seeds/$$target -- -dict=.fuzz/words.dict -timeout=20 -max_total_time=$(FUZZ_SECONDS); \
 	done
 

@@ -2,6 +2,6 @@
 
 #![no_main]
 
-include!("evaluator.rs");
+use drover_jobspec::fuzz;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| jobspec::fuzz::job_file(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| fuzz::job_file(bytes));

@@ -2,12 +2,6 @@
 
 #![no_main]
 
-#[path = "../../src/api"]
-mod api {
-    mod duration;
-    pub mod fuzz;
-    mod quantity;
-    mod ranges;
-}
+use drover_api::fuzz;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| api::fuzz::values(&String::from_utf8_lossy(bytes)));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| fuzz::values(&String::from_utf8_lossy(bytes)));

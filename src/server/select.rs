@@ -69,7 +69,7 @@ mod tests {
         let facts = Facts::from([(Query::Service("web".to_owned()), Arc::new(entries))]);
         for key in ["a", "b", "c"] {
             let text = format!(r#"<range nomadService 3 "{key}" "web"><.ID> <end>"#);
-            let content = Template::parse(&text, ("<", ">")).unwrap().render(&facts).result.unwrap();
+            let content = Template::parse(&text, "<", ">").unwrap().render(&facts).result.unwrap();
             assert_eq!(chosen(0..8, 3, key), content.split_whitespace().map(str::to_owned).collect());
         }
     }

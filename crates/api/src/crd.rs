@@ -55,7 +55,6 @@ const EXPECTATIONS: &[(&str, &str)] = &[
 ];
 
 /// What a pattern of these schemas asks for, in words that follow "must be".
-#[doc(hidden)]
 pub fn expectation(pattern: &str) -> Option<&'static str> {
     EXPECTATIONS.iter().find(|(known, _)| *known == pattern).map(|(_, words)| *words)
 }

@@ -1,5 +1,7 @@
 //! What must hold of the value parsers for any text. The `values` target in `.fuzz/` runs this too.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a fuzz target reports")]
+
 use super::{duration::GoDuration, quantity::Amount, ranges::Ranges};
 
 /// The longest duration that Go, and so the API server, can hold.

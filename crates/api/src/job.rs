@@ -227,7 +227,9 @@ impl JobSpec {
             restart_requests: BTreeMap::new(),
             ..self.clone()
         };
-        spec.groups.iter_mut().for_each(|group| group.count = None);
+        for group in &mut spec.groups {
+            group.count = None;
+        }
         spec
     }
 }

@@ -3,6 +3,8 @@
 //! Field docs here are what `kubectl explain` prints. Validation is declared beside each field and
 //! enforced by the API server. The types are non-exhaustive, so that a release can add a field: make them
 //! with `Default` or by deserializing.
+//!
+//! Items that are hidden from these docs serve Drover's other crates, and may change in any release.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
@@ -12,8 +14,9 @@ mod attribute;
 pub mod crd;
 mod duration;
 mod file;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod group;
 mod host_paths;
 mod job;

@@ -1,6 +1,9 @@
 //! The ServiceRegistration resource: one address of one service.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+};
 
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -112,6 +115,27 @@ pub struct ServiceRegistrationSpec {
     pub endpoint: Option<ServiceEndpoint>,
 }
 
+/// Only a start: the API server refuses a registration until it has a service, an address and a port.
+impl Default for ServiceRegistrationSpec {
+    fn default() -> Self {
+        Self {
+            service: String::new(),
+            address: Ipv4Addr::UNSPECIFIED.into(),
+            port: 0,
+            protocol: Protocol::default(),
+            also_udp: false,
+            tags: Vec::new(),
+            meta: BTreeMap::new(),
+            pod_ref: None,
+            node_name: None,
+            datacenter: None,
+            expose: Expose::default(),
+            service_port: None,
+            endpoint: None,
+        }
+    }
+}
+
 /// An address and a port in an EndpointSlice.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -123,6 +147,13 @@ pub struct ServiceEndpoint {
     /// The port at that address.
     #[schemars(range(min = 1))]
     pub port: u16,
+}
+
+/// Only a start: the API server refuses this address and this port.
+impl Default for ServiceEndpoint {
+    fn default() -> Self {
+        Self { address: Ipv4Addr::UNSPECIFIED.into(), port: 0 }
+    }
 }
 
 fn address_schema(_: &mut SchemaGenerator) -> Schema {
@@ -169,30 +200,4 @@ pub struct ServiceRegistrationStatus {
 pub enum Health {
     Passing,
     Critical,
-}
-
-impl Default for ServiceEndpoint {
-    fn default() -> Self {
-        Self { address: std::net::Ipv4Addr::UNSPECIFIED.into(), port: 0 }
-    }
-}
-
-impl Default for ServiceRegistrationSpec {
-    fn default() -> Self {
-        Self {
-            service: String::new(),
-            address: std::net::Ipv4Addr::UNSPECIFIED.into(),
-            port: 0,
-            protocol: Protocol::default(),
-            also_udp: false,
-            tags: Vec::new(),
-            meta: BTreeMap::new(),
-            pod_ref: None,
-            node_name: None,
-            datacenter: None,
-            expose: Expose::default(),
-            service_port: None,
-            endpoint: None,
-        }
-    }
 }

@@ -1,5 +1,7 @@
 //! What must hold of the evaluator for any input. The targets in `.fuzz/` run these too.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a fuzz target reports")]
+
 use super::input::{self, Evaluated, File, Input};
 
 fn evaluate(bytes: &[u8]) -> Evaluated {

@@ -4,8 +4,9 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod finding;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod hcl;
 mod input;
 mod json;
@@ -44,6 +45,6 @@ pub fn import(input: &Input, options: &Options) -> Imported {
         findings.extend(more);
         job
     });
-    findings.sort_by_key(|it| (it.severity, it.span.as_ref().map(source::Span::start)));
+    findings.sort_by_key(|finding| (finding.severity, finding.span.as_ref().map(source::Span::start)));
     Imported { job: job.filter(|_| !findings.iter().any(Finding::is_refusal)), findings }
 }

@@ -54,7 +54,7 @@ fn is_action(inner: &str) -> bool {
         [first, rest @ ..] if !rest.is_empty() => {
             // Any function that is given a field, and any variable that is piped.
             let is_name = first.trim_start_matches('$').starts_with(|c: char| c.is_ascii_alphabetic());
-            let takes_field = !first.starts_with('$') && rest.iter().any(|it| is_field(it));
+            let takes_field = !first.starts_with('$') && rest.iter().any(|word| is_field(word));
             KEYWORDS.contains(first)
                 || is_name && (takes_field || first.starts_with('$') && rest.first() == Some(&"|"))
         }

@@ -16,12 +16,12 @@ pub fn variables(content: &str) -> Result<BTreeMap<String, String>, String> {
 fn variable(line: &str) -> Result<(String, String), &'static str> {
     let (name, rest) = line.split_once('=').ok_or("expected NAME=value")?;
     let name = name.trim_end_matches(BLANK);
-    let name = name.strip_prefix("export").filter(|it| it.starts_with(BLANK)).unwrap_or(name);
+    let name = name.strip_prefix("export").filter(|rest| rest.starts_with(BLANK)).unwrap_or(name);
     let name = name.trim_start_matches(BLANK);
     // The API server would refuse any other name and quote it, and it may be a stray line of a secret value.
     let is_name = name.len() <= 253
-        && name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
-        && name.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '_' | '.' | '-'));
+        && name.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_')
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '.' | '-'));
     if !is_name {
         return Err("a name starts with a letter or _, and goes on with up to 252 letters, digits and _ . -");
     }

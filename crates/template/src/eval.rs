@@ -36,7 +36,7 @@ pub fn render(tree: &Tree, state: &mut State<'_>) -> Result<String, String> {
 
 #[derive(PartialEq)]
 enum Flow {
-    Onward,
+    Next,
     Break,
     Continue,
 }
@@ -92,11 +92,11 @@ impl Walk<'_, '_> {
         self.nested(|walk| {
             for node in nodes {
                 let flow = walk.node(node, dot)?;
-                if flow != Flow::Onward {
+                if flow != Flow::Next {
                     return Ok(flow);
                 }
             }
-            Ok(Flow::Onward)
+            Ok(Flow::Next)
         })
     }
 
@@ -114,13 +114,13 @@ impl Walk<'_, '_> {
             Kind::Choice { branches, otherwise } => return self.choice(branches, otherwise, dot),
             Kind::Range { over, body, otherwise } => return self.range(over, body, otherwise, dot),
             Kind::Template { name, argument } => {
-                let argument = argument.as_ref().map(|it| self.pipeline(it, dot)).transpose()?;
+                let argument = argument.as_ref().map(|pipeline| self.pipeline(pipeline, dot)).transpose()?;
                 self.named_template(name, argument.unwrap_or(Held::public(Value::Nil)))?;
             }
             Kind::Break => return Ok(Flow::Break),
             Kind::Continue => return Ok(Flow::Continue),
         }
-        Ok(Flow::Onward)
+        Ok(Flow::Next)
     }
 
     fn write(&mut self, text: &str) -> Result<(), Fault> {
@@ -136,7 +136,7 @@ impl Walk<'_, '_> {
             self.line = branch.line;
             let test = self.pipeline(&branch.test, dot)?;
             if let Value::Pending = test.value {
-                return Ok(Flow::Onward);
+                return Ok(Flow::Next);
             }
             if test.value.is_true() {
                 return self.nodes(&branch.body, if branch.moves_dot { &test } else { dot });
@@ -154,12 +154,12 @@ impl Walk<'_, '_> {
     ) -> Result<Flow, Fault> {
         let whole = self.pipeline(over, dot)?;
         let pairs: Box<dyn Iterator<Item = (Value, Value)>> = match &whole.value {
-            Value::Pending => return Ok(Flow::Onward),
+            Value::Pending => return Ok(Flow::Next),
             Value::Nil | Value::Missing(_) => Box::new(std::iter::empty()),
-            Value::Int(count) => Box::new((0..*count).map(|it| (Value::Int(it), Value::Int(it)))),
+            Value::Int(count) => Box::new((0..*count).map(|number| (Value::Int(number), Value::Int(number)))),
             Value::List(list) => Box::new((0..).map(Value::Int).zip(list.items.iter().cloned())),
             Value::Map(map, _) => {
-                Box::new(map.items.iter().map(|it| (Value::Text(it.0.clone()), it.1.clone())))
+                Box::new(map.items.iter().map(|(key, value)| (Value::Text(key.clone()), value.clone())))
             }
             other => return Err(other.is_not("a list, a map or an integer to range over")),
         };
@@ -175,7 +175,7 @@ impl Walk<'_, '_> {
                 break;
             }
         }
-        Ok(Flow::Onward)
+        Ok(Flow::Next)
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline, dot: &Held) -> Result<Held, Fault> {
@@ -219,7 +219,7 @@ impl Walk<'_, '_> {
             arguments.push(held);
         }
         arguments.extend(piped);
-        if arguments.iter().any(|it| matches!(it.value, Value::Pending)) {
+        if arguments.iter().any(|argument| matches!(argument.value, Value::Pending)) {
             return Ok(Held::public(Value::Pending));
         }
         let result = match function.body {
@@ -244,7 +244,7 @@ impl Walk<'_, '_> {
         let seen = mem::replace(&mut self.seen, before);
         Ok(Held {
             value: if seen.pending { Value::Pending } else { text.into() },
-            is_secret: seen.secret || arguments.iter().any(|it| it.is_secret),
+            is_secret: seen.secret || arguments.iter().any(|argument| argument.is_secret),
         })
     }
 }

@@ -28,7 +28,7 @@ pub enum Token<'a> {
 }
 
 /// Each piece with the line on which it starts. Comments are dropped.
-pub fn pieces<'a>(text: &'a str, (left, right): (&str, &str)) -> Result<Vec<(usize, Piece<'a>)>, ParseError> {
+pub fn pieces<'a>(text: &'a str, left: &str, right: &str) -> Result<Vec<(usize, Piece<'a>)>, ParseError> {
     if text.len() > limits::SOURCE_BYTES {
         return Err(ParseError::at(1, "the template is larger than 1 MiB"));
     }
@@ -40,7 +40,7 @@ pub fn pieces<'a>(text: &'a str, (left, right): (&str, &str)) -> Result<Vec<(usi
         let start = lexer.line;
         let mut text = lexer.take(lexer.rest.find(left).unwrap_or(lexer.rest.len()));
         let (line, opens) = (lexer.line, lexer.skip(left));
-        if lexer.rest.strip_prefix('-').is_some_and(|it| it.starts_with(SPACE)) {
+        if lexer.rest.strip_prefix('-').is_some_and(|rest| rest.starts_with(SPACE)) {
             lexer.take(2);
             text = text.trim_end_matches(SPACE);
         }
@@ -85,8 +85,8 @@ impl<'a> Lexer<'a, '_> {
 
     /// Skips the closing delimiter, if it is next.
     fn closes(&mut self) -> bool {
-        let marked = self.rest.strip_prefix(SPACE).and_then(|it| it.strip_prefix('-'));
-        if marked.is_some_and(|it| it.starts_with(self.right)) {
+        let marked = self.rest.strip_prefix(SPACE).and_then(|rest| rest.strip_prefix('-'));
+        if marked.is_some_and(|rest| rest.starts_with(self.right)) {
             self.take(2 + self.right.len());
             self.take_while(|letter| SPACE.contains(&letter));
             return true;
@@ -130,7 +130,7 @@ impl<'a> Lexer<'a, '_> {
     fn token(&mut self, letter: char) -> Result<Token<'a>, &'static str> {
         let next = self.rest.chars().nth(1);
         let is_number = letter.is_ascii_digit()
-            || (matches!(letter, '+' | '-' | '.') && next.is_some_and(|it| it.is_ascii_digit()));
+            || (matches!(letter, '+' | '-' | '.') && next.is_some_and(|next| next.is_ascii_digit()));
         if is_number {
             return self.number().map(Token::Literal).ok_or("a number is malformed or out of range");
         }
@@ -182,7 +182,7 @@ impl<'a> Lexer<'a, '_> {
             Some(("0o", digits)) => (8, digits),
             Some(("0b", digits)) => (2, digits),
             _ if digits.contains(['.', 'e']) => {
-                return word.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::Float);
+                return word.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float);
             }
             _ if digits.starts_with('0') => (8, digits),
             _ => (10, digits),
@@ -194,7 +194,9 @@ impl<'a> Lexer<'a, '_> {
         // Bytes, because several escapes may spell one character.
         let mut bytes = Vec::new();
         loop {
-            bytes.extend(self.take_while(|it| it != quote && it != '\\' && it != '\n').bytes());
+            bytes.extend(
+                self.take_while(|letter| letter != quote && letter != '\\' && letter != '\n').bytes(),
+            );
             if self.skip("\\") {
                 self.escape(quote, &mut bytes).ok_or("a string has an unknown escape")?;
             } else if self.rest.starts_with(quote) {
@@ -235,7 +237,7 @@ impl<'a> Lexer<'a, '_> {
     }
 
     fn digits(&mut self, count: usize, radix: u32) -> Option<u32> {
-        self.rest.get(..count).filter(|it| it.chars().all(|it| it.is_digit(radix)))?;
+        self.rest.get(..count).filter(|digits| digits.chars().all(|digit| digit.is_digit(radix)))?;
         u32::from_str_radix(self.take(count), radix).ok()
     }
 }

@@ -30,7 +30,7 @@ use std::{
     sync::Arc,
 };
 
-pub use self::env_file::variables;
+pub use self::{env_file::variables, functions::url_encode};
 use self::{state::State, tree::Tree};
 
 /// One instance of a service, as templates see it.
@@ -146,8 +146,8 @@ pub struct Pass {
 
 impl Template {
     /// Takes time in proportion to the text. An empty delimiter stands for the usual one.
-    pub fn parse(text: &str, delimiters: (&str, &str)) -> Result<Self, ParseError> {
-        let tree = parse::tree(lex::pieces(text, delimiters)?)?;
+    pub fn parse(text: &str, left: &str, right: &str) -> Result<Self, ParseError> {
+        let tree = parse::tree(lex::pieces(text, left, right)?)?;
         Ok(Self { tree: Arc::new(tree) })
     }
 

@@ -104,10 +104,10 @@ impl ast::Visitor for Folding {
     fn visit_pre(&mut self, node: &Ast) -> Result<(), Error> {
         let sets_flag = |flags: &Flags| flags.flag_state(Flag::CaseInsensitive) == Some(true);
         match node {
-            Ast::Flags(it) => self.ignores_case |= sets_flag(&it.flags),
-            Ast::Group(it) => self.ignores_case |= it.flags().is_some_and(sets_flag),
+            Ast::Flags(set) => self.ignores_case |= sets_flag(&set.flags),
+            Ast::Group(group) => self.ignores_case |= group.flags().is_some_and(sets_flag),
             Ast::ClassUnicode(_) | Ast::ClassPerl(_) => return Err(Error::UnicodeClass),
-            Ast::ClassBracketed(it) => drop(self.set(&it.kind)?),
+            Ast::ClassBracketed(class) => drop(self.set(&class.kind)?),
             _ => {}
         }
         Ok(())
@@ -119,7 +119,7 @@ impl Folding {
     fn set(&mut self, set: &ClassSet) -> Result<usize, Error> {
         let (width, is_folded) = match set {
             ClassSet::Item(item) => (self.item(item)?, is_of_classes(item)),
-            ClassSet::BinaryOp(it) => (self.set(&it.lhs)? + self.set(&it.rhs)?, false),
+            ClassSet::BinaryOp(operation) => (self.set(&operation.lhs)? + self.set(&operation.rhs)?, false),
         };
         let width = width.min(ALL_CHARACTERS);
         if self.ignores_case && !is_folded {
@@ -132,11 +132,13 @@ impl Folding {
         let (width, is_negated) = match item {
             ClassSetItem::Unicode(_) | ClassSetItem::Perl(_) => return Err(Error::UnicodeClass),
             ClassSetItem::Empty(_) | ClassSetItem::Literal(_) => (1, false),
-            ClassSetItem::Range(it) => ((it.end.c as usize).abs_diff(it.start.c as usize) + 1, false),
-            ClassSetItem::Ascii(it) => (128, it.negated),
-            ClassSetItem::Bracketed(it) => (self.set(&it.kind)?, it.negated),
-            ClassSetItem::Union(it) => {
-                (it.items.iter().map(|it| self.item(it)).sum::<Result<_, _>>()?, false)
+            ClassSetItem::Range(range) => {
+                ((range.end.c as usize).abs_diff(range.start.c as usize) + 1, false)
+            }
+            ClassSetItem::Ascii(class) => (128, class.negated),
+            ClassSetItem::Bracketed(class) => (self.set(&class.kind)?, class.negated),
+            ClassSetItem::Union(union) => {
+                (union.items.iter().map(|item| self.item(item)).sum::<Result<_, _>>()?, false)
             }
         };
         Ok(if is_negated { ALL_CHARACTERS } else { width })
@@ -147,7 +149,7 @@ impl Folding {
 fn is_of_classes(item: &ClassSetItem) -> bool {
     match item {
         ClassSetItem::Ascii(_) | ClassSetItem::Bracketed(_) => true,
-        ClassSetItem::Union(it) => it.items.iter().all(is_of_classes),
+        ClassSetItem::Union(union) => union.items.iter().all(is_of_classes),
         _ => false,
     }
 }

@@ -16,7 +16,7 @@ pub fn label(name: &str, longest: usize) -> String {
 
 /// The name's label, and a digest of the whole name, which tells it from all others that have that label.
 pub fn with_digest(name: &str, longest: usize) -> String {
-    let digest: String = Sha256::digest(name).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex::encode(&Sha256::digest(name)[..4]);
     format!("{}-{digest}", label(name, longest - digest.len() - 1))
 }
 

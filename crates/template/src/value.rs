@@ -170,13 +170,13 @@ impl Value {
     pub fn is_true(&self) -> bool {
         match self {
             Self::Pending | Self::Nil | Self::Missing(_) => false,
-            Self::Bool(it) => *it,
-            Self::Int(it) => *it != 0,
-            Self::Float(it) => *it != 0.0,
-            Self::Text(it) => !it.is_empty(),
-            Self::Item(it) => !it.1.is_empty(),
-            Self::List(it) => !it.items.is_empty(),
-            Self::Map(it, _) => !it.items.is_empty(),
+            Self::Bool(flag) => *flag,
+            Self::Int(number) => *number != 0,
+            Self::Float(number) => *number != 0.0,
+            Self::Text(text) => !text.is_empty(),
+            Self::Item(item) => !item.1.is_empty(),
+            Self::List(list) => !list.items.is_empty(),
+            Self::Map(map, _) => !map.items.is_empty(),
         }
     }
 
@@ -190,8 +190,8 @@ impl Value {
 
     pub fn as_float(&self) -> Option<f64> {
         match *self {
-            Self::Int(it) => Some(it as f64),
-            Self::Float(it) => Some(it),
+            Self::Int(number) => Some(number as f64),
+            Self::Float(number) => Some(number),
             _ => None,
         }
     }
@@ -243,11 +243,11 @@ impl Value {
         match self {
             Self::Pending => Ok(()),
             Self::Nil | Self::Missing(_) => Err(self.is_not("a value to print")),
-            Self::Bool(it) => out.push(&it.to_string()),
-            Self::Int(it) => out.push(&it.to_string()),
-            Self::Float(it) => out.push(&it.to_string()),
-            Self::Text(it) => out.push(it),
-            Self::Item(it) => out.push(&it.1),
+            Self::Bool(flag) => out.push(&flag.to_string()),
+            Self::Int(number) => out.push(&number.to_string()),
+            Self::Float(number) => out.push(&number.to_string()),
+            Self::Text(text) => out.push(text),
+            Self::Item(item) => out.push(&item.1),
             Self::List(list) => {
                 out.push("[")?;
                 for (index, value) in list.items.iter().enumerate() {

@@ -22,7 +22,7 @@ fn label(name: &Value) -> String {
 }
 
 fn named<'a>(mut list: impl Iterator<Item = &'a Value>, name: &str) -> &'a Value {
-    list.find(|it| it["name"] == name).unwrap_or(&Value::Null)
+    list.find(|item| item["name"] == name).unwrap_or(&Value::Null)
 }
 
 /// Whether `ours` says what `nomad` does. Where the kubelet reads it, a reference must still be one, to the
@@ -100,7 +100,7 @@ impl Comparison {
     fn expect(&mut self, is_same: bool, what: &str, excuse: Option<&str>) {
         self.compared += 1;
         if !is_same {
-            let is_announced = excuse.is_some_and(|it| self.findings.contains(it));
+            let is_announced = excuse.is_some_and(|excuse| self.findings.contains(excuse));
             if is_announced { &mut self.announced } else { &mut self.silent }.push(what.to_owned());
         }
     }
@@ -108,13 +108,16 @@ impl Comparison {
     fn ports(&mut self, theirs: &Value, ours: &Value) {
         let tasks = || items(&theirs["Tasks"]);
         let networks =
-            items(&theirs["Networks"]).chain(tasks().flat_map(|it| items(&it["Resources"]["Networks"])));
-        for port in networks.flat_map(|it| items(&it["ReservedPorts"]).chain(items(&it["DynamicPorts"]))) {
+            items(&theirs["Networks"]).chain(tasks().flat_map(|task| items(&task["Resources"]["Networks"])));
+        for port in networks
+            .flat_map(|network| items(&network["ReservedPorts"]).chain(items(&network["DynamicPorts"])))
+        {
             let name = text(&port["Label"]);
             let found = named(items(&ours["ports"]), &name);
-            let number = |value: &Value| text(value).parse::<u16>().ok().filter(|&it| it > 0);
-            let mapped =
-                tasks().flat_map(|it| items(&it["Config"]["port_map"])).find_map(|it| number(&it[&name]));
+            let number = |value: &Value| text(value).parse::<u16>().ok().filter(|&number| number > 0);
+            let mapped = tasks()
+                .flat_map(|task| items(&task["Config"]["port_map"]))
+                .find_map(|map| number(&map[&name]));
             let (host, to) = (number(&port["Value"]), number(&port["To"]).or(mapped));
             if !is_open_in_nomad(theirs, &name) {
                 let is_closed =
@@ -133,20 +136,20 @@ impl Comparison {
     }
 
     fn services(&mut self, theirs: &Value, ours: &Value) {
-        let of_tasks = items(&theirs["Tasks"]).flat_map(|it| items(&it["Services"]));
+        let of_tasks = items(&theirs["Tasks"]).flat_map(|task| items(&task["Services"]));
         let mut unmatched: Vec<_> = items(&ours["services"]).collect();
         for service in items(&theirs["Services"]).chain(of_tasks) {
             let (name, port) = (text(&service["Name"]), text(&service["PortLabel"]));
-            let position = unmatched.iter().position(|it| {
+            let position = unmatched.iter().position(|ours| {
                 let is_named =
-                    name.is_empty() || name.contains("${") || it["name"] == label(&service["Name"]);
-                let is_on_port = it["port"] == port || port.parse::<u16>().is_ok();
-                is_named && is_on_port && all_agree(&texts(&service["Tags"]), &texts(&it["tags"]), false)
+                    name.is_empty() || name.contains("${") || ours["name"] == label(&service["Name"]);
+                let is_on_port = ours["port"] == port || port.parse::<u16>().is_ok();
+                is_named && is_on_port && all_agree(&texts(&service["Tags"]), &texts(&ours["tags"]), false)
             });
             let excuse =
                 if port.is_empty() { "a registration needs a port" } else { "already, so this one is named" };
             self.expect(
-                position.map(|it| unmatched.remove(it)).is_some(),
+                position.map(|position| unmatched.remove(position)).is_some(),
                 &format!("the service {name:?}"),
                 Some(excuse),
             );
@@ -172,16 +175,18 @@ impl Comparison {
         for (key, value) in &env {
             let given = named(items(&container["env"]), key);
             let line = format!("{key}={value}\n");
-            let is_same = match given.is_null() {
-                true => items(&group["files"])
-                    .any(|it| it["env"] == true && text(&it["template"]).contains(&line)),
-                false => agrees(&text(value), &text(&given["value"]), true),
+            let is_same = if given.is_null() {
+                items(&group["files"])
+                    .any(|file| file["env"] == true && text(&file["template"]).contains(&line))
+            } else {
+                agrees(&text(value), &text(&given["value"]), true)
             };
             self.expect(is_same, &format!("{key} of {name}"), None);
         }
         let is_expected =
             |key: &String| env.contains_key(key) || key.starts_with("NOMAD_") || key.starts_with("DROVER_");
-        let adds_none = items(&container["env"]).map(|it| text(&it["name"])).all(|it| is_expected(&it));
+        let adds_none =
+            items(&container["env"]).map(|variable| text(&variable["name"])).all(|key| is_expected(&key));
         self.expect(adds_none, &format!("variables of {name} that Nomad lacks"), None);
     }
 }

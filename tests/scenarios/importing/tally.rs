@@ -31,7 +31,7 @@ fn job_files(directory: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
             job_files(&path, found)?;
         } else if path
             .extension()
-            .is_some_and(|it| ["hcl", "nomad", "job", "json"].iter().any(|end| it == *end))
+            .is_some_and(|extension| ["hcl", "nomad", "job", "json"].iter().any(|end| extension == *end))
         {
             found.push(path);
         }
@@ -49,7 +49,7 @@ fn class(nomad: Option<&Value>) -> &'static str {
         "needs outer templating"
     } else if has(r#""(Vault|Connect|CSIPluginConfig)":\{|\{\{[^}]*\b(secret|pkiCert) +[\\(]"#) {
         "needs Vault, Connect or a CSI plugin"
-    } else if drivers.captures_iter(&text).any(|it| !CONTAINER_DRIVERS.contains(&&it[1])) {
+    } else if drivers.captures_iter(&text).any(|found| !CONTAINER_DRIVERS.contains(&&found[1])) {
         "has another driver"
     } else {
         ELIGIBLE
@@ -84,7 +84,7 @@ async fn admit(cluster: &Cluster, manifest: &str, job: &Job, serial: usize) -> R
             port.host_network = None;
         }
         let pod = &group.template.spec;
-        for claim in pod.volumes.iter().flatten().flat_map(|it| &it.persistent_volume_claim) {
+        for claim in pod.volumes.iter().flatten().flat_map(|volume| &volume.persistent_volume_claim) {
             needs += &format!(
                 "---\n{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: {:?}}}, \
                  spec: {{accessModes: [ReadWriteMany], resources: {{requests: {{storage: 1Mi}}}}}}}}\n",
@@ -101,7 +101,7 @@ async fn admit(cluster: &Cluster, manifest: &str, job: &Job, serial: usize) -> R
     cluster.apply(&format!("{needs}---\n{}", serde_json::to_string(&Job::new(&name, spec))?)).await?;
     let refusal = eventually("each group has a pod, or a refusal", PATIENCE, async || {
         let made: BTreeSet<_> =
-            cluster.pods(&name).await.iter().map(|it| it.labels()[labels::GROUP].clone()).collect();
+            cluster.pods(&name).await.iter().map(|pod| pod.labels()[labels::GROUP].clone()).collect();
         if made.len() == groups {
             return Ok(None);
         }
@@ -143,26 +143,28 @@ async fn a_folder_of_job_files_imports_as_nomad_reads_it_and_the_api_server_acce
     let (mut compared, mut announced) = (0, 0);
     for (serial, file) in files.iter().enumerate() {
         let name = file.strip_prefix(&folder)?.display();
-        let form: &[_] = if file.extension().is_some_and(|it| it == "json") { &["-json"] } else { &[] };
+        let form: &[_] =
+            if file.extension().is_some_and(|extension| extension == "json") { &["-json"] } else { &[] };
         let reading = run(&cluster, &nomad, &[&["job", "run", "-output"], form].concat(), file).await;
-        let reading = serde_json::from_str::<Value>(&reading.stdout).ok().map(|mut it| it["Job"].take());
+        let reading =
+            serde_json::from_str::<Value>(&reading.stdout).ok().map(|mut output| output["Job"].take());
         let class = class(reading.as_ref());
         let row = rows.entry(class).or_default();
         row.files += 1;
 
         let first = run(&cluster, drover, &["job", "import"], file).await;
-        let errors: Vec<_> = first.stderr.lines().filter(|it| it.starts_with("error")).collect();
+        let errors: Vec<_> = first.stderr.lines().filter(|line| line.starts_with("error")).collect();
         if first.code != Some(0)
             && (first.code != Some(1) || errors.is_empty() || !first.stderr.contains("--> "))
         {
             faults.push(format!("{name}: no precise refusal from {first}"));
         }
         let waivers: Vec<_> =
-            errors.iter().filter_map(|it| Some(it.strip_prefix("error[")?.split_once(']')?.0)).collect();
+            errors.iter().filter_map(|line| Some(line.strip_prefix("error[")?.split_once(']')?.0)).collect();
         let mut args = vec!["job", "import"];
         if first.code != Some(0) {
             args.extend(["--image", "example.test/tools:1"]);
-            args.extend(waivers.iter().flat_map(|it| ["--waive", it]));
+            args.extend(waivers.iter().flat_map(|waiver| ["--waive", waiver]));
         }
         let yaml = run(&cluster, drover, &args, file).await;
         let outcome = match (first.code, yaml.code) {
@@ -172,7 +174,7 @@ async fn a_folder_of_job_files_imports_as_nomad_reads_it_and_the_api_server_acce
         };
         println!(
             "{name}: {class}: {outcome}{}",
-            errors.first().map(|it| format!("\n    {it}")).unwrap_or_default()
+            errors.first().map(|error| format!("\n    {error}")).unwrap_or_default()
         );
         if yaml.code != Some(0) {
             continue;
@@ -187,8 +189,9 @@ async fn a_folder_of_job_files_imports_as_nomad_reads_it_and_the_api_server_acce
             comparison
                 .announced
                 .iter()
-                .for_each(|it| println!("    differs from Nomad, with a warning: {it}"));
-            faults.extend(comparison.silent.iter().map(|it| format!("{name}: differs from Nomad in {it}")));
+                .for_each(|what| println!("    differs from Nomad, with a warning: {what}"));
+            faults
+                .extend(comparison.silent.iter().map(|what| format!("{name}: differs from Nomad in {what}")));
             (compared, announced) = (compared + comparison.compared, announced + comparison.announced.len());
         }
     }

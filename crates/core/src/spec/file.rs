@@ -39,7 +39,7 @@ impl FileTemplate {
                 return Err(at("path", problem));
             }
             let (left, right) = (file.left_delimiter.as_deref(), file.right_delimiter.as_deref());
-            let template = Template::parse(&file.template, (left.unwrap_or("{{"), right.unwrap_or("}}")));
+            let template = Template::parse(&file.template, left.unwrap_or("{{"), right.unwrap_or("}}"));
             let template = template.map_err(|error| at("template", error.to_string()))?;
             Ok(Self { file: file.clone(), template: Arc::new(template) })
         };

@@ -24,7 +24,7 @@ impl Budget {
         self.0.set(self.0.get().saturating_sub(cost));
         if self.is_spent() {
             let message = format!("evaluation takes more than the limit of {} MiB of work", WORK >> 20);
-            return Err(Fault::ours(message, "use fewer or smaller loops"));
+            return Err(Fault::limit(message, "use fewer or smaller loops"));
         }
         Ok(())
     }
@@ -38,7 +38,7 @@ impl Budget {
 pub fn admit(size: usize) -> Outcome<()> {
     if size > LARGEST_VALUE {
         let message = format!("this expands to more than the limit of {} MiB", LARGEST_VALUE >> 20);
-        return Err(Fault::ours(message, "generate less, or split the job"));
+        return Err(Fault::limit(message, "generate less, or split the job"));
     }
     Ok(())
 }

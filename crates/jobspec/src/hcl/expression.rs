@@ -25,7 +25,7 @@ impl Scope<'_> {
         self.depth += 1;
         let result = if self.depth > DEEPEST_EVALUATION {
             let message = format!("expressions and locals are nested more than {DEEPEST_EVALUATION} deep");
-            Err(Fault::ours(message, "define each local after those that it uses"))
+            Err(Fault::limit(message, "define each local after those that it uses"))
         } else {
             self.budget.spend(NODE).and_then(|()| self.value_of(expression))
         };
@@ -154,7 +154,7 @@ impl Scope<'_> {
             };
             self.budget.spend(NODE * (items.len() + 1))?;
             if self.depth > DEEPEST_EVALUATION {
-                return Err(Fault::ours("too many splats follow each other", "use flatten()"));
+                return Err(Fault::limit("too many splats follow each other", "use flatten()"));
             }
             self.depth += 1;
             let splatted = Val::try_list(items.iter().map(|item| self.follow(item.clone(), each)));

@@ -9,18 +9,18 @@ pub struct Fault {
     finding: Box<Finding>,
     /// Nomad would have had a value here. `try` and `can` must not hide that, or they would choose
     /// otherwise than they do in Nomad.
-    pub is_ours: bool,
+    pub is_limit: bool,
 }
 
 impl Fault {
     /// A mistake in the file.
     pub fn new(message: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { finding: Box::new(Finding::unplaced(message, advice)), is_ours: false }
+        Self { finding: Box::new(Finding::unplaced(message, advice)), is_limit: false }
     }
 
     /// A limit of Drover's.
-    pub fn ours(message: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { is_ours: true, ..Self::new(message, advice) }
+    pub fn limit(message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { is_limit: true, ..Self::new(message, advice) }
     }
 
     /// Places the fault, unless something further in already has.

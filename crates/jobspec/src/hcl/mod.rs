@@ -83,7 +83,7 @@ fn set_locals<'a>(scope: &mut Scope<'a>, file: &'a Body) -> Outcome<()> {
     }
     for name in names {
         match scope.member("local", name) {
-            Err(fault) if fault.is_ours => return Err(fault),
+            Err(fault) if fault.is_limit => return Err(fault),
             Err(fault) => scope.report(fault),
             Ok(_) => {}
         }

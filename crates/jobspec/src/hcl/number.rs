@@ -9,7 +9,7 @@ use super::fault::{Fault, Outcome};
 use crate::tree::Number;
 
 fn too_large() -> Fault {
-    Fault::ours("the number does not fit in 64 bits", "write it as a string")
+    Fault::limit("the number does not fit in 64 bits", "write it as a string")
 }
 
 impl Number {

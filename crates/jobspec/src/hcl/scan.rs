@@ -117,7 +117,7 @@ impl<'a> Scanner<'a> {
     fn enter(&mut self, kind: Kind<'a>, length: usize) -> Outcome<()> {
         if self.open.len() == DEEPEST {
             let message = format!("blocks, brackets and strings are nested more than {DEEPEST} deep");
-            return Err(self.here(Fault::ours(message, "move inner parts into locals")));
+            return Err(self.here(Fault::limit(message, "move inner parts into locals")));
         }
         let outer = self.innermost();
         let readings = outer.readings.saturating_mul(if outer.operators > 1 { 2 } else { 1 });
@@ -136,7 +136,7 @@ impl<'a> Scanner<'a> {
         if self.effort > EFFORT {
             let message = "the file is too complex: it has thousands of entries in one block or object, or \
                            many chains of operators within each other";
-            return Err(self.here(Fault::ours(message, "move parts into locals")));
+            return Err(self.here(Fault::limit(message, "move parts into locals")));
         }
         Ok(())
     }

@@ -113,7 +113,7 @@ impl<'a> Scope<'a> {
         let result = match std::mem::replace(local, Local::Evaluating) {
             Local::Done(result) => result,
             Local::Evaluating => {
-                return Err(Fault::ours(format!("local {name:?} depends on itself"), "break the cycle"));
+                return Err(Fault::limit(format!("local {name:?} depends on itself"), "break the cycle"));
             }
             Local::Waiting(expression) => {
                 let bound = std::mem::take(&mut self.bound);

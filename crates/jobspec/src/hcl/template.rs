@@ -28,7 +28,7 @@ enum Piece {
 type Literals = BTreeMap<usize, String>;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum Quoting {
     Quoted,
     Heredoc,
     Indented,
@@ -39,20 +39,20 @@ impl Scope<'_> {
         match template.as_single_element() {
             // By itself, an interpolation keeps its type.
             Some(Element::Interpolation(only)) => self.interpolation(only),
-            _ => self.template(template, Form::Quoted),
+            _ => self.template(template, Quoting::Quoted),
         }
     }
 
     pub fn heredoc(&mut self, heredoc: &HeredocTemplate, written: Range<usize>) -> Outcome<Val> {
         let is_indented = self.source.span(written).text().starts_with("<<-");
-        self.template(&heredoc.template, if is_indented { Form::Indented } else { Form::Heredoc })
+        self.template(&heredoc.template, if is_indented { Quoting::Indented } else { Quoting::Heredoc })
     }
 
-    fn template(&mut self, template: &Template, form: Form) -> Outcome<Val> {
+    fn template(&mut self, template: &Template, quoting: Quoting) -> Outcome<Val> {
         let mut pieces = Vec::new();
-        self.flatten(template, form, &mut pieces)?;
+        self.flatten(template, quoting, &mut pieces)?;
         strip(&mut pieces);
-        if form == Form::Indented {
+        if quoting == Quoting::Indented {
             unindent(&mut pieces);
         }
         let mut literals = Literals::new();
@@ -66,7 +66,7 @@ impl Scope<'_> {
         Ok(output.into())
     }
 
-    fn flatten(&self, template: &Template, form: Form, pieces: &mut Vec<Piece>) -> Outcome<()> {
+    fn flatten(&self, template: &Template, quoting: Quoting, pieces: &mut Vec<Piece>) -> Outcome<()> {
         for element in template.iter() {
             self.budget.spend(NODE)?;
             match element {
@@ -74,7 +74,8 @@ impl Scope<'_> {
                     let span = self.span(literal);
                     for line in span.text().split_inclusive('\n') {
                         self.budget.spend(NODE + line.len())?;
-                        let text = unescape(line, form == Form::Quoted).map_err(|fault| fault.at(&span))?;
+                        let text =
+                            unescape(line, quoting == Quoting::Quoted).map_err(|fault| fault.at(&span))?;
                         pieces.push(Piece::Text { literal: span.start(), text });
                     }
                 }
@@ -93,7 +94,7 @@ impl Scope<'_> {
                     };
                     for (strip, arm) in arms.into_iter().flatten() {
                         pieces.push(Piece::Marker(strip));
-                        self.flatten(arm, form, pieces)?;
+                        self.flatten(arm, quoting, pieces)?;
                     }
                     pieces.push(Piece::Marker(end));
                 }

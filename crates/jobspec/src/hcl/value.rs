@@ -33,11 +33,17 @@ pub struct Measured<T> {
     contents: T,
 }
 
+/// The size of a collection, and how deep it is nested.
+struct Extent {
+    size: usize,
+    depth: usize,
+}
+
 impl<T> Measured<T> {
-    fn new(contents: T, (size, depth): (usize, usize)) -> Outcome<Rc<Self>> {
+    fn new(contents: T, Extent { size, depth }: Extent) -> Outcome<Rc<Self>> {
         budget::admit(size)?;
         if depth > DEEPEST {
-            return Err(Fault::ours(format!("a value is nested more than {DEEPEST} deep"), "flatten it"));
+            return Err(Fault::limit(format!("a value is nested more than {DEEPEST} deep"), "flatten it"));
         }
         Ok(Rc::new(Self { size, depth, contents }))
     }
@@ -51,15 +57,19 @@ impl<T> Deref for Measured<T> {
     }
 }
 
-fn measure<'a>(entries: impl Iterator<Item = (usize, &'a Val)>) -> (usize, usize) {
-    entries.fold((NODE, 1), |(size, depth), (key, value)| {
+/// Each value comes with the length of its key.
+fn measure<'a>(entries: impl Iterator<Item = (usize, &'a Val)>) -> Extent {
+    let mut extent = Extent { size: NODE, depth: 1 };
+    for (key_length, value) in entries {
         let below = match value {
             Val::List(items) | Val::Set(items) => items.depth,
             Val::Map(entries) => entries.depth,
             _ => 0,
         };
-        (size.saturating_add(key + value.size()), depth.max(below + 1))
-    })
+        extent.size = extent.size.saturating_add(key_length + value.size());
+        extent.depth = extent.depth.max(below + 1);
+    }
+    extent
 }
 
 impl Val {
@@ -76,13 +86,13 @@ impl Val {
             budget::admit(size)?;
             list.push(item);
         }
-        let measures = measure(list.iter().map(|item| (0, item)));
-        Measured::new(list, measures).map(Self::List)
+        let extent = measure(list.iter().map(|item| (0, item)));
+        Measured::new(list, extent).map(Self::List)
     }
 
     pub fn set(mut items: Vec<Self>) -> Outcome<Self> {
-        let measures = measure(items.iter().map(|item| (0, item)));
-        budget::admit(measures.0)?;
+        let extent = measure(items.iter().map(|item| (0, item)));
+        budget::admit(extent.size)?;
         items.sort_by_cached_key(|item| match item {
             Self::Number(_) => (0, String::new()),
             Self::Text(text) => (1, text.to_string()),
@@ -94,13 +104,13 @@ impl Val {
             _ => std::cmp::Ordering::Equal,
         });
         items.dedup();
-        let measures = measure(items.iter().map(|item| (0, item)));
-        Measured::new(items, measures).map(Self::Set)
+        let extent = measure(items.iter().map(|item| (0, item)));
+        Measured::new(items, extent).map(Self::Set)
     }
 
     pub fn map(entries: Entries) -> Outcome<Self> {
-        let measures = measure(entries.iter().map(|(key, value)| (key.len(), value)));
-        Measured::new(entries, measures).map(Self::Map)
+        let extent = measure(entries.iter().map(|(key, value)| (key.len(), value)));
+        Measured::new(entries, extent).map(Self::Map)
     }
 
     pub fn size(&self) -> usize {
@@ -217,7 +227,8 @@ impl Val {
         }
     }
 
-    /// Compact JSON as Go writes it, with the characters of HTML escaped.
+    /// Compact JSON as Go writes it, with the characters of HTML escaped. serde_json writes only the strings,
+    /// since it would give small fractions an exponent.
     pub fn to_json(&self) -> String {
         let quoted = |text: &str| {
             ['<', '>', '&', '\u{2028}', '\u{2029}']

@@ -1,5 +1,7 @@
 //! How a key of the JSON form is written in the HCL form.
 
+use heck::ToSnakeCase;
+
 pub type Shape = &'static [Field];
 
 #[derive(Clone, Copy)]
@@ -95,20 +97,6 @@ impl Field {
     }
 
     pub fn name(&self) -> String {
-        self.name.map_or_else(|| snake_case(self.key), str::to_owned)
+        self.name.map_or_else(|| self.key.to_snake_case(), str::to_owned)
     }
-}
-
-/// `TLSSkipVerify` is `tls_skip_verify`.
-pub fn snake_case(key: &str) -> String {
-    let chars: Vec<_> = key.chars().collect();
-    let mut name = String::new();
-    for (at, c) in chars.iter().enumerate() {
-        let starts_word = at > 0
-            && c.is_uppercase()
-            && (chars[at - 1].is_lowercase() || chars.get(at + 1).is_some_and(|next| next.is_lowercase()));
-        name.extend(starts_word.then_some('_'));
-        name.push(c.to_ascii_lowercase());
-    }
-    name
 }

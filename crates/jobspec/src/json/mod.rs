@@ -10,7 +10,9 @@ pub(super) mod tests;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use self::field::{Field, Rule, Shape, Unset, snake_case};
+use heck::ToSnakeCase;
+
+use self::field::{Field, Rule, Shape, Unset};
 pub use self::parse::{is_json, parse};
 use super::{
     finding::Finding,
@@ -224,7 +226,9 @@ impl Reader {
                 let set = self.entries(&entry.value).iter().filter(|entry| entry.value.data != Data::Null);
                 map.body.attributes.extend(set.cloned());
                 map.body.attributes.sort_by(|a, b| a.name.cmp(&b.name));
-                blocks.extend((!is_empty(data)).then_some(map));
+                if !is_empty(data) {
+                    blocks.push(map);
+                }
             }
             Rule::Blocks(shape) | Rule::Settings(shape) => {
                 for (object, span) in each(entry) {
@@ -257,7 +261,7 @@ impl Reader {
         let blocks = each(entry).into_iter().map(|(object, span)| {
             let mut block = empty_block(kind.clone(), span);
             for entry in self.entries(object) {
-                let name = snake_case(&entry.name);
+                let name = entry.name.to_snake_case();
                 if matches!(entry.value.data, Data::Object(_)) {
                     block.body.blocks.extend(self.opaque(name, entry));
                 } else if !is_zero(&entry.value.data) {

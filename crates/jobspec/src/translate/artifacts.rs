@@ -8,7 +8,7 @@ use super::{
     credentials::Credentials,
     directories::{Place, Root, join},
     driver, lifecycle,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::{Scope, quoted},
 };
@@ -51,7 +51,7 @@ pub struct Artifact {
 struct Source<'a> {
     scope: &'a Scope<'a>,
     host: String,
-    address: At<String>,
+    address: Spanned<String>,
     /// The part of the repository or the archive that is wanted.
     inner: Option<String>,
     options: BTreeMap<String, String>,
@@ -60,16 +60,22 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn parse(credentials: &mut Credentials<'a>, text: &At<String>, given: Vec<(String, At<String>)>) -> Self {
+    fn parse(
+        credentials: &mut Credentials<'a>,
+        text: &Spanned<String>,
+        given: Vec<(String, Spanned<String>)>,
+    ) -> Self {
         let scope = credentials.scope;
-        let mut whole = At::new(scope.known(text).unwrap_or_else(|| text.value.clone()), &text.span);
+        let mut whole = Spanned::new(scope.known(text).unwrap_or_else(|| text.value.clone()), &text.span);
         let host = credentials.hide_login(&mut whole);
         let (address, query) = whole.split_once('?').unwrap_or((&whole, ""));
         let is_hosted =
-            ["github.com/", "gitlab.com/", "bitbucket.org/"].iter().any(|it| address.starts_with(it));
+            ["github.com/", "gitlab.com/", "bitbucket.org/"].iter().any(|host| address.starts_with(host));
         let is_git = is_hosted || address.starts_with("git::") || address.starts_with("git@");
-        let address =
-            ["git::", "http::", "https::"].iter().find_map(|it| address.strip_prefix(it)).unwrap_or(address);
+        let address = ["git::", "http::", "https::"]
+            .iter()
+            .find_map(|prefix| address.strip_prefix(prefix))
+            .unwrap_or(address);
         let start = address.find("://").map_or(0, |at| at + 3);
         let cut = address[start..].find("//").map(|at| (start + at, 2));
         // On these hosts, what follows the owner and the repository is a directory in it.
@@ -80,7 +86,10 @@ impl<'a> Source<'a> {
         let mut source = Self {
             scope,
             host,
-            address: At::new(format!("{}{address}", if is_hosted { "https://" } else { "" }), &text.span),
+            address: Spanned::new(
+                format!("{}{address}", if is_hosted { "https://" } else { "" }),
+                &text.span,
+            ),
             inner: inner.map(str::to_owned),
             options: BTreeMap::new(),
             query: Vec::new(),
@@ -89,12 +98,14 @@ impl<'a> Source<'a> {
         let mut pairs = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
-                Some((key, value)) => pairs.push((key.to_owned(), At::new(value.to_owned(), &text.span))),
+                Some((key, value)) => {
+                    pairs.push((key.to_owned(), Spanned::new(value.to_owned(), &text.span)))
+                }
                 None if HARMLESS_ALONE.contains(&pair) => source.query.push(pair.to_owned()),
                 None => source.query.push(credentials.hide(
                     &source.host,
                     "query",
-                    &At::new(pair.to_owned(), &text.span),
+                    &Spanned::new(pair.to_owned(), &text.span),
                 )),
             }
         }
@@ -109,7 +120,7 @@ impl<'a> Source<'a> {
     }
 
     fn word(&self, text: &str) -> String {
-        self.scope.word(&At::new(text.to_owned(), &self.address.span))
+        self.scope.word(&Spanned::new(text.to_owned(), &self.address.span))
     }
 
     /// Copies what is wanted of /tmp/tree.
@@ -124,9 +135,9 @@ impl<'a> Source<'a> {
     fn clone_to(&self, place: &Place) -> Vec<String> {
         let mut script = vec![format!("git clone -q -- {} /tmp/tree", self.word(&self.address))];
         // A full clone has any commit, whatever `depth` would have saved.
-        script.extend(
-            self.options.get("ref").map(|it| format!("git -C /tmp/tree checkout -q {}", self.word(it))),
-        );
+        if let Some(revision) = self.options.get("ref") {
+            script.push(format!("git -C /tmp/tree checkout -q {}", self.word(revision)));
+        }
         script.push("git -C /tmp/tree submodule -q update --init --recursive".to_owned());
         script.push(self.deliver(&quoted(&place.path())));
         script
@@ -146,16 +157,19 @@ impl<'a> Source<'a> {
         )];
         if let Some(checksum) = self.options.get("checksum") {
             let (kind, digest) = checksum.split_once(':').unwrap_or(("", checksum));
-            let known = DIGESTS.iter().find(|it| it.0 == kind || kind.is_empty() && it.1 == digest.len());
+            let known = DIGESTS
+                .iter()
+                .find(|(name, length)| *name == kind || kind.is_empty() && *length == digest.len());
             let (kind, _) = known.ok_or("only an md5, sha1, sha256 or sha512 digest can be checked")?;
             // BusyBox compares the digits as text.
             let digest = if digest.contains('$') { digest.to_owned() } else { digest.to_lowercase() };
             script.push(format!("echo {} | {kind}sum -c", self.word(&format!("{digest}  /tmp/download"))));
         }
         let name = self.address.rsplit('/').next().unwrap_or_default();
-        let form = self.options.get("archive").map_or_else(|| name.to_owned(), |it| format!(".{it}"));
-        let has = |ending: &str| form.ends_with(&format!(".{ending}"));
-        if let Some((_, unpack)) = ARCHIVES.iter().find(|it| has(it.0)) {
+        let archive_name =
+            self.options.get("archive").map_or_else(|| name.to_owned(), |ending| format!(".{ending}"));
+        let has = |ending: &str| archive_name.ends_with(&format!(".{ending}"));
+        if let Some((_, unpack)) = ARCHIVES.iter().find(|(ending, _)| has(ending)) {
             script.push(format!("mkdir /tmp/tree; (cd /tmp/tree; {unpack} /tmp/download)"));
             script.push(match place.path().rsplit_once('/').filter(|_| is_file) {
                 Some((directory, _)) => {
@@ -168,12 +182,13 @@ impl<'a> Source<'a> {
         if has("zst") || has("tzst") || self.inner.is_some() {
             return Err("this kind of archive cannot be unpacked");
         }
-        let compression = COMPRESSIONS.iter().find(|it| has(it.0));
-        let name = compression.and_then(|it| name.strip_suffix(&format!(".{}", it.0))).unwrap_or(name);
+        let compression = COMPRESSIONS.iter().find(|(ending, _)| has(ending));
+        let name =
+            compression.and_then(|(ending, _)| name.strip_suffix(&format!(".{ending}"))).unwrap_or(name);
         let name = self.options.get("filename").map_or(name, String::as_str);
         let path = if is_file { place.path() } else { join(&place.path(), name) };
         let (directory, _) = path.rsplit_once('/').unwrap_or_default();
-        let reader = compression.map_or("cat", |it| it.1);
+        let reader = compression.map_or("cat", |(_, program)| program);
         script.push(format!(
             "mkdir -p {}; {reader} </tmp/download >{}",
             self.word(directory),
@@ -187,13 +202,17 @@ impl<'a> Source<'a> {
 }
 
 pub fn read(task: &mut Reader, credentials: &mut Credentials, is_container: bool) -> Vec<Artifact> {
-    task.blocks("artifact").into_iter().filter_map(|it| one(it, credentials, is_container)).collect()
+    task.blocks("artifact")
+        .into_iter()
+        .filter_map(|block| read_artifact(block, credentials, is_container))
+        .collect()
 }
 
-fn one(mut block: Reader, credentials: &mut Credentials, is_container: bool) -> Option<Artifact> {
+fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container: bool) -> Option<Artifact> {
     let scope = credentials.scope;
-    let is_file =
-        block.choice("mode", &[("any", false), ("dir", false), ("file", true)]).is_some_and(|it| it.value);
+    let is_file = block
+        .choice("mode", &[("any", false), ("dir", false), ("file", true)])
+        .is_some_and(|mode| mode.value);
     let mut flags = block.on("insecure").map_or_else(String::new, |_| " --no-check-certificate".to_owned());
     let headers = block.map("headers");
     let is_owned = block.on("chown").is_some();
@@ -202,41 +221,43 @@ fn one(mut block: Reader, credentials: &mut Credentials, is_container: bool) -> 
     let source = Source::parse(credentials, &text, options);
     for (name, value) in headers {
         let header = format!("{name}: {}", credentials.hide(&source.host, &name, &value));
-        flags.push_str(&format!(" --header {}", scope.word(&At::new(header, &value.span))));
+        flags.push_str(&format!(" --header {}", scope.word(&Spanned::new(header, &value.span))));
     }
     let is_file = is_file && destination.is_some();
     let mut place =
-        destination.map_or(Some(Root::Local.place()), |it| Some(Place::read(scope, &it)?.value))?;
+        destination.map_or(Some(Root::Local.place()), |path| Some(Place::read(scope, &path)?.value))?;
 
     let is_web = source.address.starts_with("http://") || source.address.starts_with("https://");
     let has_key =
-        source.options.contains_key("sshkey") || source.query.iter().any(|it| it.starts_with("aws_"));
-    let script = match () {
-        () if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") => {
-            Err("it needs credentials that the downloader does not have")
-        }
-        () if !is_container && place.root == Root::Task => {
-            Err("it would land outside local/, secrets/ and alloc/")
-        }
-        () if source.is_git => Ok(source.clone_to(&place)),
-        () if is_web => source.download_to(&mut place, is_file, &flags),
-        () => Err("only HTTP and Git sources are downloaded"),
+        source.options.contains_key("sshkey") || source.query.iter().any(|pair| pair.starts_with("aws_"));
+    let script = if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") {
+        Err("it needs credentials that the downloader does not have")
+    } else if !is_container && place.root == Root::Task {
+        Err("it would land outside local/, secrets/ and alloc/")
+    } else if source.is_git {
+        Ok(source.clone_to(&place))
+    } else if is_web {
+        source.download_to(&mut place, is_file, &flags)
+    } else {
+        Err("only HTTP and Git sources are downloaded")
     };
-    let advice = "give an https address and a destination in local/, or put the files in the image";
-    let refuse = |why| {
-        block.report.object(
-            "artifact",
-            &text.span,
-            &format!("this artifact cannot be kept: {why}"),
-            advice,
-            "it is left out",
-        );
+    let mut script = match script {
+        Ok(script) => script,
+        Err(why) => {
+            let message = format!("this artifact cannot be kept: {why}");
+            let advice = "give an https address and a destination in local/, or put the files in the image";
+            block.report.refuse_waivable("artifact", &text.span, &message, advice, "it is left out");
+            return None;
+        }
     };
-    let mut script = script.map_err(refuse).ok()?;
     // Nomad makes a command executable, and any of these files may be one. They belong to root, unlike the task.
-    script.extend((!is_container).then(|| format!("chmod -R a+rx {}", source.word(&place.path()))));
+    if !is_container {
+        script.push(format!("chmod -R a+rx {}", source.word(&place.path())));
+    }
     // Only the image knows the task's user.
-    script.extend(is_owned.then(|| format!("chmod -R a+rwX {}", source.word(&place.path()))));
+    if is_owned {
+        script.push(format!("chmod -R a+rwX {}", source.word(&place.path())));
+    }
     let image = block.report.options.artifact_image.as_deref();
     if image.is_none() {
         let message = format!(
@@ -247,16 +268,18 @@ fn one(mut block: Reader, credentials: &mut Credentials, is_container: bool) -> 
     }
     Some(Artifact {
         place,
-        reads_env: script.iter().any(|it| it.replace(CREDENTIAL_WORD, "").contains("\"$")),
+        reads_env: script.iter().any(|line| line.replace(CREDENTIAL_WORD, "").contains("\"$")),
         needs_git: source.is_git,
         script,
     })
 }
 
 pub fn fetcher(report: &Report, task: &str, artifacts: &[Artifact]) -> Option<Container> {
-    artifacts.first()?;
-    let default = if artifacts.iter().any(|it| it.needs_git) { IMAGE_WITH_GIT } else { IMAGE };
-    let scripts: Vec<_> = artifacts.iter().map(|it| it.script.join("\n")).collect();
+    if artifacts.is_empty() {
+        return None;
+    }
+    let default = if artifacts.iter().any(|artifact| artifact.needs_git) { IMAGE_WITH_GIT } else { IMAGE };
+    let scripts: Vec<_> = artifacts.iter().map(|artifact| artifact.script.join("\n")).collect();
     Some(Container {
         name: lifecycle::fetcher_name(task),
         image: Some(report.options.artifact_image.as_deref().unwrap_or(default).to_owned()),

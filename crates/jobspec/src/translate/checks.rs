@@ -13,10 +13,10 @@ use super::{
     driver,
     lifecycle::{Role, whole_seconds},
     network::{Network, is_published},
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::{Piece, Scope, verbatim},
-    services::{self, Declared},
+    services::{self, DeclaredService},
     task::Task,
 };
 use crate::source::Span;
@@ -45,27 +45,27 @@ pub struct Check {
     kind: Kind,
     /// All but its port.
     probe: Probe,
-    port: Option<At<String>>,
+    port: Option<Spanned<String>>,
     task: Option<String>,
     restart: CheckRestart,
     span: Span,
 }
 
 fn seconds(block: &mut Reader, key: &'static str) -> Option<i32> {
-    block.duration(key).map(|it| whole_seconds(it.value).cast_signed())
+    block.duration(key).map(|duration| whole_seconds(duration.value).cast_signed())
 }
 
 fn check_restart(parent: &mut Reader, inherited: CheckRestart) -> CheckRestart {
     let Some(mut block) = parent.block("check_restart") else { return inherited };
     block.leave_out(&["ignore_warnings"], "a probe passes or fails, and never warns", "remove it");
     CheckRestart {
-        limit: block.number("limit", 0..=i32::MAX).map_or(inherited.limit, |it| it.value),
+        limit: block.number("limit", 0..=i32::MAX).map_or(inherited.limit, |limit| limit.value),
         grace_seconds: seconds(&mut block, "grace").unwrap_or(inherited.grace_seconds),
     }
 }
 
 fn on_update(block: &mut Reader) {
-    if let Some(rule) = block.text("on_update").filter(|it| it.value != "require_healthy") {
+    if let Some(rule) = block.text("on_update").filter(|rule| rule.value != "require_healthy") {
         let advice = "remove any check that must not hold up a deployment";
         block.report.warn(
             &rule.span,
@@ -78,22 +78,23 @@ fn on_update(block: &mut Reader) {
 pub fn read(service: &mut Reader, scope: &Scope) -> Vec<Check> {
     let restart = check_restart(service, CheckRestart::default());
     on_update(service);
-    service.blocks("check").into_iter().filter_map(|it| one(it, scope, restart)).collect()
+    service.blocks("check").into_iter().filter_map(|block| read_check(block, scope, restart)).collect()
 }
 
-fn one(mut block: Reader, scope: &Scope, restart: CheckRestart) -> Option<Check> {
+fn read_check(mut block: Reader, scope: &Scope, restart: CheckRestart) -> Option<Check> {
     let kinds = [("http", Kind::Http), ("tcp", Kind::Tcp), ("grpc", Kind::Grpc), ("script", Kind::Script)];
     let Some(kind) = block.choice("type", &kinds) else {
         block.report.refuse(block.span, "this check has no usable `type`", "write http, tcp, grpc or script");
-        block.abandon();
+        block.skip_rest();
         return None;
     };
-    let mut count = |key| block.number(key, 0..=i32::MAX).map_or(1, |it| it.value.max(1));
+    let mut count = |key| block.number(key, 0..=i32::MAX).map_or(1, |count| count.value.max(1));
     let mut probe = Probe {
-        success_threshold: Some(count("success_before_passing")).filter(|&it| it > 1),
-        failure_threshold: Some(count("failures_before_critical")).filter(|&it| it != FAILURES),
-        period_seconds: seconds(&mut block, "interval").filter(|&it| it > 0 && it != PERIOD_SECONDS),
-        timeout_seconds: seconds(&mut block, "timeout").filter(|&it| it > TIMEOUT_SECONDS),
+        success_threshold: Some(count("success_before_passing")).filter(|&count| count > 1),
+        failure_threshold: Some(count("failures_before_critical")).filter(|&count| count != FAILURES),
+        period_seconds: seconds(&mut block, "interval")
+            .filter(|&period| period > 0 && period != PERIOD_SECONDS),
+        timeout_seconds: seconds(&mut block, "timeout").filter(|&timeout| timeout > TIMEOUT_SECONDS),
         ..Probe::default()
     };
     match kind.value {
@@ -113,47 +114,58 @@ fn one(mut block: Reader, scope: &Scope, restart: CheckRestart) -> Option<Check>
     Some(Check {
         kind: kind.value,
         probe,
-        port: block.text("port").and_then(|it| scope.fixed(&it)),
-        task: block.text("task").map(|it| it.value),
+        port: block.text("port").and_then(|port| scope.fixed(&port)),
+        task: block.text("task").map(|task| task.value),
         restart: check_restart(&mut block, restart),
         span: block.span.clone(),
     })
 }
 
-fn weaken(report: &Report, span: &Span, why: &str) {
+fn warn_tcp_only(report: &Report, span: &Span, why: &str) {
     let advice = "offer a plain GET or gRPC check on a fixed port, or use a script check";
     report.warn(span, format!("this check only connects to the port, since {why}"), advice);
 }
 
 fn http(block: &mut Reader, scope: &Scope) -> Option<HTTPGetAction> {
-    let is_tls = block.choice("protocol", &[("http", false), ("https", true)]).is_some_and(|it| it.value);
+    let is_tls =
+        block.choice("protocol", &[("http", false), ("https", true)]).is_some_and(|protocol| protocol.value);
     let (method, body) = (block.text("method"), block.skip("body"));
-    let path = block.text("path").map_or(Some("/".to_owned()), |it| scope.known(&it));
-    let header = |(name, value): (String, At<String>)| {
+    let path = block.text("path").map_or(Some("/".to_owned()), |path| scope.known(&path));
+    let header = |name: String, value: Spanned<String>| {
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         Some(HTTPHeader { value: scope.known(&value).filter(|_| is_name)?, name })
     };
-    let headers: Option<Vec<_>> = block.map_of_lists("header").into_iter().map(header).collect();
-    if body.is_some() || method.is_some_and(|it| !["GET", "HEAD"].contains(&it.to_uppercase().as_str())) {
-        weaken(block.report, block.span, "a probe can only GET");
+    let headers: Option<Vec<_>> =
+        block.map_of_lists("header").into_iter().map(|(name, value)| header(name, value)).collect();
+    if body.is_some()
+        || method.is_some_and(|method| !["GET", "HEAD"].contains(&method.to_uppercase().as_str()))
+    {
+        warn_tcp_only(block.report, block.span, "a probe can only GET");
         return None;
     }
     let Some((path, headers)) = path.zip(headers) else {
-        weaken(block.report, block.span, "a probe's path and headers are plain, and the same for all pods");
+        warn_tcp_only(
+            block.report,
+            block.span,
+            "a probe's path and headers are plain, and the same for all pods",
+        );
         return None;
     };
     Some(HTTPGetAction {
         path: Some(path),
         scheme: is_tls.then(|| "HTTPS".to_owned()),
-        http_headers: Some(headers).filter(|it| !it.is_empty()),
+        http_headers: Some(headers).filter(|headers| !headers.is_empty()),
         ..HTTPGetAction::default()
     })
 }
 
 fn grpc(block: &mut Reader) -> Option<GRPCAction> {
-    let service = block.text("grpc_service").map(|it| it.value);
-    let tls = block.on("grpc_use_tls").inspect(|span| weaken(block.report, span, "a gRPC probe has no TLS"));
-    tls.is_none().then_some(GRPCAction { port: 0, service })
+    let service = block.text("grpc_service").map(|service| service.value);
+    if let Some(span) = block.on("grpc_use_tls") {
+        warn_tcp_only(block.report, &span, "a gRPC probe has no TLS");
+        return None;
+    }
+    Some(GRPCAction { port: 0, service })
 }
 
 fn script(block: &mut Reader, scope: &Scope) -> ExecAction {
@@ -163,10 +175,15 @@ fn script(block: &mut Reader, scope: &Scope) -> ExecAction {
             Piece::Text(text) | Piece::Unknown(text) => Some(text),
             _ => None,
         };
-        scope.pieces(word, true).into_iter().map(text).collect::<Option<String>>().map(|it| verbatim(&it))
+        scope
+            .pieces(word, true)
+            .into_iter()
+            .map(text)
+            .collect::<Option<String>>()
+            .map(|plain| verbatim(&plain))
     };
     // In a probe the kubelet expands only some variables, but a shell sees them all.
-    let line = || words.iter().map(|it| scope.word(it)).collect::<Vec<_>>().join(" ");
+    let line = || words.iter().map(|word| scope.word(word)).collect::<Vec<_>>().join(" ");
     ExecAction {
         command: words.iter().map(plain).collect::<Option<_>>().or_else(|| Some(driver::shell(&line()))),
     }
@@ -174,7 +191,7 @@ fn script(block: &mut Reader, scope: &Scope) -> ExecAction {
 
 /// Gives the probe its port: by name, which the controller resolves, but gRPC takes only a number.
 /// Without a `host`, it goes to the pod.
-fn aim(report: &Report, check: &mut Check, port: &Port, host: Option<&str>) {
+fn set_port(report: &Report, check: &mut Check, port: &Port, host: Option<&str>) {
     let host = host.map(str::to_owned);
     let (probe, named) = (&mut check.probe, IntOrString::String(port.name.clone()));
     match (&mut probe.http_get, &mut probe.grpc, port.to.or(port.static_)) {
@@ -182,7 +199,7 @@ fn aim(report: &Report, check: &mut Check, port: &Port, host: Option<&str>) {
         (_, Some(grpc), Some(number)) if host.is_none() => grpc.port = number.into(),
         _ => {
             if probe.grpc.take().is_some() {
-                weaken(
+                warn_tcp_only(
                     report,
                     &check.span,
                     "a gRPC probe goes to the pod, and needs a port with `to` or `static`",
@@ -193,7 +210,7 @@ fn aim(report: &Report, check: &mut Check, port: &Port, host: Option<&str>) {
     }
 }
 
-pub fn attach(report: &Report, services: &mut [Declared], tasks: &mut [Task], network: &mut Network) {
+pub fn attach(report: &Report, services: &mut [DeclaredService], tasks: &mut [Task], network: &mut Network) {
     let mut checks = Vec::new();
     for service in services {
         for mut check in std::mem::take(&mut service.checks) {
@@ -209,33 +226,34 @@ pub fn attach(report: &Report, services: &mut [Declared], tasks: &mut [Task], ne
                 };
                 // Where a port is mapped, the service's address only leads back to the pod.
                 let is_mapped = is_published(&port) && port.to.is_some();
-                aim(report, &mut check, &port, service.fixed_address().filter(|_| !is_mapped));
-                listener = tasks.iter().position(|it| it.ports.contains(&port.name));
+                set_port(report, &mut check, &port, service.fixed_address().filter(|_| !is_mapped));
+                listener = tasks.iter().position(|task| task.ports.contains(&port.name));
             }
-            let named = tasks.iter().position(|it| Some(&it.label.value) == check.task.as_ref());
-            let main = tasks.iter().position(|it| it.lifecycle.role == Role::Main);
-            match (named, &check.task) {
-                (None, Some(name)) => {
-                    report.warn(
-                        &check.span,
-                        format!("this check is left out: there is no task {name:?}"),
-                        "name another",
-                    );
-                }
-                _ => checks.extend(named.or(listener).or(main).map(|owner| (owner, check))),
+            let named = tasks.iter().position(|task| Some(&task.label.value) == check.task.as_ref());
+            let main = tasks.iter().position(|task| task.lifecycle.role == Role::Main);
+            if let (None, Some(name)) = (named, &check.task) {
+                let message = format!("this check is left out: there is no task {name:?}");
+                report.warn(&check.span, message, "name another");
+            } else if let Some(owner) = named.or(listener).or(main) {
+                checks.push((owner, check));
             }
         }
     }
     checks.sort_by_key(|(_, check)| check.kind);
-    // Each container's own checks first, so that none is crowded out by a guest.
-    checks.retain(|(owner, check)| tasks.get_mut(*owner).is_some_and(|task| !settle(report, task, check)));
-    for (_, check) in checks {
-        let same = |it: &Task| it.container.readiness_probe.as_ref() == Some(&check.probe);
+    // Each container gets its own checks first, so that none is crowded out by another task's.
+    let mut left_over = Vec::new();
+    for (owner, check) in checks {
+        if let Some(task) = tasks.get_mut(owner) {
+            left_over.extend(give_to_owner(report, task, check));
+        }
+    }
+    for check in left_over {
+        let same = |task: &Task| task.container.readiness_probe.as_ref() == Some(&check.probe);
         if tasks.iter().any(same) {
             continue;
         }
         let is_free =
-            |it: &&mut Task| it.lifecycle.role != Role::Step && it.container.readiness_probe.is_none();
+            |task: &&mut Task| task.lifecycle.role != Role::Init && task.container.readiness_probe.is_none();
         match tasks.iter_mut().find(is_free).filter(|_| check.kind != Kind::Script) {
             Some(host) => host.container.readiness_probe = Some(check.probe),
             None => {
@@ -246,21 +264,21 @@ pub fn attach(report: &Report, services: &mut [Declared], tasks: &mut [Task], ne
     }
 }
 
-/// Returns whether the check is dealt with.
-fn settle(report: &Report, task: &mut Task, check: &Check) -> bool {
+/// Returns the check if it still needs a container, since its own has another readiness probe.
+fn give_to_owner(report: &Report, task: &mut Task, check: Check) -> Option<Check> {
     let container = &mut task.container;
-    if task.lifecycle.role == Role::Step {
+    if task.lifecycle.role == Role::Init {
         report.warn(
             &check.span,
             "this check is left out: its task ends before the pod is ready",
             "remove it",
         );
-        return true;
+        return None;
     }
     if check.restart.limit > 0 {
         let probe = Probe {
-            failure_threshold: Some(check.restart.limit).filter(|&it| it != FAILURES),
-            initial_delay_seconds: Some(check.restart.grace_seconds).filter(|&it| it > 0),
+            failure_threshold: Some(check.restart.limit).filter(|&limit| limit != FAILURES),
+            initial_delay_seconds: Some(check.restart.grace_seconds).filter(|&grace| grace > 0),
             success_threshold: None,
             ..check.probe.clone()
         };
@@ -269,5 +287,6 @@ fn settle(report: &Report, task: &mut Task, check: &Check) -> bool {
             report.warn(&check.span, message, "keep `check_restart` on the check that matters most");
         }
     }
-    *container.readiness_probe.get_or_insert_with(|| check.probe.clone()) == check.probe
+    let readiness = container.readiness_probe.get_or_insert_with(|| check.probe.clone());
+    if *readiness == check.probe { None } else { Some(check) }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, SecretKeySelec
 
 use super::{
     names,
-    reader::At,
+    reader::Spanned,
     scope::{Piece, Scope},
 };
 
@@ -28,14 +28,14 @@ impl<'a> Credentials<'a> {
     }
 
     /// Replaces the user and password of a URL with a reference. Returns the URL's host.
-    pub fn hide_login(&mut self, url: &mut At<String>) -> String {
+    pub fn hide_login(&mut self, url: &mut Spanned<String>) -> String {
         let Some((scheme, rest)) = url.split_once("://") else { return String::new() };
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let Some((login, host)) = authority.rsplit_once('@') else { return authority.to_owned() };
         let (host, password) =
             (host.to_owned(), login.split_once(':').map_or(login, |(_, password)| password));
-        if scheme != "ssh" && self.is_written_out(&At::new(password.to_owned(), &url.span)) {
-            let login = At::new(login.to_owned(), &url.span);
+        if scheme != "ssh" && self.is_written_out(&Spanned::new(password.to_owned(), &url.span)) {
+            let login = Spanned::new(login.to_owned(), &url.span);
             let reference = self.reference(&host, &login, "what the address has before its @");
             url.value = format!("{scheme}://{reference}@{host}{path}");
         }
@@ -43,7 +43,7 @@ impl<'a> Credentials<'a> {
     }
 
     /// The value of a header or a query parameter, or a reference to it if it may be a credential.
-    pub fn hide(&mut self, host: &str, name: &str, value: &At<String>) -> String {
+    pub fn hide(&mut self, host: &str, name: &str, value: &Spanned<String>) -> String {
         let lower = name.to_lowercase();
         if !HARMLESS.split(' ').any(|harmless| harmless == lower) && self.is_written_out(value) {
             return self.reference(&format!("{host}_{name}"), value, &format!("the value of {name}"));
@@ -62,14 +62,14 @@ impl<'a> Credentials<'a> {
     }
 
     /// Otherwise it comes from a template or from the node.
-    fn is_written_out(&self, value: &At<String>) -> bool {
+    fn is_written_out(&self, value: &Spanned<String>) -> bool {
         let is_rendered =
             |piece: &Piece| matches!(piece, Piece::Own(_) | Piece::Attribute(_) | Piece::Provided(_));
         !value.is_empty() && !self.scope.pieces(value, true).iter().any(is_rendered)
     }
 
     /// An item is named for its host, so that no reordering of artifacts sends it to another.
-    fn reference(&mut self, stem: &str, value: &At<String>, what: &str) -> String {
+    fn reference(&mut self, stem: &str, value: &Spanned<String>, what: &str) -> String {
         let report = self.scope.report;
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '.' | '-'), "_");
         let stem = names::shortened(&stem, names::DOMAIN - 8);

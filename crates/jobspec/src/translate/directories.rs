@@ -4,7 +4,7 @@
 
 use k8s_openapi::api::core::v1::{Container, EmptyDirVolumeSource, PodSpec, Volume, VolumeMount};
 
-use super::{names, reader::At, scope::Scope, volumes};
+use super::{names, reader::Spanned, scope::Scope, volumes};
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Root {
@@ -51,7 +51,7 @@ pub struct Place {
 /// The parts of a path. `None` if it climbs above its start.
 pub fn parts(path: &str) -> Option<Vec<&str>> {
     let mut parts = Vec::new();
-    for part in path.split('/').filter(|it| !matches!(*it, "" | ".")) {
+    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
         if part == ".." {
             parts.pop()?;
         } else {
@@ -75,14 +75,14 @@ impl Place {
     /// An absolute path counts from the task's directory too, as in Nomad.
     pub fn parse(path: &str) -> Option<Self> {
         let parts =
-            parts(path.strip_prefix("../").filter(|it| below(it, "alloc").is_some()).unwrap_or(path))?;
-        Some(match Root::MOUNTED.into_iter().find(|it| parts.first() == Some(&it.name())) {
+            parts(path.strip_prefix("../").filter(|rest| below(rest, "alloc").is_some()).unwrap_or(path))?;
+        Some(match Root::MOUNTED.into_iter().find(|root| parts.first() == Some(&root.name())) {
             Some(root) => Self { root, rest: parts[1..].join("/") },
             None => Self { root: Root::Task, rest: parts.join("/") },
         })
     }
 
-    pub fn read(scope: &Scope, text: &At<String>) -> Option<At<Self>> {
+    pub fn read(scope: &Scope, text: &Spanned<String>) -> Option<Spanned<Self>> {
         let place = Self::parse(&scope.fixed(text)?);
         if place.is_none() {
             scope.report.refuse(
@@ -91,7 +91,7 @@ impl Place {
                 "use local/, secrets/ or alloc/",
             );
         }
-        place.map(|it| At::new(it, &text.span))
+        place.map(|place| Spanned::new(place, &text.span))
     }
 
     /// Where a container has it, if it has the root.
@@ -111,7 +111,7 @@ impl Place {
 /// A part of the task's directory that the container has at another path.
 pub struct Bind {
     pub place: Place,
-    pub target: At<String>,
+    pub target: Spanned<String>,
     pub read_only: bool,
 }
 
@@ -135,7 +135,7 @@ impl Layout {
     /// Whether the text has the directory's variable, or its name as the start of a path: not `/usr/local/bin`.
     pub fn mentions(&self, root: Root) -> bool {
         let is_inner = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
-        let starts_a_path = |(at, name): (usize, &str)| {
+        let starts_a_path = |at: usize, name: &str| {
             let (before, after) = (&self.text[..at], &self.text[at + name.len()..]);
             match before.strip_suffix('/') {
                 Some(before) => {
@@ -146,14 +146,14 @@ impl Layout {
         };
         root != Root::Task
             && (self.text.contains(root.variable())
-                || self.text.match_indices(root.name()).any(starts_a_path))
+                || self.text.match_indices(root.name()).any(|(at, name)| starts_a_path(at, name)))
     }
 
     /// Whether the text names this directory of `alloc/`, which Nomad makes beforehand.
     pub fn mentions_shared(&self, name: &str) -> bool {
         ["alloc/", "ALLOC_DIR/", "ALLOC_DIR}/", "ALLOC_DIR\" }}/"]
             .iter()
-            .any(|it| self.text.contains(&format!("{it}{name}")))
+            .any(|prefix| self.text.contains(&format!("{prefix}{name}")))
     }
 }
 
@@ -162,12 +162,12 @@ pub fn mount(
     pod: &mut PodSpec,
     container: &mut Container,
     owner: &str,
-    bind: (&Place, &str),
+    place: &Place,
+    target: &str,
     read_only: bool,
-) -> bool {
-    let (place, target) = bind;
-    if container.volume_mounts.iter().flatten().any(|it| it.mount_path == target) {
-        return false;
+) {
+    if container.volume_mounts.iter().flatten().any(|mount| mount.mount_path == target) {
+        return;
     }
     let stem = match place.root {
         Root::Alloc => "alloc".to_owned(),
@@ -178,9 +178,8 @@ pub fn mount(
     container.volume_mounts.get_or_insert_default().push(VolumeMount {
         name: volumes::add(pod, &stem, Volume { empty_dir, ..Volume::default() }),
         mount_path: target.to_owned(),
-        sub_path: Some(place.rest.clone()).filter(|it| !it.is_empty()),
+        sub_path: Some(place.rest.clone()).filter(|rest| !rest.is_empty()),
         read_only: read_only.then_some(true),
         ..VolumeMount::default()
     });
-    true
 }

@@ -49,7 +49,8 @@ pub fn own(scope: &Scope) -> Vec<EnvVar> {
     }
     let mut env = Vec::new();
     while let Some(&first) = waiting.keys().next() {
-        let free = waiting.iter().find(|(_, (_, needs))| needs.iter().all(|it| !waiting.contains_key(it)));
+        let free =
+            waiting.iter().find(|(_, (_, needs))| needs.iter().all(|needed| !waiting.contains_key(needed)));
         let (name, is_circular) = free.map_or((first, true), |(&name, _)| (name, false));
         let Some((value, _)) = waiting.remove(name) else { break };
         if is_circular {
@@ -90,5 +91,5 @@ pub fn of_the_node(scope: &Scope, task: &Span) -> (Vec<EnvVar>, Option<String>) 
             value_from: Some(EnvVarSource { field_ref, ..Default::default() }),
         });
     }
-    (env, Some(file).filter(|it| !it.is_empty()))
+    (env, Some(file).filter(|file| !file.is_empty()))
 }

@@ -4,9 +4,10 @@ use drover_api::{JobSpec, Parameterized, PayloadRule, Periodic, build};
 
 use super::{
     directories::Place,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
 };
+use crate::source::Span;
 
 const PAYLOAD_RULES: [(&str, PayloadRule); 3] = [
     ("optional", PayloadRule::Optional),
@@ -16,7 +17,7 @@ const PAYLOAD_RULES: [(&str, PayloadRule); 3] = [
 
 pub fn read(job: &mut Reader, spec: &mut JobSpec) {
     let (periodic, parameterized) = (job.block("periodic"), job.block("parameterized"));
-    let spans: Vec<_> = periodic.iter().chain(&parameterized).map(|it| it.span).collect();
+    let spans: Vec<_> = periodic.iter().chain(&parameterized).map(|block| block.span).collect();
     match spans[..] {
         [span] if !spec.type_.is_batch() => {
             job.report.refuse(
@@ -33,7 +34,7 @@ pub fn read(job: &mut Reader, spec: &mut JobSpec) {
         _ => {}
     }
     if let Some(mut block) = periodic {
-        spec.suspend |= block.flag("enabled").is_some_and(|it| !it.value);
+        spec.suspend |= block.flag("enabled").is_some_and(|enabled| !enabled.value);
         spec.periodic = Some(schedule(block));
     }
     spec.parameterized = parameterized.map(parameters);
@@ -41,55 +42,55 @@ pub fn read(job: &mut Reader, spec: &mut JobSpec) {
 
 fn schedule(mut block: Reader) -> Periodic {
     let crons: Vec<_> = block.text("cron").into_iter().chain(block.list("crons")).collect();
-    let zone = block.text("time_zone").filter(|it| it.value != "UTC");
+    let zone = block.text("time_zone").filter(|zone| zone.value != "UTC");
     if crons.is_empty() {
         block.report.refuse(block.span, "`periodic` has no `crons`", "add them");
     }
-    let lines = crons
-        .iter()
-        .map(|it| (&it.span, build!(Periodic { crons: vec![it.value.clone()], ..Periodic::default() })));
-    let zones = zone
-        .iter()
-        .map(|it| (&it.span, build!(Periodic { time_zone: Some(it.value.clone()), ..Periodic::default() })));
-    for (span, periodic) in lines.chain(zones) {
+    let check = |span: &Span, periodic: Periodic| {
         if let Err(error) = (block.report.options.check)(&build!(JobSpec { periodic: Some(periodic) })) {
             let advice = "write five to seven fields or an @ word, and a zone such as Europe/Oslo";
             block.report.refuse(span, error.problem, advice);
         }
+    };
+    for cron in &crons {
+        check(&cron.span, build!(Periodic { crons: vec![cron.value.clone()] }));
+    }
+    if let Some(zone) = &zone {
+        check(&zone.span, build!(Periodic { time_zone: Some(zone.value.clone()) }));
     }
     build!(Periodic {
-        crons: crons.into_iter().map(|it| it.value).collect(),
-        time_zone: zone.map(|it| it.value),
-        prohibit_overlap: block.on("prohibit_overlap").is_some(),
-        ..Periodic::default()
+        crons: crons.into_iter().map(|cron| cron.value).collect(),
+        time_zone: zone.map(|zone| zone.value),
+        prohibit_overlap: block.on("prohibit_overlap").is_some()
     })
 }
 
 fn parameters(mut block: Reader) -> Parameterized {
     let (required, optional) = (block.list("meta_required"), block.list("meta_optional"));
-    for key in optional.iter().filter(|key| required.iter().any(|it| it.value == key.value)) {
+    for key in optional.iter().filter(|key| required.iter().any(|other| other.value == key.value)) {
         block.report.refuse(&key.span, "this key is both required and optional", "list it once");
     }
     build!(Parameterized {
-        payload: block.choice("payload", &PAYLOAD_RULES).map(|it| it.value).unwrap_or_default(),
-        meta_required: required.into_iter().map(|it| it.value).collect(),
-        meta_optional: optional.into_iter().map(|it| it.value).collect(),
+        payload: block.choice("payload", &PAYLOAD_RULES).map(|rule| rule.value).unwrap_or_default(),
+        meta_required: required.into_iter().map(|key| key.value).collect(),
+        meta_optional: optional.into_iter().map(|key| key.value).collect(),
         payload_path: None,
     })
 }
 
 /// A Job has one path for the payload, where Nomad has one for each task.
-pub fn place_payload(report: &Report, spec: &mut JobSpec, payloads: &[At<Place>]) {
+pub fn place_payload(report: &Report, spec: &mut JobSpec, payloads: &[Spanned<Place>]) {
     let Some(first) = payloads.first() else { return };
-    match spec.parameterized.as_mut().filter(|it| it.payload != PayloadRule::Forbidden) {
+    match spec.parameterized.as_mut().filter(|parameterized| parameterized.payload != PayloadRule::Forbidden)
+    {
         Some(parameterized) => {
-            parameterized.payload_path = Some(first.path()).filter(|it| it != "/local/payload");
+            parameterized.payload_path = Some(first.path()).filter(|path| path != "/local/payload");
         }
         None => {
             report.warn(&first.span, "`dispatch_payload` is left out: this job gets no payload", "remove it")
         }
     }
-    for other in payloads.iter().filter(|it| it.value != first.value) {
+    for other in payloads.iter().filter(|other| other.value != first.value) {
         let message = format!("all tasks find the payload at one path, and another has {}", first.path());
         report.refuse(&other.span, message, "give each task the same `file`");
     }

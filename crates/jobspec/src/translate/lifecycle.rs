@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{self as core, Container, ExecAction, LifecycleH
 use super::{
     driver::Driver,
     names,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     task::Task,
 };
@@ -36,19 +36,19 @@ pub enum Role {
     /// Starts first, runs beside the others, and stops last.
     Sidecar,
     /// Runs to its end before the main tasks start.
-    Step,
+    Init,
     Main,
     /// A container that must not be the pod's first.
-    Follower,
+    Poststart,
 }
 
 pub struct Lifecycle {
     pub role: Role,
-    hook: Option<At<Hook>>,
+    hook: Option<Spanned<Hook>>,
     is_sidecar: bool,
     leads: Option<Span>,
     kill_timeout: Option<GoDuration>,
-    kill_signal: Option<At<String>>,
+    kill_signal: Option<Spanned<String>>,
     /// The file names no signal, and `kill_signal` is the driver's.
     is_default_signal: bool,
 }
@@ -68,7 +68,7 @@ impl Lifecycle {
         // Docker sends SIGTERM, and the drivers that run a process themselves send SIGINT.
         let is_default_signal = signal.is_none();
         let signal = if is_default_signal && !driver.is_container() {
-            Some(At::new("INT".to_owned(), task.span))
+            Some(Spanned::new("INT".to_owned(), task.span))
         } else {
             signal
         };
@@ -78,18 +78,22 @@ impl Lifecycle {
             hook,
             is_sidecar,
             leads: task.on("leader"),
-            kill_timeout: task.duration("kill_timeout").map(|it| it.value),
-            kill_signal: signal.filter(|it| it.value != "TERM"),
+            kill_timeout: task.duration("kill_timeout").map(|timeout| timeout.value),
+            kill_signal: signal.filter(|signal| signal.value != "TERM"),
         }
     }
 }
 
 /// Gives each task its role, and removes those that can have none.
-pub fn cast(report: &Report, group: &Span, type_: JobType, tasks: &mut Vec<Task>) {
-    let has_leader = tasks.iter().any(|it| it.lifecycle.leads.is_some() && it.lifecycle.hook.is_none());
+pub fn assign_roles(report: &Report, group: &Span, type_: JobType, tasks: &mut Vec<Task>) {
+    let has_leader = tasks.iter().any(|task| task.lifecycle.leads.is_some() && task.lifecycle.hook.is_none());
     let has_several = tasks.len() > 1;
-    tasks.retain_mut(|Task { lifecycle, container, label, .. }| {
-        if let Some(span) = lifecycle.leads.as_ref().filter(|_| has_several && !(type_.is_batch() && has_leader)) {
+    for mut task in std::mem::take(tasks) {
+        let Task { lifecycle, container, label, .. } = &mut task;
+        if let Some(span) = &lifecycle.leads
+            && has_several
+            && !(type_.is_batch() && has_leader)
+        {
             let message = "`leader` is left out: a task that ends is restarted alone, and all stop together";
             report.warn(span, message, "make the other tasks prestart sidecars, so that they stop last");
         }
@@ -100,19 +104,22 @@ pub fn cast(report: &Report, group: &Span, type_: JobType, tasks: &mut Vec<Task>
                 Some(Role::Sidecar)
             }
             None => Some(Role::Main),
-            Some(hook) => hooked(report, hook, lifecycle.is_sidecar, type_, container),
+            Some(hook) => role_of_hook(report, hook, lifecycle.is_sidecar, type_, container),
         };
-        role.map(|role| lifecycle.role = role).is_some()
-    });
-    if !tasks.iter().any(|it| it.lifecycle.role == Role::Main) {
+        if let Some(role) = role {
+            lifecycle.role = role;
+            tasks.push(task);
+        }
+    }
+    if !tasks.iter().any(|task| task.lifecycle.role == Role::Main) {
         report.refuse(group, "the group has no main task that can run", "add a `task` without `lifecycle`");
     }
-    tasks.sort_by_key(|it| it.lifecycle.role);
+    tasks.sort_by_key(|task| task.lifecycle.role);
 }
 
-fn hooked(
+fn role_of_hook(
     report: &Report,
-    hook: &At<Hook>,
+    hook: &Spanned<Hook>,
     is_sidecar: bool,
     type_: JobType,
     container: &mut Container,
@@ -121,25 +128,25 @@ fn hooked(
         let message = format!("this task starts {when} the main tasks, not after them");
         report.warn(&hook.span, message, "let it wait for them, or fail until they answer");
     };
-    match (hook.value, is_sidecar, type_.is_batch()) {
-        (Hook::Prestart, true, _) => Some(Role::Sidecar),
-        (Hook::Prestart, false, _) => Some(Role::Step),
-        (Hook::Poststart, true, true) => {
+    match hook.value {
+        Hook::Prestart if is_sidecar => Some(Role::Sidecar),
+        Hook::Prestart => Some(Role::Init),
+        Hook::Poststart if is_sidecar && type_.is_batch() => {
             early("before");
             Some(Role::Sidecar)
         }
-        (Hook::Poststart, true, false) | (Hook::Poststart, false, true) => {
+        Hook::Poststart if is_sidecar || type_.is_batch() => {
             early("together with");
-            Some(Role::Follower)
+            Some(Role::Poststart)
         }
-        (Hook::Poststart, false, false) => {
+        Hook::Poststart => {
             let line: Vec<_> =
                 container.command.take().into_iter().chain(container.args.take()).flatten().collect();
-            if line.first().is_none_or(|it| it.starts_with('-')) {
+            if line.first().is_none_or(|program| program.starts_with('-')) {
                 let message =
                     "a task that runs once beside a service needs a command to wrap, and this has none";
                 let advice = "write the image's entrypoint in `entrypoint`";
-                report.object("poststart", &hook.span, message, advice, "the task is left out");
+                report.refuse_waivable("poststart", &hook.span, message, advice, "the task is left out");
                 return None;
             }
             report.warn(
@@ -149,11 +156,11 @@ fn hooked(
             );
             container.command = Some(["/bin/sh", "-c", RUN_ONCE, "once"].map(str::to_owned).into());
             container.args = Some(line);
-            Some(Role::Follower)
+            Some(Role::Poststart)
         }
-        (Hook::Poststop, ..) => {
+        Hook::Poststop => {
             let advice = "do this work in the main task as it ends, or in a Job of its own";
-            report.object(
+            report.refuse_waivable(
                 "poststop",
                 &hook.span,
                 "a pod runs nothing after its tasks",
@@ -167,10 +174,11 @@ fn hooked(
 
 /// Puts the tasks, which are in the order of their roles, into the pod.
 pub fn assemble(report: &Report, tasks: Vec<Task>, pod: &mut PodSpec) {
-    let seconds =
-        |it: &Task| it.lifecycle.kill_timeout.map_or(NOMAD_GRACE_SECONDS, |it| whole_seconds(it).into());
-    let grace = tasks.iter().map(seconds).max().filter(|&it| it != DEFAULT_GRACE_SECONDS);
-    pod.termination_grace_period_seconds = grace.and_then(|it| it.try_into().ok());
+    let seconds = |task: &Task| {
+        task.lifecycle.kill_timeout.map_or(NOMAD_GRACE_SECONDS, |timeout| whole_seconds(timeout).into())
+    };
+    let grace = tasks.iter().map(seconds).max().filter(|&seconds| seconds != DEFAULT_GRACE_SECONDS);
+    pod.termination_grace_period_seconds = grace.and_then(|seconds| seconds.try_into().ok());
     if pod.host_pid == Some(true) {
         // The node's own init then reaps orphans.
         pod.share_process_namespace = None;
@@ -184,7 +192,7 @@ pub fn assemble(report: &Report, tasks: Vec<Task>, pod: &mut PodSpec) {
         if lifecycle.role < Role::Main { first.push(container) } else { pod.containers.push(container) }
     }
     fetchers.extend(first);
-    pod.init_containers = Some(fetchers).filter(|it| !it.is_empty());
+    pod.init_containers = Some(fetchers).filter(|containers| !containers.is_empty());
 }
 
 /// The name for the container that downloads a task's artifacts.
@@ -203,7 +211,7 @@ fn stop_with(report: &Report, lifecycle: &Lifecycle, is_pid_one: bool, container
     let advice = "set STOPSIGNAL in the image instead";
     // An init container has no hooks. The kernel withholds these two signals from a container's first process,
     // when another of its own sends them.
-    if lifecycle.role == Role::Step || ["KILL", "STOP"].contains(&signal.as_str()) {
+    if lifecycle.role == Role::Init || ["KILL", "STOP"].contains(&signal.as_str()) {
         if !lifecycle.is_default_signal {
             report.warn(
                 &signal.span,
@@ -216,7 +224,13 @@ fn stop_with(report: &Report, lifecycle: &Lifecycle, is_pid_one: bool, container
     if !is_pid_one {
         let message =
             format!("SIG{} cannot reach a task whose pod has `init` or the node's processes", signal.value);
-        report.object("kill_signal", &signal.span, &message, advice, "the task gets the image's stop signal");
+        report.refuse_waivable(
+            "kill_signal",
+            &signal.span,
+            &message,
+            advice,
+            "the task gets the image's stop signal",
+        );
         return;
     }
     if !lifecycle.is_default_signal {

@@ -25,7 +25,7 @@ pub fn check(report: &Report, job: &Job, whole: &Span, groups: &[Span]) {
     let value = serde_json::to_value(job).unwrap_or_default();
     let mut problems = Vec::new();
     if let Some(schema) = &*SPEC {
-        walk(&value["spec"], schema, "spec", &mut Patterns::new(), &mut problems);
+        check_value(&value["spec"], schema, "spec", &mut Patterns::new(), &mut problems);
     }
     if value.to_string().len() > LARGEST_JOB {
         problems.push("the Job is over 1 MiB".to_owned());
@@ -36,8 +36,10 @@ pub fn check(report: &Report, job: &Job, whole: &Span, groups: &[Span]) {
         problems.push(error.to_string());
     }
     for problem in problems {
-        let group = problem.strip_prefix("spec.groups[").and_then(|it| it.split_once(']')?.0.parse().ok());
-        let span = group.and_then(|it: usize| groups.get(it)).unwrap_or(whole);
+        let position = problem
+            .strip_prefix("spec.groups[")
+            .and_then(|rest| rest.split_once(']')?.0.parse::<usize>().ok());
+        let span = position.and_then(|position| groups.get(position)).unwrap_or(whole);
         report.refuse(
             span,
             format!("the Job would be refused: {problem}"),
@@ -49,7 +51,7 @@ pub fn check(report: &Report, job: &Job, whole: &Span, groups: &[Span]) {
 /// Those compiled so far.
 type Patterns = BTreeMap<String, Option<Regex>>;
 
-fn walk(
+fn check_value(
     value: &Value,
     schema: &JSONSchemaProps,
     path: &str,
@@ -62,17 +64,16 @@ fn walk(
         Value::Object(fields) => (fields.len(), schema.max_properties, "keys"),
         _ => (0, None, ""),
     };
-    if let Some(most) = most.filter(|&most| i64::try_from(size).is_ok_and(|it| it > most)) {
+    if let Some(most) = most.filter(|&most| i64::try_from(size).is_ok_and(|size| size > most)) {
         problems.push(format!("{path} has {size} {unit}, and may have {most}"));
         return;
     }
     match value {
         Value::String(text) => {
-            let pattern = schema
-                .pattern
-                .as_ref()
-                .and_then(|it| patterns.entry(it.clone()).or_insert_with(|| Regex::new(it).ok()).as_ref());
-            if let Some(pattern) = pattern.filter(|it| !it.is_match(text)) {
+            let pattern = schema.pattern.as_ref().and_then(|pattern| {
+                patterns.entry(pattern.clone()).or_insert_with(|| Regex::new(pattern).ok()).as_ref()
+            });
+            if let Some(pattern) = pattern.filter(|pattern| !pattern.is_match(text)) {
                 let words = crd::expectation(pattern.as_str()).unwrap_or(pattern.as_str());
                 problems.push(format!("{path} must be {words}"));
             }
@@ -80,7 +81,7 @@ fn walk(
         Value::Array(items) => {
             let Some(JSONSchemaPropsOrArray::Schema(schema)) = &schema.items else { return };
             for (position, item) in items.iter().enumerate() {
-                walk(item, schema, &format!("{path}[{position}]"), patterns, problems);
+                check_value(item, schema, &format!("{path}[{position}]"), patterns, problems);
             }
         }
         Value::Object(fields) => {
@@ -89,8 +90,10 @@ fn walk(
                 _ => None,
             };
             for (key, field) in fields {
-                if let Some(schema) = schema.properties.as_ref().and_then(|it| it.get(key)).or(others) {
-                    walk(field, schema, &format!("{path}.{key}"), patterns, problems);
+                if let Some(schema) =
+                    schema.properties.as_ref().and_then(|properties| properties.get(key)).or(others)
+                {
+                    check_value(field, schema, &format!("{path}.{key}"), patterns, problems);
                 }
             }
         }

@@ -38,7 +38,7 @@ use drover_api::{Job, JobSpec, JobType, build};
 pub use self::stored_names::{fallback_name, keep_names, rename};
 use self::{
     policy::Policies,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::Scope,
 };
@@ -53,7 +53,7 @@ const TYPES: [(&str, JobType); 4] = [
 ];
 
 /// What a job hands down to its groups.
-struct Parent<'a> {
+struct JobContext<'a> {
     /// The Job's name.
     name: String,
     /// The job's ID in Nomad.
@@ -73,42 +73,41 @@ fn read(mut block: Reader) -> Job {
     let (report, span) = (block.report, block.span);
     let label = block.label();
     let id = block.text("id").unwrap_or(label);
-    let name =
-        if names::is_domain(&id) { id.value.clone() } else { names::adopt(report, "job", &id, |_| false) };
+    let name = if names::is_domain(&id) {
+        id.value.clone()
+    } else {
+        names::choose_label(report, "job", &id, |_| false)
+    };
     let title = block.text("name").unwrap_or_else(|| id.clone());
     if title.value != id.value {
         report.warn(&title.span, format!("a Job has one name, and this one's is {name}"), "remove `name`");
     }
     let namespace = block.text("namespace").map(|given| namespace(report, &given));
-    let type_ = block.choice("type", &TYPES).map(|it| it.value).unwrap_or_default();
+    let type_ = block.choice("type", &TYPES).map(|type_| type_.value).unwrap_or_default();
 
-    let mut spec = build!(JobSpec {
-        type_,
-        nomad_name: Some(id.value.clone()),
-        suspend: block.on("stop").is_some(),
-        ..JobSpec::default()
-    });
+    let mut spec =
+        build!(JobSpec { type_, nomad_name: Some(id.value.clone()), suspend: block.on("stop").is_some() });
     launch::read(&mut block, &mut spec);
-    let mut scope = Scope::of_job(report, &name, (&id, &title), namespace.as_deref());
+    let mut scope = Scope::of_job(report, &name, &id, &title, namespace.as_deref());
     spec.meta = meta(&mut block, &spec, &mut scope);
-    spec.constraints = placement::sites(&mut block, &scope);
+    spec.constraints = placement::datacenters_and_pool(&mut block, &scope);
     let rules = placement::read(&mut block, type_);
     spec.constraints.extend(rules.constraints);
     (spec.affinities, spec.spreads) = (rules.affinities, rules.spreads);
-    let parent = Parent {
+    let context = JobContext {
         name: name.clone(),
         id: id.value,
         type_,
         scope,
         policies: Policies::read(&mut block, type_),
     };
-    absent(&mut block);
+    read_unsupported(&mut block);
 
     let (mut spans, mut payloads, mut single_writer) = (Vec::new(), Vec::new(), Vec::new());
     let groups = block.blocks("group").into_iter().map(group::Source::Group);
     let loose = block.blocks("task").into_iter().map(group::Source::Task);
     for source in groups.chain(loose) {
-        let read = group::read(source, &parent, &spec.groups);
+        let read = group::read(source, &context, &spec.groups);
         spec.groups.push(read.group.value);
         spans.push(read.group.span);
         payloads.extend(read.payloads);
@@ -137,10 +136,10 @@ fn read(mut block: Reader) -> Job {
 }
 
 /// A namespace bounds who reads whose secrets, so only the user may give it another name.
-fn namespace(report: &Report, given: &At<String>) -> String {
+fn namespace(report: &Report, given: &Spanned<String>) -> String {
     let name = names::plain(given);
     if name != given.value {
-        report.object(
+        report.refuse_waivable(
             "namespace",
             &given.span,
             &format!("a namespace of Kubernetes cannot be named {:?}", given.value),
@@ -155,7 +154,8 @@ fn namespace(report: &Report, given: &At<String>) -> String {
 fn meta(block: &mut Reader, spec: &JobSpec, scope: &mut Scope) -> BTreeMap<String, String> {
     let (computed, plain): (Vec<_>, Vec<_>) =
         block.map("meta").into_iter().partition(|(_, value)| scope::has_references(value));
-    let mut meta: BTreeMap<_, _> = plain.into_iter().map(|(key, At { value, .. })| (key, value)).collect();
+    let mut meta: BTreeMap<_, _> =
+        plain.into_iter().map(|(key, Spanned { value, .. })| (key, value)).collect();
     for (key, value) in &meta {
         scope.provide_meta(key, Some(value));
     }
@@ -173,32 +173,34 @@ fn meta(block: &mut Reader, spec: &JobSpec, scope: &mut Scope) -> BTreeMap<Strin
 }
 
 /// What a Job has no field for.
-fn absent(block: &mut Reader) {
+fn read_unsupported(block: &mut Reader) {
     let report = block.report;
-    if let Some(region) = block.text("region").filter(|it| it.value != "global") {
+    if let Some(region) = block.text("region").filter(|region| region.value != "global") {
         let advice = "apply the Job to the cluster that stands for this region";
         report.warn(&region.span, "`region` is left out: a cluster is one region", advice);
     }
-    if let Some(priority) = block.number("priority", 0..=32_767).filter(|it| it.value != DEFAULT_PRIORITY) {
+    if let Some(priority) =
+        block.number("priority", 0..=32_767).filter(|priority| priority.value != DEFAULT_PRIORITY)
+    {
         let advice = "make a PriorityClass, and name it in each template's priorityClassName";
         report.warn(&priority.span, "`priority` is left out: Kubernetes ranks pods by class", advice);
     }
     block.leave_out(&["all_at_once"], "each instance is placed as soon as it fits", "remove it");
     block.leave_out(&["ui"], "there is no web interface", "keep the text in an annotation of the Job");
     block.leave_out(&["vault_token", "consul_token"], "Drover needs no such token", "remove it");
-    block.object_to("multiregion", "a Job runs in one cluster", "apply the Job to each region's cluster");
+    block.refuse_key("multiregion", "a Job runs in one cluster", "apply the Job to each region's cluster");
     integrations(block);
 }
 
 /// Blocks that a job, a group and a task may each have.
 fn integrations(block: &mut Reader) {
     let advice = "sync the values to a Secret, and read it with nomadVar in a template";
-    block.object_to("vault", "Drover does not read Vault", advice);
-    block.object_to("secret", "Drover has no secret providers", advice);
+    block.refuse_key("vault", "Drover does not read Vault", advice);
+    block.refuse_key("secret", "Drover has no secret providers", advice);
     if let Some(mut consul) = block.block("consul") {
-        let is_apart = |key| consul.text(key).is_some_and(|name| name.value != "default");
-        if ["namespace", "partition", "cluster"].map(is_apart).contains(&true) {
-            block.report.object(
+        let is_not_default = |key| consul.text(key).is_some_and(|name| name.value != "default");
+        if ["namespace", "partition", "cluster"].map(is_not_default).contains(&true) {
+            block.report.refuse_waivable(
                 "consul",
                 consul.span,
                 "Drover keeps services and keys apart by the Job's namespace, not by Consul's",

@@ -2,7 +2,7 @@
 
 pub use drover_template::spelling::{LABEL, exact, label, with_digest};
 
-use super::{reader::At, report::Report};
+use super::{reader::Spanned, report::Report};
 
 pub const DOMAIN: usize = 253;
 
@@ -26,18 +26,26 @@ pub fn is_domain(name: &str) -> bool {
 /// A label that is not yet taken.
 pub fn unique(name: &str, longest: usize, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{}-{number}", label(name, longest - 6)));
-    std::iter::once(label(name, longest)).chain(numbered).find(|it| !is_taken(it)).unwrap_or_default()
+    std::iter::once(label(name, longest))
+        .chain(numbered)
+        .find(|candidate| !is_taken(candidate))
+        .unwrap_or_default()
 }
 
 /// The label for something that the user has named, who is told if it differs.
-pub fn adopt(report: &Report, noun: &str, name: &At<String>, is_taken: impl Fn(&str) -> bool) -> String {
+pub fn choose_label(
+    report: &Report,
+    noun: &str,
+    name: &Spanned<String>,
+    is_taken: impl Fn(&str) -> bool,
+) -> String {
     let label = unique(&plain(name), LABEL, is_taken);
-    announce(report, noun, name, &label);
+    warn_if_renamed(report, noun, name, &label);
     label
 }
 
 /// Tells the user if something has another name in the Job.
-pub fn announce(report: &Report, noun: &str, name: &At<String>, label: &str) {
+pub fn warn_if_renamed(report: &Report, noun: &str, name: &Spanned<String>, label: &str) {
     if label != name.value && !name.is_empty() {
         report.warn(
             &name.span,
@@ -57,7 +65,7 @@ mod tests {
         #[test]
         fn any_name_gives_a_free_label(name in "[-_.aZ9é ]{0,80}") {
             let first = label(&name, 40);
-            let second = unique(&name, 40, |it| it == first);
+            let second = unique(&name, 40, |candidate| candidate == first);
             let shape = regex::Regex::new("^[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?$").unwrap();
             prop_assert!(shape.is_match(&first) && shape.is_match(&second) && first != second);
         }

@@ -5,12 +5,12 @@
 
 use std::ops::RangeInclusive;
 
-use drover_api::{Port, Protocol, build, env_label as label};
+use drover_api::{Port, Protocol, build, env_label};
 use k8s_openapi::api::core::v1::PodSpec;
 
 use super::{
     driver::resolver,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::Scope,
 };
@@ -25,8 +25,8 @@ pub const LOOPBACK: &str = "loopback";
 /// The variables of a port, each between `NOMAD_` and its label.
 const FAMILIES: [&str; 7] = ["PORT", "ALLOC_PORT", "IP", "ADDR", "HOST_PORT", "HOST_IP", "HOST_ADDR"];
 
-struct Declared {
-    label: At<String>,
+struct DeclaredPort {
+    label: Spanned<String>,
     /// The task in whose `resources` it is, in the old style.
     task: Option<String>,
     /// Its name among the group's ports.
@@ -38,7 +38,7 @@ struct Declared {
 
 #[derive(Default)]
 pub struct Network {
-    declared: Vec<Declared>,
+    declared: Vec<DeclaredPort>,
     pub ports: Vec<Port>,
     /// The tasks share a network in Nomad too.
     pub is_shared: bool,
@@ -53,13 +53,13 @@ impl Network {
     pub fn read(&mut self, parent: &mut Reader, task: Option<&str>, scope: &Scope, pod: &mut PodSpec) {
         let Some(mut block) = parent.block("network") else { return };
         let report = block.report;
-        if let Some(mode) = block.text("mode").filter(|it| it.value != "host") {
+        if let Some(mode) = block.text("mode").filter(|mode| mode.value != "host") {
             self.is_shared = true;
             match mode.as_str() {
                 "bridge" => {}
                 "none" => {
                     self.is_isolated = true;
-                    object_to_isolation(report, &mode.span);
+                    refuse_isolation(report, &mode.span);
                 }
                 other if other.starts_with("cni/") => {
                     let advice = "attach further networks with your CNI plugin's annotation";
@@ -89,10 +89,11 @@ impl Network {
 
     fn declare(&mut self, mut block: Reader, task: Option<&str>, scope: &Scope) {
         let given = block.label();
-        let static_ = block.number("static", 0..=u16::MAX).map(|it| it.value).filter(|&it| it > 0);
+        let static_ =
+            block.number("static", 0..=u16::MAX).map(|number| number.value).filter(|&number| number > 0);
         // -1 asks for the host port's number, as leaving it out does.
         let to =
-            block.number("to", -1..=65_535).and_then(|it| u16::try_from(it.value).ok()).filter(|&it| it > 0);
+            block.number("to", -1..=65_535).and_then(|to| u16::try_from(to.value).ok()).filter(|&to| to > 0);
         let host_network = block.text("host_network").and_then(|name| scope.fixed(&name));
         let host_network = host_network.filter(|name| name.value != "default");
         if let Some(name) = host_network.as_ref().filter(|name| name.value != LOOPBACK) {
@@ -104,41 +105,43 @@ impl Network {
             );
         }
         block.leave_out(&["ignore_collision"], "a host port has one holder", "give each job its own");
-        let is_taken = |name: &str| self.ports.iter().any(|it| label(&it.name) == label(name));
+        let is_taken = |name: &str| self.ports.iter().any(|port| env_label(&port.name) == env_label(name));
         let mut name = given.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         if let Some(task) = task.filter(|_| is_taken(&name)) {
-            name = label(&format!("{task}_{name}"));
+            name = env_label(&format!("{task}_{name}"));
         }
         let is_name_taken = is_taken(&name);
-        let host_network = host_network.map(|it| it.value);
+        let host_network = host_network.map(|name| name.value);
         // Nomad can give one number out once on each of the node's networks.
-        let twin = self.ports.iter_mut().find(|port| {
-            let mut labels = self.declared.iter().filter(|it| it.name == port.name);
+        let same_number = self.ports.iter_mut().find(|port| {
+            let mut labels = self.declared.iter().filter(|declared| declared.name == port.name);
             static_.is_some()
                 && (port.static_, port.to.or(static_)) == (static_, to.or(static_))
-                && labels.all(|it| it.host_network != host_network && it.label.value != given.value)
+                && labels.all(|declared| {
+                    declared.host_network != host_network && declared.label.value != given.value
+                })
         });
         let task = task.map(str::to_owned);
-        if let Some(twin) = twin {
-            block.report.object(
+        if let Some(same_number) = same_number {
+            block.report.refuse_waivable(
                 "host_network",
                 block.span,
                 &format!(
                     "the port {} has this number on another network, and a node gives it out once",
-                    twin.name
+                    same_number.name
                 ),
                 "give one of the two another number",
                 &format!(
                     "this label stands for the port {}, which is open on all of the node's addresses",
-                    twin.name
+                    same_number.name
                 ),
             );
-            twin.host_network = None;
-            let name = twin.name.clone();
-            self.declared.push(Declared { label: given, task, name, host_network, idle_host_port: None });
+            same_number.host_network = None;
+            let name = same_number.name.clone();
+            self.declared.push(DeclaredPort { label: given, task, name, host_network, idle_host_port: None });
             return;
         }
-        if is_name_taken || static_.is_some() && self.ports.iter().any(|it| it.static_ == static_) {
+        if is_name_taken || static_.is_some() && self.ports.iter().any(|port| port.static_ == static_) {
             block.report.refuse(
                 block.span,
                 "another port has this label or this static number",
@@ -155,31 +158,36 @@ impl Network {
             dynamic: static_.is_none(),
             protocol: Protocol::Tcp,
         }));
-        self.declared.push(Declared { label: given, task, name, host_network, idle_host_port: None });
+        self.declared.push(DeclaredPort { label: given, task, name, host_network, idle_host_port: None });
     }
 
     /// The port that this label names for a task, or for the group.
     pub fn find(&self, label: &str, task: Option<&str>) -> Option<&Port> {
-        let matching = self.declared.iter().filter(|it| it.label.value == label);
-        let declared = matching.min_by_key(|it| it.task.as_deref() != task)?;
-        self.ports.iter().find(|it| it.name == declared.name)
+        let matching = self.declared.iter().filter(|declared| declared.label.value == label);
+        let declared = matching.min_by_key(|declared| declared.task.as_deref() != task)?;
+        self.ports.iter().find(|port| port.name == declared.name)
     }
 
     /// The names of the ports that a task declares in its `resources`.
     pub fn of_task(&self, task: &str) -> impl Iterator<Item = String> {
-        self.declared.iter().filter(move |it| it.task.as_deref() == Some(task)).map(|it| it.name.clone())
+        self.declared
+            .iter()
+            .filter(move |declared| declared.task.as_deref() == Some(task))
+            .map(|declared| declared.name.clone())
     }
 
     /// Docker's `port_map`.
     pub fn map(&mut self, name: &str, to: u16) {
-        self.ports.iter_mut().filter(|it| it.name == name).for_each(|it| it.to = Some(to));
+        for port in self.ports.iter_mut().filter(|port| port.name == name) {
+            port.to = Some(to);
+        }
     }
 
     /// A port that only the pod's own address has, for a service that gives a number.
     pub fn numbered(&mut self, number: u16) -> Port {
-        let listens = |it: &&Port| it.to.or(it.static_) == Some(number);
+        let listens = |port: &&Port| port.to.or(port.static_) == Some(number);
         self.ports.iter().find(listens).cloned().unwrap_or_else(|| {
-            let port = build!(Port { name: format!("port-{number}"), to: Some(number), ..Port::default() });
+            let port = build!(Port { name: format!("port-{number}"), to: Some(number) });
             self.ports.push(port.clone());
             port
         })
@@ -187,13 +195,15 @@ impl Network {
 
     /// Fits the ports to one network. `mapped` has the ports of tasks that Docker maps them for, and `listed`
     /// those that any task can be reached on, if that is not all.
-    pub fn settle(&mut self, report: &Report, mapped: &[String], listed: Option<&[String]>) {
+    pub fn fit_to_pod(&mut self, report: &Report, mapped: &[String], listed: Option<&[String]>) {
         let mut kept: Vec<Port> = Vec::new();
         let (mut renamed, mut unpublished) = (Vec::new(), Vec::new());
         let numbers: Vec<_> = self.ports.iter().filter_map(|port| port.to.or(port.static_)).collect();
         let mut spare = SPARE_NUMBERS.filter(|number| !numbers.contains(number));
         for mut port in std::mem::take(&mut self.ports) {
-            let Some(declared) = self.declared.iter().find(|it| it.name == port.name) else { continue };
+            let Some(declared) = self.declared.iter().find(|declared| declared.name == port.name) else {
+                continue;
+            };
             let span = &declared.label.span;
             port.to = port.to.filter(|&to| Some(to) != port.static_);
             if let Some(to) = port.to.take_if(|_| self.on_host) {
@@ -201,7 +211,7 @@ impl Network {
                     let message =
                         "this port cannot be mapped, since another task puts the pod on the node's network";
                     let otherwise = format!("it is the node's port {to}");
-                    report.object(
+                    report.refuse_waivable(
                         "shared-network",
                         span,
                         message,
@@ -215,19 +225,19 @@ impl Network {
                     report.warn(
                         span,
                         message,
-                        format!("let the task listen on NOMAD_PORT_{}", label(&port.name)),
+                        format!("let the task listen on NOMAD_PORT_{}", env_label(&port.name)),
                     );
                 }
             }
             if listed.is_some_and(|listed| !listed.contains(&port.name)) && !self.on_host {
                 let number = port.to.or(port.static_).or_else(|| spare.next());
                 unpublished.push((port.name.clone(), port.static_.or(number)));
-                port = build!(Port { name: port.name, to: number, ..Port::default() });
+                port = build!(Port { name: port.name, to: number });
             }
             let listens = port.to.or(port.static_);
-            match kept.iter_mut().find(|it| listens.is_some() && it.to.or(it.static_) == listens) {
+            match kept.iter_mut().find(|other| listens.is_some() && other.to.or(other.static_) == listens) {
                 Some(first) => {
-                    report.object(
+                    report.refuse_waivable(
                         "shared-network",
                         span,
                         &format!(
@@ -246,7 +256,9 @@ impl Network {
             }
         }
         for (old, new) in renamed {
-            self.declared.iter_mut().filter(|it| it.name == old).for_each(|it| it.name.clone_from(&new));
+            for declared in self.declared.iter_mut().filter(|declared| declared.name == old) {
+                declared.name.clone_from(&new);
+            }
         }
         for (name, number) in unpublished {
             if kept.iter().any(|port| port.name == name && !is_published(port)) {
@@ -259,7 +271,7 @@ impl Network {
     }
 
     /// Adds the ports' variables, as a task or else the group sees them.
-    pub fn extend(&self, scope: &mut Scope, task: Option<&str>) {
+    pub fn add_variables(&self, scope: &mut Scope, task: Option<&str>) {
         for port in &self.ports {
             for family in FAMILIES {
                 let known = match family {
@@ -268,13 +280,13 @@ impl Network {
                     _ => None,
                 };
                 scope.provide(
-                    &format!("NOMAD_{family}_{}", label(&port.name)),
-                    known.map(|it| it.to_string()).as_deref(),
+                    &format!("NOMAD_{family}_{}", env_label(&port.name)),
+                    known.map(|number| number.to_string()).as_deref(),
                 );
             }
         }
         for declared in &self.declared {
-            let (given, name) = (label(&declared.label), label(&declared.name));
+            let (given, name) = (env_label(&declared.label), env_label(&declared.name));
             // The controller sets these only for a port that is published.
             if let Some(number) = declared.idle_host_port {
                 let values = [
@@ -283,8 +295,10 @@ impl Network {
                     ("ADDR", format!("${{NOMAD_ADDR_{name}}}")),
                 ];
                 for (family, value) in values {
-                    scope
-                        .define(&format!("NOMAD_HOST_{family}_{name}"), At::new(value, &declared.label.span));
+                    scope.define(
+                        &format!("NOMAD_HOST_{family}_{name}"),
+                        Spanned::new(value, &declared.label.span),
+                    );
                 }
             }
             for family in FAMILIES {
@@ -293,7 +307,7 @@ impl Network {
                     // Another task reaches it through the node.
                     let outer =
                         if family == "PORT" { format!("NOMAD_HOST_PORT_{name}") } else { ours.clone() };
-                    let sibling = format!("NOMAD_{family}_{}_{given}", label(owner));
+                    let sibling = format!("NOMAD_{family}_{}_{given}", env_label(owner));
                     if sibling != ours {
                         scope.alias(&sibling, &outer);
                     }
@@ -301,7 +315,7 @@ impl Network {
                 if given != name && (declared.task.is_none() || declared.task.as_deref() == task) {
                     scope.define(
                         &format!("NOMAD_{family}_{given}"),
-                        At::new(format!("${{{ours}}}"), &declared.label.span),
+                        Spanned::new(format!("${{{ours}}}"), &declared.label.span),
                     );
                 }
             }
@@ -314,7 +328,13 @@ pub fn is_published(port: &Port) -> bool {
     port.dynamic || port.static_.is_some()
 }
 
-pub fn object_to_isolation(report: &Report, span: &Span) {
+pub fn refuse_isolation(report: &Report, span: &Span) {
     let advice = "cut the pod off with a NetworkPolicy";
-    report.object("no-network", span, "a pod always has a network", advice, "it is on the cluster's");
+    report.refuse_waivable(
+        "no-network",
+        span,
+        "a pod always has a network",
+        advice,
+        "it is on the cluster's",
+    );
 }

@@ -6,7 +6,7 @@ use drover_api::{
 use serde::Deserialize;
 
 use super::{
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::Scope,
 };
@@ -38,7 +38,7 @@ const OF_THE_AGENT: [&str; 6] =
     ["attr.driver.", "attr.nomad.", "attr.consul.", "attr.vault.", "attr.plugins.", "node.region"];
 
 /// Those among them that say where a node is, and so must still be tested.
-const SITES_OF_THE_AGENT: [&str; 3] =
+const LOCATIONS_OF_THE_AGENT: [&str; 3] =
     ["attr.consul.datacenter", "attr.consul.partition", "attr.consul.segment"];
 
 #[derive(Default)]
@@ -49,17 +49,16 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn extend(&mut self, more: Self) {
-        self.constraints.extend(
-            more.constraints.into_iter().filter(|it| !self.constraints.contains(it)).collect::<Vec<_>>(),
-        );
+    pub fn extend(&mut self, mut more: Self) {
+        more.constraints.retain(|constraint| !self.constraints.contains(constraint));
+        self.constraints.extend(more.constraints);
         self.affinities.extend(more.affinities);
         self.spreads.extend(more.spreads);
     }
 }
 
 pub fn is_attribute(name: &str) -> bool {
-    ["attr.", "node.", "meta."].iter().any(|it| name.starts_with(it))
+    ["attr.", "node.", "meta."].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Drover's name for an attribute. One that it lacks is read from the Node's meta, where the user can set it.
@@ -67,10 +66,10 @@ pub fn attribute(report: &Report, name: &str, span: &Span) -> String {
     if name.parse::<AttributeName>().is_ok() {
         return name.to_owned();
     }
-    if let Some((_, label)) = LABELS.iter().find(|it| it.0 == name) {
+    if let Some((_, label)) = LABELS.iter().find(|(known, _)| *known == name) {
         return (*label).to_owned();
     }
-    let key = name.split_once('.').map_or(name, |it| it.1);
+    let key = name.split_once('.').map_or(name, |(_, key)| key);
     report.warn(
         span,
         format!("nodes have no attribute {name}, so meta.{key} is read instead"),
@@ -80,31 +79,31 @@ pub fn attribute(report: &Report, name: &str, span: &Span) -> String {
 }
 
 /// The constraints that `datacenters` and `node_pool` stand for.
-pub fn sites(job: &mut Reader, scope: &Scope) -> Vec<Constraint> {
+pub fn datacenters_and_pool(job: &mut Reader, scope: &Scope) -> Vec<Constraint> {
     let test = |attribute: &str, operator, value| {
         build!(Constraint { attribute: Some(attribute.to_owned()), operator, value: Some(value) })
     };
-    let datacenters: Vec<_> = job.list("datacenters").iter().filter_map(|it| scope.fixed(it)).collect();
+    let datacenters: Vec<_> = job.list("datacenters").iter().filter_map(|name| scope.fixed(name)).collect();
     let mut constraints = Vec::new();
-    let names: Vec<_> = datacenters.iter().map(|it| it.as_str()).collect();
+    let names: Vec<_> = datacenters.iter().map(|name| name.as_str()).collect();
     if let Some(first) = datacenters.first().filter(|_| !names.contains(&"*")) {
-        let globs: Vec<_> = names.iter().map(|it| regex::escape(it).replace(r"\*", ".*")).collect();
+        let globs: Vec<_> = names.iter().map(|name| regex::escape(name).replace(r"\*", ".*")).collect();
         constraints.push(match names[..] {
-            _ if names.iter().any(|it| it.contains(['*', ','])) => {
+            _ if names.iter().any(|name| name.contains(['*', ','])) => {
                 test("node.datacenter", Operator::Regexp, format!("^({})$", globs.join("|")))
             }
             [only] => test("node.datacenter", Operator::Equal, only.to_owned()),
             _ => test("node.datacenter", Operator::SetContainsAny, names.join(",")),
         });
-        if !names
-            .iter()
-            .any(|it| *it == "dc1" || it.strip_suffix('*').is_some_and(|it| "dc1".starts_with(it)))
-        {
+        let matches_dc1 = |name: &&str| {
+            *name == "dc1" || name.strip_suffix('*').is_some_and(|start| "dc1".starts_with(start))
+        };
+        if !names.iter().any(matches_dc1) {
             let advice = "set spec.datacenter on the Nodes that are to run it";
             job.report.warn(&first.span, "the job cannot run in dc1, where each Node starts out", advice);
         }
     }
-    let pool = job.text("node_pool").and_then(|it| scope.fixed(&it)).map(|it| it.value);
+    let pool = job.text("node_pool").and_then(|pool| scope.fixed(&pool)).map(|pool| pool.value);
     let pool = pool.or_else(|| job.report.options.node_pool.clone()).unwrap_or_else(|| "default".to_owned());
     if pool != "all" {
         constraints.push(test("node.pool", Operator::Equal, pool));
@@ -125,16 +124,16 @@ pub fn read(block: &mut Reader, type_: JobType) -> Rules {
 
 /// The attribute in `${...}`, if the text is just that.
 fn named(text: &str) -> Option<&str> {
-    text.strip_prefix("${")?.strip_suffix('}').filter(|it| is_attribute(it) && !it.contains('}'))
+    text.strip_prefix("${")?.strip_suffix('}').filter(|name| is_attribute(name) && !name.contains('}'))
 }
 
 /// What constraints and affinities share. `None` if there is nothing to test.
-fn test(block: &mut Reader) -> Option<Constraint> {
+fn read_comparison(block: &mut Reader) -> Option<Constraint> {
     let (report, span) = (block.report, block.span);
-    let operator = block.parsed("operator", "an operator such as = or regexp", |it| {
-        Operator::deserialize(serde_json::Value::from(it)).ok()
+    let operator = block.parsed("operator", "an operator such as = or regexp", |text| {
+        Operator::deserialize(serde_json::Value::from(text)).ok()
     });
-    let mut operator = operator.map(|it| it.value).unwrap_or_default();
+    let mut operator = operator.map(|operator| operator.value).unwrap_or_default();
     let (mut left, mut right) = (block.text("attribute"), block.text("value"));
     for (key, meant) in SHORTHANDS {
         if let Some(value) = block.text(key) {
@@ -148,9 +147,10 @@ fn test(block: &mut Reader) -> Option<Constraint> {
         (operator, right) = (Operator::DistinctHosts, Some(value));
     }
     if operator == Operator::DistinctHosts {
-        return right
-            .is_none_or(|it| it.value != "false")
-            .then(|| build!(Constraint { operator, ..Constraint::default() }));
+        if right.is_some_and(|flag| flag.value == "false") {
+            return None;
+        }
+        return Some(build!(Constraint { operator }));
     }
     let operator = match operator {
         Operator::DoubleEqual | Operator::Is => Operator::Equal,
@@ -158,31 +158,32 @@ fn test(block: &mut Reader) -> Option<Constraint> {
         other => other,
     };
     let is_equality = matches!(operator, Operator::Equal | Operator::NotEqual);
-    if is_equality && left.as_ref().is_some_and(|it| named(it).is_none()) {
+    if is_equality && left.as_ref().is_some_and(|text| named(text).is_none()) {
         std::mem::swap(&mut left, &mut right);
     }
-    let Some(name) = left.as_ref().and_then(|it| named(it)) else {
+    let Some(name) = left.as_ref().and_then(|text| named(text)) else {
         report.refuse(span, "this tests nothing of the node", "name an attribute such as \"${meta.rack}\"");
         return None;
     };
-    if OF_THE_AGENT.iter().any(|it| name.starts_with(it)) && !SITES_OF_THE_AGENT.contains(&name) {
+    if OF_THE_AGENT.iter().any(|prefix| name.starts_with(prefix)) && !LOCATIONS_OF_THE_AGENT.contains(&name) {
         report.warn(span, format!("this test is left out: {name} describes Nomad's agent"), "remove it");
         return None;
     }
-    let value = right.map(|it| match named(&it) {
-        Some(other) => format!("${{{}}}", attribute(report, other, &it.span)),
-        None => it.value,
+    let value = right.map(|text| match named(&text) {
+        Some(other) => format!("${{{}}}", attribute(report, other, &text.span)),
+        None => text.value,
     });
     let (name, value) = match operator {
         Operator::IsSet | Operator::IsNotSet => (name, None),
-        Operator::DistinctProperty => (name, value.filter(|it| it != "1")),
+        Operator::DistinctProperty => (name, value.filter(|limit| limit != "1")),
         _ => {
             let (name, value) = restated(report, span, name, operator, value.unwrap_or_default());
             (name, Some(value))
         }
     };
-    let is_limit =
-        |it: &String| it.parse::<u16>().is_ok_and(|n| (1..=9999).contains(&n) && n.to_string() == *it);
+    let is_limit = |limit: &String| {
+        limit.parse::<u16>().is_ok_and(|n| (1..=9999).contains(&n) && n.to_string() == *limit)
+    };
     if operator == Operator::DistinctProperty && !value.as_ref().is_none_or(is_limit) {
         report.refuse(span, "distinct_property needs a `value` from 1 to 9999", "write one");
     }
@@ -238,35 +239,36 @@ fn check_rule(block: &Reader, group: Group) -> Option<()> {
 }
 
 fn constraint(mut block: Reader) -> Option<Constraint> {
-    let constraint = test(&mut block)?;
+    let constraint = read_comparison(&mut block)?;
     check_rule(&block, build!(Group { constraints: vec![constraint.clone()] }))?;
     Some(constraint)
 }
 
 fn affinity(mut block: Reader) -> Option<Affinity> {
     let weight = block.number("weight", -100..=100_i8);
-    let Constraint { attribute, operator, value, .. } = test(&mut block)?;
-    if weight.as_ref().is_some_and(|it| it.value == 0)
+    let Constraint { attribute, operator, value, .. } = read_comparison(&mut block)?;
+    if weight.as_ref().is_some_and(|weight| weight.value == 0)
         || matches!(operator, Operator::DistinctHosts | Operator::DistinctProperty)
     {
         block.report.refuse(block.span, "this affinity prefers nothing", "give it a comparison and a weight");
         return None;
     }
-    let weight = weight.map(|it| it.value).filter(|it| it.cast_unsigned() != DEFAULT_WEIGHT);
+    let weight = weight.map(|weight| weight.value).filter(|weight| weight.cast_unsigned() != DEFAULT_WEIGHT);
     let affinity = build!(Affinity { attribute: attribute?, operator, value, weight });
     check_rule(&block, build!(Group { affinities: vec![affinity.clone()] }))?;
     Some(affinity)
 }
 
 fn spread(mut block: Reader) -> Option<Spread> {
-    let weight = block.number("weight", 1..=100).map(|it| it.value).filter(|&it| it != DEFAULT_WEIGHT);
+    let weight =
+        block.number("weight", 1..=100).map(|weight| weight.value).filter(|&weight| weight != DEFAULT_WEIGHT);
     let mut targets: Vec<SpreadTarget> = Vec::new();
     for mut target in block.blocks("target") {
         let label = target.label();
-        let At { value, span } = target.text("value").unwrap_or(label);
-        let percent = target.number("percent", 0..=100).map_or(0, |it| it.value);
-        let so_far: u32 = targets.iter().map(|it| u32::from(it.percent)).sum();
-        if so_far + u32::from(percent) > 100 || targets.iter().any(|it| it.value == value) {
+        let Spanned { value, span } = target.text("value").unwrap_or(label);
+        let percent = target.number("percent", 0..=100).map_or(0, |percent| percent.value);
+        let so_far: u32 = targets.iter().map(|other| u32::from(other.percent)).sum();
+        if so_far + u32::from(percent) > 100 || targets.iter().any(|other| other.value == value) {
             block.report.refuse(
                 &span,
                 "this target is a repeat, or passes 100 percent",
@@ -276,9 +278,10 @@ fn spread(mut block: Reader) -> Option<Spread> {
         targets.push(build!(SpreadTarget { value, percent }));
     }
     // The values that are not listed share the rest anyway.
-    targets.retain(|it| it.value != "*");
+    targets.retain(|other| other.value != "*");
     let name = block.required("attribute")?;
-    let Some(name) = named(&name).map(|it| attribute(block.report, it, &name.span)) else {
+    let Some(name) = named(&name).map(|attribute_name| attribute(block.report, attribute_name, &name.span))
+    else {
         block.report.refuse(
             &name.span,
             "this is no attribute of a node",

@@ -9,7 +9,7 @@ use drover_api::{
 };
 
 use super::{
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     volumes,
 };
@@ -29,19 +29,19 @@ const fn seconds(count: u64) -> GoDuration {
 }
 
 fn unless<T: PartialEq>(given: Option<T>, default: T) -> Option<T> {
-    given.filter(|it| *it != default)
+    given.filter(|value| *value != default)
 }
 
-fn set<T>(field: &mut Option<T>, given: Option<At<T>>) {
-    *field = given.map(|it| it.value).or(field.take());
+fn set<T>(field: &mut Option<T>, given: Option<Spanned<T>>) {
+    *field = given.map(|given| given.value).or(field.take());
 }
 
 /// The policies that a job can set for its groups, as they are written.
 #[derive(Clone, Default)]
 pub struct Policies {
-    update: Option<At<Update>>,
-    migrate: Option<At<Migrate>>,
-    reschedule: Option<At<Reschedule>>,
+    update: Option<Spanned<Update>>,
+    migrate: Option<Spanned<Migrate>>,
+    reschedule: Option<Spanned<Reschedule>>,
 }
 
 impl Policies {
@@ -76,14 +76,14 @@ impl Policies {
 
     /// The group's `disconnect` must be set already.
     pub fn apply(self, report: &Report, type_: JobType, group: &mut Group) {
-        if let Some(At { value, span }) = self.update {
+        if let Some(Spanned { value, span }) = self.update {
             group.update = update(report, &span, value, type_, group);
         }
         // A System Job never has two pods on a node, and a batch Job has no updates.
         if type_ == JobType::Service {
             group.update.order = UpdateOrder::StopFirst;
         }
-        if let Some(At { value, span }) = self.migrate {
+        if let Some(Spanned { value, span }) = self.migrate {
             let (min_healthy_time, healthy_deadline) =
                 health_times(report, &span, value.min_healthy_time, value.healthy_deadline);
             group.migrate = build!(Migrate {
@@ -92,21 +92,21 @@ impl Policies {
                 healthy_deadline
             });
         }
-        if let Some(At { value, span }) = self.reschedule {
+        if let Some(Spanned { value, span }) = self.reschedule {
             group.reschedule = reschedule(report, &span, value, type_.is_batch());
         }
     }
 }
 
 fn merge<T: Default>(
-    policy: &mut Option<At<T>>,
+    policy: &mut Option<Spanned<T>>,
     block: Option<Reader>,
     read: impl FnOnce(&mut T, &mut Reader),
 ) {
     if let Some(mut block) = block {
-        let mut value = policy.take().map(|it| it.value).unwrap_or_default();
+        let mut value = policy.take().map(|inherited| inherited.value).unwrap_or_default();
         read(&mut value, &mut block);
-        *policy = Some(At::new(value, block.span));
+        *policy = Some(Spanned::new(value, block.span));
     }
 }
 
@@ -118,7 +118,13 @@ fn health_check(block: &mut Reader) {
         "task_states" => block.report.warn(&kind.span, rule, "remove any check that must not count"),
         "manual" => {
             let message = "a rollout cannot wait for a pod to be marked healthy by hand";
-            block.report.object("health_check", &kind.span, message, "hold it with a `canary`", rule);
+            block.report.refuse_waivable(
+                "health_check",
+                &kind.span,
+                message,
+                "hold it with a `canary`",
+                rule,
+            );
         }
         _ => {}
     }
@@ -129,11 +135,11 @@ fn read_update(update: &mut Update, block: &mut Reader) {
     set(&mut update.min_healthy_time, block.duration("min_healthy_time"));
     set(&mut update.healthy_deadline, block.duration("healthy_deadline"));
     set(&mut update.progress_deadline, block.duration("progress_deadline"));
-    update.canary = block.number("canary", 0..=u16::MAX).map_or(update.canary, |it| it.value);
-    update.auto_promote = block.flag("auto_promote").map_or(update.auto_promote, |it| it.value);
-    update.auto_revert = block.flag("auto_revert").map_or(update.auto_revert, |it| it.value);
+    update.canary = block.number("canary", 0..=u16::MAX).map_or(update.canary, |canary| canary.value);
+    update.auto_promote = block.flag("auto_promote").map_or(update.auto_promote, |flag| flag.value);
+    update.auto_revert = block.flag("auto_revert").map_or(update.auto_revert, |flag| flag.value);
     health_check(block);
-    if let Some(stagger) = block.duration("stagger").filter(|it| it.value != seconds(30)) {
+    if let Some(stagger) = block.duration("stagger").filter(|stagger| stagger.value != seconds(30)) {
         let advice = "set the pace with `min_healthy_time`";
         block.report.warn(
             &stagger.span,
@@ -175,7 +181,7 @@ fn update(report: &Report, span: &Span, mut update: Update, type_: JobType, grou
         report.warn(span, message, "remove it and `auto_promote`");
         update.canary = 0;
     } else if update.canary > 0 && (type_.is_per_node() || group.disconnect.replace == Some(false)) {
-        report.object(
+        report.refuse_waivable(
             "canary",
             span,
             "a canary runs beside the old pod, which is not possible in a system job, an at-most-one group or \
@@ -185,11 +191,11 @@ fn update(report: &Report, span: &Span, mut update: Update, type_: JobType, grou
         );
         update.canary = 0;
     } else if let Some(path) = volumes::local_data(group).filter(|_| update.canary > 0) {
-        report.object(
+        report.refuse_waivable(
             "canary",
             span,
             &format!("a canary runs beside the old pod, and both would write to {}", path.display()),
-            &format!("remove `canary`; or {}", volumes::UNPINNING),
+            &format!("remove `canary`; or {}", volumes::SHARED_PATH_ADVICE),
             "a new version replaces the pods without waiting for promotion",
         );
         update.canary = 0;
@@ -204,7 +210,7 @@ fn reschedule(report: &Report, span: &Span, given: Reschedule, is_batch: bool) -
     let attempts = given.attempts.unwrap_or(is_batch.into());
     let unlimited = given.unlimited.unwrap_or(!is_batch && attempts == 0);
     if !unlimited && attempts == 0 {
-        return build!(Reschedule { attempts: Some(0), ..Reschedule::default() });
+        return build!(Reschedule { attempts: Some(0) });
     }
     let (delay, function) = if is_batch {
         (seconds(5), DelayFunction::Constant)
@@ -213,8 +219,8 @@ fn reschedule(report: &Report, span: &Span, given: Reschedule, is_batch: bool) -
     };
     let grows = given.delay_function.unwrap_or(function) != DelayFunction::Constant;
     let interval = unless(given.interval, seconds(24 * HOUR)).filter(|_| !unlimited);
-    let max_delay = unless(given.max_delay, seconds(HOUR)).filter(|&it| grows && it != seconds(0));
-    if unlimited && given.attempts.is_some_and(|it| it > 0) {
+    let max_delay = unless(given.max_delay, seconds(HOUR)).filter(|&most| grows && most != seconds(0));
+    if unlimited && given.attempts.is_some_and(|attempts| attempts > 0) {
         report.warn(
             span,
             "`attempts` is left out, since rescheduling is unlimited",
@@ -223,8 +229,8 @@ fn reschedule(report: &Report, span: &Span, given: Reschedule, is_batch: bool) -
     }
     let first = given.delay.unwrap_or(delay);
     if first < seconds(5)
-        || interval.is_some_and(|it| it < seconds(15))
-        || max_delay.is_some_and(|it| it < first)
+        || interval.is_some_and(|interval| interval < seconds(15))
+        || max_delay.is_some_and(|most| most < first)
     {
         let advice = "write a `delay` of 5s or more and within `max_delay`, and an `interval` of 15s or more";
         report.refuse(span, "these times are too short", advice);
@@ -268,14 +274,14 @@ pub fn restart(parent: &mut Reader, type_: JobType, inherited: &Restart) -> Rest
         }
         restart.interval = unless(Some(given.value), seconds(interval));
     }
-    if let Some(delay) = block.duration("delay").filter(|it| it.value != seconds(15)) {
+    if let Some(delay) = block.duration("delay").filter(|delay| delay.value != seconds(15)) {
         report.warn(
             &delay.span,
             "`delay` is left out: the kubelet waits 10s, and then ever longer",
             "remove it",
         );
     }
-    if let Some(mode) = block.choice("mode", &[("fail", false), ("delay", true)]).filter(|it| it.value) {
+    if let Some(mode) = block.choice("mode", &[("fail", false), ("delay", true)]).filter(|mode| mode.value) {
         let message = "a pod that has used up its restarts fails and is rescheduled, as with mode \"fail\"";
         report.warn(&mode.span, message, "raise `attempts`, or let `reschedule` be unlimited");
     }
@@ -288,14 +294,17 @@ pub fn shared_restart(report: &Report, span: &Span, type_: JobType, each: &[&Res
     let default = if type_.is_batch() { 3 } else { 2 };
     let chosen = each
         .iter()
-        .max_by_key(|it| it.attempts.unwrap_or(default))
-        .map(|it| (*it).clone())
+        .max_by_key(|restart| restart.attempts.unwrap_or(default))
+        .map(|restart| (*restart).clone())
         .unwrap_or_default();
-    if type_.is_batch() && chosen.attempts != Some(0) && each.iter().any(|it| it.attempts == Some(0)) {
+    if type_.is_batch()
+        && chosen.attempts != Some(0)
+        && each.iter().any(|restart| restart.attempts == Some(0))
+    {
         let message = "a pod has one `restart`, so a task that must not run twice would be restarted";
         let advice = "set attempts = 0 for the whole group";
-        report.object("restart", span, message, advice, "all get the policy with the most attempts");
-    } else if each.iter().any(|it| **it != chosen) {
+        report.refuse_waivable("restart", span, message, advice, "all get the policy with the most attempts");
+    } else if each.iter().any(|restart| **restart != chosen) {
         let message = "the tasks differ in `restart`, and all get the policy with the most attempts";
         report.warn(span, message, "move `restart` to the group");
     }
@@ -314,22 +323,25 @@ pub fn disconnect(group: &mut Reader, type_: JobType, single_writer: bool) -> Di
     }
     let mut lost_after = group.duration("max_client_disconnect");
     let mut at_most_one = group.on("prevent_reschedule_on_lost").is_some();
-    group.object_to("stop_after_client_disconnect", CUT_OFF.0, CUT_OFF.1);
+    group.refuse_key("stop_after_client_disconnect", CUT_OFF.0, CUT_OFF.1);
     if let Some(mut block) = group.block("disconnect") {
         lost_after = block.duration("lost_after").or(lost_after);
-        at_most_one = block.flag("replace").map_or(at_most_one, |it| !it.value);
-        block.object_to("stop_on_client_after", CUT_OFF.0, CUT_OFF.1);
-        if let Some(rule) = block.text("reconcile").filter(|it| it.value != "best_score") {
+        at_most_one = block.flag("replace").map_or(at_most_one, |replace| !replace.value);
+        block.refuse_key("stop_on_client_after", CUT_OFF.0, CUT_OFF.1);
+        if let Some(rule) = block.text("reconcile").filter(|rule| rule.value != "best_score") {
             let message = "`reconcile` is left out: the original stays if its node returns before the replacement is ready";
             group.report.warn(&rule.span, message, "remove it");
         }
     }
     at_most_one |= single_writer && !type_.is_per_node();
-    let mut lost_after = lost_after.filter(|it| it.value != seconds(0));
+    let mut lost_after = lost_after.filter(|time| time.value != seconds(0));
     if let Some(given) = lost_after.take_if(|_| at_most_one) {
         let message =
             "this time is left out: an at-most-one instance waits until its pod is known to have stopped";
         group.report.warn(&given.span, message, "declare a dead node with `drover node down`");
     }
-    build!(Disconnect { replace: at_most_one.then_some(false), lost_after: lost_after.map(|it| it.value) })
+    build!(Disconnect {
+        replace: at_most_one.then_some(false),
+        lost_after: lost_after.map(|time| time.value)
+    })
 }

@@ -38,10 +38,18 @@ impl Report {
 
     /// A refusal that the user can waive. The caller goes on as if it were waived, which `otherwise`
     /// describes.
-    pub fn object(&self, waiver: &'static str, span: &Span, message: &str, advice: &str, otherwise: &str) {
-        let finding = match self.options.waivers.contains(waiver) {
-            true => Finding::warning(span, format!("{message}; waived, so {otherwise}"), advice),
-            false => Finding::refusal(span, message, format!("{advice}. With --waive {waiver}, {otherwise}")),
+    pub fn refuse_waivable(
+        &self,
+        waiver: &'static str,
+        span: &Span,
+        message: &str,
+        advice: &str,
+        otherwise: &str,
+    ) {
+        let finding = if self.options.waivers.contains(waiver) {
+            Finding::warning(span, format!("{message}; waived, so {otherwise}"), advice)
+        } else {
+            Finding::refusal(span, message, format!("{advice}. With --waive {waiver}, {otherwise}"))
         };
         self.add(Finding { waiver: Some(waiver), ..finding });
     }
@@ -53,12 +61,14 @@ impl Report {
     /// What a job says once may be read for each of its groups.
     fn add(&self, finding: Finding) {
         let mut findings = self.findings.borrow_mut();
-        let place = |it: &Finding| it.span.as_ref().map(Span::start);
+        let place = |finding: &Finding| finding.span.as_ref().map(Span::start);
         if findings.len() == MOST_FINDINGS {
             let message = format!("there are more than {MOST_FINDINGS} findings");
             findings.push(Finding::unplaced(message, "deal with these first"));
         } else if findings.len() < MOST_FINDINGS
-            && !findings.iter().any(|it| place(it) == place(&finding) && it.message == finding.message)
+            && !findings
+                .iter()
+                .any(|other| place(other) == place(&finding) && other.message == finding.message)
         {
             findings.push(finding);
         }

@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 
 use super::{
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::Scope,
 };
@@ -39,9 +39,9 @@ impl Resources {
         let (mut mhz, mut cores, mut memory, mut most, mut devices) =
             (None, None, None, None, BTreeMap::new());
         if let Some(mut block) = block {
-            [mhz, cores, memory] =
-                ["cpu", "cores", "memory"].map(|key| block.number(key, 0..=MOST).filter(|it| it.value > 0));
-            most = block.number("memory_max", -1..=i64::from(MOST)).filter(|it| it.value != 0);
+            [mhz, cores, memory] = ["cpu", "cores", "memory"]
+                .map(|key| block.number(key, 0..=MOST).filter(|amount| amount.value > 0));
+            most = block.number("memory_max", -1..=i64::from(MOST)).filter(|most| most.value != 0);
             devices = block.blocks("device").into_iter().filter_map(device).collect();
             block.leave_out(&["disk", "iops"], "Nomad no longer reads it either", "remove it");
             block.leave_out(
@@ -59,19 +59,19 @@ impl Resources {
             let message = "the task gets this much processor time, but no cores of its own";
             report.warn(&cores.span, message, "give the kubelet the static CPU manager policy to pin it");
         }
-        let memory = memory.map_or(DEFAULT_MEBIBYTES, |it| it.value);
-        let memory_max = most.as_ref().and_then(|it| u32::try_from(it.value).ok());
-        if let Some(most) = most.as_ref().filter(|_| memory_max.is_some_and(|it| it < memory)) {
+        let memory = memory.map_or(DEFAULT_MEBIBYTES, |memory| memory.value);
+        let memory_max = most.as_ref().and_then(|most| u32::try_from(most.value).ok());
+        if let Some(most) = most.as_ref().filter(|_| memory_max.is_some_and(|max| max < memory)) {
             report.refuse(&most.span, "`memory_max` is below `memory`", "raise it");
         }
         let mhz = cores
             .as_ref()
-            .map_or(mhz.map_or(DEFAULT_MHZ, |it| it.value).into(), |it| u64::from(it.value) * rate);
+            .map_or(mhz.map_or(DEFAULT_MHZ, |mhz| mhz.value).into(), |cores| u64::from(cores.value) * rate);
         Self {
             mhz,
             millicores: cores
                 .as_ref()
-                .map_or_else(|| (mhz * 1000).div_ceil(rate), |it| u64::from(it.value) * 1000),
+                .map_or_else(|| (mhz * 1000).div_ceil(rate), |cores| u64::from(cores.value) * 1000),
             caps_cpu: cores.is_some(),
             memory,
             memory_limit: if most.is_some() { memory_max } else { is_confined.then_some(memory) },
@@ -82,7 +82,7 @@ impl Resources {
 
     /// Nomad's variables for these, which Drover does not set.
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let most = self.memory_max.map(|it| ("NOMAD_MEMORY_MAX_LIMIT", it.into()));
+        let most = self.memory_max.map(|max| ("NOMAD_MEMORY_MAX_LIMIT", max.into()));
         [("NOMAD_CPU_LIMIT", self.mhz), ("NOMAD_MEMORY_LIMIT", self.memory.into())].into_iter().chain(most)
     }
 
@@ -91,23 +91,28 @@ impl Resources {
             0 => (self.millicores / 1000).to_string(),
             _ => format!("{}m", self.millicores),
         };
-        let cpu = ("cpu".to_owned(), Quantity(cpu));
-        let memory = |mebibytes: u32| ("memory".to_owned(), Quantity(format!("{mebibytes}Mi")));
-        let devices = self.devices.iter().map(|(name, count)| (name.clone(), Quantity(count.to_string())));
-        let limits: BTreeMap<_, _> = (self.caps_cpu.then(|| cpu.clone()).into_iter())
-            .chain(self.memory_limit.map(|it| memory(it.max(self.memory))))
-            .chain(devices)
-            .collect();
+        let cpu = Quantity(cpu);
+        let memory = |mebibytes: u32| Quantity(format!("{mebibytes}Mi"));
+        let mut limits = BTreeMap::new();
+        if self.caps_cpu {
+            limits.insert("cpu".to_owned(), cpu.clone());
+        }
+        if let Some(limit) = self.memory_limit {
+            limits.insert("memory".to_owned(), memory(limit.max(self.memory)));
+        }
+        for (name, count) in &self.devices {
+            limits.insert(name.clone(), Quantity(count.to_string()));
+        }
         ResourceRequirements {
-            requests: Some([cpu, memory(self.memory)].into()),
-            limits: Some(limits).filter(|it| !it.is_empty()),
+            requests: Some([("cpu".to_owned(), cpu), ("memory".to_owned(), memory(self.memory))].into()),
+            limits: Some(limits).filter(|limits| !limits.is_empty()),
             claims: None,
         }
     }
 }
 
 fn device(mut block: Reader) -> Option<(String, u32)> {
-    let (name, count) = (block.label(), block.number("count", 0..=1024).map_or(1, |it| it.value));
+    let (name, count) = (block.label(), block.number("count", 0..=1024).map_or(1, |count| count.value));
     let advice = "select the nodes that have the right model, by their labels";
     block.leave_out(&["constraint", "affinity"], "devices of one kind are all alike", advice);
     let resource = match name.split('/').collect::<Vec<_>>()[..] {
@@ -115,7 +120,7 @@ fn device(mut block: Reader) -> Option<(String, u32)> {
         ["amd", "gpu", ..] => "amd.com/gpu",
         _ => {
             let advice = "add the resource of its device plugin to the container's limits";
-            block.report.object(
+            block.report.refuse_waivable(
                 "device",
                 block.span,
                 "this device has no known name in Kubernetes",
@@ -131,24 +136,24 @@ fn device(mut block: Reader) -> Option<(String, u32)> {
 }
 
 /// The number of a user or a group. Only the image knows what a name stands for.
-pub fn id(report: &Report, name: &At<String>) -> Option<i64> {
-    let well_known = || WELL_KNOWN_IDS.iter().find(|it| it.0 == name.value).map(|it| it.1);
+pub fn id(report: &Report, name: &Spanned<String>) -> Option<i64> {
+    let well_known = || WELL_KNOWN_IDS.iter().find(|(known, _)| *known == name.value).map(|(_, id)| *id);
     let number =
         name.parse().ok().or_else(|| report.options.ids.get(&name.value).copied()).or_else(well_known);
-    let number = number.and_then(|it| i32::try_from(it).ok());
+    let number = number.and_then(|number| i32::try_from(number).ok());
     if number.is_none() {
         let message = format!("Kubernetes takes users and groups by number, and {:?} is none", name.value);
         let advice = format!("look it up in the image, and pass --id {}=NUMBER", name.value);
-        report.object("user", &name.span, &message, &advice, "it is left out");
+        report.refuse_waivable("user", &name.span, &message, &advice, "it is left out");
     }
     number.map(i64::from)
 }
 
 pub fn user(task: &mut Reader, scope: &Scope, container: &mut Container) {
-    let Some(text) = task.text("user").and_then(|it| scope.fixed(&it)) else { return };
+    let Some(text) = task.text("user").and_then(|user| scope.fixed(&user)) else { return };
     let (user, group) =
         text.split_once(':').map_or((text.as_str(), None), |(user, group)| (user, Some(group)));
-    let number = |name: &str| id(task.report, &At::new(name.to_owned(), &text.span));
+    let number = |name: &str| id(task.report, &Spanned::new(name.to_owned(), &text.span));
     if let Some(user) = number(user) {
         let context = container.security_context.get_or_insert_default();
         (context.run_as_user, context.run_as_group) = (Some(user), group.and_then(number));

@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use drover_api::{Expose, Group, Port, Service, build, env_label as label};
+use drover_api::{Expose, Group, Port, Service, build, env_label};
 
 use super::{
     checks::{self, Check},
     names,
     network::{LOOPBACK, Network, is_published},
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::{NODE_ADDRESS, Piece, Scope},
     stored_names::Kind,
@@ -16,47 +16,61 @@ use super::{
 use crate::source::Span;
 
 /// A service as it is written, with its name and its port still to be settled.
-pub struct Declared {
+pub struct DeclaredService {
     service: Service,
-    name: At<String>,
+    name: Spanned<String>,
     /// Consul takes names that differ only in case for one service, and Nomad does not.
     is_consul: bool,
-    pub port: Option<At<String>>,
+    pub port: Option<Spanned<String>>,
     /// The name in the file of the task that it belongs to.
     pub task: Option<String>,
     pub checks: Vec<Check>,
     wants_pod_address: Option<Span>,
 }
 
-impl Declared {
+impl DeclaredService {
     /// The address at which it is registered, if that is the same for all instances.
     pub fn fixed_address(&self) -> Option<&str> {
         self.service.address.as_deref().filter(|address| !address.starts_with('$'))
     }
 }
 
-/// `task` is the task's name in the file, and its container's.
-pub fn read(parent: &mut Reader, scope: &Scope, task: Option<(&str, &str)>) -> Vec<Declared> {
+/// The task that a `service` block is in.
+#[derive(Clone, Copy)]
+pub struct Owner<'a> {
+    /// Its name in the file.
+    pub label: &'a str,
+    pub container: &'a str,
+}
+
+pub fn read(parent: &mut Reader, scope: &Scope, task: Option<Owner>) -> Vec<DeclaredService> {
     let blocks = parent.blocks("service");
     if blocks.is_empty() {
         return Vec::new();
     }
     let mut naming = scope.clone();
-    let known = |name: &str| scope.known(&At::new(format!("${{NOMAD_{name}_NAME}}"), parent.span));
+    let known = |name: &str| scope.known(&Spanned::new(format!("${{NOMAD_{name}_NAME}}"), parent.span));
     let parts = [("JOB", known("JOB")), ("TASKGROUP", known("GROUP")), ("TASK", known("TASK"))];
     let parts: Vec<_> = parts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    parts.iter().for_each(|(name, value)| naming.constant(name, value));
-    naming.constant("BASE", &parts.iter().map(|it| it.1.as_str()).collect::<Vec<_>>().join("-"));
-    blocks.into_iter().filter_map(|block| one(block, scope, &naming, task)).collect()
+    for (name, value) in &parts {
+        naming.constant(name, value);
+    }
+    naming.constant("BASE", &parts.iter().map(|(_, value)| value.as_str()).collect::<Vec<_>>().join("-"));
+    blocks.into_iter().filter_map(|block| read_service(block, scope, &naming, task)).collect()
 }
 
-fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &str)>) -> Option<Declared> {
-    let name = block.text("name").unwrap_or_else(|| At::new("${BASE}".to_owned(), block.span));
+fn read_service(
+    mut block: Reader,
+    scope: &Scope,
+    naming: &Scope,
+    task: Option<Owner>,
+) -> Option<DeclaredService> {
+    let name = block.text("name").unwrap_or_else(|| Spanned::new("${BASE}".to_owned(), block.span));
     let provider = block.choice("provider", &[("consul", true), ("nomad", false)]);
     let is_consul = provider.is_none_or(|provider| provider.value);
     let advice = "use a service mesh of Kubernetes', or reach the upstreams by the names of their services";
-    block.object_to("connect", "there is no service mesh, so no proxy, upstream or mutual TLS", advice);
-    block.object_to(
+    block.refuse_key("connect", "there is no service mesh, so no proxy, upstream or mutual TLS", advice);
+    block.refuse_key(
         "canary_meta",
         "a canary would pass for any other instance",
         "mark it with `canary_tags`",
@@ -64,17 +78,17 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
     let keys = ["tagged_addresses", "weights", "enable_tag_override", "cluster", "kind", "identity"];
     block.leave_out(&keys, "the catalog has no such field", "put what consumers need in `tags` or `meta`");
     let address = block.text("address");
-    let mode = block.text("address_mode").filter(|it| !["auto", "host"].contains(&it.as_str()));
+    let mode = block.text("address_mode").filter(|mode| !["auto", "host"].contains(&mode.as_str()));
 
-    let mut service = build!(Service { container: task.map(|it| it.1.to_owned()), ..Service::default() });
-    let mut text = |text: &At<String>| for_catalog(scope, text, &mut service.interpolate);
+    let mut service = build!(Service { container: task.map(|task| task.container.to_owned()) });
+    let mut text = |text: &Spanned<String>| for_catalog(scope, text, &mut service.interpolate);
     let [tags, canary_tags] =
         ["tags", "canary_tags"].map(|key| block.list(key).iter().map(&mut text).collect());
     let meta = block.map("meta").into_iter().map(|(key, value)| (key, text(&value))).collect();
     (service.tags, service.canary_tags, service.meta) = (tags, canary_tags, meta);
-    let owner = block.text("task").map(|it| it.value).or(task.map(|it| it.0.to_owned()));
+    let owner = block.text("task").map(|label| label.value).or(task.map(|task| task.label.to_owned()));
     let (port, checks) =
-        (block.text("port").and_then(|it| scope.fixed(&it)), checks::read(&mut block, scope));
+        (block.text("port").and_then(|port| scope.fixed(&port)), checks::read(&mut block, scope));
     if let Some(address) = &address {
         service.address = self::address(scope, address, port.as_ref()).ok()?;
         // A Job's Service leads only to its own pods.
@@ -82,14 +96,14 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
             service.expose = Expose::None;
         }
     }
-    Some(Declared {
+    Some(DeclaredService {
         service,
         name: naming.fixed(&name)?,
         is_consul,
         port,
         task: owner,
         checks,
-        wants_pod_address: mode.map(|it| it.span),
+        wants_pod_address: mode.map(|mode| mode.span),
     })
 }
 
@@ -97,9 +111,13 @@ fn one(mut block: Reader, scope: &Scope, naming: &Scope, task: Option<(&str, &st
 struct LeftOut;
 
 /// The address to register. `None` stands for that of the service's own port.
-fn address(scope: &Scope, given: &At<String>, port: Option<&At<String>>) -> Result<Option<String>, LeftOut> {
+fn address(
+    scope: &Scope,
+    given: &Spanned<String>,
+    port: Option<&Spanned<String>>,
+) -> Result<Option<String>, LeftOut> {
     let is_of_port = |variable: &str| {
-        let family = port.and_then(|port| variable.strip_suffix(&label(port)));
+        let family = port.and_then(|port| variable.strip_suffix(&env_label(port)));
         matches!(family, Some("NOMAD_IP_" | "NOMAD_HOST_IP_"))
     };
     match (&scope.pieces(given, true)[..], scope.known(given)) {
@@ -108,7 +126,7 @@ fn address(scope: &Scope, given: &At<String>, port: Option<&At<String>>) -> Resu
         (_, Some(text)) if text.parse::<IpAddr>().is_ok() => return Ok(Some(text)),
         _ => {}
     }
-    scope.report.object(
+    scope.report.refuse_waivable(
         "address",
         &given.span,
         "a service's address must be an IP address, or one attribute of the node",
@@ -119,7 +137,7 @@ fn address(scope: &Scope, given: &At<String>, port: Option<&At<String>>) -> Resu
 }
 
 /// What is known is written out, and the rest is left to the controller.
-fn for_catalog(scope: &Scope, text: &At<String>, interpolate: &mut bool) -> String {
+fn for_catalog(scope: &Scope, text: &Spanned<String>, interpolate: &mut bool) -> String {
     let piece = |piece| match piece {
         Piece::Text(text) => text,
         Piece::Provided(name) | Piece::Attribute(name) => {
@@ -143,9 +161,14 @@ fn for_catalog(scope: &Scope, text: &At<String>, interpolate: &mut bool) -> Stri
 }
 
 /// The port with this label or this number.
-pub fn port(report: &Report, network: &mut Network, given: &At<String>, task: Option<&str>) -> Option<Port> {
+pub fn port(
+    report: &Report,
+    network: &mut Network,
+    given: &Spanned<String>,
+    task: Option<&str>,
+) -> Option<Port> {
     let labelled = network.find(given, task).cloned();
-    let port = labelled.or_else(|| Some(network.numbered(given.parse().ok().filter(|&it| it > 0)?)));
+    let port = labelled.or_else(|| Some(network.numbered(given.parse().ok().filter(|&number| number > 0)?)));
     if port.is_none() {
         report.refuse(&given.span, format!("there is no port {:?}", given.value), "declare it in `network`");
     }
@@ -155,12 +178,12 @@ pub fn port(report: &Report, network: &mut Network, given: &At<String>, task: Op
 /// The group's `update` must be set already.
 pub fn register(
     report: &Report,
-    all: Vec<Declared>,
+    all: Vec<DeclaredService>,
     network: &mut Network,
     has_several_tasks: bool,
     group: &mut Group,
 ) {
-    for Declared { mut service, name, is_consul, port: given, task, wants_pod_address, .. } in all {
+    for DeclaredService { mut service, name, is_consul, port: given, task, wants_pod_address, .. } in all {
         let Some(given) = given else {
             let message =
                 format!("the service {:?} has no port, and a registration needs a port", name.value);
@@ -172,7 +195,13 @@ pub fn register(
                     "give it a `port` if anything looks it up",
                 );
             } else {
-                report.object("service", &name.span, &message, "give it a `port`", "nothing can look it up");
+                report.refuse_waivable(
+                    "service",
+                    &name.span,
+                    &message,
+                    "give it a `port`",
+                    "nothing can look it up",
+                );
             }
             continue;
         };
@@ -190,7 +219,13 @@ pub fn register(
         }
         if service.address.is_none() && port.host_network.as_deref() == Some(LOOPBACK) {
             let message = "a service cannot be registered at a loopback address";
-            report.object("service", &given.span, message, "give it another port", "nothing can look it up");
+            report.refuse_waivable(
+                "service",
+                &given.span,
+                message,
+                "give it another port",
+                "nothing can look it up",
+            );
             continue;
         }
         if let Some(span) = wants_pod_address.filter(|_| is_published(&port)) {
@@ -201,7 +236,8 @@ pub fn register(
                 "for the pod's own address, remove `static` or `dynamic` from the Job's port",
             );
         }
-        if group.update.canary == 0 && !std::mem::take(&mut service.canary_tags).is_empty() {
+        if group.update.canary == 0 && !service.canary_tags.is_empty() {
+            service.canary_tags.clear();
             report.warn(
                 &name.span,
                 "`canary_tags` is left out: there is no canary",
@@ -211,7 +247,7 @@ pub fn register(
         service.container = service.container.filter(|_| has_several_tasks);
         let in_nomad = if is_consul { name.to_ascii_lowercase() } else { name.value.clone() };
         let label = names::exact(&in_nomad);
-        let is_taken = |it: &str| group.services.iter().any(|other| other.name == it);
+        let is_taken = |candidate: &str| group.services.iter().any(|other| other.name == candidate);
         service.name = if is_taken(&label) {
             let stem = format!("{}-{}", names::plain(&name), port.name);
             let other = names::unique(&stem, names::LABEL, is_taken);
@@ -219,7 +255,7 @@ pub fn register(
             report.warn(&name.span, message, "look it up by that name, or merge the two");
             other
         } else {
-            names::announce(report, "service", &name, &label);
+            names::warn_if_renamed(report, "service", &name, &label);
             report.nomad_names.borrow_mut().insert(Kind::Service, &in_nomad, &label);
             label
         };

@@ -153,9 +153,9 @@ pub fn keep_names(job: &mut Job, stored: &[Job]) -> Result<Vec<String>, String> 
                 .into_iter()
                 .find(|name| own.is_some_and(|own| own.spec.nomad_name.is_none()) && in_use.contains(name));
             let recorded = records.iter().find_map(|(_, record)| record.get(in_nomad));
-            let name = match in_use.contains(fresh) {
-                true => fresh.clone(),
-                false => unrecorded.or(recorded.cloned()).unwrap_or_else(|| fresh.clone()),
+            let name = match unrecorded.or(recorded.cloned()) {
+                Some(stored) if !in_use.contains(fresh) => stored,
+                _ => fresh.clone(),
             };
             let merged = |other: &str, whose: &str| {
                 format!(

@@ -5,7 +5,7 @@ use drover_api::{GoDuration, PodTemplate, Restart};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::{
-    Parent, artifacts,
+    JobContext, artifacts,
     credentials::Credentials,
     directories::{Layout, Place, Root},
     driver::{self, Driver},
@@ -15,11 +15,11 @@ use super::{
     network::Network,
     placement::{self, Rules},
     policy,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     resources::{self, Resources},
     scope::Scope,
-    services::{self, Declared},
+    services::{self, DeclaredService},
     templates::{self, Template},
     volumes::{self, Volumes},
 };
@@ -38,8 +38,8 @@ const AGENTS: [(&str, &str, &str); 2] = [
 ];
 
 /// What a task finds in its group.
-pub struct Surroundings<'a> {
-    pub parent: &'a Parent<'a>,
+pub struct GroupContext<'a> {
+    pub job: &'a JobContext<'a>,
     pub scope: &'a Scope<'a>,
     pub network: &'a Network,
     pub volumes: &'a Volumes,
@@ -48,11 +48,11 @@ pub struct Surroundings<'a> {
     pub has_several_tasks: bool,
 }
 
-pub struct Draft<'a> {
+pub struct PartialTask<'a> {
     block: Reader<'a>,
     config: Reader<'a>,
     resources: Option<Reader<'a>>,
-    label: At<String>,
+    label: Spanned<String>,
     name: String,
     driver: Driver,
     text: String,
@@ -62,98 +62,113 @@ pub struct Draft<'a> {
 
 pub struct Task {
     /// Its name in the file.
-    pub label: At<String>,
+    pub label: Spanned<String>,
     pub container: Container,
     /// The init container that downloads its artifacts.
     pub fetcher: Option<Container>,
     pub lifecycle: Lifecycle,
     pub layout: Layout,
     pub templates: Vec<Template>,
-    pub services: Vec<Declared>,
+    pub services: Vec<DeclaredService>,
     /// The names of the ports that it listens on, as far as it says.
     pub ports: Vec<String>,
     pub rules: Rules,
     pub restart: Restart,
-    pub shutdown_delay: Option<At<GoDuration>>,
-    pub payload: Option<At<Place>>,
+    pub shutdown_delay: Option<Spanned<GoDuration>>,
+    pub payload: Option<Spanned<Place>>,
     /// The keys by which it asks for a namespace of the node's.
-    pub host_namespaces: Vec<At<&'static str>>,
+    pub host_namespaces: Vec<Spanned<&'static str>>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialTask<'a> {
     /// Reads as much of each task as settles the network.
     pub fn all(
-        tasks: Vec<(At<String>, Reader<'a>)>,
+        tasks: Vec<(Spanned<String>, Reader<'a>)>,
         scope: &Scope<'a>,
         network: &mut Network,
         pod: &mut PodSpec,
     ) -> Vec<Self> {
-        let (report, mut drafts) = (scope.report, Vec::<Self>::new());
+        let (report, mut partial_tasks) = (scope.report, Vec::<Self>::new());
         for (label, mut block) in tasks {
             let text = block.strings(&PLACES);
             let Some(driver) = Driver::read(&mut block) else {
-                block.abandon();
+                block.skip_rest();
                 continue;
             };
-            let name = names::adopt(report, "task", &label, |it| drafts.iter().any(|draft| draft.name == it));
+            let name = names::choose_label(report, "task", &label, |candidate| {
+                partial_tasks.iter().any(|partial| partial.name == candidate)
+            });
             let mut config =
                 block.block("config").unwrap_or_else(|| Reader::empty(report, "config", block.span));
             let mut resources = block.block("resources");
-            resources.iter_mut().for_each(|it| network.read(it, Some(&label), scope, pod));
+            if let Some(resources) = &mut resources {
+                network.read(resources, Some(&label), scope, pod);
+            }
             let (ports, on_host) = driver::connect(driver, &mut config, &label, network);
-            drafts.push(Self { block, config, resources, label, name, driver, text, ports, on_host });
+            partial_tasks.push(Self { block, config, resources, label, name, driver, text, ports, on_host });
         }
-        network.on_host = drafts.iter().any(|it| it.on_host);
+        network.on_host = partial_tasks.iter().any(|partial| partial.on_host);
         pod.host_network = network.on_host.then_some(true);
-        let apart: Vec<_> = drafts.iter().filter(|it| !it.on_host && !network.is_shared).collect();
-        if let Some(draft) = apart.last().filter(|_| drafts.len() > 1) {
+        let apart: Vec<_> =
+            partial_tasks.iter().filter(|partial| !partial.on_host && !network.is_shared).collect();
+        if let Some(partial) = apart.last().filter(|_| partial_tasks.len() > 1) {
             if network.on_host {
                 let message = "another task puts the pod on the node's network, where all that this one listens on is open";
                 let advice = "move one of the two to a group of its own";
-                report.object("shared-network", &draft.label.span, message, advice, "both are on it");
+                report.refuse_waivable(
+                    "shared-network",
+                    &partial.label.span,
+                    message,
+                    advice,
+                    "both are on it",
+                );
             } else {
                 let message = "the group's tasks share one network, where Nomad gives this one its own";
-                report.warn(&draft.label.span, message, "see that no two tasks listen on the same port");
+                report.warn(&partial.label.span, message, "see that no two tasks listen on the same port");
             }
         }
-        let mapped: Vec<_> = apart.iter().flat_map(|it| it.ports.clone()).collect();
+        let mapped: Vec<_> = apart.iter().flat_map(|partial| partial.ports.clone()).collect();
         // A bridge publishes all of the group's ports, and Docker only those that a task lists.
         let publishes_all = network.is_shared && !network.is_isolated;
-        network.settle(report, &mapped, if publishes_all { None } else { Some(&mapped) });
-        drafts
+        network.fit_to_pod(report, &mapped, if publishes_all { None } else { Some(&mapped) });
+        partial_tasks
     }
 
-    pub fn finish(self, around: &Surroundings, pod: &mut PodTemplate) -> Task {
+    pub fn finish(self, group: &GroupContext, pod: &mut PodTemplate) -> Task {
         let Self { mut block, mut config, resources, label, name, driver, text, ports, .. } = self;
-        let (report, type_) = (block.report, around.parent.type_);
+        let (report, type_) = (block.report, group.job.type_);
         let mut resources = Resources::read(report, resources, driver != Driver::RawExec);
 
-        let mut scope = around.scope.clone();
+        let mut scope = group.scope.clone();
         scope.name("NOMAD_TASK_NAME", &label, &name);
-        around.network.extend(&mut scope, Some(&label));
-        resources.variables().for_each(|(name, value)| scope.constant(name, &value.to_string()));
+        group.network.add_variables(&mut scope, Some(&label));
+        for (name, value) in resources.variables() {
+            scope.constant(name, &value.to_string());
+        }
         scope.export(&text, &label.span);
         if text.contains("nomadVar") {
             // The controller knows by these which of the job's variables the task may read.
             scope.export("NOMAD_GROUP_NAME NOMAD_TASK_NAME", &label.span);
         }
         env::read(&mut block, &mut scope);
-        let mut templates = templates::read(&mut block, &mut scope, &around.parent.id);
+        let mut templates = templates::read(&mut block, &mut scope, &group.job.id);
 
         let mut container = Container { name, ..Container::default() };
         let mut layout = Layout::new(text, driver.is_container());
         if report.options.all_directories {
-            Root::MOUNTED.iter().for_each(|it| layout.text.extend([it.variable(), "\n"]));
+            for root in Root::MOUNTED {
+                layout.text.extend([root.variable(), "\n"]);
+            }
         }
         resources::user(&mut block, &scope, &mut container);
-        let mut credentials = Credentials::new(&scope, &around.parent.id);
+        let mut credentials = Credentials::new(&scope, &group.job.id);
         let artifacts = artifacts::read(&mut block, &mut credentials, driver.is_container());
-        layout.downloads = artifacts.iter().map(|it| it.place.clone()).collect();
+        layout.downloads = artifacts.iter().map(|artifact| artifact.place.clone()).collect();
         let mut target = driver::Target {
             driver,
             task: &label,
             scope: &scope,
-            around,
+            group,
             container: &mut container,
             pod,
             layout: &mut layout,
@@ -166,14 +181,20 @@ impl<'a> Draft<'a> {
         let host_namespaces = target.host_namespaces;
         container.resources = Some(resources.requirements());
 
-        let services = services::read(&mut block, &scope, Some((&label, &container.name)));
+        let services = services::read(
+            &mut block,
+            &scope,
+            Some(services::Owner { label: &label, container: &container.name }),
+        );
         let mut fetcher = artifacts::fetcher(report, &container.name, &artifacts);
         let own = env::own(&scope);
         let (mut variables, of_the_node) = env::of_the_node(&scope, &label.span);
         variables.extend(own);
-        templates.extend(of_the_node.map(|text| Template::of_the_node(text, &label.span)));
-        container.env = Some(variables).filter(|it| !it.is_empty());
-        layout.fetcher_reads_env = artifacts.iter().any(|it| it.reads_env);
+        if let Some(text) = of_the_node {
+            templates.push(Template::of_the_node(text, &label.span));
+        }
+        container.env = Some(variables).filter(|variables| !variables.is_empty());
+        layout.fetcher_reads_env = artifacts.iter().any(|artifact| artifact.reads_env);
         if let Some(fetcher) = &mut fetcher {
             if layout.fetcher_reads_env {
                 fetcher.env.clone_from(&container.env);
@@ -181,16 +202,16 @@ impl<'a> Draft<'a> {
             credentials.grant(fetcher);
         }
 
-        let payload = block.block("dispatch_payload").and_then(|mut it| {
-            let file = it.required("file")?;
-            Place::read(&scope, &At::new(format!("local/{}", file.value), &file.span))
+        let payload = block.block("dispatch_payload").and_then(|mut payload| {
+            let file = payload.required("file")?;
+            Place::read(&scope, &Spanned::new(format!("local/{}", file.value), &file.span))
         });
         identity(&mut block, &mut pod.spec);
-        absent(&mut block, &layout.text);
+        read_unsupported(&mut block, &layout.text);
         Task {
             lifecycle: Lifecycle::read(&mut block, driver),
             rules: placement::read(&mut block, type_),
-            restart: policy::restart(&mut block, type_, around.restart),
+            restart: policy::restart(&mut block, type_, group.restart),
             shutdown_delay: block.duration("shutdown_delay"),
             label,
             container,
@@ -221,7 +242,7 @@ fn identity(task: &mut Reader, pod: &mut PodSpec) {
             let advice = "project a service account token with that audience into the Job's pod";
             task.report.warn(block.span, "`identity` is left out: the task gets no such token", advice);
         }
-        block.abandon();
+        block.skip_rest();
     }
 }
 
@@ -233,16 +254,20 @@ pub fn check_host_namespaces(report: &Report, tasks: &[Task]) {
             let message =
                 format!("`{}` would put the group's other tasks in the node's namespace too", asked.value);
             let advice = "move this task to a group of its own";
-            report.object(asked.value, &asked.span, &message, advice, "all of them are in it");
+            report.refuse_waivable(asked.value, &asked.span, &message, advice, "all of them are in it");
         }
     }
 }
 
 /// What a container has no field for.
-fn absent(task: &mut Reader, text: &str) {
+fn read_unsupported(task: &mut Reader, text: &str) {
     integrations(task);
-    task.object_to("csi_plugin", "Kubernetes runs CSI drivers its own way", "install the driver's own chart");
-    task.object_to(
+    task.refuse_key(
+        "csi_plugin",
+        "Kubernetes runs CSI drivers its own way",
+        "install the driver's own chart",
+    );
+    task.refuse_key(
         "schedule",
         "a task cannot be paused by the clock",
         "set spec.suspend from a periodic Job",

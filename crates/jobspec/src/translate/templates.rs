@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use super::{
     directories::{self, Place},
     placement,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     scope::{NODE_ADDRESS, NODE_NAME, Piece, Scope},
 };
 use crate::source::Span;
@@ -49,7 +49,7 @@ pub struct Template {
 impl Template {
     /// Variables that hold attributes of the node. As in Nomad, a task keeps those that it started with.
     pub fn of_the_node(text: String, span: &Span) -> Self {
-        let file = build!(File { env: true, on_change: OnChange::Ignore, template: text, ..File::default() });
+        let file = build!(File { env: true, on_change: OnChange::Ignore, template: text });
         Self { file, place: None, is_live: false, span: span.clone() }
     }
 
@@ -62,24 +62,23 @@ impl Template {
 /// Also adds the variables that they set to the scope. `job` is the job's ID in Nomad.
 pub fn read(task: &mut Reader, scope: &mut Scope, job: &str) -> Vec<Template> {
     let mut templates: Vec<_> =
-        task.blocks("template").into_iter().filter_map(|it| one(it, scope, job)).collect();
-    for template in templates.iter_mut().filter(|it| it.file.env) {
+        task.blocks("template").into_iter().filter_map(|block| read_template(block, scope, job)).collect();
+    for template in templates.iter_mut().filter(|template| template.file.env) {
         scope.has_env_templates = true;
         override_env(template, scope);
     }
     templates
 }
 
-fn one(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
+fn read_template(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
     let (report, span) = (block.report, block.span);
     let mut file = build!(File {
         env: block.on("env").is_some(),
-        left_delimiter: block.text("left_delimiter").map(|it| it.value).filter(|it| it != "{{"),
-        right_delimiter: block.text("right_delimiter").map(|it| it.value).filter(|it| it != "}}"),
-        mode: mode(&mut block),
-        ..File::default()
+        left_delimiter: block.text("left_delimiter").map(|text| text.value).filter(|text| text != "{{"),
+        right_delimiter: block.text("right_delimiter").map(|text| text.value).filter(|text| text != "}}"),
+        mode: mode(&mut block)
     });
-    let place = block.required("destination").and_then(|it| Place::read(scope, &it));
+    let place = block.required("destination").and_then(|path| Place::read(scope, &path));
     let changes = [
         ("restart", Change::Restart),
         ("noop", Change::Nothing),
@@ -91,21 +90,23 @@ fn one(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
     let _ = (block.skip("change_signal"), block.skip("change_script"));
     let once = block.on("once").is_some();
     if let Some(mut wait) = block.block("wait") {
-        file.debounce = wait.duration("min").map(|it| it.value).filter(|it| !it.0.is_zero());
-        if let Some(most) = wait.duration("max").filter(|it| Some(it.0) != file.debounce.map(|it| it.0 * 4)) {
+        file.debounce = wait.duration("min").map(|least| least.value).filter(|least| !least.0.is_zero());
+        if let Some(most) =
+            wait.duration("max").filter(|most| Some(most.0) != file.debounce.map(|least| least.0 * 4))
+        {
             report.warn(&most.span, "`max` is left out: the longest wait is four times `min`", "remove it");
         }
     }
-    if let Some(splay) = block.duration("splay").filter(|it| it.0.as_secs() != 5) {
+    if let Some(splay) = block.duration("splay").filter(|splay| splay.0.as_secs() != 5) {
         report.warn(&splay.span, "`splay` is left out: pods restart at the pace of `update`", "remove it");
     }
     // A missing item always fails the rendering, which is all that `true` asks for.
     block.flag("error_on_missing_key");
     block.leave_out(&["vault_grace"], "Nomad no longer reads it either", "remove it");
-    let data = block.text("data").unwrap_or_else(|| At::new(String::new(), span));
+    let data = block.text("data").unwrap_or_else(|| Spanned::new(String::new(), span));
     if let Some(source) = block.text("source") {
         let advice = "put the text in `data`, as with data = file(\"...\")";
-        report.object(
+        report.refuse_waivable(
             "template",
             &source.span,
             "a template's text must be in the Job, and cannot come from an artifact or the node",
@@ -114,12 +115,12 @@ fn one(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
         );
         return None;
     }
-    file.template = with_lower_case_services(&data, delimiters(&file));
-    parses(scope, &file, &data.span)?;
+    file.template = with_lower_case_services(&data, &file);
+    check_syntax(scope, &file, &data.span)?;
 
     let can_change = lookups(scope, job, &file, &data.span);
     let mut is_live = false;
-    match change.as_ref().map(|it| (it.value, &it.span)).filter(|_| can_change && !once) {
+    match change.as_ref().map(|change| (change.value, &change.span)).filter(|_| can_change && !once) {
         Some((Change::Nothing, _)) => (file.on_change, is_live) = (OnChange::Ignore, true),
         Some((Change::Notify, span)) => report.warn(
             span,
@@ -137,21 +138,22 @@ fn one(mut block: Reader, scope: &Scope, job: &str) -> Option<Template> {
 }
 
 fn mode(block: &mut Reader) -> Option<u16> {
-    let perms = block.parsed("perms", "octal digits up to 777", |it| {
-        u16::from_str_radix(it, 8).ok().filter(|&it| it <= 0o777)
+    let perms = block.parsed("perms", "octal digits up to 777", |digits| {
+        u16::from_str_radix(digits, 8).ok().filter(|&bits| bits <= 0o777)
     });
-    let mut mode = perms.map_or(DEFAULT_MODE, |it| it.value);
+    let mut mode = perms.map_or(DEFAULT_MODE, |perms| perms.value);
     let owners = ["uid", "gid"].map(|key| block.number(key, -1..=i64::from(u32::MAX)));
-    if let Some(owner) = owners.into_iter().flatten().find(|it| it.value > 0) {
+    if let Some(owner) = owners.into_iter().flatten().find(|owner| owner.value > 0) {
         let message = "the file belongs to root, so it is made readable by all of the container's users";
         block.report.warn(&owner.span, message, "to narrow that, set the pod's fsGroup and the file's mode");
         mode = for_all_users(mode);
     }
-    Some(mode).filter(|&it| it != DEFAULT_MODE)
+    Some(mode).filter(|&mode| mode != DEFAULT_MODE)
 }
 
 /// Consul ignores the case of a service's name, and the catalog has such a service in lower case.
-fn with_lower_case_services(template: &str, (left, right): (&str, &str)) -> String {
+fn with_lower_case_services(template: &str, file: &File) -> String {
+    let (left, right) = delimiters(file);
     let Some(lookup) = CONSUL_LOOKUP.as_ref() else { return template.to_owned() };
     let lower = |found: &Captures| format!("{}{}", &found[1], found[2].to_ascii_lowercase());
     let mut stretches = template.split(left);
@@ -172,7 +174,7 @@ fn delimiters(file: &File) -> (&str, &str) {
     (file.left_delimiter.as_deref().unwrap_or("{{"), file.right_delimiter.as_deref().unwrap_or("}}"))
 }
 
-fn parses(scope: &Scope, file: &File, span: &Span) -> Option<()> {
+fn check_syntax(scope: &Scope, file: &File, span: &Span) -> Option<()> {
     if file.template.chars().count() > LONGEST {
         scope.report.refuse(
             span,
@@ -181,37 +183,47 @@ fn parses(scope: &Scope, file: &File, span: &Span) -> Option<()> {
         );
         return None;
     }
-    let Err(error) = template::Template::parse(&file.template, delimiters(file)) else { return Some(()) };
-    let line =
-        error.line().checked_sub(1).and_then(|it| file.template.lines().nth(it)).unwrap_or_default().trim();
+    let (left, right) = delimiters(file);
+    let Err(error) = template::Template::parse(&file.template, left, right) else { return Some(()) };
+    let line = error
+        .line()
+        .checked_sub(1)
+        .and_then(|index| file.template.lines().nth(index))
+        .unwrap_or_default()
+        .trim();
     let span = if line.is_empty() { span.clone() } else { span.narrow(line) };
     let reason = error.to_string();
-    let waiver = match reason {
-        _ if reason.contains("Vault") => "vault",
-        _ if reason.contains("service mesh") => "connect",
-        _ => "template",
+    let waiver = if reason.contains("Vault") {
+        "vault"
+    } else if reason.contains("service mesh") {
+        "connect"
+    } else {
+        "template"
     };
     let message = format!("the template cannot be rendered, at its {reason}");
-    scope.report.object(waiver, &span, &message, "change the template", "it is left out");
+    scope.report.refuse_waivable(waiver, &span, &message, "change the template", "it is left out");
     None
 }
 
 /// Warns of what the template reads and may not find. Returns whether any of it can change.
 fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
     let (left, right) = delimiters(file);
-    let actions = file.template.split(left).skip(1).map(|it| it.split(right).next().unwrap_or(it));
-    let calls = actions.flat_map(|action| LOOKUP.iter().flat_map(move |it| it.captures_iter(action)));
+    let actions =
+        file.template.split(left).skip(1).map(|stretch| stretch.split(right).next().unwrap_or(stretch));
+    let calls = actions.flat_map(|action| LOOKUP.iter().flat_map(move |lookup| lookup.captures_iter(action)));
     let (mut secrets, mut keys, mut can_change) = (BTreeSet::new(), BTreeSet::new(), false);
     for call in calls {
-        let (function, argument) = (&call[1], call.get(2).map(|it| it.as_str()));
+        let (function, argument) = (&call[1], call.get(2).map(|argument| argument.as_str()));
         match function {
             "env" | "mustEnv" | "envOrDefault" => {
-                argument.into_iter().for_each(|it| variable(scope, it, span))
+                if let Some(name) = argument {
+                    check_variable(scope, name, span);
+                }
             }
             "nomadVar" | "nomadVarExists" => drop(secrets.insert(argument.unwrap_or("..."))),
             "ls" | "safeLs" => drop(keys.insert(argument.unwrap_or("..."))),
             "key" | "keyOrDefault" | "keyExists" => {
-                keys.insert(argument.map_or("...", |it| it.rsplit_once('/').map_or(it, |it| it.0)));
+                keys.insert(argument.map_or("...", |key| key.rsplit_once('/').map_or(key, |(path, _)| path)));
             }
             _ => {}
         }
@@ -244,11 +256,12 @@ fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
     can_change
 }
 
-fn variable(scope: &Scope, name: &str, span: &Span) {
+fn check_variable(scope: &Scope, name: &str, span: &Span) {
     let here = || span.narrow(&format!("\"{name}\""));
-    let is_missing = match placement::is_attribute(name) {
-        true => name.parse::<AttributeName>().is_err(),
-        false => (name.starts_with("NOMAD_") || name.starts_with("VAULT_")) && !scope.knows(name),
+    let is_missing = if placement::is_attribute(name) {
+        name.parse::<AttributeName>().is_err()
+    } else {
+        (name.starts_with("NOMAD_") || name.starts_with("VAULT_")) && !scope.knows(name)
     };
     if is_missing {
         let advice = "set it in `env`, or as meta of each Node and read meta.<key>";
@@ -257,11 +270,10 @@ fn variable(scope: &Scope, name: &str, span: &Span) {
             format!("nothing here sets {name}, so the template finds it empty"),
             advice,
         );
-    } else if scope.defined().any(|it| it.0 == name) {
+    } else if scope.defined().any(|(defined, _)| defined == name) {
         // Such a variable is made from another file, and one file does not see another's.
-        let is_rendered =
-            |it: &Piece| matches!(it, Piece::Attribute(it) if it != NODE_NAME && it != NODE_ADDRESS);
-        if scope.pieces(&At::new(format!("${{{name}}}"), span), true).iter().any(is_rendered) {
+        let is_rendered = |piece: &Piece| matches!(piece, Piece::Attribute(name) if name != NODE_NAME && name != NODE_ADDRESS);
+        if scope.pieces(&Spanned::new(format!("${{{name}}}"), span), true).iter().any(is_rendered) {
             let message =
                 format!("a template cannot read {name}, which is made from an attribute of the node");
             scope.report.refuse(&here(), message, "read the attribute itself, as with env \"meta.rack\"");
@@ -273,16 +285,17 @@ fn variable(scope: &Scope, name: &str, span: &Span) {
 /// moves to the head of the template, where a later line wins over it.
 fn override_env(template: &mut Template, scope: &mut Scope) {
     let (left, right) = delimiters(&template.file);
-    let is_name =
-        |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    let is_name = |name: &&str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    };
     let starts = template.file.template.lines().flat_map(|line| line.split(right));
-    let names =
-        starts.filter_map(|it| Some(it.trim_start().trim_start_matches("export ").split_once('=')?.0.trim()));
+    let names = starts
+        .filter_map(|start| Some(start.trim_start().trim_start_matches("export ").split_once('=')?.0.trim()));
     let mut head = String::new();
     for name in names.filter(is_name) {
-        let given = scope.defined().find(|it| it.0 == name).map(|it| it.1.clone());
+        let given = scope.defined().find(|(defined, _)| *defined == name).map(|(_, value)| value.clone());
         if let Some(given) = given {
-            match scope.known(&given).filter(|it| !it.contains(left)) {
+            match scope.known(&given).filter(|value| !value.contains(left)) {
                 Some(value) => head.push_str(&format!("{name}={}\n", serde_json::Value::from(value))),
                 None => scope.report.warn(
                     &given.span,

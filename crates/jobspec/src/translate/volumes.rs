@@ -14,7 +14,7 @@ use super::{
     directories::parts,
     driver::Target,
     names,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     report::Report,
     scope::Scope,
     stored_names::Kind,
@@ -22,7 +22,7 @@ use super::{
 use crate::source::Span;
 
 /// How to tell Drover that a path of the node holds no data of the instance's own.
-pub const UNPINNING: &str = "bind the path with :ro if it is only read, or pass --shared-dir PATH if every node has the same data there";
+pub const SHARED_PATH_ADVICE: &str = "bind the path with :ro if it is only read, or pass --shared-dir PATH if every node has the same data there";
 
 /// By its label, a volume's name in the pod and whether it is read-only. `None` for one that is left out.
 pub type Volumes = BTreeMap<String, Option<(String, bool)>>;
@@ -32,16 +32,16 @@ pub fn add(pod: &mut PodSpec, stem: &str, volume: Volume) -> String {
     let volumes = pod.volumes.get_or_insert_default();
     let named = |name: &str| Volume { name: name.to_owned(), ..volume.clone() };
     let name = names::unique(stem, names::LABEL, |name| {
-        volumes.iter().any(|it| it.name == name && *it != named(name))
+        volumes.iter().any(|other| other.name == name && *other != named(name))
     });
-    if volumes.iter().all(|it| it.name != name) {
+    if volumes.iter().all(|other| other.name != name) {
         volumes.push(named(&name));
     }
     name
 }
 
 /// Without a type, the runtime makes a missing directory, as Docker does.
-pub fn on_host(scope: &Scope, path: &At<String>) -> Volume {
+pub fn on_host(scope: &Scope, path: &Spanned<String>) -> Volume {
     let parts = parts(path).unwrap_or_else(|| {
         scope.report.refuse(&path.span, "this path climbs above the root", "write it without ..");
         Vec::new()
@@ -51,7 +51,7 @@ pub fn on_host(scope: &Scope, path: &At<String>) -> Volume {
 }
 
 /// `what` says what the claim stands for.
-pub fn claim(scope: &Scope, name: &At<String>, what: &str, advice: &str) -> Volume {
+pub fn claim(scope: &Scope, name: &Spanned<String>, what: &str, advice: &str) -> Volume {
     let claim_name = if names::is_domain(name) { name.value.clone() } else { names::exact(name) };
     scope.report.nomad_names.borrow_mut().insert(Kind::Volume, name, &claim_name);
     let message = format!("{what} becomes the PersistentVolumeClaim {claim_name}, which the pods wait for");
@@ -68,10 +68,10 @@ pub fn claim(scope: &Scope, name: &At<String>, what: &str, advice: &str) -> Volu
 }
 
 /// A host volume, or one of Docker's, is a directory of each node, and a claim is one for all.
-pub fn object_to_sharing(scope: &Scope, name: &At<String>, advice: &str) {
+pub fn refuse_sharing(scope: &Scope, name: &Spanned<String>, advice: &str) {
     let message =
         "all of the group's instances would write to one claim, where each node may have had its own volume";
-    scope.report.object("shared-volume", &name.span, message, advice, "they share it");
+    scope.report.refuse_waivable("shared-volume", &name.span, message, advice, "they share it");
 }
 
 /// Who may use a volume at one time.
@@ -94,10 +94,10 @@ const ACCESS_MODES: [(&str, (Writers, &str)); 7] = [
 ];
 
 #[derive(Default)]
-pub struct Declared {
+pub struct DeclaredVolumes {
     pub volumes: Volumes,
     /// The writable volumes that the job allows one writer, each at its `access_mode`.
-    pub single_writer: Vec<At<Volume>>,
+    pub single_writer: Vec<Spanned<Volume>>,
 }
 
 pub fn declared(
@@ -105,8 +105,8 @@ pub fn declared(
     scope: &Scope,
     has_several_instances: bool,
     pod: &mut PodSpec,
-) -> Declared {
-    let mut declared = Declared::default();
+) -> DeclaredVolumes {
+    let mut declared = DeclaredVolumes::default();
     for mut block in group.blocks("volume") {
         let (label, mode) = (block.label(), block.choice("access_mode", &ACCESS_MODES));
         let writers = mode.as_ref().map(|mode| mode.value.0);
@@ -117,7 +117,7 @@ pub fn declared(
             && writers == Some(Writers::One)
             && !read_only
         {
-            declared.single_writer.push(At::new(volume.clone(), &mode.span));
+            declared.single_writer.push(Spanned::new(volume.clone(), &mode.span));
         }
         declared
             .volumes
@@ -133,19 +133,19 @@ pub fn local_data(group: &Group) -> Option<PathBuf> {
 }
 
 /// Declares the user's shared paths, and says if the group's instances will still stay on their nodes.
-pub fn settle_home(report: &Report, span: &Span, group: &mut Group) {
+pub fn apply_shared_paths(report: &Report, span: &Span, group: &mut Group) {
     if local_data(group).is_some() {
         group.shared_paths.clone_from(&report.options.shared_paths);
     }
     if let Some(path) = local_data(group) {
         let message =
             format!("each instance stays on its first node, since it writes to {} there", path.display());
-        report.warn(span, message, UNPINNING);
+        report.warn(span, message, SHARED_PATH_ADVICE);
     }
 }
 
 /// Refuses a Job that would give a single-writer claim a second writer: another instance, group or run.
-pub fn check_single_writer(report: &Report, spec: &JobSpec, volume: &At<Volume>) {
+pub fn check_single_writer(report: &Report, spec: &JobSpec, volume: &Spanned<Volume>) {
     let Some(claim) = &volume.persistent_volume_claim else { return };
     let mut writers = 0;
     for group in &spec.groups {
@@ -183,7 +183,7 @@ fn source(
     has_several_writers: bool,
 ) -> Option<Volume> {
     let report = block.report;
-    let is_csi = block.choice("type", &[("host", false), ("csi", true)]).is_some_and(|it| it.value);
+    let is_csi = block.choice("type", &[("host", false), ("csi", true)]).is_some_and(|type_| type_.value);
     block.leave_out(
         &["mount_options"],
         "they belong to the PersistentVolume",
@@ -191,7 +191,7 @@ fn source(
     );
     block.leave_out(&["sticky"], "a claim stays bound to its volume by itself", "remove it");
     let per_alloc = block.on("per_alloc");
-    let attachment = block.text("attachment_mode").filter(|it| it.value != "file-system");
+    let attachment = block.text("attachment_mode").filter(|mode| mode.value != "file-system");
     let mut source = scope.fixed(&block.required("source")?)?;
     let host_path = report.options.host_volumes.get(&source.value).filter(|_| !is_csi);
     if let Some(span) = &per_alloc {
@@ -201,12 +201,18 @@ fn source(
         if has_several_writers {
             report.refuse(span, message, advice);
         } else {
-            report.object("per_alloc", span, message, advice, &format!("the group has {}", source.value));
+            report.refuse_waivable(
+                "per_alloc",
+                span,
+                message,
+                advice,
+                &format!("the group has {}", source.value),
+            );
         }
     }
     if let Some(mode) = attachment {
         let advice = "add the claim to the container's volumeDevices";
-        report.object(
+        report.refuse_waivable(
             "block-device",
             &mode.span,
             "only file systems are imported",
@@ -224,15 +230,17 @@ fn source(
         Some(path) => {
             let message = format!("{path} must exist on the node where an instance first runs");
             report.warn(&source.span, message, "add a constraint for the nodes that have it");
-            let mut volume = on_host(scope, &At::new(path.clone(), &source.span));
+            let mut volume = on_host(scope, &Spanned::new(path.clone(), &source.span));
             // An empty directory on the wrong node would pass for lost data.
-            volume.host_path.iter_mut().for_each(|it| it.type_ = Some("Directory".to_owned()));
+            if let Some(host_path) = &mut volume.host_path {
+                host_path.type_ = Some("Directory".to_owned());
+            }
             volume
         }
         None => {
             let flag = format!("pass --host-volume {}=PATH", source.value);
             if has_several_writers {
-                object_to_sharing(scope, &source, &flag);
+                refuse_sharing(scope, &source, &flag);
             }
             let advice = format!("create it with a local PersistentVolume, or {flag}");
             claim(scope, &source, "this host volume", &advice)
@@ -244,12 +252,12 @@ fn source(
 pub fn mount(task: &mut Reader, target: &mut Target) {
     for mut block in task.blocks("volume_mount") {
         let read_only = block.on("read_only").is_some();
-        let propagation = block.text("propagation_mode").and_then(|it| target.propagation(&it));
+        let propagation = block.text("propagation_mode").and_then(|mode| target.propagation(&mode));
         block.leave_out(&["selinux_label"], "the kubelet labels volumes", "set seLinuxOptions on the pod");
         let (Some(label), Some(path)) = (block.required("volume"), block.required("destination")) else {
             continue;
         };
-        match target.around.volumes.get(&label.value) {
+        match target.group.volumes.get(&label.value) {
             Some(Some((name, is_read_only))) => {
                 let read_only = (read_only || *is_read_only).then_some(true);
                 let mount = VolumeMount {

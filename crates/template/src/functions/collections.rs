@@ -19,10 +19,10 @@ pub const FUNCTIONS: &[Function] = &[
     makes("loop", 1..=2, sequence),
     makes("contains", 2..=2, |call| holds(call.value(1), call.value(0))),
     makes("in", 2..=2, |call| holds(call.value(0), call.value(1))),
-    makes("containsAll", 2..=2, |call| tally(call, |found, wanted| found == wanted)),
-    makes("containsAny", 2..=2, |call| tally(call, |found, _| found > 0)),
-    makes("containsNone", 2..=2, |call| tally(call, |found, _| found == 0)),
-    makes("containsNotAll", 2..=2, |call| tally(call, |found, wanted| found < wanted)),
+    makes("containsAll", 2..=2, |call| count_found(call, |found, wanted| found == wanted)),
+    makes("containsAny", 2..=2, |call| count_found(call, |found, _| found > 0)),
+    makes("containsNone", 2..=2, |call| count_found(call, |found, _| found == 0)),
+    makes("containsNotAll", 2..=2, |call| count_found(call, |found, wanted| found < wanted)),
     makes("mergeMap", 2..=2, |call| merge(call.map(0)?, call.map(1)?, false)),
     makes("mergeMapWithOverride", 2..=2, |call| merge(call.map(0)?, call.map(1)?, true)),
     makes("sprig_list", 0..=ANY, |call| Value::list(call.values().cloned())),
@@ -37,13 +37,18 @@ pub const FUNCTIONS: &[Function] = &[
     makes("sprig_rest", 1..=1, |call| Value::list(call.list(0)?.iter().skip(1).cloned())),
     makes("sprig_reverse", 1..=1, |call| Value::list(call.list(0)?.iter().rev().cloned())),
     makes("sprig_compact", 1..=1, |call| {
-        Value::list(call.list(0)?.iter().filter(|it| it.is_true()).cloned())
+        Value::list(call.list(0)?.iter().filter(|item| item.is_true()).cloned())
     }),
     makes("sprig_has", 2..=2, |call| Ok(Value::Bool(has(call.list(1)?, call.value(0))))),
     makes("sprig_uniq", 1..=1, |call| {
         let list = call.list(0)?;
         call.state.budget.read(list.len().saturating_mul(call.value(0).size()) / 2)?;
-        Value::list(list.iter().enumerate().filter(|(at, it)| !has(&list[..*at], it)).map(|it| it.1.clone()))
+        Value::list(
+            list.iter()
+                .enumerate()
+                .filter(|(at, item)| !has(&list[..*at], item))
+                .map(|(_, item)| item.clone()),
+        )
     }),
     makes("sprig_sortAlpha", 1..=1, |call| {
         let mut texts = call.list(0)?.iter().map(text).collect::<Result<Vec<_>, _>>()?;
@@ -98,7 +103,7 @@ fn sequence(call: &mut Call) -> Outcome {
 }
 
 fn has(list: &[Value], needle: &Value) -> bool {
-    list.iter().any(|it| it.equals(needle))
+    list.iter().any(|item| item.equals(needle))
 }
 
 fn holds(whole: &Value, needle: &Value) -> Outcome {
@@ -109,7 +114,7 @@ fn holds(whole: &Value, needle: &Value) -> Outcome {
     }))
 }
 
-fn tally(call: &mut Call, judge: fn(usize, usize) -> bool) -> Outcome {
+fn count_found(call: &mut Call, judge: fn(usize, usize) -> bool) -> Outcome {
     let (needles, whole) = (call.list(0)?, call.value(1));
     let mut found = 0;
     for needle in needles {

@@ -7,6 +7,7 @@ use base64::{
         general_purpose::{STANDARD, URL_SAFE},
     },
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
@@ -23,7 +24,7 @@ pub const FUNCTIONS: &[Function] = &[
     makes("base64URLEncode", 1..=1, |call| encode(call, &URL_SAFE)),
     makes("base64URLDecode", 1..=1, |call| decode(call, &URL_SAFE)),
     makes("sha256Hex", 1..=1, sha256),
-    makes("urlquery", 1..=1, urlquery),
+    makes("urlquery", 1..=1, |call| Ok(Value::text(url_encode(call.value(0).printed()?.as_str())))),
     makes("parseJSON", 1..=1, parse_json),
     makes("toJSON", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: true })),
     makes("toJSONPretty", 1..=1, |call| to_json(call, Style { is_pretty: true, escapes_html: true })),
@@ -49,19 +50,14 @@ fn decode(call: &Call, alphabet: &GeneralPurpose) -> Outcome {
 }
 
 fn sha256(call: &mut Call) -> Outcome {
-    Ok(Value::text(format!("{:x}", Sha256::digest(call.text(0)?))))
+    Ok(Value::text(hex::encode(Sha256::digest(call.text(0)?))))
 }
 
-fn urlquery(call: &mut Call) -> Outcome {
-    let mut out = Buffer::default();
-    for byte in call.value(0).printed()?.as_str().bytes() {
-        match byte {
-            b' ' => out.push("+"),
-            _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => out.push_char(byte.into()),
-            _ => out.push(&format!("%{byte:02X}")),
-        }?;
-    }
-    Ok(out.into())
+/// Escapes text for a URL's query as Go does: a space is `+`, and `~` stays as it is.
+pub fn url_encode(text: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b' ').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string().replace(' ', "+")
 }
 
 fn parse_json(call: &mut Call) -> Outcome {
@@ -86,11 +82,11 @@ fn parse_json(call: &mut Call) -> Outcome {
 fn from_json(json: Json) -> Outcome {
     match json {
         Json::Null => Ok(Value::Nil),
-        Json::Bool(it) => Ok(Value::Bool(it)),
-        Json::Number(it) => {
-            Ok(it.as_i64().map(Value::Int).or(it.as_f64().map(Value::Float)).unwrap_or(Value::Nil))
+        Json::Bool(flag) => Ok(Value::Bool(flag)),
+        Json::Number(number) => {
+            Ok(number.as_i64().map(Value::Int).or(number.as_f64().map(Value::Float)).unwrap_or(Value::Nil))
         }
-        Json::String(it) => Ok(Value::text(it)),
+        Json::String(text) => Ok(Value::text(text)),
         Json::Array(items) => Value::try_list(items.into_iter().map(from_json)),
         Json::Object(pairs) => {
             let pairs = pairs.into_iter().map(|(key, json)| Ok((key, from_json(json)?)));
@@ -105,6 +101,7 @@ fn to_json(call: &Call, style: Style) -> Outcome {
     Ok(out.into())
 }
 
+/// serde_json writes only the strings, since it spells floats otherwise and would not stop at the size limit.
 #[derive(Clone, Copy)]
 struct Style {
     is_pretty: bool,
@@ -118,9 +115,11 @@ impl Style {
             Value::Nil => out.push("null"),
             Value::Text(text) => self.string(text, out),
             Value::Item(item) => self.string(&item.1, out),
-            Value::List(list) => self.members(["[", "]"], list.items.iter().map(|it| (None, it)), depth, out),
+            Value::List(list) => {
+                self.members("[", "]", list.items.iter().map(|item| (None, item)), depth, out)
+            }
             Value::Map(map, _) => {
-                self.members(["{", "}"], map.items.iter().map(|(key, it)| (Some(&**key), it)), depth, out)
+                self.members("{", "}", map.items.iter().map(|(key, value)| (Some(&**key), value)), depth, out)
             }
             _ => value.print(out),
         }
@@ -128,7 +127,8 @@ impl Style {
 
     fn members<'a>(
         self,
-        [open, close]: [&str; 2],
+        open: &str,
+        close: &str,
         members: impl ExactSizeIterator<Item = (Option<&'a str>, &'a Value)>,
         depth: usize,
         out: &mut Buffer,
@@ -155,14 +155,15 @@ impl Style {
     }
 
     fn string(self, text: &str, out: &mut Buffer) -> Result<(), Fault> {
-        Json::from(text).to_string().chars().try_for_each(|letter| {
-            let is_escaped = matches!(letter, '\u{2028}' | '\u{2029}')
-                || (self.escapes_html && matches!(letter, '<' | '>' | '&'));
-            if is_escaped {
-                out.push(&format!("\\u{:04x}", u32::from(letter)))
-            } else {
-                out.push_char(letter)
+        for letter in Json::from(text).to_string().chars() {
+            match letter {
+                '<' | '>' | '&' if !self.escapes_html => out.push_char(letter)?,
+                '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                    out.push(&format!("\\u{:04x}", u32::from(letter)))?
+                }
+                _ => out.push_char(letter)?,
             }
-        })
+        }
+        Ok(())
     }
 }

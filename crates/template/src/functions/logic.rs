@@ -19,7 +19,7 @@ pub const FUNCTIONS: &[Function] = &[
     picks("sprig_empty", 1..=1, |call| Ok(Value::Bool(!call.value(0).is_true()))),
     picks("sprig_default", 1..=2, |call| Ok(call.value(usize::from(call.value(1).is_true())).clone())),
     picks("sprig_coalesce", 0..=ANY, |call| {
-        Ok(call.values().find(|it| it.is_true()).cloned().unwrap_or(Value::Nil))
+        Ok(call.values().find(|value| value.is_true()).cloned().unwrap_or(Value::Nil))
     }),
     picks("sprig_ternary", 3..=3, |call| Ok(call.value(usize::from(!call.value(2).is_true())).clone())),
 ];

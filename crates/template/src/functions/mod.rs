@@ -17,7 +17,7 @@ mod strings;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
-pub use self::{patterns::Patterns, refused::refusal, scratch::Scratch, stored::field};
+pub use self::{encoding::url_encode, patterns::Patterns, refused::refusal, scratch::Scratch, stored::field};
 use super::{
     Reads,
     fault::Fault,
@@ -82,7 +82,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
 
 pub fn find(name: &str) -> Option<&'static Function> {
     static BY_NAME: LazyLock<BTreeMap<&str, &Function>> =
-        LazyLock::new(|| all().map(|it| (it.name, it)).collect());
+        LazyLock::new(|| all().map(|function| (function.name, function)).collect());
     BY_NAME.get(name).copied()
 }
 
@@ -96,13 +96,13 @@ pub struct Call<'a, 's, 'f> {
 
 impl<'a, 's, 'f> Call<'a, 's, 'f> {
     pub fn new(arguments: &'a [Held], state: &'s mut State<'f>) -> Self {
-        Self { arguments, state, is_secret: arguments.iter().any(|it| it.is_secret) }
+        Self { arguments, state, is_secret: arguments.iter().any(|argument| argument.is_secret) }
     }
 
     pub fn make(mut self, run: Run) -> Result<Held, Fault> {
-        self.values().try_for_each(|it| self.state.budget.read(it.size()))?;
+        self.values().try_for_each(|value| self.state.budget.read(value.size()))?;
         let value = run(&mut self)?;
-        if value.as_str().is_some_and(|it| it.len() > limits::TEXT_BYTES) {
+        if value.as_str().is_some_and(|text| text.len() > limits::TEXT_BYTES) {
             return Err(Fault::LongText);
         }
         self.state.budget.make(value.size())?;
@@ -110,7 +110,7 @@ impl<'a, 's, 'f> Call<'a, 's, 'f> {
     }
 
     pub fn pick(mut self, run: Run) -> Result<Held, Fault> {
-        self.values().filter_map(Value::as_str).try_for_each(|it| self.state.budget.read(it.len()))?;
+        self.values().filter_map(Value::as_str).try_for_each(|text| self.state.budget.read(text.len()))?;
         let value = run(&mut self)?;
         Ok(Held { value, is_secret: self.is_secret })
     }
@@ -120,11 +120,11 @@ impl<'a, 's, 'f> Call<'a, 's, 'f> {
     }
 
     fn values(&self) -> impl DoubleEndedIterator<Item = &'a Value> + use<'a> {
-        self.arguments.iter().map(|it| &it.value)
+        self.arguments.iter().map(|argument| &argument.value)
     }
 
     fn value(&self, index: usize) -> &'a Value {
-        self.arguments.get(index).map_or(&Value::Nil, |it| &it.value)
+        self.arguments.get(index).map_or(&Value::Nil, |argument| &argument.value)
     }
 
     pub fn text(&self, index: usize) -> Result<&'a str, Fault> {
@@ -142,7 +142,7 @@ impl<'a, 's, 'f> Call<'a, 's, 'f> {
 
     fn int(&self, index: usize) -> Result<i64, Fault> {
         match self.value(index) {
-            Value::Int(it) => Ok(*it),
+            Value::Int(number) => Ok(*number),
             other => Err(other.is_not("an integer")),
         }
     }

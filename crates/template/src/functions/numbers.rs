@@ -14,7 +14,7 @@ pub const FUNCTIONS: &[Function] = &[
     makes("maximum", 2..=2, |call| compute(call, |a, b| Some(a.max(b)), f64::max)),
     makes("parseInt", 1..=1, |call| number(call)?.parse().map(Value::Int).map_err(|_| NOT_A_NUMBER)),
     makes("parseUint", 1..=1, |call| {
-        number(call)?.parse().ok().filter(|it| *it >= 0).map(Value::Int).ok_or(NOT_A_NUMBER)
+        number(call)?.parse().ok().filter(|number| *number >= 0).map(Value::Int).ok_or(NOT_A_NUMBER)
     }),
     makes("parseFloat", 1..=1, |call| number(call)?.parse().ok().and_then(finite).ok_or(NOT_A_NUMBER)),
     makes("parseBool", 1..=1, |call| match call.text(0)? {
@@ -22,10 +22,12 @@ pub const FUNCTIONS: &[Function] = &[
         "" | "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(Value::Bool(false)),
         _ => Err(Fault::Invalid("the string is not a boolean")),
     }),
-    makes("sprig_int", 1..=1, |call| Ok(Value::Int(loosely(call.value(0))))),
-    makes("sprig_atoi", 1..=1, |call| Ok(Value::Int(loosely(call.value(0))))),
+    makes("sprig_int", 1..=1, |call| Ok(Value::Int(loose_int(call.value(0))))),
+    makes("sprig_atoi", 1..=1, |call| Ok(Value::Int(loose_int(call.value(0))))),
     makes("sprig_add", 1..=ANY, |call| fold(call, i64::checked_add)),
-    makes("sprig_add1", 1..=1, |call| loosely(call.value(0)).checked_add(1).map(Value::Int).ok_or(NO_RESULT)),
+    makes("sprig_add1", 1..=1, |call| {
+        loose_int(call.value(0)).checked_add(1).map(Value::Int).ok_or(NO_RESULT)
+    }),
     makes("sprig_sub", 2..=2, |call| fold(call, i64::checked_sub)),
     makes("sprig_mul", 1..=ANY, |call| fold(call, i64::checked_mul)),
     makes("sprig_div", 2..=2, |call| fold(call, i64::checked_div)),
@@ -56,20 +58,20 @@ fn compute(call: &Call, ints: fn(i64, i64) -> Option<i64>, floats: fn(f64, f64) 
 }
 
 /// Sprig takes anything for an integer, and what is none for zero.
-fn loosely(value: &Value) -> i64 {
+fn loose_int(value: &Value) -> i64 {
     match value {
-        Value::Int(it) => *it,
-        Value::Float(it) => *it as i64,
-        Value::Bool(it) => (*it).into(),
-        other => other.as_str().and_then(|it| it.parse().ok()).unwrap_or(0),
+        Value::Int(number) => *number,
+        Value::Float(number) => *number as i64,
+        Value::Bool(flag) => (*flag).into(),
+        other => other.as_str().and_then(|text| text.parse().ok()).unwrap_or(0),
     }
 }
 
 fn fold(call: &Call, operator: fn(i64, i64) -> Option<i64>) -> Outcome {
     call.values()
         .skip(1)
-        .map(loosely)
-        .try_fold(loosely(call.value(0)), operator)
+        .map(loose_int)
+        .try_fold(loose_int(call.value(0)), operator)
         .map(Value::Int)
         .ok_or(NO_RESULT)
 }

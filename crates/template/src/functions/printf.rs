@@ -63,7 +63,7 @@ struct Verb<'a> {
 
 impl<'a> Verb<'a> {
     fn parse(rest: &mut &'a str) -> Option<Self> {
-        let (flags, after) = rest.split_at(rest.find(|it| !matches!(it, '+' | '-' | '0' | ' '))?);
+        let (flags, after) = rest.split_at(rest.find(|letter| !matches!(letter, '+' | '-' | '0' | ' '))?);
         let (width, after) = number(after)?;
         let (precision, after) = match after.strip_prefix('.') {
             Some(after) => number(after).map(|(digits, after)| (Some(digits), after))?,
@@ -91,14 +91,19 @@ impl<'a> Verb<'a> {
             body => ("", body),
         };
         let padding = self.width.saturating_sub(sign.len() + body.chars().count());
-        let (before, zeros, after) = match (self.flags.contains('-'), self.flags.contains('0')) {
-            (true, _) => (0, 0, padding),
-            (false, true) => (0, padding, 0),
-            (false, false) => (padding, 0, 0),
-        };
-        [(" ", before), (sign, 1), ("0", zeros), (body, 1), (" ", after)]
-            .into_iter()
-            .try_for_each(|(text, times)| out.repeat(text, times))
+        if self.flags.contains('-') {
+            out.push(sign)?;
+            out.push(body)?;
+            return out.repeat(" ", padding);
+        }
+        if self.flags.contains('0') {
+            out.push(sign)?;
+            out.repeat("0", padding)?;
+        } else {
+            out.repeat(" ", padding)?;
+            out.push(sign)?;
+        }
+        out.push(body)
     }
 
     fn body(&self, value: &Value) -> Result<Buffer, Fault> {
@@ -121,8 +126,8 @@ impl<'a> Verb<'a> {
                 out.push_char(u32::try_from(*code).ok().and_then(char::from_u32).unwrap_or('\u{fffd}'))?;
             }
             ('d' | 'o' | 'b' | 'c', _) => return Err(value.is_not("an integer")),
-            ('x', _) => text(value)?.bytes().try_for_each(|byte| out.push(&format!("{byte:02x}")))?,
-            ('X', _) => text(value)?.bytes().try_for_each(|byte| out.push(&format!("{byte:02X}")))?,
+            ('x', _) => out.push(&hex::encode(text(value)?))?,
+            ('X', _) => out.push(&hex::encode_upper(text(value)?))?,
             ('f', _) => {
                 let number = value.as_float().ok_or_else(|| value.is_not("a number"))?;
                 out.push(&format!("{number:.*}", self.precision.unwrap_or(6).min(MOST_DECIMALS)))?;
@@ -140,7 +145,7 @@ impl<'a> Verb<'a> {
 
 /// The digits at the start, which may be none, and what follows them.
 fn number(text: &str) -> Option<(usize, &str)> {
-    let (digits, after) = text.split_at(text.find(|it: char| !it.is_ascii_digit())?);
+    let (digits, after) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit())?);
     Some((if digits.is_empty() { 0 } else { digits.parse().ok()? }, after))
 }
 

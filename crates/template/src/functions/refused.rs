@@ -28,7 +28,7 @@ pub fn refusal(name: &str) -> String {
         }
         _ if ["sprig_rand", "sprig_gen", "sprig_uuid", "sprig_shuffle"]
             .iter()
-            .any(|it| name.starts_with(it)) =>
+            .any(|prefix| name.starts_with(prefix)) =>
         {
             "random content would never settle; keep the value in a Secret and use nomadVar"
         }

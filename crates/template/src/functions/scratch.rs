@@ -22,9 +22,9 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 #[derive(Default)]
-pub struct Scratch(BTreeMap<String, Note>);
+pub struct Scratch(BTreeMap<String, Entry>);
 
-struct Note {
+struct Entry {
     content: Content,
     is_secret: bool,
 }
@@ -36,9 +36,9 @@ enum Content {
 }
 
 fn get(call: &mut Call) -> Outcome {
-    let Some(note) = call.state.scratch.0.get(call.text(0)?) else { return Ok(Value::Nil) };
-    call.is_secret |= note.is_secret;
-    match &note.content {
+    let Some(entry) = call.state.scratch.0.get(call.text(0)?) else { return Ok(Value::Nil) };
+    call.is_secret |= entry.is_secret;
+    match &entry.content {
         Content::Value(value) => Ok(value.clone()),
         Content::Map(fields) => {
             let map = Value::map(Shape::Open, fields.clone())?;
@@ -52,8 +52,8 @@ fn set(call: &mut Call, replaces: bool) -> Outcome {
     let name = call.text(0)?;
     call.state.budget.make(2 * VALUE_OVERHEAD + name.len())?;
     if replaces || !call.state.scratch.0.contains_key(name) {
-        let note = Note { content: Content::Value(call.value(1).clone()), is_secret: call.is_secret };
-        call.state.scratch.0.insert(name.to_owned(), note);
+        let entry = Entry { content: Content::Value(call.value(1).clone()), is_secret: call.is_secret };
+        call.state.scratch.0.insert(name.to_owned(), entry);
     }
     Ok(Value::text(""))
 }
@@ -61,14 +61,14 @@ fn set(call: &mut Call, replaces: bool) -> Outcome {
 fn set_in_map(call: &mut Call, replaces: bool) -> Outcome {
     let (name, key, value) = (call.text(0)?, call.text(1)?, call.value(2));
     call.state.budget.make(MAP_OVERHEAD + name.len() + key.len())?;
-    let empty = Note { content: Content::Map(Fields::new()), is_secret: false };
-    let note = call.state.scratch.0.entry(name.to_owned()).or_insert(empty);
-    let Content::Map(fields) = &mut note.content else {
+    let empty = Entry { content: Content::Map(Fields::new()), is_secret: false };
+    let entry = call.state.scratch.0.entry(name.to_owned()).or_insert(empty);
+    let Content::Map(fields) = &mut entry.content else {
         return Err(Fault::Invalid("that name holds a value from scratch.Set"));
     };
     if replaces || !fields.contains_key(key) {
         fields.insert(key.into(), value.clone());
-        note.is_secret |= call.is_secret;
+        entry.is_secret |= call.is_secret;
     }
     Ok(Value::text(""))
 }

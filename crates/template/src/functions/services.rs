@@ -39,10 +39,14 @@ struct Selector<'a> {
 impl<'a> Selector<'a> {
     fn parse(query: &'a str) -> Result<Self, Fault> {
         let (query, health) = query.split_once('|').unwrap_or((query, "passing"));
-        let (query, datacenter) = query.split_once('@').map_or((query, None), |it| (it.0, Some(it.1)));
+        let (query, datacenter) =
+            query.split_once('@').map_or((query, None), |(query, name)| (query, Some(name)));
         // A tag may hold dots, and a name may not.
-        let (tag, name) = query.rsplit_once('.').map_or((None, query), |it| (Some(it.0), it.1));
-        if name.is_empty() || name.contains(['~', '?']) || datacenter.is_some_and(|it| it.contains('~')) {
+        let (tag, name) = query.rsplit_once('.').map_or((None, query), |(tag, name)| (Some(tag), name));
+        if name.is_empty()
+            || name.contains(['~', '?'])
+            || datacenter.is_some_and(|datacenter| datacenter.contains('~'))
+        {
             return Err(Fault::Invalid("expected \"tag.name@datacenter|health\", or just the name"));
         }
         let (mut passing, mut critical) = (false, false);
@@ -66,8 +70,8 @@ impl<'a> Selector<'a> {
     fn select<'f>(&self, call: &mut Call<'_, '_, 'f>) -> Result<Option<Vec<&'f ServiceInstance>>, Fault> {
         let admits = |entry: &&ServiceInstance| {
             (if entry.is_passing { self.passing } else { self.critical })
-                && self.tag.is_none_or(|tag| entry.tags.iter().any(|it| it == tag))
-                && self.datacenter.is_none_or(|it| it == entry.datacenter)
+                && self.tag.is_none_or(|tag| entry.tags.iter().any(|given| given == tag))
+                && self.datacenter.is_none_or(|datacenter| datacenter == entry.datacenter)
         };
         Ok(entries(call, Query::Service(crate::spelling::exact(self.name)))?
             .map(|all| all.iter().filter(admits).collect()))
@@ -80,7 +84,7 @@ fn entries<'f>(call: &mut Call<'_, '_, 'f>, query: Query) -> Result<Option<&'f [
         Some(Answer::Entries(entries)) => entries,
         Some(_) => &[],
     };
-    call.state.budget.step(entries.iter().map(|it| 1 + it.tags.len()).sum())?;
+    call.state.budget.step(entries.iter().map(|entry| 1 + entry.tags.len()).sum())?;
     Ok(Some(entries))
 }
 
@@ -140,8 +144,9 @@ fn instance(entry: &ServiceInstance, own: impl IntoIterator<Item = (&'static str
 fn summaries(call: &mut Call, datacenter: Option<&str>) -> Outcome {
     let Some(entries) = entries(call, Query::Services)? else { return Ok(Value::Pending) };
     let mut tags = BTreeMap::<&str, BTreeSet<&String>>::new();
-    for entry in
-        entries.iter().filter(|it| it.is_passing && datacenter.is_none_or(|name| name == it.datacenter))
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.is_passing && datacenter.is_none_or(|name| name == entry.datacenter))
     {
         tags.entry(&entry.service).or_default().extend(&entry.tags);
     }

@@ -23,7 +23,7 @@ pub const FUNCTIONS: &[Function] = &[
     makes("mustEnv", 1..=1, |call| {
         let name = call.name(0)?;
         let unset = || absent(format!("{name:?} is not set, or is empty"));
-        env(call, |found| found.filter(|it| !it.is_empty()).map(Value::text).ok_or_else(unset))
+        env(call, |found| found.filter(|text| !text.is_empty()).map(Value::text).ok_or_else(unset))
     }),
     reads(Reads::Variables, "nomadVar", 1..=1, variable),
     reads(Reads::Variables, "nomadVarExists", 1..=1, |call| {
@@ -38,7 +38,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     reads(Reads::Keys, "keyOrDefault", 2..=2, |call| {
         let default = call.text(1)?;
-        key(call, |found| Ok(Value::text(found.filter(|it| !it.is_empty()).unwrap_or(default))))
+        key(call, |found| Ok(Value::text(found.filter(|text| !text.is_empty()).unwrap_or(default))))
     }),
     reads(Reads::Keys, "keyExists", 1..=1, |call| key(call, |found| Ok(Value::Bool(found.is_some())))),
     reads(Reads::Keys, "ls", 1..=1, ls),
@@ -135,12 +135,11 @@ pub fn field(value: &Value, name: &str, budget: &mut Budget) -> Outcome {
         _ => return get(value, name, name, budget),
     };
     let path = ("Path", Value::Text(path.clone()));
-    let tuple =
-        |(key, item): (_, &Value)| Value::map(Shape::Record, [("K", Value::text(key)), ("V", item.clone())]);
+    let tuple = |key, item: &Value| Value::map(Shape::Record, [("K", Value::text(key)), ("V", item.clone())]);
     let view = match name {
         "Keys" => Value::texts(items.keys()),
         "Values" => Value::list(items.values().cloned()),
-        "Tuples" => Value::try_list(items.iter().map(tuple)),
+        "Tuples" => Value::try_list(items.iter().map(|(key, item)| tuple(key, item))),
         "Metadata" => Value::map(Shape::Record, [path]),
         "Parent" => Value::map(Shape::Record, [path, ("Items", value.clone())]),
         _ => return get(value, name, name, budget),

@@ -43,10 +43,10 @@ impl Parser<'_> {
     fn first_command(&mut self) -> Result<Operand, ParseError> {
         let [Token::Word(word), ..] = *self.ahead() else {
             let operand = self.operand()?;
-            return match self.ends_command() {
-                true => Ok(operand),
-                false => Err(self.error("only a function takes arguments")),
-            };
+            if !self.ends_command() {
+                return Err(self.error("only a function takes arguments"));
+            }
+            return Ok(operand);
         };
         self.tokens.next();
         let function = self.function(word)?;

@@ -91,6 +91,7 @@ fn queries_are_limited_in_number() {
 fn a_service_of_five_thousand_instances_is_within_the_limits() {
     let text = r#"{{ range service "web" }}{{ if .Tags | contains "edge" -}}
         server {{ .ID | regexReplaceAll `\W` "_" }} {{ printf "%s:%d" .Address .Port }}{{ println }}{{ end }}{{ end }}"#;
-    let catalog = |_: &Query| Answer::Entries((0..5000).map(|it| entry("web", it, &["edge"])).collect());
+    let catalog =
+        |_: &Query| Answer::Entries((0..5000).map(|index| entry("web", index, &["edge"])).collect());
     assert_eq!(settle(&parse(text).unwrap(), catalog).0.result.unwrap().lines().count(), 5000);
 }

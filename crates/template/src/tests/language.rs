@@ -55,7 +55,7 @@ fn a_defined_template_has_its_own_variables() {
 #[test]
 fn other_delimiters_leave_braces_alone() {
     for (left, right) in [("[[", "]]"), ("{{{{", "}}}}"), ("«", "»"), ("%", "%")] {
-        let template = Template::parse(&format!("{{{{ x }}}} {left}- 1 {right}"), (left, right)).unwrap();
+        let template = Template::parse(&format!("{{{{ x }}}} {left}- 1 {right}"), left, right).unwrap();
         assert_eq!(template.render(&Facts::new()).result.unwrap(), "{{ x }}1");
     }
 }

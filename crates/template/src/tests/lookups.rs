@@ -41,7 +41,7 @@ fn instances_have_the_fields_of_nomad_and_of_consul() {
 fn losing_an_instance_moves_only_those_who_had_chosen_it() {
     let chosen = |key: u16, first: u16| {
         let text = format!(r#"{{{{ range nomadService 1 "{key}" "web" }}}}{{{{ .Port }}}}{{{{ end }}}}"#);
-        let catalog = |_: &Query| Answer::Entries((first..5).map(|it| entry("web", it, &[])).collect());
+        let catalog = |_: &Query| Answer::Entries((first..5).map(|index| entry("web", index, &[])).collect());
         settle(&parse(&text).unwrap(), catalog).0.result.unwrap()
     };
     assert_eq!((0..60).map(|key| chosen(key, 0)).collect::<BTreeSet<_>>().len(), 5);

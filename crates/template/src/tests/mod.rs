@@ -18,7 +18,7 @@ fn entry(service: &str, number: u16, tags: &[&str]) -> ServiceInstance {
         service: service.to_owned(),
         address: [10, 0, high, low].into(),
         port: 8000 + number,
-        tags: tags.iter().map(|it| it.to_string()).collect(),
+        tags: tags.iter().map(|tag| tag.to_string()).collect(),
         meta: [("zone".to_owned(), "a".to_owned())].into(),
         is_passing: true,
         datacenter: "dc1".to_owned(),
@@ -45,7 +45,7 @@ fn world(query: &Query) -> Answer {
         Query::Env(name) if name == "PORT" => Answer::Text("80".to_owned()),
         Query::Services => Answer::Entries(catalog.into()),
         Query::Service(name) => {
-            Answer::Entries(catalog.into_iter().filter(|it| it.service == *name).collect())
+            Answer::Entries(catalog.into_iter().filter(|entry| entry.service == *name).collect())
         }
         Query::Variable(path) if path == "jobs/db" => {
             Answer::Variable { items: items(&[("user", "app"), ("pass", SECRET)]), shared_with: Vec::new() }
@@ -63,7 +63,7 @@ fn world(query: &Query) -> Answer {
 }
 
 fn parse(text: &str) -> Result<Template, String> {
-    Template::parse(text, ("{{", "}}")).map_err(|error| error.to_string())
+    Template::parse(text, "{{", "}}").map_err(|error| error.to_string())
 }
 
 /// The last pass, and how many there were.
@@ -96,6 +96,6 @@ fn assert_renders(cases: &[(&str, &str)]) {
 fn assert_fails(cases: &[(&str, &str)]) {
     for (text, words) in cases {
         let result = render(text).map(|content| fault::excerpt(&content));
-        assert!(result.as_ref().is_err_and(|it| it.contains(words)), "{text:.200} gave {result:?}");
+        assert!(result.as_ref().is_err_and(|error| error.contains(words)), "{text:.200} gave {result:?}");
     }
 }

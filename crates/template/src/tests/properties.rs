@@ -75,7 +75,8 @@ const OPERANDS: &[&str] = &[
 
 /// A call of any function with as many arguments as it takes, of any type.
 fn call(operand: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
-    let all: Vec<_> = crate::functions::all().map(|it| (it.name, it.arity.clone())).collect();
+    let all: Vec<_> =
+        crate::functions::all().map(|function| (function.name, function.arity.clone())).collect();
     (select(all), vec(operand, 3), 0..4_usize).prop_map(|((name, arity), operands, count)| {
         format!("({name} {})", operands[..count.clamp(*arity.start(), *arity.end())].join(" "))
     })
@@ -97,7 +98,7 @@ fn check_keeps_the_secret(expression: &str) {
 fn no_function_quotes_a_secret_in_any_position() {
     let operands = ["$v.pass", "(print `a/(%` $v.pass)", "$v", "1"];
     for function in crate::functions::all() {
-        for count in (0..4).filter(|it| function.arity.contains(it)) {
+        for count in (0..4).filter(|count| function.arity.contains(count)) {
             for choice in 0..1_usize << (2 * count) {
                 let chosen: Vec<_> = (0..count).map(|at| operands[(choice >> (2 * at)) & 3]).collect();
                 check_keeps_the_secret(&format!("{} {}", function.name, chosen.join(" ")));
@@ -113,7 +114,7 @@ proptest! {
     fn no_source_panics(fragments in vec(select(FRAGMENTS), 0..16), left in select(FRAGMENTS), right in select(FRAGMENTS)) {
         let text = fragments.concat();
         let _ = (render(&text), render(&["{{", &text, "}}"].concat()), variables(&format!("A={text}")));
-        let _ = Template::parse(&text, (left, right)).map(|it| settle(&it, world));
+        let _ = Template::parse(&text, left, right).map(|template| settle(&template, world));
     }
 
     #[test]

@@ -72,7 +72,7 @@ fn expand(call: &Call, path: &str) -> Outcome<PathBuf> {
         return Ok(path.into());
     };
     let home = call.input.variables.environment.iter().find(|(name, _)| name == "HOME");
-    let (_, home) = home.ok_or_else(|| Fault::ours("HOME is not set", "write the path in full"))?;
+    let (_, home) = home.ok_or_else(|| Fault::limit("HOME is not set", "write the path in full"))?;
     Ok(format!("{home}{rest}").into())
 }
 
@@ -83,7 +83,7 @@ fn roots(call: &Call) -> Outcome<Vec<PathBuf>> {
     let roots: Vec<_> =
         directories.filter_map(|root| Path::new(".").join(root).canonicalize().ok()).collect();
     if roots.is_empty() {
-        return Err(Fault::ours("there is no directory to read from", "pass the text with --var"));
+        return Err(Fault::limit("there is no directory to read from", "pass the text with --var"));
     }
     Ok(roots)
 }
@@ -104,7 +104,7 @@ fn locate(call: &Call, path: &Path) -> Outcome<Option<PathBuf>> {
     if is_missing && !leads_outside {
         return Ok(None);
     }
-    Err(Fault::ours(
+    Err(Fault::limit(
         format!("{} is outside the working directory and the job file's directory", path.display()),
         "run the command from a directory that holds it, or pass its text with --var",
     ))
@@ -126,7 +126,7 @@ fn read(call: &Call) -> Outcome<Vec<u8>> {
     call.budget.spend(bytes.len())?;
     if bytes.len() > LARGEST_FILE {
         let message = format!("{written} is larger than the limit of {} MiB", LARGEST_FILE >> 20);
-        return Err(Fault::ours(message, "put it in the image or in a volume"));
+        return Err(Fault::limit(message, "put it in the image or in a volume"));
     }
     Ok(bytes)
 }
@@ -165,7 +165,7 @@ fn glob_to_regex(glob: &str) -> String {
 fn fileset(call: &Call) -> Outcome<Val> {
     let glob = clean(Path::new(&*call.text(1)?)).to_string_lossy().into_owned();
     if glob.starts_with("../") || glob.starts_with('/') {
-        return Err(Fault::ours(
+        return Err(Fault::limit(
             "the pattern leaves its directory",
             "move its first part to the first argument",
         ));
@@ -184,7 +184,9 @@ fn fileset(call: &Call) -> Outcome<Val> {
             let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
             // A link to a directory is not followed: it could lead out, or in a circle.
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                waiting.extend((depth < deepest).then(|| (entry.path(), name + "/", depth + 1)));
+                if depth < deepest {
+                    waiting.push((entry.path(), name + "/", depth + 1));
+                }
             } else if pattern.is_match(&name) && entry.path().is_file() {
                 names.push(name.into());
             }

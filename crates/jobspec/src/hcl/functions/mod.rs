@@ -93,7 +93,7 @@ impl Scope<'_> {
 
     fn attempt(&mut self, expression: &Expression) -> Outcome<Option<Val>> {
         match self.evaluate(expression) {
-            Err(fault) if fault.is_ours => Err(fault),
+            Err(fault) if fault.is_limit => Err(fault),
             // Describing a fault is dearer than a step.
             Err(_) => self.budget.spend(8 * budget::NODE).map(|()| None),
             Ok(value) => Ok(Some(value)),
@@ -145,7 +145,7 @@ fn unknown(name: &str) -> Fault {
     let advice = match name {
         "bcrypt" | "rsadecrypt" => {
             let advice = "compute the value beforehand, and pass it with --var or keep it in a Secret";
-            return Fault::ours(format!("Drover does not have the function {name}()"), advice);
+            return Fault::limit(format!("Drover does not have the function {name}()"), advice);
         }
         "timestamp" | "uuid" => "pass the value with --var",
         "templatefile" => "use file(), or a heredoc with ${...}",

@@ -53,11 +53,11 @@ fn extreme(call: &Call, wanted: Ordering) -> Outcome<Val> {
 fn parseint(call: &Call) -> Outcome<Val> {
     let (text, base) = (call.text(0)?, call[1].whole()?);
     let base = u32::try_from(base).ok().filter(|base| (2..=36).contains(base));
-    let base = base.ok_or_else(|| Fault::ours("the base must be from 2 to 36", "use such a base"))?;
+    let base = base.ok_or_else(|| Fault::limit("the base must be from 2 to 36", "use such a base"))?;
     i64::from_str_radix(&text, base).map(|whole| Val::Number(Number::Whole(whole))).map_err(|error| {
         match error.kind() {
             IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => {
-                Fault::ours("the number does not fit in 64 bits", "parse fewer digits")
+                Fault::limit("the number does not fit in 64 bits", "parse fewer digits")
             }
             _ => call[0].mismatch(&format!("a whole number in base {base}")),
         }

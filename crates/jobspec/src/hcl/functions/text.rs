@@ -144,7 +144,7 @@ fn regex_replace(call: &Call) -> Outcome<Val> {
         RegexBuilder::new(&from_go(&pattern)).size_limit(LARGEST_PATTERN).build().map_err(|error| {
             let reason = error.to_string();
             let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Fault::ours(format!("the pattern cannot be used: {reason}"), "correct or simplify it")
+            Fault::limit(format!("the pattern cannot be used: {reason}"), "correct or simplify it")
         })?;
     let (mut replaced, mut done) = (String::new(), 0);
     let references = replacement.matches('$').count();

@@ -5,30 +5,30 @@ use zoned::{SignedDuration, civil::DateTime, fmt::temporal::Pieces};
 use super::{Function, Outcome, Val};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    ("formatdate", 2..=2, |call| Moment::read(&call[1])?.format(&call.text(0)?)),
+    ("formatdate", 2..=2, |call| Timestamp::read(&call[1])?.format(&call.text(0)?)),
     ("timeadd", 2..=2, |call| {
-        let moment = Moment::read(&call[0])?;
+        let timestamp = Timestamp::read(&call[0])?;
         let duration: SignedDuration =
             call.text(1)?.parse().map_err(|_| call[1].mismatch("a duration such as 1h30m"))?;
-        let local = moment.local.checked_add(duration).map_err(|_| "the result is out of range")?;
-        Moment { local, ..moment }.format("YYYY-MM-DD'T'hh:mm:ssZ")
+        let local = timestamp.local.checked_add(duration).map_err(|_| "the result is out of range")?;
+        Timestamp { local, ..timestamp }.format("YYYY-MM-DD'T'hh:mm:ssZ")
     }),
 ];
 
-struct Moment {
+struct Timestamp {
     local: DateTime,
     /// Minutes east of UTC.
     offset: i32,
 }
 
-impl Moment {
+impl Timestamp {
     fn read(value: &Val) -> Outcome<Self> {
         let text = value.text()?;
-        let moment = Pieces::parse(&*text).ok().and_then(|pieces| {
+        let timestamp = Pieces::parse(&*text).ok().and_then(|pieces| {
             let offset = pieces.to_numeric_offset()?.seconds() / 60;
             Some(Self { local: pieces.date().to_datetime(pieces.time()?), offset })
         });
-        moment.ok_or_else(|| value.mismatch("a time such as 2030-01-02T15:04:05Z"))
+        timestamp.ok_or_else(|| value.mismatch("a time such as 2030-01-02T15:04:05Z"))
     }
 
     fn format(&self, pattern: &str) -> Outcome<Val> {

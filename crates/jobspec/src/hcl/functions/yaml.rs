@@ -1,5 +1,5 @@
 //! YAML, in the style that Nomad writes: keys and strings quoted, lists not indented. Long strings are not
-//! folded, which changes no value.
+//! folded, which changes no value. The writer is our own because serde-saphyr cannot be made to quote every key.
 
 use super::{Call, Outcome, Val, budget};
 

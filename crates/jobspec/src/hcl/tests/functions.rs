@@ -68,7 +68,14 @@ fn of_encodings_networks_and_times() {
         formatdate("EEE, D MMM YY 'at' H:mm aa ZZZ", "2030-01-02T23:02:01Z") ==> "Wed, 2 Jan 30 at 11:02 pm UTC"
         [basename("a/b/"), dirname("a"), dirname("/a/b/../c")] ==> ["b", ".", "/a"]
         cidrhost("10.0.0.0/30", 4) =/> no host 4
+        csvdecode("\na,b\r\n\r\n\"1\r\n\",\n") ==> [{"a": "1\n", "b": ""}]
         csvdecode("a\n1,2") =/> 2 fields
+        csvdecode("a\n\"1\n2") =/> never closed
+        csvdecode("a\n1\"2\"") =/> in the middle of a field
+        csvdecode("\n") =/> no header
+        uuidv5("6ba7b810-9dad-11d1-80b4-00c04fd430c8", "a.example") ==> "05149b90-bca9-5cf7-9708-f45959ecfde6"
+        uuidv5("6ba7b810", "a") =/> or a UUID
+        [yamlencode(1.5), yamlencode("no"), yamlencode([[null], {}])] ==> ["1.5\n...\n", "\"no\"\n", "- - null\n- {}\n"]
         "#,
     );
 }

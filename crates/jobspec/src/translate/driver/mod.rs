@@ -13,11 +13,11 @@ use super::{
     directories::Layout,
     names,
     network::{self, Network},
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     resources::{self, Resources},
     scope::{Scope, verbatim},
     stored_names,
-    task::Surroundings,
+    task::GroupContext,
     templates::Template,
 };
 
@@ -32,16 +32,16 @@ pub enum Driver {
 /// All that a driver's keys can bear on.
 pub struct Target<'a> {
     pub driver: Driver,
-    pub task: &'a At<String>,
+    pub task: &'a Spanned<String>,
     pub scope: &'a Scope<'a>,
-    pub around: &'a Surroundings<'a>,
+    pub group: &'a GroupContext<'a>,
     pub container: &'a mut Container,
     pub pod: &'a mut PodTemplate,
     pub layout: &'a mut Layout,
     pub resources: &'a mut Resources,
     pub templates: &'a mut [Template],
     /// The keys by which the task asks for a namespace of the node's.
-    pub host_namespaces: Vec<At<&'static str>>,
+    pub host_namespaces: Vec<Spanned<&'static str>>,
 }
 
 impl Driver {
@@ -54,7 +54,7 @@ impl Driver {
             "java" => Some(Self::Java),
             other => {
                 let message = format!("a task of the driver {other:?} cannot become a container");
-                task.report.object(
+                task.report.refuse_waivable(
                     "driver",
                     &name.span,
                     &message,
@@ -83,9 +83,10 @@ pub fn connect(
         return (ports, !network.is_shared);
     }
     let listed = config.list("ports").into_iter().map(|label| (label, None));
-    let mapped = config.map("port_map").into_iter().map(|(label, to)| (At::new(label, &to.span), Some(to)));
+    let mapped =
+        config.map("port_map").into_iter().map(|(label, to)| (Spanned::new(label, &to.span), Some(to)));
     for (label, to) in listed.chain(mapped) {
-        let Some(name) = network.find(&label, Some(task)).map(|it| it.name.clone()) else {
+        let Some(name) = network.find(&label, Some(task)).map(|port| port.name.clone()) else {
             report.warn(
                 &label.span,
                 format!("there is no port {:?}, so nothing is published for it", label.value),
@@ -93,7 +94,7 @@ pub fn connect(
             );
             continue;
         };
-        match to.map(|it| it.parse::<u16>().ok().filter(|&it| it > 0)) {
+        match to.map(|text| text.parse::<u16>().ok().filter(|&number| number > 0)) {
             Some(Some(to)) => network.map(&name, to),
             Some(None) => report.refuse(&label.span, "this is no port number", "write one from 1 to 65535"),
             None => {}
@@ -105,11 +106,11 @@ pub fn connect(
         match mode.split(':').next().unwrap_or_default() {
             "host" => on_host = true,
             "bridge" | "default" | "slirp4netns" | "pasta" | "task" => {}
-            "none" => network::object_to_isolation(report, &mode.span),
+            "none" => network::refuse_isolation(report, &mode.span),
             "container" => {
                 let message = "a pod cannot join the network of a container outside it";
                 let advice = "make that container a task of this group";
-                report.object("network_mode", &mode.span, message, advice, "it has its own");
+                report.refuse_waivable("network_mode", &mode.span, message, advice, "it has its own");
             }
             _ => {
                 let message = format!("the pod joins the cluster's network, not {:?}", mode.value);
@@ -118,7 +119,7 @@ pub fn connect(
         }
     }
     for key in ["ipv4_address", "ipv6_address", "static_ips", "mac_address", "static_macs"] {
-        config.object_to(
+        config.refuse_key(
             key,
             "the cluster's network plugin gives out addresses",
             "reach the task through a service",
@@ -153,7 +154,7 @@ pub fn configure(config: &mut Reader, target: &mut Target) {
     } else {
         process::read(config, target);
     }
-    if target.around.has_several_tasks && before != shared(&target.pod.spec) {
+    if target.group.has_several_tasks && before != shared(&target.pod.spec) {
         let message =
             "this task's settings of names, DNS, groups, sysctls, `init` or runtime hold for the whole pod";
         config.report.warn(
@@ -165,15 +166,15 @@ pub fn configure(config: &mut Reader, target: &mut Target) {
 }
 
 /// Nomad may take an image's name from a template or from the node. A pod has it before either.
-fn fixed_image(text: &At<String>, target: &Target) -> Option<At<String>> {
+fn fixed_image(text: &Spanned<String>, target: &Target) -> Option<Spanned<String>> {
     let (scope, task) = (target.scope, &target.task.value);
     if let Some(name) = scope.known(text) {
-        return Some(At::new(name, &text.span));
+        return Some(Spanned::new(name, &text.span));
     }
     if let Some(name) = scope.report.options.images.get(&Some(task.clone())) {
         let message = format!("the image is {name} on every node, whatever a template or the node says");
         scope.report.warn(&text.span, message, "to change it, run the job again with another");
-        return Some(At::new(name.clone(), &text.span));
+        return Some(Spanned::new(name.clone(), &text.span));
     }
     scope.refuse_unfixed(text, &format!("write it out, or pass --image {task}=IMAGE"));
     None
@@ -181,14 +182,14 @@ fn fixed_image(text: &At<String>, target: &Target) -> Option<At<String>> {
 
 fn image(config: &mut Reader, target: &mut Target) {
     let report = config.report;
-    if let Some(given) = config.required("image").and_then(|it| fixed_image(&it, target)) {
+    if let Some(given) = config.required("image").and_then(|image| fixed_image(&image, target)) {
         let name = ["docker://", "https://", "http://"]
             .iter()
-            .find_map(|it| given.strip_prefix(it))
+            .find_map(|scheme| given.strip_prefix(scheme))
             .unwrap_or(&given);
         if name.is_empty()
             || name.contains(char::is_whitespace)
-            || name.split(':').next().is_some_and(|it| it.ends_with("-archive"))
+            || name.split(':').next().is_some_and(|transport| transport.ends_with("-archive"))
         {
             report.refuse(
                 &given.span,
@@ -203,12 +204,12 @@ fn image(config: &mut Reader, target: &mut Target) {
     }
     target.container.image_pull_policy = config.on("force_pull").map(|_| "Always".to_owned());
     if let Some(span) = config.skip("auth") {
-        let name = stored_names::pull_secret(&target.around.parent.name);
+        let name = stored_names::pull_secret(&target.group.job.name);
         let advice = format!("create it: kubectl create secret docker-registry {name} --docker-server=...");
         report.warn(&span, format!("the credentials are left out, for the Secret {name}"), advice);
         target.pod.spec.image_pull_secrets = Some(vec![LocalObjectReference { name }]);
     }
-    config.object_to("load", "images come from a registry", "push the image to one");
+    config.refuse_key("load", "images come from a registry", "push the image to one");
     let keys = [
         "image_pull_timeout",
         "auth_soft_fail",
@@ -224,18 +225,19 @@ fn image(config: &mut Reader, target: &mut Target) {
 /// Docker's `entrypoint` is Kubernetes' `command`, and its `command` is the first of the `args`.
 fn command(config: &mut Reader, target: &mut Target) {
     let Target { scope, container, .. } = target;
-    let line = |words: Vec<At<String>>| Some(words.iter().map(|it| scope.argument(it)).collect::<Vec<_>>());
+    let line =
+        |words: Vec<Spanned<String>>| Some(words.iter().map(|word| scope.argument(word)).collect::<Vec<_>>());
     let mut args: Vec<_> = config.text("command").into_iter().chain(config.list("args")).collect();
     let mut entrypoint = config.list("entrypoint");
     // An empty entrypoint clears the image's.
-    if entrypoint.len() == 1 && entrypoint.iter().all(|it| it.is_empty()) {
+    if entrypoint.len() == 1 && entrypoint.iter().all(|word| word.is_empty()) {
         entrypoint = std::mem::take(&mut args);
     }
-    container.command = line(entrypoint).filter(|it| !it.is_empty());
-    container.args = line(args).filter(|it| !it.is_empty());
+    container.command = line(entrypoint).filter(|words| !words.is_empty());
+    container.args = line(args).filter(|words| !words.is_empty());
     let directory =
         ["work_dir", "working_dir", "cwd"].map(|key| config.text(key)).into_iter().flatten().next();
-    container.working_dir = directory.and_then(|it| scope.fixed(&it)).map(|it| it.value);
+    container.working_dir = directory.and_then(|path| scope.fixed(&path)).map(|path| path.value);
     container.stdin = config.on("interactive").map(|_| true);
     container.tty = config.on("tty").map(|_| true);
     if let Some(mut checks) = config.block("healthchecks") {
@@ -251,7 +253,9 @@ fn command(config: &mut Reader, target: &mut Target) {
 
 fn limits(config: &mut Reader, target: &mut Target) {
     target.resources.caps_cpu |= config.on("cpu_hard_limit").is_some();
-    if let Some(limit) = config.number("memory_hard_limit", 0..=resources::MOST).filter(|it| it.value > 0) {
+    if let Some(limit) =
+        config.number("memory_hard_limit", 0..=resources::MOST).filter(|limit| limit.value > 0)
+    {
         target.resources.memory_limit = target.resources.memory_limit.max(Some(limit.value));
     }
     let advice = "set it for all containers, in the kubelet or the container runtime";

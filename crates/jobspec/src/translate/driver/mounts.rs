@@ -10,7 +10,7 @@ use k8s_openapi::{
 use super::Target;
 use crate::translate::{
     directories::{Bind, Place, Root, join, parts},
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     scope::Piece,
     volumes,
 };
@@ -26,12 +26,12 @@ struct Access {
 
 impl Target<'_> {
     /// An absolute path at which the container has nothing yet.
-    fn vacancy(&self, path: &At<String>) -> Option<At<String>> {
+    fn free_path(&self, path: &Spanned<String>) -> Option<Spanned<String>> {
         let path = self.scope.fixed(path)?;
         let clean = format!("/{}", parts(&path).unwrap_or_default().join("/"));
-        let mounts = self.container.volume_mounts.iter().flatten().map(|it| &it.mount_path);
-        let mut taken = mounts.chain(self.layout.binds.iter().map(|it| &it.target.value));
-        if clean == "/" || taken.any(|it| *it == clean) {
+        let mounts = self.container.volume_mounts.iter().flatten().map(|mount| &mount.mount_path);
+        let mut taken = mounts.chain(self.layout.binds.iter().map(|bind| &bind.target.value));
+        if clean == "/" || taken.any(|other| *other == clean) {
             self.scope.report.refuse(
                 &path.span,
                 format!("something else is at {clean}"),
@@ -39,11 +39,11 @@ impl Target<'_> {
             );
             return None;
         }
-        Some(At::new(clean, &path.span))
+        Some(Spanned::new(clean, &path.span))
     }
 
-    pub fn mount(&mut self, path: &At<String>, mount: VolumeMount) {
-        if let Some(path) = self.vacancy(path) {
+    pub fn mount(&mut self, path: &Spanned<String>, mount: VolumeMount) {
+        if let Some(path) = self.free_path(path) {
             self.container
                 .volume_mounts
                 .get_or_insert_default()
@@ -52,7 +52,7 @@ impl Target<'_> {
     }
 
     /// A process that starts in a directory of its own reaches a volume by a relative path there too.
-    pub fn mount_in_own_directory(&mut self, path: &At<String>, mount: VolumeMount) {
+    pub fn mount_in_own_directory(&mut self, path: &Spanned<String>, mount: VolumeMount) {
         let own = Root::Task.place();
         if self.driver.is_container() || self.layout.binds.iter().all(|bind| bind.place != own) {
             return;
@@ -60,11 +60,11 @@ impl Target<'_> {
         let Some(known) = self.scope.known(path) else { return };
         let inner = join(&own.path(), &parts(&known).unwrap_or_default().join("/"));
         self.layout.binds.retain(|bind| bind.target.value != inner);
-        self.mount(&At::new(inner, &path.span), mount);
+        self.mount(&Spanned::new(inner, &path.span), mount);
     }
 
     /// Kubernetes' name for a mode of propagation, unless that is the default.
-    pub fn propagation(&self, mode: &At<String>) -> Option<String> {
+    pub fn propagation(&self, mode: &Spanned<String>) -> Option<String> {
         let report = self.scope.report;
         let name = match mode.as_str() {
             "private" | "rprivate" => return None,
@@ -85,7 +85,7 @@ impl Target<'_> {
         Some(name.to_owned())
     }
 
-    fn access(&self, options: impl IntoIterator<Item = At<String>>) -> Access {
+    fn access(&self, options: impl IntoIterator<Item = Spanned<String>>) -> Access {
         let mut access = Access::default();
         for option in options {
             match option.as_str() {
@@ -101,7 +101,7 @@ impl Target<'_> {
         &mut self,
         stem: &str,
         volume: Volume,
-        path: &At<String>,
+        path: &Spanned<String>,
         access: Access,
         below: Option<String>,
     ) {
@@ -116,18 +116,18 @@ impl Target<'_> {
     }
 
     /// A path of the node, or of the task's directory.
-    fn bind(&mut self, source: &At<String>, path: &At<String>, mut access: Access) {
-        let is_own = Root::MOUNTED.iter().any(|it| source.starts_with(&format!("${{{}}}", it.variable())));
-        let is_absolute =
-            matches!(self.scope.pieces(source, true).first(), Some(Piece::Text(it)) if it.starts_with('/'));
+    fn bind(&mut self, source: &Spanned<String>, path: &Spanned<String>, mut access: Access) {
+        let is_own =
+            Root::MOUNTED.iter().any(|root| source.starts_with(&format!("${{{}}}", root.variable())));
+        let is_absolute = matches!(self.scope.pieces(source, true).first(), Some(Piece::Text(text)) if text.starts_with('/'));
         if is_own || !is_absolute {
-            let (Some(place), Some(target)) = (Place::read(self.scope, source), self.vacancy(path)) else {
+            let (Some(place), Some(target)) = (Place::read(self.scope, source), self.free_path(path)) else {
                 return;
             };
             if place.value == Root::Task.place() {
                 let inner = |root: Root| Bind {
                     place: root.place(),
-                    target: At::new(format!("{}/{}", target.value, root.name()), &target.span),
+                    target: Spanned::new(format!("{}/{}", target.value, root.name()), &target.span),
                     read_only: access.read_only,
                 };
                 self.layout.binds.extend([Root::Local, Root::Secrets].map(inner));
@@ -136,13 +136,14 @@ impl Target<'_> {
             return;
         }
         // The kubelet expands variables below a volume, but not in its path.
-        let (mut directory, mut below) = (self.scope.known(source).map(|it| At::new(it, &source.span)), None);
+        let (mut directory, mut below) =
+            (self.scope.known(source).map(|known| Spanned::new(known, &source.span)), None);
         if directory.is_none() {
             let cut =
                 source.find("${").and_then(|at| source[..at].rfind('/')).filter(|_| !source.contains(".."));
             let (fixed, rest) = source.split_at(cut.map_or(source.len(), |at| at + 1));
-            directory = self.scope.fixed(&At::new(fixed.to_owned(), &source.span));
-            below = Some(self.scope.argument(&At::new(rest.to_owned(), &source.span)));
+            directory = self.scope.fixed(&Spanned::new(fixed.to_owned(), &source.span));
+            below = Some(self.scope.argument(&Spanned::new(rest.to_owned(), &source.span)));
         }
         let Some(directory) = directory else { return };
         if directory.ends_with("/docker.sock") {
@@ -154,14 +155,14 @@ impl Target<'_> {
             );
         }
         access.read_only |= NODE_FACTS.iter().any(|fact| Path::new(&directory.value).starts_with(fact));
-        let stem = directory.rsplit('/').find(|it| !it.is_empty()).unwrap_or("root");
+        let stem = directory.rsplit('/').find(|part| !part.is_empty()).unwrap_or("root");
         self.attach(stem, volumes::on_host(self.scope, &directory), path, access, below);
     }
 
-    fn named(&mut self, name: &At<String>, path: &At<String>, access: Access) {
+    fn named(&mut self, name: &Spanned<String>, path: &Spanned<String>, access: Access) {
         let Some(name) = self.scope.fixed(name) else { return };
-        if self.around.has_several_instances && !access.read_only {
-            volumes::object_to_sharing(self.scope, &name, "bind a directory of the node instead");
+        if self.group.has_several_instances && !access.read_only {
+            volumes::refuse_sharing(self.scope, &name, "bind a directory of the node instead");
         }
         let claim =
             volumes::claim(self.scope, &name, "this named volume", "create it, and copy the data there");
@@ -169,8 +170,9 @@ impl Target<'_> {
     }
 
     /// An empty directory, in memory if `medium` says so.
-    fn scratch(&mut self, path: &At<String>, medium: Option<&str>, bytes: Option<u64>, access: Access) {
-        let size_limit = bytes.filter(|&it| it > 0).map(|it| Quantity(format!("{}Mi", it.div_ceil(1 << 20))));
+    fn scratch(&mut self, path: &Spanned<String>, medium: Option<&str>, bytes: Option<u64>, access: Access) {
+        let size_limit =
+            bytes.filter(|&bytes| bytes > 0).map(|bytes| Quantity(format!("{}Mi", bytes.div_ceil(1 << 20))));
         let empty_dir = Some(EmptyDirVolumeSource { medium: medium.map(str::to_owned), size_limit });
         // A stem of its own, so that two such directories are not taken for one.
         let count = self.pod.spec.volumes.as_ref().map_or(0, Vec::len);
@@ -190,18 +192,19 @@ fn bytes(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches('b');
     let unit = [('k', 10), ('m', 20), ('g', 30)]
         .iter()
-        .find_map(|&(it, bits)| Some((digits.strip_suffix(it)?, bits)));
+        .find_map(|&(suffix, bits)| Some((digits.strip_suffix(suffix)?, bits)));
     let (digits, bits) = unit.unwrap_or((digits, 0));
     digits.parse::<u64>().ok()?.checked_mul(1 << bits)
 }
 
 /// The fields of `source:target:options`.
-fn fields(text: &At<String>) -> Vec<At<String>> {
-    text.splitn(3, ':').map(|it| At::new(it.to_owned(), &text.span)).collect()
+fn fields(text: &Spanned<String>) -> Vec<Spanned<String>> {
+    text.splitn(3, ':').map(|field| Spanned::new(field.to_owned(), &text.span)).collect()
 }
 
-fn options(text: Option<&At<String>>) -> impl Iterator<Item = At<String>> {
-    text.into_iter().flat_map(|text| text.split(',').map(|it| At::new(it.to_owned(), &text.span)))
+fn options(text: Option<&Spanned<String>>) -> impl Iterator<Item = Spanned<String>> {
+    text.into_iter()
+        .flat_map(|text| text.split(',').map(|option| Spanned::new(option.to_owned(), &text.span)))
 }
 
 pub fn read(config: &mut Reader, target: &mut Target) {
@@ -223,14 +226,14 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     for text in config.list("tmpfs") {
         let fields = fields(&text);
         let (sizes, others): (Vec<_>, Vec<_>) =
-            options(fields.get(1)).partition(|it| it.starts_with("size="));
+            options(fields.get(1)).partition(|option| option.starts_with("size="));
         let (size, access) =
-            (sizes.first().and_then(|it| bytes(&it["size=".len()..])), target.access(others));
+            (sizes.first().and_then(|option| bytes(&option["size=".len()..])), target.access(others));
         target.scratch(fields.first().unwrap_or(&text), Some("Memory"), size, access);
     }
-    if let Some(size) = config.parsed("shm_size", "a number of bytes", bytes).filter(|it| it.value > 0) {
+    if let Some(size) = config.parsed("shm_size", "a number of bytes", bytes).filter(|size| size.value > 0) {
         target.scratch(
-            &At::new("/dev/shm".to_owned(), &size.span),
+            &Spanned::new("/dev/shm".to_owned(), &size.span),
             Some("Memory"),
             Some(size.value),
             Access::default(),
@@ -242,14 +245,16 @@ pub fn read(config: &mut Reader, target: &mut Target) {
 fn mount(mut block: Reader, target: &mut Target) {
     let type_ = block.choice("type", &[("volume", "volume"), ("bind", "bind"), ("tmpfs", "tmpfs")]);
     let mut options = block.list("options");
-    options.extend(block.on("readonly").map(|span| At::new("ro".to_owned(), &span)));
-    options.extend(block.block("bind_options").and_then(|mut it| it.text("propagation")));
-    let size = block.block("tmpfs_options").and_then(|mut it| {
-        it.leave_out(&["mode"], "anyone may write to the directory", "remove it");
-        it.parsed("size", "a number of bytes", bytes)
+    if let Some(span) = block.on("readonly") {
+        options.push(Spanned::new("ro".to_owned(), &span));
+    }
+    options.extend(block.block("bind_options").and_then(|mut bind| bind.text("propagation")));
+    let size = block.block("tmpfs_options").and_then(|mut tmpfs| {
+        tmpfs.leave_out(&["mode"], "anyone may write to the directory", "remove it");
+        tmpfs.parsed("size", "a number of bytes", bytes)
     });
     if let Some(mut options) = block.block("volume_options") {
-        options.object_to(
+        options.refuse_key(
             "driver_config",
             "the data is on the storage that it names, such as an NFS share, and a new claim would be empty",
             "make a PersistentVolume for that storage, and a claim of this volume's name for it",
@@ -258,8 +263,8 @@ fn mount(mut block: Reader, target: &mut Target) {
     }
     let (source, access) = (block.text("source"), target.access(options));
     let Some(path) = block.required("target") else { return };
-    match (type_.map(|it| it.value), source) {
-        (Some("tmpfs"), _) => target.scratch(&path, Some("Memory"), size.map(|it| it.value), access),
+    match (type_.map(|type_| type_.value), source) {
+        (Some("tmpfs"), _) => target.scratch(&path, Some("Memory"), size.map(|size| size.value), access),
         (Some("bind"), Some(source)) => target.bind(&source, &path, access),
         (Some("bind"), None) => block.report.refuse(block.span, "this bind has no `source`", "add it"),
         (_, Some(name)) => target.named(&name, &path, access),
@@ -268,27 +273,29 @@ fn mount(mut block: Reader, target: &mut Target) {
 }
 
 fn devices(config: &mut Reader, target: &mut Target) {
-    let devices: Vec<Vec<_>> = match config.has_scalars("devices") {
-        true => config.list("devices").iter().map(fields).collect(),
-        false => (config.blocks("devices").into_iter())
-            .map(|mut it| {
-                it.leave_out(&["cgroup_permissions"], "access to a device is all or nothing", "remove it");
-                it.required("host_path").into_iter().chain(it.text("container_path")).collect()
-            })
-            .collect(),
-    };
+    let mut devices = Vec::new();
+    if config.has_scalars("devices") {
+        devices.extend(config.list("devices").iter().map(fields));
+    } else {
+        for mut device in config.blocks("devices") {
+            device.leave_out(&["cgroup_permissions"], "access to a device is all or nothing", "remove it");
+            devices.push(
+                device.required("host_path").into_iter().chain(device.text("container_path")).collect(),
+            );
+        }
+    }
     for fields in devices {
         let Some(source) = fields.first() else { continue };
         if target.is_privileged() {
             target.bind(
                 source,
-                fields.get(1).filter(|it| it.starts_with('/')).unwrap_or(source),
+                fields.get(1).filter(|path| path.starts_with('/')).unwrap_or(source),
                 Access::default(),
             );
         } else {
             let message = "only a privileged container can open a device that is given by its path";
             let advice = "set `privileged`, or request the device from a device plugin";
-            config.report.object("devices", &source.span, message, advice, "it is left out");
+            config.report.refuse_waivable("devices", &source.span, message, advice, "it is left out");
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Driver, Target, security};
 use crate::translate::{
     directories::{Bind, Place, Root, join},
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     resources::NOBODY,
 };
 
@@ -28,18 +28,18 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     }
     let (program, mut args) = match target.driver {
         Driver::Java => (Some("java".to_owned()), java(config)),
-        _ => (config.required("command").map(|it| program(&it, target)), Vec::new()),
+        _ => (config.required("command").map(|command| program(&command, target)), Vec::new()),
     };
     args.extend(config.list("args"));
-    target.container.command = program.map(|it| vec![it]);
-    target.container.args =
-        Some(args.iter().map(|it| target.scope.argument(it)).collect()).filter(|_| !args.is_empty());
+    target.container.command = program.map(|program| vec![program]);
+    target.container.args = Some(args.iter().map(|argument| target.scope.argument(argument)).collect())
+        .filter(|_| !args.is_empty());
     security::capabilities(config, target);
-    let is_root = settle_user(target);
+    set_user(target);
     // The root stands for the task's directory, so that a path such as local/app holds. Only root can write there.
-    let directory = match config.text("work_dir").and_then(|it| target.scope.fixed(&it)) {
+    let directory = match config.text("work_dir").and_then(|path| target.scope.fixed(&path)) {
         Some(given) => given.value,
-        None if is_root => "/".to_owned(),
+        None if may_be_root(target) => "/".to_owned(),
         None => own_directory(target),
     };
     target.container.working_dir = Some(directory);
@@ -48,38 +48,42 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     config.leave_out(&keys, "the container confines the task", "remove it");
 }
 
-/// Makes `exec` and `java` tasks run as nobody, unless they name a user. Returns whether the task may be root.
-fn settle_user(target: &mut Target) -> bool {
+fn may_be_root(target: &Target) -> bool {
+    let user = target.container.security_context.as_ref().and_then(|context| context.run_as_user);
+    user.is_none_or(|user| user == 0)
+}
+
+/// Makes `exec` and `java` tasks run as nobody, unless they name a user.
+fn set_user(target: &mut Target) {
     let (report, task, driver) = (target.scope.report, target.task, target.driver);
     let context = target.context();
     if context.run_as_user.is_none() && driver != Driver::RawExec {
         (context.run_as_user, context.run_as_group) = (Some(NOBODY.into()), Some(NOBODY.into()));
     }
-    if context.run_as_user.is_none_or(|user| user == 0) {
-        return true;
+    if may_be_root(target) {
+        return;
     }
     // Nomad hands its capabilities to any user, and Kubernetes only to root.
     let advice = "set user = \"root\"";
-    if context.capabilities.as_ref().is_some_and(|capabilities| capabilities.add.is_some()) {
+    if target.context().capabilities.as_ref().is_some_and(|capabilities| capabilities.add.is_some()) {
         let message = "in a container, only root gains what `cap_add` names";
-        report.object("cap_add", &task.span, message, advice, "the task runs without it");
+        report.refuse_waivable("cap_add", &task.span, message, advice, "the task runs without it");
     }
-    let network = target.around.network;
+    let network = target.group.network;
     let mut numbers = network.ports.iter().filter_map(|port| port.to.or(port.static_));
     if let Some(number) = numbers.find(|&number| number < FIRST_UNPRIVILEGED_PORT) {
         if network.on_host {
             let message = format!("on the node's network, only root can listen on the group's port {number}");
             let advice = format!("{advice}, or give the group's network mode = \"bridge\"");
-            report.object("privileged-port", &task.span, &message, &advice, "this task cannot");
+            report.refuse_waivable("privileged-port", &task.span, &message, &advice, "this task cannot");
         } else {
             let name = "net.ipv4.ip_unprivileged_port_start".to_owned();
-            security::sysctl(name, &At::new("0".to_owned(), &task.span), target);
+            security::sysctl(name, &Spanned::new("0".to_owned(), &task.span), target);
         }
     }
     for template in target.templates.iter_mut() {
         template.open_to_all_users();
     }
-    false
 }
 
 /// Gives the task a directory that it can write to, with `local/`, `secrets/` and `alloc/` in it.
@@ -87,7 +91,7 @@ fn own_directory(target: &mut Target) -> String {
     let directory = Root::Task.place().path();
     let bind = |root: Root, path: String| Bind {
         place: root.place(),
-        target: At::new(path, &target.task.span),
+        target: Spanned::new(path, &target.task.span),
         read_only: false,
     };
     let inner = Root::MOUNTED.map(|root| bind(root, join(&directory, root.name())));
@@ -96,27 +100,31 @@ fn own_directory(target: &mut Target) -> String {
     directory
 }
 
-fn java(config: &mut Reader) -> Vec<At<String>> {
+fn java(config: &mut Reader) -> Vec<Spanned<String>> {
     let mut args = config.list("jvm_options");
     let (class_path, jar, class) = (config.text("class_path"), config.text("jar_path"), config.text("class"));
     if jar.is_none() && class.is_none() {
         config.report.refuse(config.span, "`config` has neither `jar_path` nor `class`", "add one");
     }
     for (flag, value) in [("-cp", class_path), ("-jar", jar)] {
-        args.extend(value.into_iter().flat_map(|it| [At::new(flag.to_owned(), &it.span), it]));
+        if let Some(value) = value {
+            args.extend([Spanned::new(flag.to_owned(), &value.span), value]);
+        }
     }
     args.extend(class);
     args
 }
 
 /// Nomad looks for a command in `local/` first, and makes what it finds in the task's directory executable.
-fn program(command: &At<String>, target: &mut Target) -> String {
+fn program(command: &Spanned<String>, target: &mut Target) -> String {
     let known = target.scope.known(command).unwrap_or_default();
     let places = [Place::parse(&format!("local/{known}")), Place::parse(&known)];
     for place in places.iter().flatten() {
-        let template = target.templates.iter_mut().find(|it| it.place.as_ref() == Some(place));
-        let is_rendered =
-            template.map(|it| it.file.mode = Some(it.file.mode.unwrap_or(0o644) | EXECUTABLE)).is_some();
+        let template = target.templates.iter_mut().find(|template| template.place.as_ref() == Some(place));
+        let is_rendered = template.is_some();
+        if let Some(template) = template {
+            template.file.mode = Some(template.file.mode.unwrap_or(0o644) | EXECUTABLE);
+        }
         if is_rendered || target.layout.downloads.contains(place) {
             target.layout.text.push_str(&format!("\n{}", place.path()));
             return if place.root == Root::Task { format!("/{}", place.rest) } else { place.path() };

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{HostAlias, PodDNSConfigOption, PodSpec};
 use super::Target;
 use crate::translate::{
     names,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     scope::{Piece, Scope},
 };
 
@@ -31,7 +31,8 @@ pub fn hostname(block: &mut Reader, scope: &Scope, pod: &mut PodSpec) {
     let Some(given) = block.text("hostname") else { return };
     match scope.known(&given) {
         Some(name) => {
-            pod.hostname = Some(names::adopt(block.report, "host", &At::new(name, &given.span), |_| false))
+            pod.hostname =
+                Some(names::choose_label(block.report, "host", &Spanned::new(name, &given.span), |_| false))
         }
         None => {
             let message =
@@ -46,8 +47,11 @@ pub fn dns(block: &mut Reader, keys: [&'static str; 3], scope: &Scope, pod: &mut
     let report = block.report;
     let [servers, searches, options] = keys.map(|key| block.list(key));
     for given in servers {
-        let address = scope.known(&given).and_then(|it| it.parse::<IpAddr>().ok()).map(|it| it.to_string());
-        let listed = pod.dns_config.as_ref().and_then(|it| it.nameservers.as_deref()).unwrap_or_default();
+        let address = scope
+            .known(&given)
+            .and_then(|text| text.parse::<IpAddr>().ok())
+            .map(|address| address.to_string());
+        let listed = pod.dns_config.as_ref().and_then(|dns| dns.nameservers.as_deref()).unwrap_or_default();
         match address {
             Some(address) if listed.contains(&address) => {}
             Some(address) if listed.len() < MOST_SERVERS => {
@@ -65,18 +69,18 @@ pub fn dns(block: &mut Reader, keys: [&'static str; 3], scope: &Scope, pod: &mut
         }
     }
     for given in searches {
-        let domain = scope.known(&given).map(|it| it.to_lowercase());
-        let listed = pod.dns_config.as_ref().and_then(|it| it.searches.as_ref()).map_or(0, Vec::len);
-        match domain
-            .filter(|it| names::is_domain(it.strip_suffix('.').unwrap_or(it)) && listed < MOST_SEARCHES)
-        {
+        let domain = scope.known(&given).map(|domain| domain.to_lowercase());
+        let listed = pod.dns_config.as_ref().and_then(|dns| dns.searches.as_ref()).map_or(0, Vec::len);
+        match domain.filter(|domain| {
+            names::is_domain(domain.strip_suffix('.').unwrap_or(domain)) && listed < MOST_SEARCHES
+        }) {
             Some(domain) => {
                 pod.dns_config.get_or_insert_default().searches.get_or_insert_default().push(domain)
             }
             None => report.warn(&given.span, "this search domain is left out", "list 32 fixed names at most"),
         }
     }
-    for given in options.iter().filter_map(|it| scope.fixed(it)) {
+    for given in options.iter().filter_map(|option| scope.fixed(option)) {
         let (name, value) =
             given.split_once(':').map_or((given.as_str(), None), |(name, value)| (name, Some(value)));
         if name.is_empty() {
@@ -87,26 +91,26 @@ pub fn dns(block: &mut Reader, keys: [&'static str; 3], scope: &Scope, pod: &mut
     }
 }
 
-fn extra_host(entry: &At<String>, scope: &Scope, pod: &mut PodSpec) {
+fn extra_host(entry: &Spanned<String>, scope: &Scope, pod: &mut PodSpec) {
     let (name, address) = entry.split_once(':').unwrap_or_default();
-    let part = |text: &str| At::new(text.to_owned(), &entry.span);
-    let name = scope.known(&part(name)).map(|it| it.to_lowercase()).filter(|it| names::is_domain(it));
+    let part = |text: &str| Spanned::new(text.to_owned(), &entry.span);
+    let name = scope.known(&part(name)).map(|name| name.to_lowercase()).filter(|name| names::is_domain(name));
     let address = match &scope.pieces(&part(address), true)[..] {
         [Piece::Provided(variable)] if variable.contains("_IP_") => {
             let message = "this name leads to the pod itself, as the node's address is not known beforehand";
             scope.report.warn(&entry.span, message, "connect to the port that the other task listens on");
             Some(IpAddr::from([127, 0, 0, 1]))
         }
-        _ => scope.known(&part(address)).and_then(|it| it.parse().ok()),
+        _ => scope.known(&part(address)).and_then(|text| text.parse().ok()),
     };
     let Some((name, address)) = name.zip(address) else {
         let message = "a pod's hosts file takes only a DNS name and a fixed address";
         let advice = "for the node's address, put ${attr.unique.network.ip-address} in `env`";
-        scope.report.object("extra_hosts", &entry.span, message, advice, "this entry is left out");
+        scope.report.refuse_waivable("extra_hosts", &entry.span, message, advice, "this entry is left out");
         return;
     };
     let (aliases, ip) = (pod.host_aliases.get_or_insert_default(), address.to_string());
-    match aliases.iter_mut().find(|it| it.ip == ip) {
+    match aliases.iter_mut().find(|alias| alias.ip == ip) {
         Some(alias) => alias.hostnames.get_or_insert_default().push(name),
         None => aliases.push(HostAlias { ip, hostnames: Some(vec![name]) }),
     }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{
 use super::Target;
 use crate::translate::{
     names,
-    reader::{At, Reader},
+    reader::{Reader, Spanned},
     resources,
 };
 
@@ -52,7 +52,7 @@ impl Target<'_> {
     }
 
     pub fn is_privileged(&self) -> bool {
-        self.container.security_context.as_ref().is_some_and(|it| it.privileged == Some(true))
+        self.container.security_context.as_ref().is_some_and(|context| context.privileged == Some(true))
     }
 }
 
@@ -70,17 +70,11 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     if config.on("init").is_some() {
         target.pod.spec.share_process_namespace = Some(true);
     }
-    for group in config.list("group_add").iter().filter_map(|it| resources::id(report, it)) {
-        target
-            .pod
-            .spec
-            .security_context
-            .get_or_insert_default()
-            .supplemental_groups
-            .get_or_insert_default()
-            .push(group);
+    for group in config.list("group_add").iter().filter_map(|group| resources::id(report, group)) {
+        let context = target.pod.spec.security_context.get_or_insert_default();
+        context.supplemental_groups.get_or_insert_default().push(group);
     }
-    if let Some(runtime) = config.text("runtime").filter(|it| !it.contains("runc")) {
+    if let Some(runtime) = config.text("runtime").filter(|runtime| !runtime.contains("runc")) {
         let class = names::label(&runtime, names::LABEL);
         report.warn(
             &runtime.span,
@@ -90,16 +84,16 @@ pub fn read(config: &mut Reader, target: &mut Target) {
         target.pod.spec.runtime_class_name = Some(class);
     }
     let mut options = config.list("security_opt");
-    options.extend(
-        config.text("apparmor_profile").map(|it| At::new(format!("apparmor={}", it.value), &it.span)),
-    );
+    if let Some(profile) = config.text("apparmor_profile") {
+        options.push(Spanned::new(format!("apparmor={}", profile.value), &profile.span));
+    }
     for option in options {
         confine(&option, target);
     }
     // This asks for the runtime's profile, which the pod has already.
     config.flag("seccomp");
     for key in ["seccomp_profile", "selinux_opts"] {
-        config.object_to(
+        config.refuse_key(
             key,
             "Kubernetes names profiles and labels its own way",
             "set it in the securityContext",
@@ -114,7 +108,8 @@ pub fn read(config: &mut Reader, target: &mut Target) {
 
 pub fn capabilities(config: &mut Reader, target: &mut Target) {
     let [add, mut drop] = ["cap_add", "cap_drop"].map(|key| {
-        let name = |it: &At<String>| it.to_uppercase().trim_start_matches("CAP_").to_owned();
+        let name =
+            |capability: &Spanned<String>| capability.to_uppercase().trim_start_matches("CAP_").to_owned();
         config.list(key).iter().map(name).collect::<Vec<_>>()
     });
     let is_settled = |names: &[String]| names.iter().any(|name| name == NET_RAW || name == "ALL");
@@ -135,11 +130,11 @@ pub fn namespaces(config: &mut Reader, target: &mut Target) {
         match config.text(key) {
             Some(mode) if mode.value == "host" => {
                 *field = Some(true);
-                joined.push(At::new(key, &mode.span));
+                joined.push(Spanned::new(key, &mode.span));
             }
             Some(mode) if !["private", "shareable", "none"].contains(&mode.as_str()) => {
                 let advice = "make that container a task of this group";
-                config.report.object(
+                config.report.refuse_waivable(
                     key,
                     &mode.span,
                     "a pod cannot join another's namespace",
@@ -152,10 +147,10 @@ pub fn namespaces(config: &mut Reader, target: &mut Target) {
     }
     // The node's user namespace is a pod's default.
     for key in ["userns_mode", "userns"] {
-        if let Some(mode) = config.text(key).filter(|it| it.value != "host") {
+        if let Some(mode) = config.text(key).filter(|mode| mode.value != "host") {
             let advice =
                 "let the task's user own its volumes on the node, or set hostUsers: false on the pod";
-            config.report.object(
+            config.report.refuse_waivable(
                 "userns",
                 &mode.span,
                 &format!("a pod cannot map its users to the node's as {:?} does", mode.value),
@@ -166,7 +161,7 @@ pub fn namespaces(config: &mut Reader, target: &mut Target) {
     }
 }
 
-fn confine(option: &At<String>, target: &mut Target) {
+fn confine(option: &Spanned<String>, target: &mut Target) {
     let (name, value) = option.split_once(['=', ':']).unwrap_or((option, "true"));
     match (name, value) {
         // The API server refuses this beside `privileged`, which grants everything anyway.
@@ -192,7 +187,7 @@ fn confine(option: &At<String>, target: &mut Target) {
         }
         _ => {
             let advice = "set what it stands for in the container's securityContext";
-            target.scope.report.object(
+            target.scope.report.refuse_waivable(
                 "security_opt",
                 &option.span,
                 "this option cannot be kept",
@@ -203,7 +198,7 @@ fn confine(option: &At<String>, target: &mut Target) {
     }
 }
 
-pub fn sysctl(name: String, value: &At<String>, target: &mut Target) {
+pub fn sysctl(name: String, value: &Spanned<String>, target: &mut Target) {
     let (report, pod) = (target.scope.report, &mut target.pod.spec);
     let is_of_the_node = match name.split('.').next() {
         Some("net") => pod.host_network == Some(true),
@@ -211,15 +206,15 @@ pub fn sysctl(name: String, value: &At<String>, target: &mut Target) {
     };
     if is_of_the_node || !names::is_domain(&name.replace('_', "x")) {
         let message = format!("a pod cannot set {name}: it is no sysctl of a namespace of the pod's own");
-        report.object("sysctl", &value.span, &message, "set it on the nodes", "it is left out");
+        report.refuse_waivable("sysctl", &value.span, &message, "set it on the nodes", "it is left out");
         return;
     }
-    if !SAFE_SYSCTLS.iter().any(|it| name.starts_with(it)) {
+    if !SAFE_SYSCTLS.iter().any(|safe| name.starts_with(safe)) {
         let message = format!("a kubelet refuses the pod unless it allows {name}");
         report.warn(&value.span, message, "add it to the kubelets' allowedUnsafeSysctls");
     }
     let Some(value) = target.scope.fixed(value) else { return };
     let sysctls = pod.security_context.get_or_insert_default().sysctls.get_or_insert_default();
-    sysctls.retain(|it| it.name != name);
+    sysctls.retain(|sysctl| sysctl.name != name);
     sysctls.push(Sysctl { name, value: value.value });
 }

@@ -15,18 +15,18 @@ const MOST_BLOCKS: usize = 128;
 
 /// A value, and where the file has it.
 #[derive(Clone, Debug)]
-pub struct At<T> {
+pub struct Spanned<T> {
     pub value: T,
     pub span: Span,
 }
 
-impl<T> At<T> {
+impl<T> Spanned<T> {
     pub fn new(value: T, span: &Span) -> Self {
         Self { value, span: span.clone() }
     }
 }
 
-impl<T> Deref for At<T> {
+impl<T> Deref for Spanned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -43,15 +43,15 @@ enum Item<'a> {
 impl<'a> Item<'a> {
     fn key(self) -> &'a str {
         match self {
-            Self::Attribute(it) => &it.name,
-            Self::Block(it) => &it.kind,
+            Self::Attribute(attribute) => &attribute.name,
+            Self::Block(block) => &block.kind,
         }
     }
 
     fn span(self) -> &'a Span {
         match self {
-            Self::Attribute(it) => &it.span,
-            Self::Block(it) => &it.span,
+            Self::Attribute(attribute) => &attribute.span,
+            Self::Block(block) => &block.span,
         }
     }
 
@@ -85,13 +85,14 @@ impl Drop for Reader<'_> {
         }
         for item in &self.unread {
             let key = item.key();
-            let near = self.asked.iter().filter(|it| key.len() < 64 && strsim::osa_distance(it, key) <= 2);
-            let advice = near.min_by_key(|it| strsim::osa_distance(it, key)).map_or_else(
+            let near =
+                self.asked.iter().filter(|known| key.len() < 64 && strsim::osa_distance(known, key) <= 2);
+            let advice = near.min_by_key(|known| strsim::osa_distance(known, key)).map_or_else(
                 || "remove it, or move it to the block where it belongs".to_owned(),
-                |it| format!("`{it}` may be meant"),
+                |known| format!("`{known}` may be meant"),
             );
             let message = format!("`{key}` is not known in `{}`", self.kind);
-            self.report.object("unknown", item.span(), &message, &advice, "it is left out");
+            self.report.refuse_waivable("unknown", item.span(), &message, &advice, "it is left out");
         }
     }
 }
@@ -110,7 +111,7 @@ impl<'a> Reader<'a> {
     }
 
     fn of(report: &'a Report, kind: &'a str, span: &'a Span, attributes: &'a [Attribute]) -> Self {
-        let set = attributes.iter().filter(|it| it.value.data != Data::Null);
+        let set = attributes.iter().filter(|attribute| attribute.value.data != Data::Null);
         Self {
             report,
             span,
@@ -121,17 +122,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn label(&mut self) -> At<String> {
+    pub fn label(&mut self) -> Spanned<String> {
         let label = self.labels.split_off_first().cloned().unwrap_or_default();
         if label.is_empty() {
             self.report.refuse(self.span, format!("`{}` has no name", self.kind), "give it a label");
         }
-        At::new(label, self.span)
+        Spanned::new(label, self.span)
     }
 
     fn take(&mut self, key: &'static str) -> Vec<Item<'a>> {
         self.asked.push(key);
-        self.unread.extract_if(.., |it| it.key() == key).collect()
+        self.unread.extract_if(.., |item| item.key() == key).collect()
     }
 
     fn mistyped<T>(&self, span: &Span, key: &str, wanted: &str) -> Option<T> {
@@ -160,14 +161,14 @@ impl<'a> Reader<'a> {
                     };
                     match &value.data {
                         Data::List(items) => {
-                            readers.extend(items.iter().filter_map(|it| object(it, &it.span)))
+                            readers.extend(items.iter().filter_map(|item| object(item, &item.span)))
                         }
                         _ => readers.extend(object(value, span)),
                     }
                 }
             }
         }
-        readers.iter_mut().skip(MOST_BLOCKS).for_each(Self::abandon);
+        readers.iter_mut().skip(MOST_BLOCKS).for_each(Self::skip_rest);
         self.bounded(key, readers, MOST_BLOCKS)
     }
 
@@ -176,7 +177,7 @@ impl<'a> Reader<'a> {
         let first = blocks.next();
         for mut other in blocks {
             self.report.refuse(other.span, format!("there is a second `{key}`"), "merge the two");
-            other.abandon();
+            other.skip_rest();
         }
         first
     }
@@ -185,7 +186,7 @@ impl<'a> Reader<'a> {
     pub fn has_scalars(&self, key: &str) -> bool {
         self.unread.iter().any(|item| match item {
             Item::Attribute(Attribute { name, value: Value { data: Data::List(items), .. }, .. }) => {
-                name == key && items.iter().any(|it| matches!(it.data, Data::Text(_)))
+                name == key && items.iter().any(|value| matches!(value.data, Data::Text(_)))
             }
             _ => false,
         })
@@ -194,7 +195,7 @@ impl<'a> Reader<'a> {
     /// Takes `key` unread, and says where it is unless it is blank. The caller owes the user a finding.
     #[must_use]
     pub fn skip(&mut self, key: &'static str) -> Option<Span> {
-        self.take(key).into_iter().find(|it| !it.is_blank()).map(|it| it.span().clone())
+        self.take(key).into_iter().find(|item| !item.is_blank()).map(|item| item.span().clone())
     }
 
     /// Warns of each of these keys that is there.
@@ -207,9 +208,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Refuses `key`, unless the user waives it by that name.
-    pub fn object_to(&mut self, key: &'static str, why: &str, advice: &str) {
+    pub fn refuse_key(&mut self, key: &'static str, why: &str, advice: &str) {
         if let Some(span) = self.skip(key) {
-            self.report.object(
+            self.report.refuse_waivable(
                 key,
                 &span,
                 &format!("`{key}` cannot be kept: {why}"),
@@ -220,7 +221,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads no more of a block that a finding has dealt with as a whole.
-    pub fn abandon(&mut self) {
+    pub fn skip_rest(&mut self) {
         self.unread.clear();
         self.labels = &[];
     }
@@ -229,16 +230,16 @@ impl<'a> Reader<'a> {
     pub fn strings(&self, except: &[&str]) -> String {
         let (mut text, mut items, mut values) = (String::new(), self.unread.clone(), Vec::new());
         while !(items.is_empty() && values.is_empty()) {
-            match items.pop().filter(|it| !except.contains(&it.key())) {
-                Some(Item::Attribute(it)) => values.push(&it.value),
+            match items.pop().filter(|item| !except.contains(&item.key())) {
+                Some(Item::Attribute(attribute)) => values.push(&attribute.value),
                 Some(Item::Block(Block { body, .. })) => {
                     items.extend(body.attributes.iter().map(Item::Attribute));
                     items.extend(body.blocks.iter().map(Item::Block));
                 }
                 None => {}
             }
-            match values.pop().map(|it| &it.data) {
-                Some(Data::Text(it)) => text.extend([it.as_str(), "\n"]),
+            match values.pop().map(|value| &value.data) {
+                Some(Data::Text(string)) => text.extend([string.as_str(), "\n"]),
                 Some(Data::List(list)) => values.extend(list),
                 Some(Data::Object(entries)) => items.extend(entries.iter().map(Item::Attribute)),
                 _ => {}

@@ -4,7 +4,7 @@ use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
 use drover_api::GoDuration;
 
-use super::{At, Item, Reader};
+use super::{Item, Reader, Spanned};
 use crate::{
     source::Span,
     tree::{Attribute, Data, Value},
@@ -15,14 +15,19 @@ const MOST_ITEMS: usize = 1024;
 
 impl<'a> Reader<'a> {
     fn attribute(&mut self, key: &'static str) -> Option<&'a Attribute> {
-        let attributes = self.take(key).into_iter().filter_map(|item| match item {
-            Item::Attribute(attribute) => Some(attribute),
-            Item::Block(block) => self.mistyped(&block.span, key, "an attribute, with ="),
-        });
-        attributes.fold(None, |_, it| Some(it))
+        let mut last = None;
+        for item in self.take(key) {
+            match item {
+                Item::Attribute(attribute) => last = Some(attribute),
+                Item::Block(block) => {
+                    self.mistyped(&block.span, key, "an attribute, with =").unwrap_or_default()
+                }
+            }
+        }
+        last
     }
 
-    fn scalar(&self, key: &str, value: &Value, span: &Span) -> Option<At<String>> {
+    fn scalar(&self, key: &str, value: &Value, span: &Span) -> Option<Spanned<String>> {
         let text = match &value.data {
             Data::Text(text) => text.0.clone(),
             Data::Number(number) => number.to_string(),
@@ -30,16 +35,16 @@ impl<'a> Reader<'a> {
             Data::Null => String::new(),
             Data::List(_) | Data::Object(_) => return self.mistyped(span, key, "a single value"),
         };
-        Some(At::new(text, span))
+        Some(Spanned::new(text, span))
     }
 
     /// As in Nomad, an empty string is as good as none.
-    pub fn text(&mut self, key: &'static str) -> Option<At<String>> {
+    pub fn text(&mut self, key: &'static str) -> Option<Spanned<String>> {
         let attribute = self.attribute(key)?;
-        self.scalar(key, &attribute.value, &attribute.span).filter(|it| !it.is_empty())
+        self.scalar(key, &attribute.value, &attribute.span).filter(|text| !text.is_empty())
     }
 
-    pub fn required(&mut self, key: &'static str) -> Option<At<String>> {
+    pub fn required(&mut self, key: &'static str) -> Option<Spanned<String>> {
         let text = self.text(key);
         if text.is_none() {
             self.report.refuse(self.span, format!("`{}` has no `{key}`", self.kind), "add it");
@@ -53,37 +58,38 @@ impl<'a> Reader<'a> {
         key: &'static str,
         wanted: &str,
         parse: impl FnOnce(&str) -> Option<T>,
-    ) -> Option<At<T>> {
-        let At { value, span } = self.text(key)?;
-        parse(&value).or_else(|| self.mistyped(&span, key, wanted)).map(|value| At { value, span })
+    ) -> Option<Spanned<T>> {
+        let Spanned { value, span } = self.text(key)?;
+        parse(&value).or_else(|| self.mistyped(&span, key, wanted)).map(|value| Spanned { value, span })
     }
 
-    pub fn flag(&mut self, key: &'static str) -> Option<At<bool>> {
+    pub fn flag(&mut self, key: &'static str) -> Option<Spanned<bool>> {
         self.choice(key, &[("true", true), ("false", false)])
     }
 
     /// Where the flag is set, if it is true.
     pub fn on(&mut self, key: &'static str) -> Option<Span> {
-        self.flag(key).filter(|it| it.value).map(|it| it.span)
+        self.flag(key).filter(|flag| flag.value).map(|flag| flag.span)
     }
 
-    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<At<T>> {
-        let wanted = format!("one of {}", choices.iter().map(|it| it.0).collect::<Vec<_>>().join(", "));
+    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<Spanned<T>> {
+        let wanted =
+            format!("one of {}", choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "));
         self.parsed(key, &wanted, |text| {
-            choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1)
+            choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, choice)| *choice)
         })
     }
 
-    pub fn number<T>(&mut self, key: &'static str, range: RangeInclusive<T>) -> Option<At<T>>
+    pub fn number<T>(&mut self, key: &'static str, range: RangeInclusive<T>) -> Option<Spanned<T>>
     where
         T: std::str::FromStr + PartialOrd + Display,
     {
         let wanted = format!("a whole number from {} to {}", range.start(), range.end());
-        self.parsed(key, &wanted, |text| text.parse().ok().filter(|it| range.contains(it)))
+        self.parsed(key, &wanted, |text| text.parse().ok().filter(|number| range.contains(number)))
     }
 
     /// A bare number counts nanoseconds.
-    pub fn duration(&mut self, key: &'static str) -> Option<At<GoDuration>> {
+    pub fn duration(&mut self, key: &'static str) -> Option<Spanned<GoDuration>> {
         self.parsed(key, "a duration such as \"90s\" or \"1h30m\"", |text| match text.parse::<u64>() {
             Ok(nanos) => Some(GoDuration(Duration::from_millis(nanos / 1_000_000))),
             Err(_) => text.parse().ok(),
@@ -91,42 +97,44 @@ impl<'a> Reader<'a> {
     }
 
     /// A single value stands for a list of one.
-    pub fn list(&mut self, key: &'static str) -> Vec<At<String>> {
-        self.attribute(key).map(|it| self.items(it)).unwrap_or_default()
+    pub fn list(&mut self, key: &'static str) -> Vec<Spanned<String>> {
+        self.attribute(key).map(|attribute| self.items(attribute)).unwrap_or_default()
     }
 
-    fn items(&self, attribute: &Attribute) -> Vec<At<String>> {
+    fn items(&self, attribute: &Attribute) -> Vec<Spanned<String>> {
         let key = &attribute.name;
         let items = match &attribute.value.data {
-            Data::List(items) => items.iter().filter_map(|it| self.scalar(key, it, &it.span)).collect(),
+            Data::List(items) => items.iter().filter_map(|item| self.scalar(key, item, &item.span)).collect(),
             _ => self.scalar(key, &attribute.value, &attribute.span).into_iter().collect(),
         };
         self.bounded(key, items, MOST_ITEMS)
     }
 
     /// The entries of a map, however it is written. With `lists`, each item of a list is an entry.
-    fn entries(&mut self, key: &'static str, lists: bool) -> Vec<(String, At<String>)> {
+    fn entries(&mut self, key: &'static str, lists: bool) -> Vec<(String, Spanned<String>)> {
         let mut entries = Vec::new();
         for mut map in self.blocks(key) {
             for item in std::mem::take(&mut map.unread) {
                 let values = match item {
-                    Item::Attribute(it) if lists => self.items(it),
-                    Item::Attribute(it) => self.scalar(&it.name, &it.value, &it.span).into_iter().collect(),
-                    Item::Block(it) => {
-                        self.mistyped(&it.span, &it.kind, "a single value").unwrap_or_default()
+                    Item::Attribute(attribute) if lists => self.items(attribute),
+                    Item::Attribute(attribute) => {
+                        self.scalar(&attribute.name, &attribute.value, &attribute.span).into_iter().collect()
+                    }
+                    Item::Block(block) => {
+                        self.mistyped(&block.span, &block.kind, "a single value").unwrap_or_default()
                     }
                 };
-                entries.extend(values.into_iter().map(|it| (item.key().to_owned(), it)));
+                entries.extend(values.into_iter().map(|value| (item.key().to_owned(), value)));
             }
         }
         self.bounded(key, entries, MOST_ITEMS)
     }
 
-    pub fn map(&mut self, key: &'static str) -> Vec<(String, At<String>)> {
+    pub fn map(&mut self, key: &'static str) -> Vec<(String, Spanned<String>)> {
         self.entries(key, false)
     }
 
-    pub fn map_of_lists(&mut self, key: &'static str) -> Vec<(String, At<String>)> {
+    pub fn map_of_lists(&mut self, key: &'static str) -> Vec<(String, Spanned<String>)> {
         self.entries(key, true)
     }
 }

@@ -7,10 +7,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use drover_api::env_label as label;
+use drover_api::env_label;
 
 pub use self::spelling::{quoted, verbatim};
-use super::{credentials, placement, reader::At, report::Report};
+use super::{credentials, placement, reader::Spanned, report::Report};
 use crate::{
     source::Span,
     tree::{Part, Text},
@@ -25,13 +25,13 @@ pub const NODE_NAME: &str = "node.unique.name";
 pub const NODE_ADDRESS: &str = "attr.unique.network.ip-address";
 
 #[derive(Clone, Debug)]
-enum Meaning {
+enum Binding {
     /// The pod has no such variable, or has another value for it.
     Constant(String),
     /// Drover gives the pod a variable of this name. Its value may be known already.
     Provided(String, Option<String>),
     /// The container's `env` has it, with this value in Nomad's syntax.
-    Defined(At<String>),
+    Defined(Spanned<String>),
     /// A template sets it.
     Rendered,
 }
@@ -51,7 +51,7 @@ pub enum Piece {
 #[derive(Clone)]
 pub struct Scope<'a> {
     pub report: &'a Report,
-    names: BTreeMap<String, Meaning>,
+    names: BTreeMap<String, Binding>,
     /// Templates set variables, of which not all names may be known.
     pub has_env_templates: bool,
     /// The node's attributes that the container needs as variables.
@@ -59,7 +59,7 @@ pub struct Scope<'a> {
 }
 
 pub fn has_references(text: &str) -> bool {
-    Text(text.to_owned()).parts().iter().any(|it| matches!(it, Part::Reference { .. }))
+    Text(text.to_owned()).parts().iter().any(|part| matches!(part, Part::Reference { .. }))
 }
 
 /// The variable that holds an attribute of the node.
@@ -67,13 +67,13 @@ pub fn variable_of(attribute: &str) -> String {
     match attribute {
         NODE_NAME => "DROVER_NODE_NAME".to_owned(),
         NODE_ADDRESS => "DROVER_NODE_IP".to_owned(),
-        _ => format!("DROVER_{}", label(attribute)),
+        _ => format!("DROVER_{}", env_label(attribute)),
     }
 }
 
 impl<'a> Scope<'a> {
-    /// `nomad` is the job's ID and name in the file.
-    pub fn of_job(report: &'a Report, name: &str, nomad: (&str, &str), namespace: Option<&str>) -> Self {
+    /// `name` is the Job's, and `id` and `title` are the job's ID and name in the file.
+    pub fn of_job(report: &'a Report, name: &str, id: &str, title: &str, namespace: Option<&str>) -> Self {
         let mut scope =
             Self { report, names: BTreeMap::new(), has_env_templates: false, attributes: RefCell::default() };
         for name in ["ALLOC_ID", "SHORT_ALLOC_ID", "ALLOC_NAME", "ALLOC_INDEX", "DC", "JOB_PARENT_ID"] {
@@ -83,8 +83,8 @@ impl<'a> Scope<'a> {
         scope.provide("NOMAD_REGION", Some("global"));
         scope.alias("node.datacenter", "NOMAD_DC");
         scope.alias("node.region", "NOMAD_REGION");
-        scope.name("NOMAD_JOB_ID", nomad.0, name);
-        scope.name("NOMAD_JOB_NAME", nomad.1, name);
+        scope.name("NOMAD_JOB_ID", id, name);
+        scope.name("NOMAD_JOB_NAME", title, name);
         for (name, path) in [("TASK", "/local"), ("SECRETS", "/secrets"), ("ALLOC", "/alloc")] {
             scope.constant(&format!("NOMAD_{name}_DIR"), path);
         }
@@ -92,16 +92,16 @@ impl<'a> Scope<'a> {
     }
 
     pub fn constant(&mut self, name: &str, value: &str) {
-        self.names.insert(name.to_owned(), Meaning::Constant(value.to_owned()));
+        self.names.insert(name.to_owned(), Binding::Constant(value.to_owned()));
     }
 
     pub fn provide(&mut self, name: &str, value: Option<&str>) {
-        self.names.insert(name.to_owned(), Meaning::Provided(name.to_owned(), value.map(str::to_owned)));
+        self.names.insert(name.to_owned(), Binding::Provided(name.to_owned(), value.map(str::to_owned)));
     }
 
     pub fn alias(&mut self, name: &str, other: &str) {
-        if let Some(meaning) = self.names.get(other).cloned() {
-            self.names.insert(name.to_owned(), meaning);
+        if let Some(binding) = self.names.get(other).cloned() {
+            self.names.insert(name.to_owned(), binding);
         }
     }
 
@@ -110,23 +110,23 @@ impl<'a> Scope<'a> {
         if in_nomad == here { self.provide(variable, Some(here)) } else { self.constant(variable, in_nomad) }
     }
 
-    pub fn define(&mut self, name: &str, value: At<String>) {
-        self.names.insert(name.to_owned(), Meaning::Defined(value));
+    pub fn define(&mut self, name: &str, value: Spanned<String>) {
+        self.names.insert(name.to_owned(), Binding::Defined(value));
     }
 
     pub fn render(&mut self, name: &str) {
-        self.names.insert(name.to_owned(), Meaning::Rendered);
+        self.names.insert(name.to_owned(), Binding::Rendered);
     }
 
     pub fn provide_meta(&mut self, key: &str, value: Option<&str>) {
-        for key in [label(key).to_uppercase(), label(key)] {
+        for key in [env_label(key).to_uppercase(), env_label(key)] {
             self.provide(&format!("NOMAD_META_{key}"), value);
         }
     }
 
-    pub fn define_meta(&mut self, meta: Vec<(String, At<String>)>) {
+    pub fn define_meta(&mut self, meta: Vec<(String, Spanned<String>)>) {
         for (key, value) in meta {
-            for key in [label(&key).to_uppercase(), label(&key)] {
+            for key in [env_label(&key).to_uppercase(), env_label(&key)] {
                 self.define(&format!("NOMAD_META_{key}"), value.clone());
             }
         }
@@ -137,20 +137,20 @@ impl<'a> Scope<'a> {
     pub fn export(&mut self, text: &str, span: &Span) {
         let is_wanted =
             |name: &str| name.starts_with("NOMAD_") && !name.ends_with("_DIR") && text.contains(name);
-        for (name, meaning) in &mut self.names {
-            let value = match meaning {
-                Meaning::Constant(value) if is_wanted(name) => value.clone(),
-                Meaning::Provided(other, _) if other != name && is_wanted(name) => format!("${{{other}}}"),
+        for (name, binding) in &mut self.names {
+            let value = match binding {
+                Binding::Constant(value) if is_wanted(name) => value.clone(),
+                Binding::Provided(other, _) if other != name && is_wanted(name) => format!("${{{other}}}"),
                 _ => continue,
             };
-            *meaning = Meaning::Defined(At::new(value, span));
+            *binding = Binding::Defined(Spanned::new(value, span));
         }
     }
 
     /// What the container's `env` must hold.
-    pub fn defined(&self) -> impl Iterator<Item = (&String, &At<String>)> {
-        self.names.iter().filter_map(|(name, meaning)| match meaning {
-            Meaning::Defined(value) => Some((name, value)),
+    pub fn defined(&self) -> impl Iterator<Item = (&String, &Spanned<String>)> {
+        self.names.iter().filter_map(|(name, binding)| match binding {
+            Binding::Defined(value) => Some((name, value)),
             _ => None,
         })
     }
@@ -160,7 +160,7 @@ impl<'a> Scope<'a> {
     }
 
     /// With `inline`, whatever is known already stands in for its name.
-    pub fn pieces(&self, text: &At<String>, inline: bool) -> Vec<Piece> {
+    pub fn pieces(&self, text: &Spanned<String>, inline: bool) -> Vec<Piece> {
         let (mut pieces, mut room) = (Vec::new(), Some(MOST_ADDED));
         self.resolve(text, inline.then_some(DEEPEST), &mut pieces, &mut room);
         if room.is_none() {
@@ -172,7 +172,7 @@ impl<'a> Scope<'a> {
 
     fn resolve(
         &self,
-        text: &At<String>,
+        text: &Spanned<String>,
         depth: Option<usize>,
         pieces: &mut Vec<Piece>,
         room: &mut Option<usize>,
@@ -186,31 +186,35 @@ impl<'a> Scope<'a> {
                 Part::Reference { name, written } => (name, written),
             };
             // The labels of ports and the keys of meta are spelt with underscores in a variable's name.
-            let spelt =
-                if name.starts_with("NOMAD_") && !self.knows(name) { label(name) } else { name.to_owned() };
-            let meaning = self.names.get(&spelt);
-            let added = match (meaning, depth) {
-                (Some(Meaning::Defined(_)), Some(0)) => usize::MAX,
-                (Some(Meaning::Constant(value)), _)
-                | (Some(Meaning::Provided(_, Some(value)) | Meaning::Defined(At { value, .. })), Some(_)) => {
-                    value.len()
-                }
+            let spelt = if name.starts_with("NOMAD_") && !self.knows(name) {
+                env_label(name)
+            } else {
+                name.to_owned()
+            };
+            let binding = self.names.get(&spelt);
+            let added = match (binding, depth) {
+                (Some(Binding::Defined(_)), Some(0)) => usize::MAX,
+                (Some(Binding::Constant(value)), _)
+                | (
+                    Some(Binding::Provided(_, Some(value)) | Binding::Defined(Spanned { value, .. })),
+                    Some(_),
+                ) => value.len(),
                 _ => 0,
             };
-            *room = room.and_then(|it| it.checked_sub(added));
+            *room = room.and_then(|left| left.checked_sub(added));
             if room.is_none() {
                 return;
             }
-            pieces.push(match (meaning, depth) {
-                (Some(Meaning::Constant(value)), _) | (Some(Meaning::Provided(_, Some(value))), Some(_)) => {
+            pieces.push(match (binding, depth) {
+                (Some(Binding::Constant(value)), _) | (Some(Binding::Provided(_, Some(value))), Some(_)) => {
                     Piece::Text(value.clone())
                 }
-                (Some(Meaning::Defined(value)), Some(depth)) => {
+                (Some(Binding::Defined(value)), Some(depth)) => {
                     self.resolve(value, Some(depth - 1), pieces, room);
                     continue;
                 }
-                (Some(Meaning::Provided(name, _)), _) => Piece::Provided(name.clone()),
-                (Some(Meaning::Defined(_) | Meaning::Rendered), _) => Piece::Own(spelt),
+                (Some(Binding::Provided(name, _)), _) => Piece::Provided(name.clone()),
+                (Some(Binding::Defined(_) | Binding::Rendered), _) => Piece::Own(spelt),
                 (None, _) if name.starts_with(credentials::PREFIX) => Piece::Own(spelt),
                 (None, _) if name == "attr.unique.hostname" => Piece::Attribute(NODE_NAME.to_owned()),
                 (None, _) if placement::is_attribute(name) => {
@@ -227,22 +231,22 @@ impl<'a> Scope<'a> {
     }
 
     /// The value, if it is the same for every pod.
-    pub fn known(&self, text: &At<String>) -> Option<String> {
+    pub fn known(&self, text: &Spanned<String>) -> Option<String> {
         let text_of = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
         self.pieces(text, true).into_iter().map(text_of).collect()
     }
 
     /// For a field that Kubernetes does not interpolate.
-    pub fn fixed(&self, text: &At<String>) -> Option<At<String>> {
+    pub fn fixed(&self, text: &Spanned<String>) -> Option<Spanned<String>> {
         let value = self.known(text);
         if value.is_none() {
             self.refuse_unfixed(text, "write the value out, or make it a `variable`");
         }
-        value.map(|it| At::new(it, &text.span))
+        value.map(|value| Spanned::new(value, &text.span))
     }
 
     /// Says why a text has no value yet.
-    pub fn refuse_unfixed(&self, text: &At<String>, advice: &str) {
+    pub fn refuse_unfixed(&self, text: &Spanned<String>, advice: &str) {
         let cause = |piece| match piece {
             Piece::Unknown(written) => {
                 Some(format!("nothing here sets {written}, which may be another tool's placeholder"))

@@ -1,28 +1,30 @@
 //! How a text with references is spelt for whoever fills them in: the kubelet, or a shell.
 
-use drover_api::env_label as label;
+use drover_api::env_label;
 
-use super::{At, Piece, Scope, variable_of};
+use super::{Piece, Scope, Spanned, variable_of};
 use crate::source::Span;
 
 impl Scope<'_> {
     /// For a value in `env`.
-    pub fn value(&self, text: &At<String>) -> String {
+    pub fn value(&self, text: &Spanned<String>) -> String {
         self.for_kubelet(self.pieces(text, false), &text.span)
     }
 
     /// For a driver's command or arguments. There `$${` is a plain `${`, and Nomad fails on an unknown name,
     /// which therefore comes from a template if there is one.
-    pub fn argument(&self, text: &At<String>) -> String {
+    pub fn argument(&self, text: &Spanned<String>) -> String {
         let mut pieces = Vec::new();
         for (position, stretch) in text.split("$${").enumerate() {
-            pieces.extend((position > 0).then(|| Piece::Text("${".to_owned())));
-            pieces.extend(self.pieces(&At::new(stretch.to_owned(), &text.span), false));
+            if position > 0 {
+                pieces.push(Piece::Text("${".to_owned()));
+            }
+            pieces.extend(self.pieces(&Spanned::new(stretch.to_owned(), &text.span), false));
         }
         for piece in pieces.iter_mut().filter(|_| self.has_env_templates) {
             let Piece::Unknown(written) = piece else { continue };
             let name = written.trim_matches(['$', '{', '}', ' ']);
-            if label(name) == name && !name.starts_with("NOMAD_") {
+            if env_label(name) == name && !name.starts_with("NOMAD_") {
                 *piece = Piece::Own(name.to_owned());
             }
         }
@@ -62,7 +64,7 @@ impl Scope<'_> {
     }
 
     /// One word of a shell script.
-    pub fn word(&self, text: &At<String>) -> String {
+    pub fn word(&self, text: &Spanned<String>) -> String {
         let (mut done, mut literal) = (String::new(), String::new());
         for piece in self.pieces(text, true) {
             match self.variable(piece, &text.span) {
@@ -80,12 +82,14 @@ pub fn verbatim(text: &str) -> String {
     let (mut escaped, mut rest) = (String::new(), text.chars().peekable());
     while let Some(c) = rest.next() {
         escaped.push(c);
-        escaped.extend(rest.peek().filter(|next| c == '$' && matches!(next, '$' | '(')).map(|_| '$'));
+        if c == '$' && matches!(rest.peek(), Some('$' | '(')) {
+            escaped.push('$');
+        }
     }
     escaped
 }
 
-/// Text that a shell is to take as one word.
+/// Text that a shell is to take as one word. A library would quote otherwise, and so replace imported pods.
 pub fn quoted(text: &str) -> String {
     let is_bare = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
     if is_bare { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }

@@ -38,7 +38,7 @@ fn import(text: &str, options: &Options) -> Outcome {
     let input = Input { file: File { name: "a.hcl".into(), bytes: text.into() }, ..Input::default() };
     let imported = jobspec::import(&input, options);
     Outcome {
-        spec: serde_json::to_value(imported.job.map(|it| it.spec)).unwrap(),
+        spec: serde_json::to_value(imported.job.map(|job| job.spec)).unwrap(),
         findings: imported.findings,
     }
 }
@@ -85,14 +85,14 @@ impl Outcome {
 
     #[track_caller]
     fn says(&self, is_refusal: bool, words: &str, source: &str) -> &Self {
-        let is_it = |it: &Finding| {
-            let line = it.span.as_ref().unwrap().first_line().concat();
-            it.is_refusal() == is_refusal
-                && it.message.contains(words)
+        let is_expected = |finding: &Finding| {
+            let line = finding.span.as_ref().unwrap().first_line().concat();
+            finding.is_refusal() == is_refusal
+                && finding.message.contains(words)
                 && line.contains(source)
-                && !it.advice.is_empty()
+                && !finding.advice.is_empty()
         };
-        assert!(self.findings.iter().any(is_it), "{words:?} at {source:?} in {:#?}", self.findings);
+        assert!(self.findings.iter().any(is_expected), "{words:?} at {source:?} in {:#?}", self.findings);
         assert_eq!(self.spec.is_null(), is_refusal, "{:#?}", self.findings);
         self
     }
@@ -131,7 +131,8 @@ fn an_unknown_key_is_refused_in_every_block() {
     // Maps take any key, and these blocks are dealt with whole.
     let open = ["meta {", "header {", "port_map {", "auth {"];
     let lines: Vec<_> = fixture.lines().collect();
-    let blocks = lines.iter().enumerate().filter(|(_, it)| it.ends_with('{') && !open.contains(&it.trim()));
+    let blocks =
+        lines.iter().enumerate().filter(|(_, line)| line.ends_with('{') && !open.contains(&line.trim()));
     for (position, _) in blocks {
         let text = [&lines[..=position], &["novelty = 1"], &lines[position + 1..]].concat().join("\n");
         import(&text, &defaults()).refuses("`novelty` is not known", "novelty = 1");
@@ -152,13 +153,13 @@ fn an_odd_value_in_any_place_gives_a_result_or_a_refusal() {
     ];
     let lines: Vec<_> = fixture.lines().collect();
     let settings =
-        lines.iter().enumerate().filter_map(|(position, it)| Some((position, it.split_once(" = ")?.0)));
+        lines.iter().enumerate().filter_map(|(position, line)| Some((position, line.split_once(" = ")?.0)));
     for ((position, key), value) in settings.zip(values.iter().cycle()) {
         let changed = format!("{key} = {value}");
         let text = [&lines[..position], &[changed.as_str()], &lines[position + 1..]].concat();
         let outcome = import(&text.join("\n"), &defaults());
         assert_eq!(outcome.spec.is_null(), outcome.findings.iter().any(Finding::is_refusal));
-        assert!(outcome.findings.iter().all(|it| it.span.is_some()), "{key} = {value}");
+        assert!(outcome.findings.iter().all(|finding| finding.span.is_some()), "{key} = {value}");
     }
 }
 
