@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Result, ensure};
 use drover::api::NodePhase;
 use drover_lab::{Image, Lab, Release, checkout, eventually, secs};
 use kube::ResourceExt;
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     commands::Ran,
     harness::{Cluster, PATIENCE, ROOT},
-    invariants::{self, node_of, rollouts::Rollouts},
+    invariants::{History, node_of},
 };
 
 /// The exit codes of `drover job run`.
@@ -156,14 +156,10 @@ async fn until_every_client_sees(cluster: &Cluster, pages: &[&str]) {
 
 /// Ends only when one is broken.
 async fn watch_invariants(cluster: &Cluster) -> Result<Infallible> {
-    let (start, mut rollouts) = (Instant::now(), Rollouts::new(secs(1)));
-    let mut before = cluster.snapshot().await?;
+    let (start, mut history) = (Instant::now(), History::new(secs(1)));
     loop {
+        let snapshot = cluster.snapshot().await?;
+        history.observe(snapshot, start.elapsed())?;
         sleep(Duration::from_millis(700)).await;
-        let now = cluster.snapshot().await?;
-        invariants::always(&before, &now)
-            .and(rollouts.check(&before, &now, start.elapsed()))
-            .map_err(Error::msg)?;
-        before = now;
     }
 }

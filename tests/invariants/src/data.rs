@@ -1,16 +1,20 @@
 //! What must be true of instances that write to their node's disk.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use drover_api::{Group, Job, labels};
 use kube_core::ResourceExt;
 
-use super::{Snapshot, Verdict, is_ready, label, node_of, status_of};
+use crate::{
+    Cluster, Violation,
+    cluster::PodInfo,
+    objects::{node_of, status_of},
+};
 
 /// Tests keep their data under these directories, and declare it shared in the Job if it is.
 const DATA: [&str; 2] = ["/srv/", "/var/lib/"];
 
-fn keeps_data(group: &Group) -> bool {
+pub fn keeps_data(group: &Group) -> bool {
     let spec = &group.template.spec;
     let is_written = |name: &str| {
         let mut mounts =
@@ -27,68 +31,64 @@ fn keeps_data(group: &Group) -> bool {
     })
 }
 
-/// The node of each instance, by index.
-fn homes<'a>(job: &'a Job, group: &Group) -> BTreeMap<String, &'a str> {
-    let homes = status_of(job, group).into_iter().flat_map(|status| &status.homes);
-    homes
-        .flat_map(|home| home.instances.iter().map(|index| (index.to_string(), home.node.as_str())))
-        .collect()
+/// The node that holds the data of the instance with this index.
+pub fn home<'a>(job: &'a Job, group: &Group, index: &str) -> Option<&'a str> {
+    let index = index.parse().ok()?;
+    let home = status_of(job, group)?.homes.iter().find(|home| home.instances.contains(index))?;
+    Some(&home.node)
 }
 
-/// A home changes only for an instance that is released, and no pod runs away from its home.
-pub fn instances_stay_with_their_data(before: &Snapshot, after: &Snapshot) -> Verdict {
-    for (job, group) in after.groups().filter(|(_, group)| keeps_data(group)) {
-        let (name, present) = (job.name_any(), homes(job, group));
-        let is_released = |index: &str| {
-            job.annotations()
-                .get(labels::RELEASE)
-                .is_some_and(|list| list.contains(&format!("{}/{index}=", group.name)))
-        };
-        let earlier = before.jobs.iter().find(|earlier| earlier.metadata.uid == job.metadata.uid);
-        for (index, node) in earlier.iter().flat_map(|earlier| homes(earlier, group)) {
-            require!(
-                present.get(&index) == Some(&node) || is_released(&index),
-                "the home of {name}[{index}] changed from {node} to {:?}",
-                present.get(&index)
-            );
-        }
-        for pod in after.pods_of(job, group).filter(|pod| after.is_live(pod) && !node_of(pod).is_empty()) {
-            let index = label(pod, labels::INDEX);
-            require!(
-                present.get(index).is_none_or(|home| *home == node_of(pod)) || is_released(index),
-                "{} is on {}, away from its data",
-                pod.name_any(),
-                node_of(pod)
-            );
+fn is_released(job: &Job, group: &Group, index: &str) -> bool {
+    let releases = job.annotations().get(labels::RELEASE);
+    releases.is_some_and(|list| list.contains(&format!("{}/{index}=", group.name)))
+}
+
+pub fn homes_are_kept(old: &Job, new: &Job) -> Result<(), Violation> {
+    for group in new.spec.groups.iter().filter(|group| keeps_data(group)) {
+        for earlier in status_of(old, group).iter().flat_map(|status| &status.homes) {
+            for index in earlier.instances.iter().map(|index| index.to_string()) {
+                let present = home(new, group, &index);
+                require!(
+                    HomeIsKept,
+                    present == Some(&earlier.node) || is_released(new, group, &index),
+                    "the home of {}[{index}] changed from {} to {present:?}",
+                    new.name_any(),
+                    earlier.node
+                );
+            }
         }
     }
     Ok(())
 }
 
-/// By name, since a pod may run on after its object, or its Job, is gone.
-pub fn no_directory_has_two_writers(now: &Snapshot) -> Verdict {
-    for (job, group) in now.groups().filter(|(_, group)| keeps_data(group)) {
-        let prefix = format!("{}-{}-", job.name_any(), group.name);
-        let mut writers = BTreeSet::new();
-        for (node, name) in &now.running {
-            let Some((index, _)) = name.strip_prefix(&prefix).and_then(|rest| rest.split_once('-')) else {
-                continue;
-            };
-            let instance = if job.spec.type_.is_per_node() { node } else { index };
-            require!(writers.insert((node, instance)), "{name} is a second writer of its data on {node}");
-        }
+pub fn stays_with_its_data(job: &Job, group: &Group, pod: &PodInfo) -> Result<(), Violation> {
+    let node = node_of(&pod.pod);
+    let is_away = !node.is_empty() && home(job, group, &pod.index).is_some_and(|home| home != node);
+    require!(
+        StaysWithData,
+        !is_away || is_released(job, group, &pod.index),
+        "{} is on {node}, away from its data",
+        pod.name()
+    );
+    Ok(())
+}
+
+pub fn no_directory_has_two_writers(cluster: &Cluster, job: &Job, group: &Group) -> Result<(), Violation> {
+    let mut writers = BTreeSet::new();
+    for (index, node) in cluster.running_instances(job, group) {
+        let instance = if job.spec.type_.is_per_node() { node } else { index };
+        require!(
+            OneWriter,
+            writers.insert((node, instance)),
+            "{}[{index}] has two writers on {node}",
+            group.name
+        );
     }
     Ok(())
 }
 
-pub fn every_writer_has_a_home(now: &Snapshot) -> Verdict {
-    for (job, group) in now.groups().filter(|(job, group)| keeps_data(group) && !job.spec.type_.is_per_node())
-    {
-        let homes = homes(job, group);
-        for pod in now.pods_of(job, group).filter(|pod| now.is_live(pod) && is_ready(pod)) {
-            let home = homes.get(label(pod, labels::INDEX));
-            require!(home == Some(&node_of(pod)), "{} has the home {home:?}", pod.name_any());
-        }
-    }
+pub fn has_a_home(job: &Job, group: &Group, pod: &PodInfo) -> Result<(), Violation> {
+    let home = home(job, group, &pod.index);
+    require!(HomeIsRecorded, home == Some(pod.node()), "{} has the home {home:?}", pod.name());
     Ok(())
 }

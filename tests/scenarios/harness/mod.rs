@@ -7,14 +7,17 @@ pub mod user;
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use anyhow::{Context, Error, Result};
-use drover::api::{Job, Node, NodePhase, ServiceRegistration};
+use drover::api::{Job, Node, NodePhase, ServiceRegistration, labels};
 use drover_lab::{Builder, Lab, eventually, holds, secs};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Condition};
-use kube::{Api, Resource, api::ListParams};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ListParams, PostParams},
+};
 use serde::de::DeserializeOwned;
 
 pub use self::{controller::Controller, manifest::Manifest};
-use crate::invariants::{self, Snapshot};
+use crate::invariants::{self, DryRuns, Snapshot};
 
 pub const DROVER: &str = env!("CARGO_BIN_EXE_drover");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -64,9 +67,9 @@ impl Cluster {
 
     pub async fn condition(&self, job: &str, type_: &str) -> Result<Condition> {
         let job = self.job(job).await?;
-        let status = job.status.filter(|it| Some(it.observed_generation) == job.metadata.generation);
+        let status = job.status.filter(|status| Some(status.observed_generation) == job.metadata.generation);
         let conditions = status.context("the status is out of date")?.conditions;
-        conditions.into_iter().find(|it| it.type_ == type_).context("no such condition")
+        conditions.into_iter().find(|condition| condition.type_ == type_).context("no such condition")
     }
 
     /// Waits until the Job's `Ready` condition has this reason, and returns its message.
@@ -107,16 +110,20 @@ impl Cluster {
     /// The registrations of a service, in any state.
     pub async fn registrations(&self, service: &str) -> Vec<Arc<ServiceRegistration>> {
         let all = self.list::<ServiceRegistration>("").await.expect("registrations should list");
-        all.into_iter().filter(|it| it.spec.service == service).collect()
+        all.into_iter().filter(|registration| registration.spec.service == service).collect()
     }
 
-    /// Pods are limited to those with Drover's job label or the foreign label. The lists are not taken at
-    /// one instant, so a check of a moving cluster belongs in `eventually`.
+    /// Its `pods` are those with Drover's job label or the foreign label. The lists are not taken at one
+    /// instant, so a check of a moving cluster belongs in `eventually`.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let mut pods = self.list("drover.dev/job").await?;
-        pods.extend(self.list(&format!("{},!drover.dev/job", invariants::FOREIGN)).await?);
+        let is_watched = |pod: &Arc<Pod>| {
+            [labels::JOB, invariants::FOREIGN].iter().any(|key| pod.labels().contains_key(*key))
+        };
+        let (pods, other_pods) = self.list("").await?.into_iter().partition(is_watched);
         Ok(Snapshot {
             pods,
+            other_pods,
+            revisions: self.list(labels::JOB).await?,
             jobs: self.list("").await?,
             nodes: self.list("").await?,
             machines: self.list("").await?,
@@ -127,14 +134,45 @@ impl Cluster {
         })
     }
 
-    /// Waits until the cluster passes [`invariants::settled`].
+    /// Waits until the cluster passes [`invariants::settled`], and prints what that could not judge.
     pub async fn settle(&self) -> Snapshot {
         eventually("the cluster settles", PATIENCE, async || {
             let now = self.snapshot().await?;
-            invariants::always(&now, &now).and(invariants::settled(&now)).map_err(Error::msg)?;
+            invariants::state(&now)?;
+            let dry_runs = self.dry_runs(&now).await?;
+            let unknown = invariants::settled(&invariants::Cluster::of(&now), &dry_runs)?;
+            if !unknown.is_empty() {
+                println!("the cluster has settled, but for rules that were not judged: {unknown:?}");
+            }
             anyhow::Ok(now)
         })
         .await
+    }
+
+    /// Asks what admission makes of the templates whose groups wait, or have one instance on each node.
+    async fn dry_runs(&self, now: &Snapshot) -> Result<DryRuns> {
+        let mut dry_runs = DryRuns::default();
+        for job in &now.jobs {
+            let mut groups = job.status.iter().flat_map(|status| &status.groups);
+            if !job.spec.type_.is_per_node() && groups.all(|group| group.waiting.is_empty()) {
+                continue;
+            }
+            let pods = Api::<Pod>::namespaced(self.client(), &job.namespace().unwrap_or_default());
+            for group in &job.spec.groups {
+                let mut pod = Pod { spec: Some(group.template.spec.clone()), ..Pod::default() };
+                pod.metadata.name = Some("checker-dry-run".to_owned());
+                pod.metadata.labels = Some(group.template.metadata.labels.clone());
+                pod.metadata.annotations = Some(group.template.metadata.annotations.clone());
+                let admitted =
+                    match pods.create(&PostParams { dry_run: true, field_manager: None }, &pod).await {
+                        Ok(admitted) => admitted.spec,
+                        Err(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => None,
+                        Err(error) => return Err(error.into()),
+                    };
+                dry_runs.templates.insert((job.uid().unwrap_or_default(), group.name.clone()), admitted);
+            }
+        }
+        Ok(dry_runs)
     }
 
     /// Checks for `duration` that no node goes Down and no pod or passing registration comes or goes.

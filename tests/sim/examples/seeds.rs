@@ -24,10 +24,10 @@ struct Options {
 fn main() -> ExitCode {
     let Options { seeds, first, replay } = Options::parse();
     if let Some(seed) = replay {
-        drover_sim::chaos::replay(seed);
+        drover_sim::seeds::replay(seed);
         return ExitCode::SUCCESS;
     }
-    let failed = drover_sim::chaos::failures(first..first + seeds);
+    let failed = drover_sim::seeds::failures(first..first + seeds);
     if !failed.is_empty() {
         println!("these seeds failed: {failed:?}");
         return ExitCode::FAILURE;

@@ -4,6 +4,7 @@
 use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
 use drover_core::object::{Key, Needs, Usage};
+pub use drover_invariants::has_ended;
 use drover_invariants::is_halted;
 use drover_testkit as testkit;
 use drover_testkit::millis;
@@ -11,15 +12,15 @@ use k8s_openapi::{
     api::{
         coordination::v1::{Lease, LeaseSpec},
         core::v1::{
-            ContainerState, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Node, Pod,
-            PodCondition, PodStatus,
+            ConfigMap, ContainerState, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus,
+            Node, Pod, PodCondition, PodStatus, Secret,
         },
     },
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::{SignedDuration, Timestamp},
 };
 
-use super::Sim;
+use crate::Sim;
 
 /// Pods of this image, or with a file that says just this, start and never become ready.
 pub const BROKEN_IMAGE: &str = "broken";
@@ -31,6 +32,8 @@ pub const FINITE_IMAGE: &str = "finite";
 #[derive(Debug)]
 pub struct Host {
     pub name: String,
+    /// The key of its Kubernetes node, its lease and its Drover Node.
+    pub key: Key,
     pub lease: Duration,
     pub alive: bool,
     pub reaches_api: bool,
@@ -49,6 +52,15 @@ pub struct Host {
     pub busy_until: Duration,
     /// It will never boot again.
     pub written_off: bool,
+    /// An operator has closed it until further notice.
+    pub is_obstructed: bool,
+}
+
+impl Host {
+    /// The position among the hosts of the node with this name.
+    pub fn number(name: &str) -> Option<usize> {
+        name.strip_prefix('n')?.parse().ok()
+    }
 }
 
 #[derive(Debug)]
@@ -59,9 +71,10 @@ pub struct Container {
     needs: Needs,
     ready_at: Option<Duration>,
     stop_at: Option<Duration>,
+    reported: Option<Report>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Report {
     Unready,
     Ready,
@@ -74,12 +87,18 @@ pub enum Report {
 }
 
 impl Sim {
-    pub(super) fn add_host(&mut self, lease: Duration) {
+    pub fn add_host(&mut self, lease: Duration) {
         let (host, name) = (self.hosts.len(), format!("n{}", self.hosts.len()));
-        self.store.create(testkit::machine(&name, "{}")).unwrap();
-        self.store.create(Lease { metadata: Key::global(&name).to_metadata(), spec: None }).unwrap();
+        thread_local!(static MACHINE: Node = testkit::machine("n", "{}"));
+        let mut machine = MACHINE.with(Node::clone);
+        machine.metadata.name = Some(name.clone());
+        machine.metadata.labels = Some([("kubernetes.io/hostname".to_owned(), name.clone())].into());
+        let key = Key::global(&name);
+        self.store.create(machine).unwrap();
+        self.store.create(Lease { metadata: key.to_metadata(), spec: None }).unwrap();
         self.hosts.push(Host {
             name,
+            key,
             lease,
             alive: true,
             reaches_api: true,
@@ -92,6 +111,7 @@ impl Sim {
             running: BTreeMap::new(),
             busy_until: Duration::ZERO,
             written_off: false,
+            is_obstructed: false,
         });
         self.renew(host);
         let phase = self.up_to(lease / 4);
@@ -100,7 +120,9 @@ impl Sim {
 
     pub fn kill(&mut self, host: usize) {
         self.hosts[host].alive = false;
-        self.hosts[host].running.clear();
+        for uid in Vec::from_iter(self.hosts[host].running.keys().cloned()) {
+            self.stop_container(host, &uid);
+        }
     }
 
     pub fn boot(&mut self, host: usize) {
@@ -123,7 +145,7 @@ impl Sim {
     }
 
     fn report_readiness(&mut self, host: usize) {
-        let key = Key::global(&self.hosts[host].name);
+        let key = self.hosts[host].key.clone();
         let ready = if self.hosts[host].runtime_up { "True" } else { "False" };
         let is_outdated =
             |node: &Node| node.status.as_ref().unwrap().conditions.as_ref().unwrap()[0].status != ready;
@@ -137,7 +159,7 @@ impl Sim {
     /// A pod ends for good, by its own failure or by eviction.
     pub fn fail_pod(&mut self, host: usize, uid: &str) {
         if self.is_in_touch(host)
-            && let Some(container) = self.hosts[host].running.remove(uid)
+            && let Some(container) = self.stop_container(host, uid)
         {
             let report = if self.rng.bool() { Report::Failed } else { Report::Refused };
             self.report(&container.key, uid, report);
@@ -157,7 +179,7 @@ impl Sim {
         self.after(delay, move |sim| sim.heartbeat(host));
     }
 
-    pub(super) fn renew(&mut self, host: usize) {
+    pub fn renew(&mut self, host: usize) {
         if self.is_in_touch(host) {
             let host = &mut self.hosts[host];
             host.last_renewal = self.now;
@@ -166,60 +188,89 @@ impl Sim {
                 renew_time: Some(MicroTime(Timestamp::UNIX_EPOCH + self.now + host.clock_offset)),
                 ..LeaseSpec::default()
             };
-            self.store.edit(&Key::global(&host.name), |lease: &mut Lease| lease.spec = Some(spec));
+            self.store.edit(&host.key, |lease: &mut Lease| lease.spec = Some(spec));
         }
     }
 
     /// One pass of the kubelet over its pods.
-    pub(super) fn sync(&mut self, host: usize) {
+    pub fn sync(&mut self, host: usize) {
         if !self.is_in_touch(host) || !self.hosts[host].runtime_up || self.now < self.hosts[host].busy_until {
             return;
         }
-        let name = self.hosts[host].name.clone();
-        let mut pods = self.store.all::<Pod>();
-        pods.retain(|pod| super::invariants::node_of(pod) == name && !has_ended(pod));
-        self.hosts[host]
-            .running
-            .retain(|uid, _| pods.iter().any(|pod| pod.metadata.uid.as_ref() == Some(uid)));
+        let pods = self.store.pods_on(&self.hosts[host].name);
+        let is_gone = |uid: &&String| pods.iter().all(|pod| pod.metadata.uid.as_ref() != Some(uid));
+        for uid in Vec::from_iter(self.hosts[host].running.keys().filter(is_gone).cloned()) {
+            self.stop_container(host, &uid);
+        }
         for pod in pods {
-            let (key, uid) = (Key::of(&pod.metadata), pod.metadata.uid.clone().unwrap());
-            let report = if pod.metadata.deletion_timestamp.is_some() {
-                if self.has_stopped(host, &uid) {
-                    self.report(&key, &uid, Report::Succeeded);
-                    self.store.delete_pod(&key, true);
-                }
-                continue;
-            } else if is_halted(&pod) {
-                if !self.has_stopped(host, &uid) {
-                    continue;
-                }
-                Report::Failed
-            } else if !self.hosts[host].running.contains_key(&uid) && self.files_of(&pod).is_none() {
-                continue;
-            } else if !self.hosts[host].running.contains_key(&uid) && !self.start(host, &pod) {
-                Report::Refused
-            } else if self.hosts[host].running[&uid].ready_at.is_some_and(|at| at <= self.now) {
-                self.outcome(host, &pod)
-            } else {
-                Report::Unready
-            };
-            self.report(&key, &uid, report);
+            self.sync_pod(host, &pod);
         }
     }
 
-    /// What a pod does once it has started.
-    fn outcome(&mut self, host: usize, pod: &Pod) -> Report {
-        let (running, uid) = (&mut self.hosts[host].running, pod.metadata.uid.as_ref().unwrap());
-        match pod.spec.as_ref().unwrap().containers[0].image.as_deref() {
-            Some(FINITE_IMAGE) => running.remove(uid).map_or(Report::Unready, |_| Report::Succeeded),
-            image if image == Some(CRASHING_IMAGE) || running[uid].files == [CRASHING_IMAGE] => {
-                Report::Crashed(((self.now - running[uid].ready_at.unwrap()).as_secs() / 5) as i32)
+    fn sync_pod(&mut self, host: usize, pod: &Pod) {
+        let uid = pod.metadata.uid.as_ref().unwrap();
+        let key = || Key::of(&pod.metadata);
+        if pod.metadata.deletion_timestamp.is_some() {
+            if self.stop_gracefully(host, uid) {
+                self.report(&key(), uid, Report::Succeeded);
+                self.store.delete_pod(&key(), true);
             }
-            _ => Report::Ready,
+            return;
+        }
+        if is_halted(pod) {
+            if self.stop_gracefully(host, uid) {
+                self.report(&key(), uid, Report::Failed);
+            }
+            return;
+        }
+        if !self.hosts[host].running.contains_key(uid) {
+            let Some(files) = self.files_of(pod) else { return };
+            if !self.start(host, pod, files) {
+                return self.report(&key(), uid, Report::Refused);
+            }
+        }
+        let container = self.hosts[host].running.get_mut(uid).unwrap();
+        let image = pod.spec.as_ref().unwrap().containers[0].image.as_deref();
+        let report = match container.ready_at.and_then(|at| self.now.checked_sub(at)) {
+            None => Report::Unready,
+            Some(_) if image == Some(FINITE_IMAGE) => Report::Succeeded,
+            Some(time) if image == Some(CRASHING_IMAGE) || container.files == [CRASHING_IMAGE] => {
+                Report::Crashed((time.as_secs() / 5) as i32)
+            }
+            Some(_) => Report::Ready,
+        };
+        if container.reported.replace(report) != Some(report) {
+            self.report(&key(), uid, report);
+        }
+        if report == Report::Succeeded {
+            self.stop_container(host, uid);
         }
     }
 
-    fn has_stopped(&mut self, host: usize, uid: &str) -> bool {
+    /// The content of the pod's mounted files, unless one is not stored.
+    pub fn files_of(&self, pod: &Pod) -> Option<Vec<String>> {
+        let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+        let mut files = Vec::new();
+        for source in volumes.filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten() {
+            if let Some(map) = &source.config_map {
+                let map = self.store.get::<ConfigMap>(&Key::new("default", &map.name))?;
+                files.push(map.data.as_ref()?.get("content")?.clone());
+            } else {
+                let secret = self.store.get::<Secret>(&Key::new("default", &source.secret.as_ref()?.name))?;
+                files.push(String::from_utf8(secret.data.as_ref()?.get("content")?.0.clone()).ok()?);
+            }
+        }
+        Some(files)
+    }
+
+    fn stop_container(&mut self, host: usize, uid: &str) -> Option<Container> {
+        let container = self.hosts[host].running.remove(uid)?;
+        self.history.container_stopped(&self.hosts[host].name, &container.key.name);
+        Some(container)
+    }
+
+    /// Gives the container a moment to stop, and returns whether it has.
+    fn stop_gracefully(&mut self, host: usize, uid: &str) -> bool {
         let (now, delay) = (self.now, self.up_to(millis(2000)));
         let Some(container) = self.hosts[host].running.get_mut(uid) else { return true };
         if container.stop_at.is_none() {
@@ -227,11 +278,11 @@ impl Sim {
             self.after(delay, move |sim| sim.sync(host));
             return false;
         }
-        container.stop_at.is_some_and(|at| at <= now) && self.hosts[host].running.remove(uid).is_some()
+        container.stop_at.is_some_and(|at| at <= now) && self.stop_container(host, uid).is_some()
     }
 
-    /// Whether the kubelet admits the pod.
-    fn start(&mut self, host: usize, pod: &Pod) -> bool {
+    /// Starts the pod's container, unless the kubelet refuses it. Returns whether it did.
+    fn start(&mut self, host: usize, pod: &Pod, files: Vec<String>) -> bool {
         let spec = pod.spec.as_ref().unwrap();
         let (needs, mut usage) = (Needs::of(spec), Usage::default());
         self.hosts[host].running.values().for_each(|container| usage.add(&container.needs));
@@ -242,10 +293,11 @@ impl Sim {
         }
         let delay = millis(100) + self.up_to(millis(3000));
         let delay = self.hosts[host].start_time.unwrap_or(delay);
-        let files = self.files_of(pod).unwrap();
-        let is_broken = spec.containers[0].image.iter().chain(&files).any(|it| it == BROKEN_IMAGE);
+        let is_broken = spec.containers[0].image.iter().chain(&files).any(|text| text == BROKEN_IMAGE);
         let ready_at = (!is_broken).then_some(self.now + delay);
-        let container = Container { key: Key::of(&pod.metadata), files, needs, ready_at, stop_at: None };
+        let container =
+            Container { key: Key::of(&pod.metadata), files, needs, ready_at, stop_at: None, reported: None };
+        self.history.container_started(&self.hosts[host].name, &container.key.name);
         self.hosts[host].running.insert(pod.metadata.uid.clone().unwrap(), container);
         self.after(delay, move |sim| sim.sync(host));
         true
@@ -263,10 +315,6 @@ impl Sim {
             self.store.edit(key, |pod: &mut Pod| pod.status = status);
         }
     }
-}
-
-pub fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 pub fn status(report: Report) -> PodStatus {

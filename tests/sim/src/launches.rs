@@ -4,13 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::{Job, JobType, labels};
+use drover_core::object::Key;
+use drover_invariants::node_of;
 use drover_testkit::{job, secs, yaml};
 use kube_core::ResourceExt;
 
-use super::{Sim, host::FINITE_IMAGE, store::Stored};
+use crate::{Sim, host::FINITE_IMAGE, store::Stored};
 
 /// Finished pods are collected soon, though not before the slowest request has landed.
-pub fn batch_job(name: &str, type_: JobType) -> Job {
+fn batch_job(name: &str, type_: JobType) -> Job {
     let mut job = job(name, 2, "{ports: [], services: [], reschedule: {unlimited: true}}");
     job.spec.groups[0].template.spec.containers[0].image = Some(FINITE_IMAGE.to_owned());
     (job.spec.type_, job.spec.retention) = (type_, yaml("{pods: 12s}"));
@@ -18,7 +20,7 @@ pub fn batch_job(name: &str, type_: JobType) -> Job {
 }
 
 impl Sim {
-    pub(super) fn launch_work_once(&mut self) {
+    pub fn launch_work_once(&mut self) {
         let mut periodic = batch_job("cron", JobType::Batch);
         periodic.spec.periodic = Some(yaml("{crons: ['*/30 * * * * * *'], completedHistory: 1}"));
         periodic.spec.count = Some(1);
@@ -44,11 +46,12 @@ impl Sim {
         self.edit_job("cron", |job| job.spec.suspend = true);
         self.until_true("all work is done", secs(300), |sim| {
             let is_done = |job: &Job| {
-                job.status.as_ref().is_some_and(|it| {
-                    it.result.is_some() || it.schedule.as_ref().is_some_and(|it| it.next.is_none())
+                job.status.as_ref().is_some_and(|status| {
+                    status.result.is_some()
+                        || status.schedule.as_ref().is_some_and(|schedule| schedule.next.is_none())
                 })
             };
-            sim.store.all::<Job>().iter().all(|job| job.spec.parameterized.is_some() || is_done(job))
+            sim.store.iter::<Job>().all(|job| job.spec.parameterized.is_some() || is_done(job))
         });
 
         let mut incarnations = BTreeMap::<_, BTreeSet<_>>::new();
@@ -57,14 +60,11 @@ impl Sim {
                 Stored::Job(job) => job.name_any(),
                 Stored::Pod(pod) => {
                     let job = &pod.labels()[labels::JOB];
-                    let per_node = self
-                        .store
-                        .all::<Job>()
-                        .iter()
-                        .any(|it| it.name_any() == *job && it.spec.type_.is_per_node());
+                    let owner = self.store.get::<Job>(&Key::new("default", job));
+                    let is_per_node = owner.is_some_and(|owner| owner.spec.type_.is_per_node());
                     format!(
                         "{job}[{}]",
-                        if per_node { super::invariants::node_of(pod) } else { &pod.labels()[labels::INDEX] }
+                        if is_per_node { node_of(pod) } else { &pod.labels()[labels::INDEX] }
                     )
                 }
                 _ => continue,

@@ -12,14 +12,15 @@ use drover_core::{
 use drover_testkit::{millis, secs};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 
-use super::{
+use crate::{
     Sim,
+    host::Host,
     replica::Pid,
     store::{Storable, Stored},
 };
 
 /// An action being carried out.
-struct Errand {
+struct PendingAction {
     pid: Pid,
     term: Option<Term>,
     action: Action,
@@ -53,7 +54,7 @@ impl Sim {
         });
     }
 
-    pub(super) fn campaign(&mut self, pid: Pid) {
+    pub fn campaign(&mut self, pid: Pid) {
         let (now, lease) = (self.clock(pid), self.replicas[pid.replica].lease);
         let process = self.process(pid);
         let fit = process.engine.cache().fresh_until().is_some_and(|limit| now.moment < limit);
@@ -65,7 +66,8 @@ impl Sim {
             move |sim, reply| {
                 let now = sim.clock(pid).moment;
                 sim.process(pid).election.reply(reply.unwrap_or(Reply::Failed), now);
-                let leaders = sim.leaders().into_iter().filter(|&it| sim.replicas[it].lease == lease).count();
+                let leaders =
+                    sim.leaders().into_iter().filter(|&leader| sim.replicas[leader].lease == lease).count();
                 assert!(leaders <= 1, "two replicas lead on one Lease");
                 let next = sim.process(pid).election.next_call();
                 sim.on(pid, sim.until(pid, next), move |sim| sim.campaign(pid));
@@ -73,7 +75,7 @@ impl Sim {
         );
     }
 
-    pub(super) fn serve_lease(&mut self, which: usize, call: Call) -> Reply {
+    pub fn serve_lease(&mut self, which: usize, call: Call) -> Reply {
         let stored = &mut self.leader_leases[which];
         let version = |lease: &Lease| lease.metadata.resource_version.clone();
         let mut lease = match (call, &*stored) {
@@ -86,9 +88,9 @@ impl Sim {
         Reply::Found(stored.insert(lease).clone())
     }
 
-    pub(super) fn perform(&mut self, pid: Pid, action: Action) {
-        if let Some((node, back)) = silent_node(&action).zip(self.outage.1) {
-            let lease = self.hosts.iter().find(|host| *host.name == **node).unwrap().lease;
+    pub fn perform(&mut self, pid: Pid, action: Action) {
+        if let Some((node, back)) = silent_node(&action).zip(self.outage_ended) {
+            let lease = self.hosts[Host::number(node).unwrap()].lease;
             let heard = self.now - back;
             assert!(
                 heard >= Timing::new(Some(lease)).ttl().mul_f64(0.99),
@@ -96,31 +98,31 @@ impl Sim {
             );
         }
         let term = self.process(pid).term;
-        self.proceed(Errand { pid, term, action, confirmed: 0, seen: Vec::new() });
+        self.proceed(PendingAction { pid, term, action, confirmed: 0, seen: Vec::new() });
     }
 
     /// The writer's steps: each confirmation in turn, the check of leadership, the write.
-    fn proceed(&mut self, mut errand: Errand) {
-        let pid = errand.pid;
-        if self.process(pid).term != errand.term {
+    fn proceed(&mut self, mut pending: PendingAction) {
+        let pid = pending.pid;
+        if self.process(pid).term != pending.term {
             return;
         }
-        let Some(confirm) = errand.action.confirm.get(errand.confirmed).cloned() else {
-            return match (&errand.action.write, self.node_hold) {
+        let Some(confirm) = pending.action.confirm.get(pending.confirmed).cloned() else {
+            return match (&pending.action.write, self.node_hold) {
                 (Write::CreateNode(_), Some(hold)) => {
                     let hold = hold + self.up_to(millis(500));
-                    self.on(pid, hold, |sim| sim.write(errand));
+                    self.on(pid, hold, |sim| sim.write(pending));
                 }
-                _ => self.write(errand),
+                _ => self.write(pending),
             };
         };
-        errand.confirmed += 1;
-        let goes_down = silent_node(&errand.action).is_some();
+        pending.confirmed += 1;
+        let goes_down = silent_node(&pending.action).is_some();
         let read = move |sim: &mut Self| sim.confirm(&confirm, goes_down);
         self.request(pid, secs(3), read, move |sim, reply| {
             let (result, found) = reply.unwrap_or((Err(timeout()), None));
-            errand.seen.extend(found);
-            if result.is_ok() { sim.proceed(errand) } else { sim.finish(errand, result) }
+            pending.seen.extend(found);
+            if result.is_ok() { sim.proceed(pending) } else { sim.finish(pending, result) }
         });
     }
 
@@ -128,41 +130,48 @@ impl Sim {
         if let Confirm::Admissible(pod, _) = confirm {
             return match self.store.admit(pod) {
                 Err(Failure::Refused(refusal)) if confirm.holds_despite(&refusal) => (Ok(()), None),
-                verdict => (verdict, None),
+                result => (result, None),
             };
         }
-        if let Confirm::Evictable(_) = confirm {
-            return (Ok(()), None);
+        if let Confirm::Evictable(meta) = confirm {
+            return (
+                self.store
+                    .get::<Pod>(&meta.key)
+                    .map_or(Err(Failure::Conflict), |pod| self.store.may_evict(pod)),
+                None,
+            );
         }
         let found = self.store.read(&confirm.target()).cloned();
-        let holds = confirm.holds(found.as_ref().map(|it| it.view(Default::default())).as_ref());
+        let holds = confirm.holds(found.as_ref().map(|stored| stored.view(Default::default())).as_ref());
         if let (Confirm::Heartbeat(node, _), true) = (confirm, holds && goes_down) {
-            let host = self.hosts.iter().find(|host| *host.name == **node).unwrap();
+            let host = &self.hosts[Host::number(node).unwrap()];
             let (silence, ttl) = (self.now - host.last_renewal, Timing::new(Some(host.lease)).ttl());
             assert!(silence >= ttl.mul_f64(0.99), "{node} goes Down after only {silence:?} of silence");
         }
         (if holds { Ok(()) } else { Err(Failure::Unconfirmed) }, found)
     }
 
-    fn write(&mut self, mut errand: Errand) {
-        let (pid, write) = (errand.pid, errand.action.write.clone());
+    fn write(&mut self, mut pending: PendingAction) {
+        let (pid, write) = (pending.pid, pending.action.write.clone());
         if self.term_of(pid).is_none() {
-            return self.on(pid, Duration::ZERO, |sim| sim.finish(errand, Err(Failure::Deposed)));
+            return self.on(pid, Duration::ZERO, |sim| sim.finish(pending, Err(Failure::Deposed)));
         }
         self.request(
             pid,
             secs(12),
             move |sim| sim.serve_write(pid, &write),
             move |sim, reply| {
-                let result = reply.unwrap_or_else(|| Err(timeout())).map(|stored| errand.seen.extend(stored));
-                sim.finish(errand, result);
+                let result =
+                    reply.unwrap_or_else(|| Err(timeout())).map(|stored| pending.seen.extend(stored));
+                sim.finish(pending, result);
             },
         );
     }
 
     fn serve_write(&mut self, pid: Pid, write: &Write) -> Result<Option<Stored>, Failure> {
-        let holder = self.leader_leases[0].as_ref().and_then(|it| it.spec.as_ref()?.holder_identity.clone());
-        let fenced = self.fence && holder != Some(format!("r{}", pid.replica));
+        let holder =
+            self.leader_leases[0].as_ref().and_then(|lease| lease.spec.as_ref()?.holder_identity.as_deref());
+        let fenced = self.fence && holder != Some(["r0", "r1"][pid.replica]);
         let result = if fenced { Err(Failure::Fenced) } else { self.store.execute(write) };
         self.writes += 1;
         if self.trace {
@@ -175,21 +184,21 @@ impl Sim {
         result
     }
 
-    fn finish(&mut self, errand: Errand, result: Result<(), Failure>) {
-        let now = self.clock(errand.pid).moment;
-        let process = self.process(errand.pid);
-        if process.term == errand.term {
-            let outcome = match &errand.action.write {
+    fn finish(&mut self, pending: PendingAction, result: Result<(), Failure>) {
+        let now = self.clock(pending.pid).moment;
+        let process = self.process(pending.pid);
+        if process.term == pending.term {
+            let outcome = match &pending.action.write {
                 Write::DryRunPod(sent) => {
-                    let admitted = || (**errand.seen.iter().find_map(Pod::unwrap).unwrap()).clone();
+                    let admitted = || (**pending.seen.iter().find_map(Pod::unwrap).unwrap()).clone();
                     Outcome::of_dry_run(sent, result.map(|()| admitted()))
                 }
                 _ => {
-                    let seen = errand.seen.iter().map(|stored| stored.view(now)).collect();
+                    let seen = pending.seen.iter().map(|stored| stored.view(now)).collect();
                     Outcome { result, seen, dry_run: None }
                 }
             };
-            process.engine.finished(&errand.action.write.target(), outcome, now);
+            process.engine.finished(&pending.action.write.target(), outcome, now);
         }
     }
 }
@@ -201,7 +210,7 @@ fn silent_node(action: &Action) -> Option<&NodeName> {
     action
         .confirm
         .iter()
-        .find_map(|it| if let Confirm::Heartbeat(node, _) = it { Some(node) } else { None })
+        .find_map(|confirm| if let Confirm::Heartbeat(node, _) = confirm { Some(node) } else { None })
         .filter(|_| falls)
 }
 
@@ -211,10 +220,14 @@ fn timeout() -> Failure {
 
 fn describe(write: &Write) -> String {
     let detail = match write {
-        Write::SetJobStatus(_, status) => serde_json::to_string(&status.groups).unwrap(),
+        Write::SetJobStatus(_, status) => serde_json::to_string(&(
+            status.deployment.as_ref().map(|deployment| deployment.state),
+            &status.groups,
+        ))
+        .unwrap(),
         Write::SetNodeStatus(_, status) => status.conditions[0].reason.clone(),
         Write::CreatePod(pod) => {
-            format!("{} {:?}", super::invariants::node_of(pod), pod.metadata.annotations)
+            format!("{} {:?}", drover_invariants::node_of(pod), pod.metadata.annotations)
         }
         _ => String::new(),
     };

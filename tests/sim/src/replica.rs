@@ -14,7 +14,7 @@ use drover_core::{
 use drover_testkit::{millis, secs};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::Sim;
+use crate::{Sim, host::Host};
 
 /// One life of one replica. Events for an earlier life are dropped, as its sockets would be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +49,16 @@ pub struct Replica {
     rate: f64,
 }
 
+impl Replica {
+    /// Whether it may act on old news, or have its writes arrive late.
+    pub fn is_in_trouble(&self, now: Duration) -> bool {
+        let Link { black_holed, loss, delay, lag, frozen, cut_from_nodes: _ } = &self.link;
+        let is_link_sound =
+            !black_holed && *loss == 0.0 && delay.is_zero() && lag.is_empty() && frozen.is_empty();
+        !is_link_sound || self.paused_until > now || self.lease != 0
+    }
+}
+
 pub struct Process {
     pub engine: Engine,
     pub election: Election,
@@ -60,7 +70,7 @@ pub struct Process {
 }
 
 impl Sim {
-    pub(super) fn add_replica(&mut self) {
+    pub fn add_replica(&mut self) {
         let rate = 0.995 + self.rng.f64() / 100.0;
         let (link, wall_offset) = (Link::default(), SignedDuration::ZERO);
         self.replicas.push(Replica {
@@ -77,9 +87,9 @@ impl Sim {
 
     /// Starts the replica with no memory, ending any process that it had.
     pub fn start_replica(&mut self, replica: usize) {
-        let it = &mut self.replicas[replica];
-        (it.life, it.paused_until) = (it.life + 1, Duration::ZERO);
-        it.process = Some(Process {
+        let state = &mut self.replicas[replica];
+        (state.life, state.paused_until) = (state.life + 1, Duration::ZERO);
+        state.process = Some(Process {
             engine: Engine::new(crate::settings()),
             election: Election::new(format!("r{replica}"), secs(10)),
             term: None,
@@ -87,7 +97,7 @@ impl Sim {
             wake: None,
             cursors: BTreeMap::new(),
         });
-        let pid = Pid { replica, life: it.life };
+        let pid = Pid { replica, life: state.life };
         self.on(pid, millis(10), move |sim| sim.rewatch(pid));
         self.on(pid, millis(20), move |sim| sim.campaign(pid));
     }
@@ -102,51 +112,51 @@ impl Sim {
         self.pids().into_iter().filter(leads).map(|pid| pid.replica).collect()
     }
 
-    pub(super) fn pids(&self) -> Vec<Pid> {
-        let alive = self.replicas.iter().enumerate().filter(|(_, it)| it.process.is_some());
-        alive.map(|(replica, it)| Pid { replica, life: it.life }).collect()
+    pub fn pids(&self) -> Vec<Pid> {
+        let alive = self.replicas.iter().enumerate().filter(|(_, state)| state.process.is_some());
+        alive.map(|(replica, state)| Pid { replica, life: state.life }).collect()
     }
 
-    pub(super) fn term_of(&self, pid: Pid) -> Option<Term> {
+    pub fn term_of(&self, pid: Pid) -> Option<Term> {
         self.replicas[pid.replica].process.as_ref()?.election.leadership().term_at(self.clock(pid).moment)
     }
 
-    pub(super) fn process(&mut self, pid: Pid) -> &mut Process {
+    pub fn process(&mut self, pid: Pid) -> &mut Process {
         self.replicas[pid.replica].process.as_mut().unwrap()
     }
 
-    pub(super) fn clock(&self, pid: Pid) -> Now {
-        let it = &self.replicas[pid.replica];
-        let elapsed = (self.now - it.process.as_ref().unwrap().born).mul_f64(it.rate);
-        Now::new(Moment(elapsed), Timestamp::UNIX_EPOCH + self.now + it.wall_offset)
+    pub fn clock(&self, pid: Pid) -> Now {
+        let state = &self.replicas[pid.replica];
+        let elapsed = (self.now - state.process.as_ref().unwrap().born).mul_f64(state.rate);
+        Now::new(Moment(elapsed), Timestamp::UNIX_EPOCH + self.now + state.wall_offset)
     }
 
     /// How long it is, in true time, until the process's clock shows `moment`.
-    pub(super) fn until(&self, pid: Pid, moment: Moment) -> Duration {
+    pub fn until(&self, pid: Pid, moment: Moment) -> Duration {
         moment.since(self.clock(pid).moment).div_f64(self.replicas[pid.replica].rate)
             + Duration::from_micros(10)
     }
 
     /// Runs `event` in the process after `delay`, or when it wakes from a pause, and then steps it.
-    pub(super) fn on(&mut self, pid: Pid, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
-        self.after(delay, move |sim| sim.enter(pid, Box::new(event)));
+    pub fn on(&mut self, pid: Pid, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
+        self.after(delay, move |sim| sim.enter(pid, event));
     }
 
-    fn enter(&mut self, pid: Pid, event: super::Event) {
-        let it = &self.replicas[pid.replica];
-        if it.life != pid.life || it.process.is_none() {
+    fn enter(&mut self, pid: Pid, event: impl FnOnce(&mut Self) + 'static) {
+        let state = &self.replicas[pid.replica];
+        if state.life != pid.life || state.process.is_none() {
             return;
         }
-        if it.paused_until > self.now {
+        if state.paused_until > self.now {
             // What piled up during the pause is seen in no particular order.
-            let delay = it.paused_until - self.now + self.up_to(millis(5));
+            let delay = state.paused_until - self.now + self.up_to(millis(5));
             return self.after(delay, move |sim| sim.enter(pid, event));
         }
         event(self);
         self.step(pid);
     }
 
-    pub(super) fn step(&mut self, pid: Pid) {
+    pub fn step(&mut self, pid: Pid) {
         let now = self.clock(pid);
         let process = self.process(pid);
         let step = process.engine.step(&process.election.leadership(), &now);
@@ -177,12 +187,12 @@ impl Sim {
         }
     }
 
-    pub(super) fn is_connected(&self, replica: usize) -> bool {
+    pub fn is_connected(&self, replica: usize) -> bool {
         self.api_up && !self.replicas[replica].link.black_holed
     }
 
     fn probe(&mut self, pid: Pid, probe: Probe) {
-        let host = self.hosts.iter().find(|host| *host.name == *probe.node).unwrap();
+        let host = &self.hosts[Host::number(&probe.node).unwrap()];
         if host.alive && host.answers_probes && !self.replicas[pid.replica].link.cut_from_nodes {
             self.on(pid, millis(1), move |sim| sim.probed(pid, &probe, ProbeResult::Answered));
         } else {
@@ -211,7 +221,7 @@ impl Sim {
     }
 
     /// Sends the watch what the store has logged so far.
-    pub(super) fn announce(&mut self, pid: Pid, kind: Kind, bookmark: bool) {
+    pub fn announce(&mut self, pid: Pid, kind: Kind, bookmark: bool) {
         let lag = self.replicas[pid.replica].link.lag.get(&kind).copied().unwrap_or_default()
             + self.up_to(millis(10));
         let end = self.store.log.len();
@@ -240,8 +250,12 @@ impl Sim {
             let objects = store.of_kind(kind).map(|stored| stored.view(now)).collect();
             return observe(Update::Listed(kind, store.version(), objects));
         };
-        for change in
-            store.log.get(*cursor..end).unwrap_or_default().iter().filter(|it| it.object.kind() == kind)
+        for change in store
+            .log
+            .get(*cursor..end)
+            .unwrap_or_default()
+            .iter()
+            .filter(|change| change.object.kind() == kind)
         {
             let object = change.object.view(now);
             observe(if change.deleted { Update::Deleted(object) } else { Update::Changed(object) });

@@ -1,4 +1,4 @@
-//! A model of the API server: versions, preconditions, graceful deletion, a quota, and a log to watch.
+//! A model of the API server: versions, preconditions, graceful deletion, admission, evictions, and a log to watch.
 
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
@@ -11,8 +11,9 @@ use drover_core::{
         Document, HALTING_DEADLINE, JobView, LeaseView, NodeView, Object, PodView, RegistrationView,
         RevisionView, ServiceView, SliceView,
     },
-    writes::{Denial, Failure, Write},
+    writes::{Denial, DenialCause, Failure, Write},
 };
+use drover_invariants::{self as invariants, has_ended, is_ready, node_of};
 use k8s_openapi::{
     api::{
         apps::v1::ControllerRevision,
@@ -48,13 +49,13 @@ macro_rules! stored {
         impl Stored {
             pub fn metadata(&self) -> &ObjectMeta {
                 match self {
-                    $(Self::$kind(it) => &it.metadata),+
+                    $(Self::$kind(object) => &object.metadata),+
                 }
             }
 
             fn metadata_mut(&mut self) -> &mut ObjectMeta {
                 match self {
-                    $(Self::$kind(it) => &mut Arc::make_mut(it).metadata),+
+                    $(Self::$kind(object) => &mut Arc::make_mut(object).metadata),+
                 }
             }
 
@@ -77,7 +78,7 @@ macro_rules! stored {
             }
 
             fn unwrap(stored: &Stored) -> Option<&Arc<Self>> {
-                if let Stored::$kind(it) = stored { Some(it) } else { None }
+                if let Stored::$kind(object) = stored { Some(object) } else { None }
             }
         })+
     };
@@ -89,37 +90,52 @@ stored! {
 }
 
 impl Stored {
+    /// `None` for the kinds that the invariants do not read.
+    pub fn for_checker(&self) -> Option<invariants::Object> {
+        Some(match self.clone() {
+            Self::Job(job) => invariants::Object::Job(job),
+            Self::Revision(revision) => invariants::Object::Revision(revision),
+            Self::Node(node) => invariants::Object::Node(node),
+            Self::Machine(machine) => invariants::Object::Machine(machine),
+            Self::Pod(pod) => invariants::Object::Pod(pod),
+            Self::Registration(registration) => invariants::Object::Registration(registration),
+            Self::Service(service) => invariants::Object::Service(service),
+            Self::Slice(slice) => invariants::Object::Slice(slice),
+            Self::Lease(_) | Self::ConfigMap(_) | Self::Secret(_) => return None,
+        })
+    }
+
     /// As the controller's decoder would make it.
     pub fn view(&self, now: Moment) -> Object {
         match self {
-            Self::Job(it) => Object::Job(JobView::with_parsed(
-                &it.metadata,
-                parsed(it),
-                Some(it.status.clone().unwrap_or_default()),
+            Self::Job(object) => Object::Job(JobView::with_parsed(
+                &object.metadata,
+                parsed(object),
+                Some(object.status.clone().unwrap_or_default()),
                 now,
             )),
-            Self::Node(it) => Object::Node(NodeView::new(
-                &it.metadata,
-                Ok(it.spec.clone()),
-                it.status.clone().unwrap_or_default(),
+            Self::Node(object) => Object::Node(NodeView::new(
+                &object.metadata,
+                Ok(object.spec.clone()),
+                object.status.clone().unwrap_or_default(),
                 now,
             )),
-            Self::Registration(it) => {
-                let health = it.status.as_ref().and_then(|status| status.health);
+            Self::Registration(object) => {
+                let health = object.status.as_ref().and_then(|status| status.health);
                 Object::Registration(RegistrationView::new(
-                    it.metadata.clone(),
-                    Some(it.spec.clone()),
+                    object.metadata.clone(),
+                    Some(object.spec.clone()),
                     health,
                 ))
             }
-            Self::Machine(it) => Object::Machine(Machine::new((**it).clone())),
-            Self::Lease(it) => Object::Lease(LeaseView::new((**it).clone())),
-            Self::Pod(it) => Object::Pod(PodView::new((**it).clone(), now)),
-            Self::Revision(it) => Object::Revision(RevisionView::new((**it).clone())),
-            Self::Service(it) => Object::Service(ServiceView::new((**it).clone())),
-            Self::Slice(it) => Object::Slice(SliceView::new((**it).clone())),
-            Self::ConfigMap(it) => Object::ConfigMap(Document::of_config_map((**it).clone(), now)),
-            Self::Secret(it) => Object::Secret(Document::of_secret((**it).clone(), now)),
+            Self::Machine(object) => Object::Machine(Machine::new((**object).clone())),
+            Self::Lease(object) => Object::Lease(LeaseView::new((**object).clone())),
+            Self::Pod(object) => Object::Pod(PodView::new((**object).clone(), now)),
+            Self::Revision(object) => Object::Revision(RevisionView::new((**object).clone())),
+            Self::Service(object) => Object::Service(ServiceView::new((**object).clone())),
+            Self::Slice(object) => Object::Slice(SliceView::new((**object).clone())),
+            Self::ConfigMap(object) => Object::ConfigMap(Document::of_config_map((**object).clone(), now)),
+            Self::Secret(object) => Object::Secret(Document::of_secret((**object).clone(), now)),
         }
     }
 }
@@ -148,7 +164,13 @@ pub struct Store {
     objects: BTreeMap<Target, Stored>,
     /// Every change so far. The one at position `n` made version `n + 1`.
     pub log: Vec<Change>,
+    /// The pods that are bound to each node, and have not ended.
+    pods_by_node: BTreeMap<String, BTreeMap<Key, Arc<Pod>>>,
     pub pod_quota: Option<usize>,
+    /// A policy refuses every new pod.
+    pub refuses_pods: bool,
+    /// Each Job has a PodDisruptionBudget with this `minAvailable`.
+    pub min_available: usize,
     /// What admission does to each new pod.
     pub mutation: Option<fn(&mut core::PodSpec)>,
 }
@@ -171,8 +193,17 @@ impl Store {
         from.take_while(move |(target, _)| target.kind == kind).map(|(_, stored)| stored)
     }
 
+    pub fn iter<'a, K: Storable + 'a>(&'a self) -> impl Iterator<Item = &'a Arc<K>> {
+        self.of_kind(K::KIND).filter_map(K::unwrap)
+    }
+
     pub fn all<K: Storable>(&self) -> Vec<Arc<K>> {
-        self.of_kind(K::KIND).filter_map(K::unwrap).cloned().collect()
+        self.iter().cloned().collect()
+    }
+
+    /// The pods that are bound to the node, and have not ended.
+    pub fn pods_on(&self, node: &str) -> Vec<Arc<Pod>> {
+        self.pods_by_node.get(node).into_iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
     pub fn create<K: Storable>(&mut self, object: K) -> Result<Stored, Failure> {
@@ -218,26 +249,35 @@ impl Store {
     }
 
     pub fn admit(&self, pod: &Pod) -> Result<(), Failure> {
-        if pod
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.containers)
-            .any(|it| it.image.as_deref() == Some(FORBIDDEN_IMAGE))
-        {
-            return Err(Failure::Refused(Denial::from_message("the image is forbidden")));
+        let refuse = |message: &str| Err(Failure::Refused(Denial::from_message(message)));
+        let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+        if containers.any(|container| container.image.as_deref() == Some(FORBIDDEN_IMAGE)) {
+            return refuse("the image is forbidden");
         }
-        let ended = |pod: &Pod| {
-            matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed"))
-        };
-        let used = self.all::<Pod>().iter().filter(|pod| !ended(pod)).count();
-        match self.pod_quota.filter(|&limit| used >= limit) {
-            Some(limit) => {
-                let message =
-                    format!("exceeded quota: q, requested: pods=1, used: pods={used}, limited: pods={limit}");
-                Err(Failure::Refused(Denial::from_message(message)))
-            }
-            None => Ok(()),
+        if self.refuses_pods {
+            return refuse("a policy forbids new pods");
         }
+        let Some(limit) = self.pod_quota else { return Ok(()) };
+        let used = self.iter::<Pod>().filter(|pod| !has_ended(pod)).count();
+        if used >= limit {
+            return refuse(&format!(
+                "exceeded quota: q, requested: pods=1, used: pods={used}, limited: pods={limit}"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn may_evict(&self, pod: &Pod) -> Result<(), Failure> {
+        let is_available = |pod: &Pod| is_ready(pod) && pod.metadata.deletion_timestamp.is_none();
+        if self.min_available == 0 || !is_available(pod) {
+            return Ok(());
+        }
+        let siblings = self.iter::<Pod>().filter(|other| other.owner_references() == pod.owner_references());
+        if siblings.filter(|sibling| is_available(sibling)).count() > self.min_available {
+            return Ok(());
+        }
+        let message = "Cannot evict pod as it would violate the pod's disruption budget.".to_owned();
+        Err(Failure::Refused(Denial { cause: DenialCause::DisruptionBudget, message }))
     }
 
     /// The pod as it would be stored.
@@ -253,8 +293,9 @@ impl Store {
     pub fn execute(&mut self, write: &Write) -> Result<Option<Stored>, Failure> {
         let Target { kind, key } = write.target();
         let expect = |store: &Self, meta: &Meta| {
-            let current = store.read(&Target { kind, key: key.clone() }).map(|it| Meta::of(it.metadata()));
-            if current.is_some_and(|it| it.uid == meta.uid && it.version == meta.version) {
+            let current =
+                store.read(&Target { kind, key: key.clone() }).map(|object| Meta::of(object.metadata()));
+            if current.is_some_and(|object| object.uid == meta.uid && object.version == meta.version) {
                 Ok(())
             } else {
                 Err(Failure::Conflict)
@@ -263,11 +304,16 @@ impl Store {
         match write {
             Write::CreatePod(pod) => self.dry_run(pod).and_then(|pod| self.create(pod)).map(Some),
             Write::DryRunPod(pod) => self.dry_run(pod).map(|pod| Some(pod.wrap())),
-            Write::CreateRevision(it) => self.create((**it).clone()).map(Some),
-            Write::CreateJob(it) => self.create((**it).clone()).map(Some),
-            Write::EvictPod(pod) => expect(self, pod).map(|()| self.delete_pod(&key, false).and(None)),
-            Write::CreateNode(it) => self.create((**it).clone()).map(Some),
-            Write::CreateRegistration(it) => self.create((**it).clone()).map(Some),
+            Write::CreateRevision(object) => self.create((**object).clone()).map(Some),
+            Write::CreateJob(object) => self.create((**object).clone()).map(Some),
+            Write::EvictPod(meta) => {
+                expect(self, meta)?;
+                self.get::<Pod>(&key).map_or(Ok(()), |pod| self.may_evict(pod))?;
+                self.delete_pod(&key, false);
+                Ok(None)
+            }
+            Write::CreateNode(object) => self.create((**object).clone()).map(Some),
+            Write::CreateRegistration(object) => self.create((**object).clone()).map(Some),
             Write::DeletePod { pod, force } => expect(self, pod).map(|()| self.delete_pod(&key, *force)),
             Write::DeleteJob(meta)
             | Write::DeleteRevision(meta)
@@ -278,30 +324,29 @@ impl Store {
             | Write::DeleteRegistration(meta) => {
                 expect(self, meta).map(|()| self.remove(kind, &key).and(None))
             }
-            Write::ReplaceRevision(new) => expect(self, &Meta::of(&new.metadata))
-                .map(|()| self.edit(&key, |it: &mut ControllerRevision| it.revision = new.revision)),
+            Write::ReplaceRevision(new) => expect(self, &Meta::of(&new.metadata)).map(|()| {
+                self.edit(&key, |revision: &mut ControllerRevision| revision.revision = new.revision)
+            }),
             Write::ReplaceRegistration(new) => expect(self, &Meta::of(&new.metadata)).map(|()| {
-                self.edit_spec(&key, |it: &mut ServiceRegistration| {
-                    (it.metadata, it.spec) = (new.metadata.clone(), new.spec.clone())
+                self.edit_spec(&key, |object: &mut ServiceRegistration| {
+                    (object.metadata, object.spec) = (new.metadata.clone(), new.spec.clone())
                 })
             }),
-            Write::CreateService(it) => self.create((**it).clone()).map(Some),
-            Write::CreateSlice(it) => self.create((**it).clone()).map(Some),
-            Write::CreateFile(it) if kind == Kind::Secret => self.create(it.to_secret()).map(Some),
-            Write::CreateFile(it) => self.create(it.to_config_map()).map(Some),
-            Write::ReplaceService(new) => {
-                expect(self, &Meta::of(&new.metadata)).map(|()| self.edit(&key, |it| *it = (**new).clone()))
-            }
-            Write::ReplaceSlice(new) => {
-                expect(self, &Meta::of(&new.metadata)).map(|()| self.edit(&key, |it| *it = (**new).clone()))
-            }
+            Write::CreateService(object) => self.create((**object).clone()).map(Some),
+            Write::CreateSlice(object) => self.create((**object).clone()).map(Some),
+            Write::CreateFile(object) if kind == Kind::Secret => self.create(object.to_secret()).map(Some),
+            Write::CreateFile(object) => self.create(object.to_config_map()).map(Some),
+            Write::ReplaceService(new) => expect(self, &Meta::of(&new.metadata))
+                .map(|()| self.edit(&key, |object| *object = (**new).clone())),
+            Write::ReplaceSlice(new) => expect(self, &Meta::of(&new.metadata))
+                .map(|()| self.edit(&key, |object| *object = (**new).clone())),
             Write::ReplaceFile(new) => expect(self, &Meta::of(&new.metadata)).map(|()| match kind {
-                Kind::Secret => self.edit(&key, |it| *it = new.to_secret()),
-                _ => self.edit(&key, |it| *it = new.to_config_map()),
+                Kind::Secret => self.edit(&key, |object| *object = new.to_secret()),
+                _ => self.edit(&key, |object| *object = new.to_config_map()),
             }),
             Write::Relabel(target, owner, labels) => {
                 let mut stored = self.read(target).ok_or(Failure::Conflict)?.clone();
-                if stored.metadata().owner_references.iter().flatten().all(|it| *it.uid != **owner) {
+                if stored.metadata().owner_references.iter().flatten().all(|object| *object.uid != **owner) {
                     return Err(Failure::Refused(Denial::from_message("the test failed")));
                 }
                 stored.metadata_mut().labels = Some(labels.clone());
@@ -325,26 +370,33 @@ impl Store {
                 })
             }),
             Write::SetJobStatus(meta, status) => expect(self, meta)
-                .map(|()| self.edit(&key, |it: &mut Job| it.status = Some((**status).clone()))),
-            Write::SetNodeStatus(meta, status) => {
-                expect(self, meta).map(|()| self.edit(&key, |it: &mut Node| it.status = Some(status.clone())))
-            }
+                .map(|()| self.edit(&key, |object: &mut Job| object.status = Some((**status).clone()))),
+            Write::SetNodeStatus(meta, status) => expect(self, meta)
+                .map(|()| self.edit(&key, |object: &mut Node| object.status = Some(status.clone()))),
             Write::SetHealth(meta, health) => expect(self, meta).map(|()| {
                 let status = Some(build!(ServiceRegistrationStatus { health: Some(*health) }));
-                self.edit(&key, |it: &mut ServiceRegistration| it.status = status)
+                self.edit(&key, |object: &mut ServiceRegistration| object.status = status)
             }),
-            Write::ClearForceDown(meta) => {
-                expect(self, meta).map(|()| self.edit_spec(&key, |it: &mut Node| it.spec.force_down = false))
-            }
+            Write::ClearForceDown(meta) => expect(self, meta)
+                .map(|()| self.edit_spec(&key, |object: &mut Node| object.spec.force_down = false)),
         }
     }
 
     fn commit(&mut self, mut object: Stored, deleted: bool) -> Stored {
         object.metadata_mut().resource_version = Some((self.log.len() + 1).to_string());
+        let target = object.target();
+        if let Stored::Pod(pod) = &object {
+            let on_node = self.pods_by_node.entry(node_of(pod).to_owned()).or_default();
+            if deleted || has_ended(pod) {
+                on_node.remove(&target.key);
+            } else {
+                on_node.insert(target.key.clone(), pod.clone());
+            }
+        }
         if deleted {
-            self.objects.remove(&object.target());
+            self.objects.remove(&target);
         } else {
-            self.objects.insert(object.target(), object.clone());
+            self.objects.insert(target, object.clone());
         }
         self.log.push(Change { object: object.clone(), deleted });
         object

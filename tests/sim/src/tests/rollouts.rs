@@ -1,22 +1,20 @@
 //! Bad versions, and the events that once spread them. The invariants do most of the judging.
 
-use drover_api::{DeploymentState, Job, Node};
+use drover_api::{DeploymentState, Job, JobType, Node};
 use drover_core::object::Key;
 use drover_invariants::node_of;
-use drover_testkit::{millis, secs, yaml};
+use drover_testkit::{job, millis, secs, yaml};
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{
+use crate::{
     Sim,
-    chaos::chaos_job,
     host::{BROKEN_IMAGE, CRASHING_IMAGE},
 };
 
 impl Sim {
     fn live_pods_of(&self, image: &str) -> Vec<Pod> {
-        let now = self.snapshot();
         let has_image = |pod: &Pod| pod.spec.as_ref().unwrap().containers[0].image.as_deref() == Some(image);
-        now.pods.iter().filter(|pod| now.is_live(pod) && has_image(pod)).map(|pod| (**pod).clone()).collect()
+        self.live_pods("web").chain(self.live_pods("agent")).filter(|pod| has_image(pod)).cloned().collect()
     }
 
     fn deployment_state(&self) -> DeploymentState {
@@ -47,7 +45,9 @@ fn a_version_that_breaks_its_node_breaks_only_one_and_fails() {
         ("web", "{update: {canary: 1}}"),
     ] {
         let mut sim = Sim::new(1, 5, secs(40));
-        sim.store.create(chaos_job(name, 5, group)).unwrap();
+        let mut job = job(name, 5, group);
+        job.spec.type_ = if name == "agent" { JobType::System } else { JobType::Service };
+        sim.store.create(job).unwrap();
         sim.converge();
         sim.set_image(name, "killer");
         assert_eq!(sim.run_with_node_killer("killer", 400), 1, "{name} {group}");
@@ -64,7 +64,7 @@ fn no_event_spreads_a_version_that_has_failed_or_is_not_promoted() {
         ("{update: {canary: 1}}", "v2"),
     ] {
         let mut sim = Sim::new(2, 4, secs(40));
-        sim.store.create(chaos_job("web", 2, group)).unwrap();
+        sim.store.create(job("web", 2, group)).unwrap();
         sim.converge();
         sim.set_image("web", image);
         sim.run(secs(90));
@@ -99,7 +99,7 @@ fn no_event_spreads_a_version_that_has_failed_or_is_not_promoted() {
 #[test]
 fn an_update_that_stops_first_gets_through_a_quota_that_is_exactly_full() {
     let mut sim = Sim::new(3, 3, secs(40));
-    sim.store.create(chaos_job("web", 2, "{update: {order: StopFirst}}")).unwrap();
+    sim.store.create(job("web", 2, "{update: {order: StopFirst}}")).unwrap();
     sim.converge();
     sim.store.pod_quota = Some(2);
     sim.set_image("web", "v2");

@@ -8,10 +8,7 @@ use drover_testkit::secs;
 use k8s_openapi::api::core::v1::Pod;
 use kube_core::ResourceExt;
 
-use super::{
-    Sim,
-    chaos::{JOBS, chaos_job},
-};
+use crate::{Sim, workloads::workload};
 
 const COUNT: u16 = 3;
 
@@ -24,12 +21,12 @@ impl Sim {
 /// Pods that overlap, that share a host port, that are one to a node, and that are at most one.
 #[test]
 fn a_restart_replaces_each_pod_once_through_crashes_and_a_change_of_leader() {
-    let jobs = JOBS.into_iter().filter(|(name, _)| ["web", "edge", "agent", "solo"].contains(name));
-    for ((name, group), seed) in jobs.flat_map(|job| (0..4).map(move |seed| (job, seed))) {
+    let names = ["web", "edge", "agent", "solo"];
+    for (name, seed) in names.into_iter().flat_map(|name| (0..4).map(move |seed| (name, seed))) {
         let count = usize::from(COUNT);
         let mut sim = Sim::new(seed, count, secs(40));
         sim.fence = true;
-        sim.store.create(chaos_job(name, COUNT, group)).unwrap();
+        sim.store.create(workload(name, COUNT)).unwrap();
         sim.converge();
 
         sim.edit_job(name, |job| job.spec.restart_requests = [("app".to_owned(), 1)].into());
@@ -45,8 +42,8 @@ fn a_restart_replaces_each_pod_once_through_crashes_and_a_change_of_leader() {
         sim.converge();
         sim.run(secs(60));
 
-        let pods = sim.store.log.iter().filter(|it| it.object.kind() == Kind::Pod);
-        let ever: BTreeSet<_> = pods.map(|it| &it.object.metadata().uid).collect();
+        let pods = sim.store.log.iter().filter(|change| change.object.kind() == Kind::Pod);
+        let ever: BTreeSet<_> = pods.map(|change| &change.object.metadata().uid).collect();
         let counts = (ever.len(), sim.store.all::<Pod>().len(), sim.restarted());
         assert_eq!(counts, (2 * count, count, count), "{name}, seed {seed}");
     }

@@ -6,23 +6,20 @@ use drover_invariants::node_of;
 use drover_testkit::{secs, yaml};
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{
-    Sim,
-    chaos::{JOBS, chaos_job},
-};
+use crate::{Sim, workloads::workload};
 
 #[test]
 fn an_instance_stays_with_its_data_and_is_its_only_writer() {
-    let (name, group) = JOBS.into_iter().find(|(name, _)| *name == "db").unwrap();
+    let name = "db";
     let mut sim = Sim::new(4, 3, secs(40));
     sim.fence = true;
-    sim.store.create(chaos_job(name, 1, group)).unwrap();
+    sim.store.create(workload(name, 1)).unwrap();
     sim.converge();
     let host = sim.host_of(&sim.store.all::<Pod>()[0]).unwrap();
     let home = sim.hosts[host].name.clone();
 
     sim.store.remove(Kind::Job, &Key::new("default", name));
-    sim.store.create(chaos_job(name, 1, group)).unwrap();
+    sim.store.create(workload(name, 1)).unwrap();
     sim.converge();
     for is_on in [true, false] {
         sim.cut(host, is_on);

@@ -6,7 +6,7 @@ use drover_testkit::{job, secs, yaml};
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube_core::ResourceExt;
 
-use super::Sim;
+use crate::Sim;
 
 fn cluster() -> Sim {
     Sim::new(0, 3, secs(40))
@@ -21,7 +21,7 @@ impl Sim {
     }
 
     fn service(&self, name: &str) -> Option<Service> {
-        self.store.get::<Service>(&Key::new("default", name)).map(|it| (**it).clone())
+        self.store.get::<Service>(&Key::new("default", name)).map(|stored| (**stored).clone())
     }
 
     /// The kinds that are written after `change`, until the cluster is at rest.
@@ -30,7 +30,7 @@ impl Sim {
         let logged = self.store.log.len();
         self.run(secs(10));
         self.converge();
-        let kinds = self.store.log[logged..].iter().map(|it| it.object.kind());
+        let kinds = self.store.log[logged..].iter().map(|change| change.object.kind());
         kinds.filter(|kind| matches!(kind, Kind::Service | Kind::Slice)).collect()
     }
 }
@@ -45,7 +45,8 @@ fn slices_are_bounded_and_one_instances_change_rewrites_one() {
     let key = |number| Key::new("default", &format!("db-{number}"));
     assert_eq!(sim.writes_after(|sim| drop(sim.store.remove(Kind::Registration, &key(150)))), [Kind::Slice]);
     assert_eq!(sim.writes_after(|sim| sim.register(230, "port: 5432")), [Kind::Slice]);
-    let move_one = |it: &mut ServiceRegistration| it.spec.address = "10.8.0.1".parse().unwrap();
+    let move_one =
+        |registration: &mut ServiceRegistration| registration.spec.address = "10.8.0.1".parse().unwrap();
     assert_eq!(sim.writes_after(|sim| drop(sim.store.edit_spec(&key(120), move_one))), [Kind::Slice]);
     sim.expect_quiet();
 }
@@ -60,8 +61,9 @@ fn a_shared_service_lasts_as_long_as_anyone_holds_its_name() {
             .unwrap();
     });
     let shared = sim.service("web").unwrap();
-    let ports =
-        |service: Service| service.spec.unwrap().ports.unwrap().iter().map(|it| it.port).collect::<Vec<_>>();
+    let ports = |service: Service| {
+        service.spec.unwrap().ports.unwrap().iter().map(|port| port.port).collect::<Vec<_>>()
+    };
     assert_eq!(ports(shared.clone()), [8080, 9090]);
 
     sim.writes_after(|sim| sim.edit_job("next", |job| job.spec.count = Some(0)));
@@ -114,7 +116,7 @@ fn anothers_slice_is_reported_and_ours_go_when_their_service_is_taken_over() {
     sim.writes_after(|sim| drop(sim.store.create(job("web", 1, "{}"))));
     assert!(sim.condition("web", "Exposed").starts_with("ServiceClash: the EndpointSlice extra"));
 
-    let disown = |it: &mut Service| it.metadata.owner_references = None;
+    let disown = |stored: &mut Service| stored.metadata.owner_references = None;
     assert_eq!(
         sim.writes_after(|sim| drop(sim.store.edit(&Key::new("default", "web"), disown))),
         [Kind::Slice]

@@ -9,12 +9,12 @@ use drover_invariants as invariants;
 use drover_testkit::{job, millis, secs};
 use k8s_openapi::api::core::v1::Pod;
 
-use super::Sim;
+use crate::Sim;
 
 const STOCK: Duration = Duration::from_secs(40);
 
 /// Plays `story` on settled clusters that run `count` instances of one Job.
-fn on_clusters(hosts: usize, lease: Duration, (count, group): (u16, &str), story: impl Fn(&mut Sim)) {
+fn on_clusters(hosts: usize, lease: Duration, count: u16, group: &str, story: impl Fn(&mut Sim)) {
     for seed in 0..8 {
         let mut sim = Sim::new(seed, hosts, lease);
         sim.store.create(job("web", count, group)).unwrap();
@@ -34,8 +34,9 @@ impl Sim {
 
     fn keeps(&self, pod: &Pod) -> bool {
         let current = self.store.get::<Pod>(&Key::of(&pod.metadata));
-        current
-            .is_some_and(|it| it.metadata.uid == pod.metadata.uid && it.metadata.deletion_timestamp.is_none())
+        current.is_some_and(|stored| {
+            stored.metadata.uid == pod.metadata.uid && stored.metadata.deletion_timestamp.is_none()
+        })
     }
 
     #[track_caller]
@@ -44,7 +45,11 @@ impl Sim {
     }
 
     fn passing(&self) -> usize {
-        self.store.all::<ServiceRegistration>().iter().filter(|it| invariants::is_passing(it)).count()
+        self.store
+            .all::<ServiceRegistration>()
+            .iter()
+            .filter(|registration| invariants::is_passing(registration))
+            .count()
     }
 
     fn slow_starts(&mut self, time: Duration) {
@@ -55,7 +60,7 @@ impl Sim {
 #[test]
 fn a_dead_node_goes_down_at_its_ttl_and_no_later() {
     for (lease, ttl) in [(STOCK, secs(15)), (secs(8), secs(3))] {
-        on_clusters(3, lease, (3, "{}"), |sim| {
+        on_clusters(3, lease, 3, "{}", |sim| {
             sim.kill(1);
             sim.until_phase(1, NodePhase::Down, ttl + millis(200));
             let silence = sim.now - sim.hosts[1].last_renewal;
@@ -86,7 +91,7 @@ fn the_first_pods_wait_for_all_nodes_but_not_for_one_that_never_comes() {
 #[test]
 fn a_silent_host_is_suspect_until_its_limit() {
     for (can_be_probed, limit) in [(true, 90), (false, 50)] {
-        on_clusters(3, STOCK, (3, "{}"), |sim| {
+        on_clusters(3, STOCK, 3, "{}", |sim| {
             if !can_be_probed {
                 sim.hosts[1].answers_probes = false;
                 (0..2).for_each(|replica| sim.start_replica(replica));
@@ -105,7 +110,7 @@ fn a_silent_host_is_suspect_until_its_limit() {
 /// nomad#3072: each new leader reset every timer, so dead nodes stayed ready.
 #[test]
 fn a_dead_node_goes_down_on_time_while_the_leader_changes_faster_than_the_ttl() {
-    on_clusters(3, STOCK, (3, "{}"), |sim| {
+    on_clusters(3, STOCK, 3, "{}", |sim| {
         sim.kill(1);
         let (start, mut terms) = (sim.now, 0);
         while sim.phase(1) != Some(NodePhase::Down) {
@@ -127,7 +132,7 @@ fn a_dead_node_goes_down_on_time_while_the_leader_changes_faster_than_the_ttl() 
 /// Nomad takes 303 s for this.
 #[test]
 fn a_node_that_dies_with_the_leader_is_down_within_its_ttl() {
-    on_clusters(3, STOCK, (3, "{}"), |sim| {
+    on_clusters(3, STOCK, 3, "{}", |sim| {
         sim.crash(sim.leaders()[0]);
         sim.kill(1);
         sim.until_true("the standby leads", millis(11_200), |sim| !sim.leaders().is_empty());
@@ -138,8 +143,8 @@ fn a_node_that_dies_with_the_leader_is_down_within_its_ttl() {
 /// nomad#4666: clients kept calling a hung leader, and its successor expired them.
 #[test]
 fn a_failover_as_leases_near_expiry_marks_no_healthy_node() {
-    on_clusters(3, STOCK, (3, "{}"), |sim| {
-        sim.baseline = Some(sim.snapshot());
+    on_clusters(3, STOCK, 3, "{}", |sim| {
+        sim.expect_undisturbed(true);
         sim.hosts.iter_mut().for_each(|host| host.hiccup = millis(4500));
         for _ in 0..3 {
             let leader = sim.leaders()[0];
@@ -153,8 +158,8 @@ fn a_failover_as_leases_near_expiry_marks_no_healthy_node() {
 /// consul#1212: healthy nodes flapped, and every flap reloaded the proxies.
 #[test]
 fn renewals_that_jitter_around_the_ttl_change_no_registration() {
-    on_clusters(3, STOCK, (3, "{}"), |sim| {
-        sim.baseline = Some(sim.snapshot());
+    on_clusters(3, STOCK, 3, "{}", |sim| {
+        sim.expect_undisturbed(true);
         let mut was_suspect = false;
         for _ in 0..150 {
             sim.hosts[1].hiccup = secs(3) + sim.up_to(secs(5));
@@ -168,7 +173,7 @@ fn renewals_that_jitter_around_the_ttl_change_no_registration() {
 /// k8s#80968: a node recovered between the controller's read and its write, and its pods stayed unready.
 #[test]
 fn a_node_that_recovers_between_our_read_and_our_write_is_soon_whole_again() {
-    on_clusters(3, STOCK, (3, "{}"), |sim| {
+    on_clusters(3, STOCK, 3, "{}", |sim| {
         let (original, host) = sim.first_pod();
         sim.slow_starts(secs(60));
         sim.cut(host, true);
@@ -187,7 +192,7 @@ fn a_node_that_recovers_between_our_read_and_our_write_is_soon_whole_again() {
 /// nomad#16983: one missed heartbeat deleted a service for good.
 #[test]
 fn a_registration_returns_with_its_node() {
-    on_clusters(3, STOCK, (1, "{template: {spec: {nodeName: n1}}}"), |sim| {
+    on_clusters(3, STOCK, 1, "{template: {spec: {nodeName: n1}}}", |sim| {
         let (original, _) = sim.first_pod();
         sim.cut(1, true);
         sim.until_true("it is withdrawn", secs(16), |sim| sim.passing() == 0);
@@ -200,13 +205,13 @@ fn a_registration_returns_with_its_node() {
 /// nomad#15144: a rebooted node was treated like one that had only been cut off.
 #[test]
 fn a_node_that_returns_with_dead_containers_does_not_cost_the_replacement() {
-    on_clusters(3, STOCK, (1, "{}"), |sim| {
+    on_clusters(3, STOCK, 1, "{}", |sim| {
         let (original, host) = sim.first_pod();
         sim.slow_starts(secs(30));
         sim.kill(host);
         sim.until_true("it is replaced", secs(16), |sim| sim.store.all::<Pod>().len() == 2);
         let replacement =
-            sim.store.all::<Pod>().into_iter().find(|it| it.metadata != original.metadata).unwrap();
+            sim.store.all::<Pod>().into_iter().find(|stored| stored.metadata != original.metadata).unwrap();
         sim.boot(host);
         sim.converge();
         assert!(sim.keeps(&replacement) && !sim.keeps(&original));
@@ -216,7 +221,7 @@ fn a_node_that_returns_with_dead_containers_does_not_cost_the_replacement() {
 /// nomad#6212: a replacement landed on the returning node, and collided with the old copy's port.
 #[test]
 fn a_host_port_stays_taken_until_its_pod_is_gone() {
-    on_clusters(2, STOCK, (2, "{ports: [{name: http, static: 80}], disconnect: {lostAfter: 5s}}"), |sim| {
+    on_clusters(2, STOCK, 2, "{ports: [{name: http, static: 80}], disconnect: {lostAfter: 5s}}", |sim| {
         let (original, host) = sim.first_pod();
         sim.cut(host, true);
         sim.until_true("it is given up", secs(21), |sim| !sim.keeps(&original));
@@ -233,7 +238,7 @@ fn a_host_port_stays_taken_until_its_pod_is_gone() {
 /// nomad#5876: a site reconnected, and its working allocations were killed.
 #[test]
 fn originals_survive_when_every_eligible_node_is_cut_off_and_healed() {
-    on_clusters(4, STOCK, (4, "{}"), |sim| {
+    on_clusters(4, STOCK, 4, "{}", |sim| {
         let originals = sim.store.all::<Pod>();
         (0..4).for_each(|host| sim.cut(host, true));
         sim.run(secs(74));
@@ -241,7 +246,7 @@ fn originals_survive_when_every_eligible_node_is_cut_off_and_healed() {
         let mut moments = Vec::new();
         for count in 1..=3 {
             sim.until_true("the next goes Down", secs(30), |sim| {
-                (0..4).filter(|&it| sim.phase(it) == Some(NodePhase::Down)).count() >= count
+                (0..4).filter(|&host| sim.phase(host) == Some(NodePhase::Down)).count() >= count
             });
             moments.push(sim.now);
         }
@@ -255,8 +260,8 @@ fn originals_survive_when_every_eligible_node_is_cut_off_and_healed() {
 /// k8s#48638: most of a cluster went NotReady, one node after another.
 #[test]
 fn the_brake_holds_before_the_first_node_of_a_wide_partition_goes_down() {
-    on_clusters(20, STOCK, (5, "{}"), |sim| {
-        sim.baseline = Some(sim.snapshot());
+    on_clusters(20, STOCK, 5, "{}", |sim| {
+        sim.expect_undisturbed(true);
         (0..16).for_each(|host| sim.cut(host, true));
         sim.run(secs(60));
         (0..16).for_each(|host| sim.cut(host, false));
@@ -269,8 +274,8 @@ fn the_brake_holds_before_the_first_node_of_a_wide_partition_goes_down() {
 #[test]
 fn a_wide_partition_that_ends_just_before_a_nodes_ttl_costs_nothing() {
     for before_ttl in (0..=20).map(|tenths| millis(tenths * 100)) {
-        on_clusters(4, STOCK, (1, "{}"), |sim| {
-            sim.baseline = Some(sim.snapshot());
+        on_clusters(4, STOCK, 1, "{}", |sim| {
+            sim.expect_undisturbed(true);
             let first = sim.hosts.iter().map(|host| host.last_renewal).min().unwrap();
             (0..4).for_each(|host| sim.cut(host, true));
             sim.run(first + secs(15) - before_ttl - sim.now);
@@ -284,21 +289,21 @@ fn a_wide_partition_that_ends_just_before_a_nodes_ttl_costs_nothing() {
 /// k8s#129795: with its cache far behind, a controller forgot what it had created and created more.
 #[test]
 fn pod_events_delayed_past_every_timeout_leave_the_count_exact() {
-    on_clusters(3, STOCK, (1, "{}"), |sim| {
-        sim.replicas.iter_mut().for_each(|it| it.link.lag = [(Kind::Pod, secs(400))].into());
+    on_clusters(3, STOCK, 1, "{}", |sim| {
+        sim.replicas.iter_mut().for_each(|replica| replica.link.lag = [(Kind::Pod, secs(400))].into());
         sim.edit_job("web", |job| job.spec.count = Some(5));
         sim.run(secs(450));
         sim.converge();
-        let pods = sim.store.log.iter().filter(|it| it.object.kind() == Kind::Pod);
+        let pods = sim.store.log.iter().filter(|change| change.object.kind() == Kind::Pod);
         let created: std::collections::BTreeSet<_> =
-            pods.map(|it| it.object.metadata().uid.clone()).collect();
+            pods.map(|change| change.object.metadata().uid.clone()).collect();
         assert_eq!(created.len(), 5);
     });
 }
 
 #[test]
 fn a_node_that_flaps_waits_longer_each_time_for_new_work() {
-    on_clusters(3, secs(8), (1, "{}"), |sim| {
+    on_clusters(3, secs(8), 1, "{}", |sim| {
         for expected in [10, 20, 40] {
             sim.cut(2, true);
             sim.until_phase(2, NodePhase::Down, secs(4));
@@ -313,13 +318,13 @@ fn a_node_that_flaps_waits_longer_each_time_for_new_work() {
 
 #[test]
 fn a_replica_that_lists_leases_last_does_not_take_an_old_one_for_a_renewal() {
-    on_clusters(3, STOCK, (1, "{}"), |sim| {
+    on_clusters(3, STOCK, 1, "{}", |sim| {
         sim.kill(2);
         sim.store.edit_spec(&Key::global("n2"), |node: &mut drover_api::Node| node.spec.force_down = true);
-        sim.replicas.iter_mut().for_each(|it| it.link.frozen = vec![Kind::Lease]);
+        sim.replicas.iter_mut().for_each(|replica| replica.link.frozen = vec![Kind::Lease]);
         (0..2).for_each(|replica| sim.start_replica(replica));
         sim.run(secs(1));
-        sim.replicas.iter_mut().for_each(|it| it.link.frozen.clear());
+        sim.replicas.iter_mut().for_each(|replica| replica.link.frozen.clear());
         sim.run(secs(30));
         assert!(sim.node(2).unwrap().status.as_ref().unwrap().confirmed_dead);
     });

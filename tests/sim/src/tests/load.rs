@@ -5,7 +5,7 @@ use drover_core::object::Kind;
 use drover_testkit::{job, millis, secs};
 use k8s_openapi::api::core::v1::Pod;
 
-use super::Sim;
+use crate::Sim;
 
 const NO_SERVICE: &str = "{services: []}";
 
@@ -27,7 +27,7 @@ fn a_large_job_reports_now_and_then_while_it_starts_and_still_fails_over_at_once
     let mut sim = Sim::with_slow_api(0);
     sim.store.create(job("web", 140, NO_SERVICE)).unwrap();
     let took = sim.until_true("every pod exists", secs(5), |sim| sim.has_pods(140));
-    let reports = sim.store.log.iter().filter(|it| it.object.kind() == Kind::Job).count() - 1;
+    let reports = sim.store.log.iter().filter(|change| change.object.kind() == Kind::Job).count() - 1;
     assert!((1..=took.as_secs() + 1).contains(&(reports as u64)), "{reports} reports in {took:?}");
     sim.replicas.iter_mut().for_each(|replica| replica.link.delay = millis(0));
     sim.converge();
@@ -48,9 +48,9 @@ fn statuses_that_gave_way_to_pods_follow_as_soon_as_those_exist() {
     sim.until_true("every pod exists", secs(5), |sim| sim.has_pods(90));
     let has_reported = |job: &Job| job.status.as_ref().is_some_and(|status| status.replicas == 3);
     sim.until_true("every Job says so", millis(1200), |sim| {
-        sim.store.all().iter().all(|it| has_reported(it))
+        sim.store.all().iter().all(|job| has_reported(job))
     });
-    let reports = sim.store.log.iter().filter(|it| it.object.kind() == Kind::Job).count() - 30;
+    let reports = sim.store.log.iter().filter(|change| change.object.kind() == Kind::Job).count() - 30;
     assert!(reports < 60, "{reports} reports");
 }
 

@@ -1,8 +1,8 @@
 //! Rendered files over time: what pods start with, when they are replaced, and that this comes to an end.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use drover_api::{Job, JobType, OnChange, ServiceRegistration, labels};
+use drover_api::{Job, JobType, OnChange, labels};
 use drover_core::object::{Key, Kind};
 use drover_invariants as invariants;
 use drover_testkit::{job, millis, secs, yaml};
@@ -15,77 +15,15 @@ use k8s_openapi::{
 };
 use kube_core::ResourceExt;
 
-use super::{
+use crate::{
     Sim,
     host::{BROKEN_IMAGE, CRASHING_IMAGE},
+    workloads::PROXY,
 };
 
-/// Follows the addresses of `web` in a file that is updated in place.
-pub const PROXY: &str = r#"{update: {minHealthyTime: 1s}, files: [{name: web, path: /etc/proxy/web, onChange: Update,
-    template: '{{ range nomadService "web" }}{{ .Address }} {{ end }}'}]}"#;
-/// Is restarted for the addresses of `web`, and for its own.
-pub const RING: &str = r#"{update: {minHealthyTime: 1s}, files: [{name: peers, path: /peers, debounce: 2s,
-    template: '{{ range nomadService "web" }}{{ .Address }} {{ end }}|{{ range nomadService "ring" }}{{ .Address }} {{ end }}'}]}"#;
-
 impl Sim {
-    /// The content of the pod's mounted files, unless one is not stored.
-    pub(super) fn files_of(&self, pod: &Pod) -> Option<Vec<String>> {
-        let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-        let sources = volumes.filter_map(|it| it.projected.as_ref()?.sources.as_ref()).flatten();
-        let key = |name| Key::new("default", name);
-        sources
-            .map(|source| match (&source.config_map, &source.secret) {
-                (Some(it), _) => {
-                    self.store.get::<ConfigMap>(&key(&it.name))?.data.as_ref()?.get("content").cloned()
-                }
-                (_, it) => {
-                    let secret = self.store.get::<Secret>(&key(&it.as_ref()?.name))?;
-                    String::from_utf8(secret.data.as_ref()?.get("content")?.0.clone()).ok()
-                }
-            })
-            .collect()
-    }
-
-    /// Every `proxy` has the addresses of `web`, and no file outlives its pod.
-    pub(super) fn files_are_current(&self) -> invariants::Verdict {
-        let expected = self.addresses("web");
-        if let Some(pod) =
-            self.live("proxy").iter().find(|pod| self.files_of(pod) != Some(vec![expected.clone()]))
-        {
-            return Err(format!("{} has {:?}, not {expected:?}", pod.name_any(), self.files_of(pod)));
-        }
-        let pods: BTreeSet<_> = self.store.all::<Pod>().iter().filter_map(|pod| pod.uid()).collect();
-        let files = self.store.all::<ConfigMap>();
-        let orphan =
-            files.iter().find(|file| file.owner_references().iter().any(|it| !pods.contains(&it.uid)));
-        orphan.map_or(Ok(()), |file| Err(format!("the file {} outlives its pod", file.name_any())))
-    }
-
-    /// Converges, and does so again for as long as debounced files lead to more.
-    #[track_caller]
-    pub(super) fn come_to_rest(&mut self) {
-        for _ in 0..20 {
-            self.converge();
-            let writes = self.writes;
-            self.run(secs(6));
-            if self.writes == writes {
-                return;
-            }
-        }
-        panic!("the files do not settle");
-    }
-
-    fn addresses(&self, service: &str) -> String {
-        let all = self.store.all::<ServiceRegistration>();
-        let passing = all.iter().filter(|it| it.spec.service == service && invariants::is_passing(it));
-        passing.map(|it| format!("{} ", it.spec.address)).collect()
-    }
-
-    fn live(&self, job: &str) -> Vec<Arc<Pod>> {
-        let (mut pods, nodes) = (self.store.all::<Pod>(), self.store.all());
-        let now = invariants::Snapshot { nodes, ..Default::default() };
-        pods.retain(|pod| now.is_live(pod) && pod.labels().get(labels::JOB).is_some_and(|it| it == job));
-        pods
+    fn live(&self, job: &str) -> Vec<Pod> {
+        self.live_pods(job).cloned().collect()
     }
 
     fn uids(&self, job: &str) -> BTreeSet<String> {
@@ -96,21 +34,18 @@ impl Sim {
     fn started_with(&self, job: &str) -> Vec<String> {
         let uids = self.uids(job);
         let running = self.hosts.iter().flat_map(|host| &host.running).filter(|(uid, _)| uids.contains(*uid));
-        let mut contents: Vec<_> = running.map(|(_, it)| it.files.concat()).collect();
+        let mut contents: Vec<_> = running.map(|(_, container)| container.files.concat()).collect();
         contents.sort();
         contents
-    }
-
-    pub(super) fn condition(&self, job: &str, type_: &str) -> String {
-        let job = self.store.get::<Job>(&Key::new("default", job)).unwrap();
-        let found = job.status.iter().flat_map(|it| &it.conditions).find(|it| it.type_ == type_);
-        found.map(|it| format!("{}: {}", it.reason, it.message)).unwrap_or_default()
     }
 
     /// Sets what `key "app/color"` finds.
     fn set_color(&mut self, color: &str) {
         let map: ConfigMap = yaml(&format!("{{metadata: {SOURCE}, data: {{color: {color}}}}}"));
-        if self.store.edit(&Key::of(&map.metadata), |it: &mut ConfigMap| it.data = map.data.clone()).is_none()
+        if self
+            .store
+            .edit(&Key::of(&map.metadata), |stored: &mut ConfigMap| stored.data = map.data.clone())
+            .is_none()
         {
             self.store.create(map).unwrap();
         }
@@ -182,7 +117,10 @@ fn every_kind_of_group_is_restarted_once_for_new_content() {
             [4, 1, 4].map(|n| "green".repeat(n))
         );
         assert_eq!(
-            sim.store.log[logged..].iter().filter(|it| it.deleted && it.object.kind() == Kind::Pod).count(),
+            sim.store.log[logged..]
+                .iter()
+                .filter(|change| change.deleted && change.object.kind() == Kind::Pod)
+                .count(),
             9
         );
     });
@@ -209,7 +147,7 @@ fn content_that_crashes_costs_one_instance_however_often_that_is_rescheduled() {
             for _ in 0..60 {
                 sim.run(secs(30));
                 let started = sim.started_with("app");
-                let count = |color| started.iter().filter(|it| *it == color).count();
+                let count = |color| started.iter().filter(|content| *content == color).count();
                 assert!(count("blue") >= 2 && count(CRASHING_IMAGE) <= 1, "{started:?}");
             }
         });
@@ -257,13 +195,13 @@ fn groups_that_read_their_own_or_each_others_services_settle_and_still_follow_ot
             let conditions: Vec<_> =
                 jobs.iter().map(|job| sim.condition(&job.name_any(), "Rendered")).collect();
             assert!(
-                conditions.iter().any(|it| it.starts_with("FileCycle: group app, file conf")),
+                conditions.iter().any(|condition| condition.starts_with("FileCycle: group app, file conf")),
                 "{conditions:?}"
             );
 
             sim.set_color("green");
             sim.come_to_rest();
-            assert!(sim.started_with("a").iter().all(|it| it.starts_with("green:")));
+            assert!(sim.started_with("a").iter().all(|content| content.starts_with("green:")));
 
             let (before, last) = (sim.uids("a"), jobs.get(1).unwrap_or(&jobs[0]).name_any());
             sim.edit_job(&last, |job| job.spec.count = job.spec.count.map(|count| count + 1));

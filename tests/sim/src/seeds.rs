@@ -1,0 +1,131 @@
+//! Seeded runs: a random cluster, random faults, and then the demand that it converges and goes quiet.
+
+use std::{
+    collections::BTreeSet,
+    ops::Range,
+    panic::catch_unwind,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use drover_testkit::secs;
+
+use crate::Sim;
+
+/// A long run goes on past a failure, since finding the next would take as long again.
+const MOST_FAILURES: usize = 10;
+
+/// What suffers in a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Target {
+    /// The controller and the heartbeats. The work must not notice.
+    ControlPlane,
+    /// The controller, while batch work must run exactly once.
+    Launches,
+    /// The nodes and the Jobs. The controller always knows the truth, so it is held to the tightest limits.
+    Work,
+    Everything,
+}
+
+/// Plays the seeds on every core, and returns those that fail.
+pub fn failures(seeds: Range<u64>) -> BTreeSet<u64> {
+    let next = AtomicU64::new(seeds.start);
+    let failed = Mutex::new(BTreeSet::new());
+    let work = || loop {
+        let seed = next.fetch_add(1, Ordering::Relaxed);
+        if seed >= seeds.end || failed.lock().unwrap().len() >= MOST_FAILURES {
+            return;
+        }
+        if catch_unwind(|| play(seed, false)).is_err() {
+            println!("seed {seed} failed; replay it with `make sim SEED={seed}`");
+            failed.lock().unwrap().insert(seed);
+        }
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    failed.into_inner().unwrap()
+}
+
+/// Plays one seed, and prints what happens in it.
+pub fn replay(seed: u64) {
+    play(seed, true);
+}
+
+fn play(seed: u64, trace: bool) -> Sim {
+    use Target::*;
+    let target = [ControlPlane, Launches, Work, ControlPlane, Everything, Everything][(seed % 6) as usize];
+    let mut choices = fastrand::Rng::with_seed(!seed);
+    // The cost of a run grows faster than its cluster, and most faults need few nodes.
+    let hosts = match choices.u16(..1000) {
+        0..2 => choices.usize(101..=130),
+        2..30 => choices.usize(10..=40),
+        _ => choices.usize(3..=5),
+    };
+    let lease = secs(if choices.u8(..3) == 0 && hosts <= 40 { 8 } else { 40 });
+    let mut sim = Sim::new(seed, hosts, lease);
+    sim.trace = trace;
+    sim.fence = choices.bool() || target == Launches;
+    sim.history.checks_group_budget = std::env::var_os("GROUP_BUDGET").is_some();
+    sim.say(&format!("{target:?} on {hosts} nodes with leases of {lease:?}; the fence is on: {}", sim.fence));
+    if target == Launches {
+        sim.launch_work_once();
+        sim.converge();
+    } else {
+        sim.populate();
+        sim.come_to_rest();
+        assert_eq!(sim.kubelet_refusals, 0, "a kubelet had to refuse a pod although nothing had gone wrong");
+        sim.expect_undisturbed(target == ControlPlane);
+        sim.inflict_faults(target, choices.usize(3..16));
+        sim.repair();
+        if target != ControlPlane && choices.u8(..3) == 0 {
+            sim.obstruct_the_work();
+            sim.expect_true_reasons();
+            sim.lift_obstacles();
+            sim.repair();
+        }
+        sim.come_to_rest();
+    }
+    sim.expect_quiet();
+    sim
+}
+
+impl Sim {
+    fn inflict_faults(&mut self, target: Target, count: usize) {
+        let mut heartbeats_free_at = Duration::ZERO;
+        for _ in 0..count {
+            if target != Target::Work && self.rng.u8(..10) < 4 {
+                self.trouble_the_controller();
+            } else if target != Target::ControlPlane {
+                self.trouble_the_work();
+            } else if self.now >= heartbeats_free_at {
+                heartbeats_free_at = self.now + self.trouble_the_heartbeats() + secs(25);
+            } else {
+                self.trouble_the_controller();
+            }
+            let longest_pause = secs(if self.rng.bool() { 2 } else { 25 });
+            let pause = self.up_to(longest_pause);
+            self.run(pause);
+        }
+        self.run(heartbeats_free_at.saturating_sub(self.now).max(secs(60)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `make sim` runs thousands.
+    #[test]
+    fn any_seed_converges_and_then_goes_quiet() {
+        assert_eq!(failures(0..6), BTreeSet::new());
+    }
+
+    #[test]
+    fn a_seed_plays_the_same_every_time() {
+        let outline = |sim: Sim| (sim.now, sim.writes, sim.store.log.len());
+        assert_eq!(outline(play(7, false)), outline(play(7, false)));
+    }
+}
