@@ -3,9 +3,13 @@
 use std::{env, path::PathBuf, time::Duration};
 
 use drover_api::{GoDuration, Job};
-use drover_ops::cluster::config::{self, Overrides};
+use drover_ops::{
+    Session,
+    cluster::config::{self, Overrides},
+    job::display_name,
+};
 
-use super::{Error, Session};
+use super::{Error, output};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 /// Nomad's word for every namespace.
@@ -89,7 +93,7 @@ impl Connect {
         match &self.namespace {
             Some(flag) if flag != own && flag != WILDCARD => Err(Error::new(format!(
                 "job {} names namespace {own}, and --namespace says {flag}",
-                super::job::names::shown(job)
+                display_name(job)
             ))),
             _ => Ok(Some(own.clone())),
         }
@@ -146,7 +150,7 @@ impl Connect {
         if let Some(namespace) = self.named_namespace()? {
             config.default_namespace = namespace;
         }
-        Session::new(config, self.request_timeout.unwrap_or(DEFAULT_DEADLINE))
+        Ok(Session::new(config, self.request_timeout.unwrap_or(DEFAULT_DEADLINE), output::warn)?)
     }
 }
 
@@ -158,15 +162,19 @@ pub struct Everywhere {
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
-    let allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let fits = text == WILDCARD || (1..=63).contains(&text.len()) && text.chars().all(allowed);
-    fits.then(|| text.to_owned()).ok_or("a namespace has 1 to 63 lower-case letters, digits and hyphens")
+    if !fits {
+        return Err("a namespace has 1 to 63 lower-case letters, digits and hyphens");
+    }
+    Ok(text.to_owned())
 }
 
 /// kubectl reads a bare number as seconds, and zero as its default.
 fn deadline(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse::<u32>().map(|it| Duration::from_secs(it.into()));
-    let parsed =
-        seconds.or_else(|_| text.parse::<GoDuration>().map(|it| it.0)).map_err(|it| it.to_string())?;
+    let parsed = match text.parse::<u32>() {
+        Ok(seconds) => Duration::from_secs(seconds.into()),
+        Err(_) => text.parse::<GoDuration>().map_err(|error| error.to_string())?.0,
+    };
     Ok(if parsed.is_zero() { DEFAULT_DEADLINE } else { parsed })
 }

@@ -49,7 +49,7 @@ pub fn double(grammar: &Command, args: impl IntoIterator<Item = OsString>) -> Ve
         };
         if flags()
             .find(is_named)
-            .is_some_and(|it| it.get_action().takes_values() && !it.is_require_equals_set())
+            .is_some_and(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
         {
             doubled.extend(args.next());
         }
@@ -61,7 +61,7 @@ pub fn double(grammar: &Command, args: impl IntoIterator<Item = OsString>) -> Ve
 /// Whether this, after one dash, is a long flag rather than kubectl's `-it`, `-ojson` or `-nshop`.
 fn is_long(text: &str) -> bool {
     let name = text.split_once('=').map_or(text, |(name, _)| name);
-    let is_word = name.len() > 2 && name.bytes().all(|it| it.is_ascii_lowercase() || it == b'-');
+    let is_word = name.len() > 2 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
     match name.split_at_checked(1).filter(|_| is_word) {
         None | Some(("-", _)) => false,
         Some(("o", rest)) => !FORMATS.contains(&rest),

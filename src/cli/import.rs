@@ -10,6 +10,7 @@ use std::{
 use drover_api::Job;
 use drover_jobspec as jobspec;
 use drover_jobspec::{File, Finding, Input, MHZ_PER_CORE, Options, Variables};
+use drover_ops::job;
 
 use super::{
     Connect, Error,
@@ -84,7 +85,7 @@ const HEADING: &str = "Nomad job files";
 
 fn word(text: &str) -> Result<String, &'static str> {
     let is_word = !text.is_empty() && !text.contains(char::is_whitespace);
-    is_word.then(|| text.to_owned()).ok_or("expected the name of an image")
+    if is_word { Ok(text.to_owned()) } else { Err("expected the name of an image") }
 }
 
 fn image(text: &str) -> Result<(Option<String>, String), &'static str> {
@@ -112,35 +113,13 @@ pub fn run(args: &Args, connect: &Connect) -> Result<(), Error> {
     output::write(text.as_bytes())
 }
 
-/// Whether this is a Nomad job file, as opposed to a manifest.
-pub fn is_nomad(path: &Path, bytes: &[u8]) -> bool {
-    match path.extension().and_then(|it| it.to_str()) {
-        Some("hcl" | "nomad" | "job") => true,
-        Some("yaml" | "yml") => false,
-        _ => {
-            let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-            let text = text.trim_start();
-            match serde_json::from_str::<serde_json::Value>(text) {
-                Ok(value) => value.get("apiVersion").is_none(),
-                Err(_) if text.starts_with('{') => !text.contains("apiVersion"),
-                Err(_) => !text.lines().any(|line| line.starts_with("apiVersion:")) || opens_a_job(text),
-            }
-        }
-    }
-}
-
-/// A template in a job file may well hold a manifest's first line.
-fn opens_a_job(text: &str) -> bool {
-    text.lines().any(|line| line.starts_with("job ") && line.trim_end().ends_with('{'))
-}
-
 impl Flags {
     /// Translates one job file, and prints the findings on standard error.
     pub fn load(&self, path: &Path, bytes: &[u8]) -> Result<Job, Error> {
         let file = |path: &PathBuf| Ok(File { name: name_of(path), bytes: read(path)? });
         let environment =
             env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let beside = path.parent().filter(|it| !it.as_os_str().is_empty()).map(Path::to_owned);
+        let beside = path.parent().filter(|parent| !parent.as_os_str().is_empty()).map(Path::to_owned);
         let input = Input {
             file: File { name: name_of(path), bytes: bytes.to_vec() },
             directories: env::current_dir().into_iter().chain(beside).collect(),
@@ -150,9 +129,9 @@ impl Flags {
                 arguments: self.vars.clone(),
             },
         };
-        let imported = jobspec::import(&input, &self.options());
+        let imported = job::import(&input, &self.options());
         show(&imported.findings);
-        imported.job.ok_or_else(|| Error::new(verdict(&name_of(path), &imported.findings)))
+        imported.job.ok_or_else(|| Error::new(refusal_summary(&name_of(path), &imported.findings)))
     }
 
     fn options(&self) -> Options {
@@ -166,7 +145,7 @@ impl Flags {
             node_pool: self.node_pool.clone(),
             all_directories: self.all_directories,
             waivers: self.waivers.iter().cloned().collect(),
-            check: |spec| drover_core::spec::ParsedSpec::new(spec.clone()).map(drop),
+            check: job::check_spec,
         }
     }
 }
@@ -179,31 +158,13 @@ fn show(findings: &[Finding]) {
     }
 }
 
-fn verdict(file: &str, findings: &[Finding]) -> String {
-    let refusals: Vec<_> = findings.iter().filter(|it| it.is_refusal()).collect();
-    let waivers: Option<std::collections::BTreeSet<_>> = refusals.iter().map(|it| it.waiver).collect();
+fn refusal_summary(file: &str, findings: &[Finding]) -> String {
+    let refusals: Vec<_> = findings.iter().filter(|finding| finding.is_refusal()).collect();
+    let waivers: Option<std::collections::BTreeSet<_>> =
+        refusals.iter().map(|finding| finding.waiver).collect();
     let way_out =
         waivers.map(|names| format!("; to go on regardless: --waive {}", Vec::from_iter(names).join(",")));
     let errors =
         if refusals.len() == 1 { "the error".to_owned() } else { format!("the {} errors", refusals.len()) };
     format!("{file} was not imported, for {errors} above{}", way_out.unwrap_or_default())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_job_file_is_told_from_a_manifest_by_its_name_or_else_its_content() {
-        for (name, text, expected) in [
-            ("a.nomad.hcl", "", true),
-            ("a.yaml", "job \"a\" {", false),
-            ("-", "# note\napiVersion: drover.dev/v1alpha1\n", false),
-            ("-", "job \"a\" {\n data = <<E\napiVersion: 1\nE\n}", true),
-            ("a.json", r#"{"Job": {"Meta": {"apiVersion": "1"}}}"#, true),
-            ("a.json", "\u{feff}{\"apiVersion\": \"v1\"}", false),
-        ] {
-            assert_eq!(is_nomad(Path::new(name), text.as_bytes()), expected, "{name}: {text}");
-        }
-    }
 }

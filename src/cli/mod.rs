@@ -1,7 +1,6 @@
 //! The commands. A failure is reported once, here, as one line.
 //!
-//! A command reads the cluster through a [`Session`], makes a view of it with a pure function, and hands
-//! that to [`output`].
+//! A command parses its arguments, calls an operation of [`drover_ops`], and hands the result to [`output`].
 
 mod alloc;
 mod catalog;
@@ -12,7 +11,6 @@ mod crds;
 mod credential_plugin;
 mod dashes;
 mod events;
-mod heartbeat;
 mod import;
 mod input;
 mod job;
@@ -20,7 +18,6 @@ mod node;
 mod outcome;
 mod output;
 mod service;
-mod session;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -32,7 +29,6 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 use self::{
     connect::{Connect, Everywhere},
     outcome::{Error, Exit},
-    session::Session,
 };
 
 /// The commands that do not take the connection flags. The controller has a few of its own.
@@ -82,7 +78,7 @@ pub fn main() -> ExitCode {
         Err(Error::Closed) => ExitCode::SUCCESS,
         Err(error) => {
             let message = error.to_string();
-            let lines: Vec<_> = message.split('\n').map(str::trim).filter(|it| !it.is_empty()).collect();
+            let lines: Vec<_> = message.split('\n').map(str::trim).filter(|line| !line.is_empty()).collect();
             output::note(format!("drover: {}", lines.join(" ")));
             ExitCode::FAILURE
         }
@@ -117,10 +113,11 @@ fn block_on(command: impl Future<Output = Result<Exit, Error>>) -> Result<Exit, 
 fn grammar() -> clap::Command {
     let top = Cli::command();
     let flags: Vec<_> = top.get_arguments().map(|flag| flag.clone().global(true)).collect();
-    let top =
-        top.mut_subcommands(|it| if UNCONNECTED.contains(&it.get_name()) { it } else { it.args(&flags) });
+    let top = top.mut_subcommands(|command| {
+        if UNCONNECTED.contains(&command.get_name()) { command } else { command.args(&flags) }
+    });
     let program = env::args_os().next().unwrap_or_default();
-    if Path::new(&program).file_stem().is_some_and(|it| it == "kubectl-drover") {
+    if Path::new(&program).file_stem().is_some_and(|stem| stem == "kubectl-drover") {
         top.bin_name("kubectl drover")
     } else {
         top

@@ -1,29 +1,18 @@
 //! `drover alloc logs`.
 
-use std::{
-    io::{self, IsTerminal},
-    pin::pin,
-};
+use std::io::{self, IsTerminal};
 
 use drover_api::GoDuration;
-use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::LogParams;
-
-use super::{
-    NAMING,
-    find::{self, Choice, Narrowing},
-    kubelet::Kubelet,
-    terminal,
+use drover_ops::{
+    Session,
+    alloc::{self, LogOptions},
 };
+
+use super::{FilterFlags, NAMING, find, terminal};
 use crate::cli::{
-    Error, Exit, Session,
+    Error, Exit,
     output::{self, Line},
-    session::requests,
 };
-
-/// A task that never ends its line must not fill our memory.
-const LONGEST_PIECE: u64 = 64 << 10;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,7 +28,7 @@ pub struct Args {
     task: Option<String>,
 
     #[command(flatten)]
-    narrowing: Narrowing,
+    filter: FilterFlags,
 
     /// Go on printing as the task writes
     #[arg(short, long)]
@@ -67,50 +56,28 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
-    let task = args.task.as_deref().or(args.named_task.as_deref());
-    let found = find::one(session, &args.alloc, &args.narrowing, Choice::Best(task)).await?;
-    let (task, kubelet) = (found.task(task)?, Kubelet::of(session, &found.alloc).await?);
-    if let Some(cause) = found.alloc.message.as_ref().filter(|_| found.alloc.status.has_ended()) {
+    let task = args.task.or(args.named_task);
+    let found = find(session, args.filter.selector(args.alloc), task.as_deref()).await?;
+    // A file or a pipe gets the task's own bytes.
+    let escape = !args.raw && io::stdout().is_terminal();
+    let options = LogOptions {
+        task,
+        follow: args.follow,
+        tail: args.tail,
+        since: args.since.map(|since| since.0),
+        previous: args.previous,
+        timestamps: args.timestamps,
+        by_line: escape,
+    };
+    let log = alloc::logs(session, &found, options).await?;
+    if let Some(cause) = &found.alloc.message
+        && found.alloc.status.has_ended()
+    {
         output::note(format!("Allocation {} failed: {cause}", found.alloc.name));
     }
-    let params = LogParams {
-        container: Some(task.to_owned()),
-        follow: args.follow,
-        previous: args.previous,
-        since_seconds: args
-            .since
-            .map(|it| i64::from(u32::try_from(it.0.as_secs()).unwrap_or(u32::MAX).max(1))),
-        tail_lines: args.tail.map(i64::from),
-        timestamps: args.timestamps,
-        ..LogParams::default()
-    };
-    let request = requests::<Pod>(Some(&found.alloc.namespace)).logs(&found.alloc.name, &params)?;
-    let log = kubelet.ask(session.call(|client| async move { client.request_stream(request).await })).await?;
-    tokio::select! {
-        result = copy(log, !args.raw && io::stdout().is_terminal(), kubelet.node) => result.map(|()| Exit::Success),
-        error = kubelet.lost(task) => Err(error),
-    }
-}
-
-/// A file or a pipe gets the task's own bytes.
-async fn copy(log: impl AsyncBufRead, escape: bool, node: &str) -> Result<(), Error> {
-    let mut log = pin!(log);
-    loop {
-        let mut piece = Vec::new();
-        let read = if escape {
-            (&mut log).take(LONGEST_PIECE).read_until(b'\n', &mut piece).await
-        } else {
-            piece.resize(LONGEST_PIECE as usize, 0);
-            log.read(&mut piece).await
-        };
-        piece.truncate(
-            read.map_err(|error| Error::new(format!("the log from node {node} broke off: {error}")))?,
-        );
-        if piece.is_empty() {
-            return Ok(());
-        }
-        terminal::to_stdout(if escape { escaped(&piece).into_bytes() } else { piece }).await?;
-    }
+    let encode = |piece: Vec<u8>| if escape { escaped(&piece).into_bytes() } else { piece };
+    terminal::print_output(|output| log.read(output), encode).await?;
+    Ok(Exit::Success)
 }
 
 /// Tabs and the line's end are layout, and stay.
@@ -120,7 +87,7 @@ fn escaped(line: &[u8]) -> String {
         Some(text) => (text.strip_suffix('\r').unwrap_or(text), "\n"),
         None => (&*text, ""),
     };
-    text.split('\t').map(|it| Line::plain(it).to_string()).collect::<Vec<_>>().join("\t") + end
+    text.split('\t').map(|cell| Line::plain(cell).to_string()).collect::<Vec<_>>().join("\t") + end
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::{
     thread,
 };
 
+use drover_ops::alloc::{self, Output};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
@@ -12,12 +13,28 @@ use crate::cli::{Error, output};
 
 const PIECE: usize = 32 << 10;
 
-pub async fn to_stdout(bytes: Vec<u8>) -> Result<(), Error> {
-    spawn_blocking(move || output::write(&bytes)).await.map_err(Error::new)?
-}
-
-pub async fn to_stderr(bytes: Vec<u8>) {
-    let _ = spawn_blocking(move || io::stderr().write_all(&bytes)).await;
+/// Runs `source`, and prints all that it sends before its result is returned.
+pub async fn print_output<T, F: Future<Output = Result<T, alloc::Error>>>(
+    source: impl FnOnce(mpsc::Sender<Output>) -> F,
+    encode_stdout: impl Fn(Vec<u8>) -> Vec<u8>,
+) -> Result<T, Error> {
+    let (sender, mut pieces) = mpsc::channel(1);
+    let print = async {
+        while let Some(piece) = pieces.recv().await {
+            match piece {
+                Output::Stdout(bytes) => {
+                    let bytes = encode_stdout(bytes);
+                    spawn_blocking(move || output::write(&bytes)).await.map_err(Error::new)??;
+                }
+                Output::Stderr(bytes) => {
+                    let _ = spawn_blocking(move || io::stderr().write_all(&bytes)).await;
+                }
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    let (result, ()) = tokio::try_join!(async { Ok(source(sender).await) }, print)?;
+    Ok(result?)
 }
 
 /// Standard input, piece by piece. The thread cannot be woken from a read, and ends with the process.

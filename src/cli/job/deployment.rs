@@ -1,16 +1,9 @@
-//! `drover job promote` and `drover job revert`: each writes an annotation, and leaves the spec alone.
+//! `drover job promote` and `drover job revert`.
 
-use drover_api::{DeploymentState, Job, JobStatus, labels};
-use drover_core::job::parse_revert;
-use kube::ResourceExt;
+use drover_ops::{Session, job};
 
-use super::{
-    follow::Wait,
-    history, names,
-    stored::Stored,
-    verdict::{Goal, condition},
-};
-use crate::cli::{Error, Exit, Session, output};
+use super::wait::Wait;
+use crate::cli::{Error, Exit, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Promote {
@@ -34,151 +27,13 @@ pub struct Revert {
 }
 
 pub async fn promote(args: Promote, session: &Session) -> Result<Exit, Error> {
-    let promote = |job: &Job, wanted: &mut Stored| {
-        wanted.annotate(labels::PROMOTE, Some(promotion(job)?.to_string()));
-        Ok(())
-    };
-    let job = Stored::steer(session, &args.name, promote).await?;
-    let _ = output::print(format!("{}: promoted", args.name));
-    args.wait.follow(session, vec![(job, Goal::Promote)]).await
+    let submitted = job::promote(session, &args.name).await?;
+    output::announce(format!("{}: promoted", args.name));
+    args.wait.follow(session, &[submitted]).await
 }
 
 pub async fn revert(args: Revert, session: &Session) -> Result<Exit, Error> {
-    let job = names::get(session, &args.name).await?;
-    let mut stored = Vec::new();
-    for version in history::versions(session, &job).await? {
-        if version.spec.is_some() {
-            stored.push(version.version);
-        } else if version.version == args.version {
-            let (name, number) = (&args.name, args.version);
-            return Err(Error::new(format!(
-                "version {number} of job {name} is no longer stored: run its file"
-            )));
-        }
-    }
-    let revert = |job: &Job, wanted: &mut Stored| {
-        wanted.annotate(labels::REVERT, reversion(job, args.version, &stored)?);
-        Ok(())
-    };
-    let job = Stored::steer(session, &args.name, revert).await?;
-    let _ = output::print(format!("{}: version {} requested", args.name, args.version));
-    let goal = goal(&job);
-    args.wait.follow(session, vec![(job, goal)]).await
-}
-
-/// What a Job that has just been written asks to run. Its revert annotation changes no generation, so only
-/// the running version shows that a controller has read it.
-pub fn goal(job: &Job) -> Goal {
-    match (job.annotations().get(labels::REVERT), current(job)) {
-        (None, _) => Goal::Run(None),
-        (Some(text), Ok((status, version))) => match parse_revert(text) {
-            Some((from, to)) if from == version && history::present_number(status, to) != from => {
-                Goal::Run(Some(to))
-            }
-            _ => Goal::Run(None),
-        },
-        // Whoever reads the new spec reads the annotation too.
-        (Some(_), Err(_)) => Goal::Finish,
-    }
-}
-
-/// The status and the version that it names, if those are the spec's.
-fn current(job: &Job) -> Result<(&JobStatus, i64), String> {
-    let status = job.status.as_ref().filter(|it| Some(it.observed_generation) == job.metadata.generation);
-    let status = status.ok_or("has a spec that no controller has seen yet")?;
-    Ok((status, status.version.ok_or("has no versions")?))
-}
-
-/// The version to promote. An early word would promote canaries that nobody has looked at.
-fn promotion(job: &Job) -> Result<i64, String> {
-    let (status, version) = current(job)?;
-    let state = status.deployment.as_ref().map(|it| it.state);
-    if state == Some(DeploymentState::AwaitingPromotion)
-        && status.running_version.is_none()
-        && !job.spec.suspend
-    {
-        return Ok(version);
-    }
-    let ready = condition(job, "Ready").map(|it| format!(" ({}: {})", it.reason, it.message));
-    Err(format!("has no healthy canaries that await promotion{}", ready.unwrap_or_default()))
-}
-
-/// The annotation that makes version `to` run; `None` if that takes none.
-fn reversion(job: &Job, to: i64, stored: &[i64]) -> Result<Option<String>, String> {
-    let (status, from) = current(job)?;
-    let state = status.deployment.as_ref().map(|it| it.state);
-    if !stored.contains(&to) {
-        let stored: Vec<_> = stored.iter().map(i64::to_string).collect();
-        return Err(format!("has no version {to}; it has {}", stored.join(", ")));
-    }
-    let to = history::present_number(status, to);
-    if job.spec.suspend {
-        Err("is stopped: run its file first".to_owned())
-    } else if to != from {
-        Ok(Some(format!("{from}:{to}")))
-    } else if state == Some(DeploymentState::Reverted) {
-        Err(format!("was reverted because version {to} failed: change its spec to try again"))
-    } else if status.running_version.is_none() {
-        Err(format!("already runs version {to}"))
-    } else {
-        Ok(None)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use drover_testkit::{job, yaml};
-
-    use super::*;
-
-    fn web(state: &str, more: &str) -> Job {
-        let status = format!(
-            "{{{more} observedGeneration: 1, version: 3, deployment: {{revision: r, state: {state}}}}}"
-        );
-        Job { status: Some(yaml(&status)), ..job("web", 1, "{}") }
-    }
-
-    #[test]
-    fn only_the_healthy_canaries_of_the_present_spec_are_promoted() {
-        assert_eq!(promotion(&web("AwaitingPromotion", "")), Ok(3));
-        assert!(promotion(&web("Running", "")).is_err());
-        assert!(promotion(&web("AwaitingPromotion", "runningVersion: 2,")).is_err());
-        let mut edited = web("AwaitingPromotion", "");
-        edited.metadata.generation = Some(2);
-        assert!(promotion(&edited).unwrap_err().contains("no controller has seen"));
-    }
-
-    #[test]
-    fn a_file_that_only_adds_a_revert_is_not_done_until_that_version_runs() {
-        let asked = |text: &str, generation| {
-            let mut job = web("Successful", "");
-            job.annotations_mut().insert(labels::REVERT.to_owned(), text.to_owned());
-            job.metadata.generation = Some(generation);
-            goal(&job)
-        };
-        assert_eq!(
-            [asked("3:2", 1), asked("2:1", 1), asked("3:2", 2)],
-            [Goal::Run(Some(2)), Goal::Run(None), Goal::Finish]
-        );
-    }
-
-    #[test]
-    fn a_revert_names_a_stored_version_and_the_specs_own_ends_it() {
-        let revert = |state, more, to| reversion(&web(state, more), to, &[3, 2]);
-        assert_eq!(revert("Successful", "", 2), Ok(Some("3:2".to_owned())));
-        assert_eq!(revert("Successful", "", 1).unwrap_err(), "has no version 1; it has 3, 2");
-        assert_eq!(revert("Successful", "", 3).unwrap_err(), "already runs version 3");
-        assert_eq!(revert("Successful", "runningVersion: 2,", 3), Ok(None));
-        assert!(revert("Reverted", "runningVersion: 2,", 3).is_err());
-    }
-
-    #[test]
-    fn a_number_whose_spec_was_run_again_stands_for_that_spec() {
-        let past =
-            |number, revision| format!("{{version: {number}, revision: {revision}, state: Successful}}");
-        let history = format!("history: [{}, {}, {}],", past(2, "q"), past(1, "q"), past(0, "r"));
-        let revert = |to| reversion(&web("Successful", &history), to, &[3, 2, 1, 0]);
-        assert_eq!(revert(1), Ok(Some("3:2".to_owned())));
-        assert_eq!(revert(0).unwrap_err(), "already runs version 3");
-    }
+    let submitted = job::revert(session, &args.name, args.version).await?;
+    output::announce(format!("{}: version {} requested", args.name, args.version));
+    args.wait.follow(session, &[submitted]).await
 }

@@ -2,22 +2,14 @@
 
 use std::path::PathBuf;
 
-use drover_api::{Dispatch, Job, JobSpec, build};
-use drover_core::job::check_dispatch;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::ResourceExt;
-use serde_json::json;
-
-use super::{
-    follow::Wait,
-    names,
-    stored::{Mode, Stored},
-    verdict::Goal,
+use drover_ops::{
+    Session,
+    job::{self, DispatchOptions},
 };
-use crate::cli::{Error, Exit, Session, input, output};
+use kube::ResourceExt;
 
-/// The API server keeps 58 characters of a prefix, and the suffix should be among them.
-const LONGEST_STEM: usize = 48;
+use super::wait::Wait;
+use crate::cli::{Error, Exit, input, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -46,31 +38,16 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let payload = args.payload.as_deref().map(input::read).transpose()?;
+    // A payload reaches its task byte for byte, so it is only checked, and not decoded.
     let payload = payload.map(String::from_utf8).transpose();
     let payload =
         payload.map_err(|_| Error::new("the payload must be UTF-8 text: encode it, with base64 say"))?;
-    let parent = names::get(session, &args.name).await?;
-    let meta = args.meta.into_iter().collect();
-    let dispatch =
-        build!(Dispatch { job: parent.name_any(), meta, payload, idempotency_key: args.idempotency_key });
-    let wanted = Stored(json!(new_run(&parent, dispatch).map_err(Error::new)?));
-    let job = Stored::create(session, &wanted, Mode::Write).await?.job()?;
-    let _ = output::print(format!("{}: dispatched", job.name_any()));
-    args.wait.follow(session, vec![(job, Goal::Finish)]).await
-}
-
-/// A dispatch that the controller would only stall is refused here, so that it leaves nothing behind.
-fn new_run(parent: &Job, dispatch: Dispatch) -> Result<Job, String> {
-    let name = names::shown(parent);
-    let parameters = parent.spec.parameterized.as_ref().ok_or(format!("job {name} is not parameterized"))?;
-    if parent.spec.suspend {
-        return Err(format!("job {name} is stopped: run its file first"));
-    }
-    check_dispatch(parameters, &dispatch)
-        .map_err(|(_, problem)| format!("cannot dispatch job {name}: {problem}"))?;
-    let stem = dispatch.job[..dispatch.job.floor_char_boundary(LONGEST_STEM)].trim_end_matches('.');
-    let generate_name = Some(format!("{stem}-dispatch-"));
-    let metadata = ObjectMeta { generate_name, namespace: parent.namespace(), ..ObjectMeta::default() };
-    let spec = build!(JobSpec { type_: parent.spec.type_, dispatch: Some(dispatch), ..JobSpec::default() });
-    Ok(Job { metadata, spec, status: None })
+    let options = DispatchOptions {
+        meta: args.meta.into_iter().collect(),
+        payload,
+        idempotency_key: args.idempotency_key,
+    };
+    let submitted = job::dispatch(session, &args.name, options).await?;
+    output::announce(format!("{}: dispatched", submitted.job.name_any()));
+    args.wait.follow(session, &[submitted]).await
 }

@@ -1,28 +1,19 @@
-//! `drover job`: run a Job from a file, look at it, and steer it.
+//! `drover job`: run a Job from a file, look at it, and change it.
 
-mod adopt;
 mod deployment;
 mod diff;
 mod dispatch;
-mod follow;
+mod files;
 mod history;
-mod manifest;
-mod merge;
-pub mod names;
-mod outline;
 mod plan;
 mod release;
 mod restart;
 mod run;
 mod scale;
-mod schema;
-mod source;
 mod status;
 mod stop;
-mod stored;
-mod survey;
 mod validate;
-mod verdict;
+mod wait;
 
 use super::{Connect, Error, Exit, import};
 
@@ -35,7 +26,7 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Create or update the Jobs in manifests or Nomad job files, and wait for the outcome
-    #[command(after_help = verdict::EXIT_CODES)]
+    #[command(after_help = wait::EXIT_CODES)]
     Run(run::Args),
     /// Show what `run` would change, create, replace and stop, and change nothing
     #[command(after_help = plan::EXIT_CODES)]
@@ -48,26 +39,26 @@ enum Command {
     /// List the Jobs, or show one with its allocations and why it waits or has failed
     Status(status::Args),
     /// Stop a Job's allocations and keep the Job, or with --purge delete it
-    #[command(after_help = verdict::EXIT_CODES)]
+    #[command(after_help = wait::EXIT_CODES)]
     Stop(stop::Args),
     /// Set the count of a Job's group
-    #[command(after_help = verdict::EXIT_CODES, allow_missing_positional = true)]
+    #[command(after_help = wait::EXIT_CODES, allow_missing_positional = true)]
     Scale(scale::Args),
     /// Replace a Job's allocations, each once the last is healthy
-    #[command(after_help = verdict::EXIT_CODES)]
+    #[command(after_help = wait::EXIT_CODES)]
     Restart(restart::Args),
     /// Let instances leave the node that holds their data, and start again without it
     Release(release::Args),
     /// List a Job's versions, and how the rollout of each ended
     History(history::Args),
     /// Run an earlier version, until the Job's spec changes or its file is run again
-    #[command(after_help = verdict::EXIT_CODES)]
+    #[command(after_help = wait::EXIT_CODES)]
     Revert(deployment::Revert),
     /// Promote healthy canaries, so that the update goes on
-    #[command(after_help = verdict::EXIT_CODES)]
+    #[command(after_help = wait::EXIT_CODES)]
     Promote(deployment::Promote),
     /// Start one run of a parameterized Job
-    #[command(after_help = verdict::EXIT_CODES)]
+    #[command(after_help = wait::EXIT_CODES)]
     Dispatch(dispatch::Args),
 }
 

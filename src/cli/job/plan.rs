@@ -1,32 +1,14 @@
-//! `drover job plan`: what `run` would do. Its only requests that are not reads are dry runs.
+//! `drover job plan`: what `run` would do.
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
-use drover_api::{Job, Ranges};
-use drover_core::{
-    Binding, Settings,
-    preview::{Change, Preview, Step},
-};
-use kube::ResourceExt;
-use serde::Serialize;
-use serde_json::{Value, json};
+use drover_api::Ranges;
+use drover_core::preview::{Change, Preview, Step};
+use drover_ops::job::{self, Plan, PlanOptions};
 
-use super::{
-    diff::{self, Difference},
-    manifest::Manifest,
-    merge::{self, LAST_APPLIED},
-    names,
-    run::apply,
-    source::Files,
-    stored::{Mode, Stored},
-    survey::{Survey, is_denied},
-    verdict::Ending,
-};
+use super::{diff, files::Files, run::RunFlags};
 use crate::cli::{
-    Connect, Error, Exit, Session,
+    Connect, Error, Exit,
     controller::absolute_path,
     output::{Line, Output, Page, Table, Tone},
 };
@@ -40,7 +22,7 @@ Exit codes:
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    options: merge::Options,
+    flags: RunFlags,
 
     /// Exit with 8 if the Job or its allocations would change
     #[arg(long)]
@@ -61,134 +43,57 @@ pub struct Args {
     files: Files,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Forecast {
-    name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    nomad_name: Option<String>,
-    namespace: String,
-    is_new: bool,
-    diff: Vec<Difference>,
-    /// `None` if the user may not see enough of the cluster.
-    rollout: Option<Preview>,
-    /// What could not be checked.
-    caveats: Vec<String>,
-}
-
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     let (manifests, session) = args.files.open(connect).await?;
-    let settings = Settings {
-        shared_paths: args.shared_paths,
+    let options = PlanOptions {
+        run: args.flags.into(),
         dynamic_ports: args.dynamic_ports,
-        // None of these changes where a pod goes.
-        binding: Binding::Direct,
-        max_silence: std::time::Duration::MAX,
-        terminating_retention: std::time::Duration::MAX,
+        shared_paths: args.shared_paths,
     };
-    let (mut surveys, mut forecasts) = (BTreeMap::new(), Vec::new());
-    for manifest in &manifests {
-        let mut caveats = Vec::new();
-        let (before, after) = rehearse(&session, manifest, args.options, &mut caveats).await?;
-        let survey = match surveys.entry(manifest.namespace()) {
-            Entry::Occupied(taken) => taken.into_mut(),
-            Entry::Vacant(free) => free.insert(Survey::take(&session, manifest.namespace()).await?),
-        };
-        let rollout = survey.foresee(&session, (&after, &settings), &mut caveats).await?;
-        if manifests.len() > 1 && rollout.as_ref().is_some_and(|it| !it.steps.is_empty()) {
-            caveats.push("this Job is planned alone, and the others may take some of its room".to_owned());
-        }
-        forecasts.push(Forecast {
-            name: manifest.name().to_owned(),
-            nomad_name: names::nomad_name(&after).map(str::to_owned),
-            namespace: manifest.namespace().to_owned(),
-            is_new: before.is_none(),
-            diff: diff::diff(&before.as_ref().map(comparable).unwrap_or_default(), &comparable(&after)),
-            rollout,
-            caveats,
-        });
-    }
-    args.output.show(&forecasts, |all| draw_all(all))?;
+    let plans = job::plan(&session, manifests, options).await?;
+    args.output.show(&plans[..], draw_all)?;
 
-    let rollouts = || forecasts.iter().filter_map(|it| it.rollout.as_ref());
-    let changes = forecasts.iter().any(|it| !it.diff.is_empty()) || rollouts().any(|it| !it.steps.is_empty());
-    Ok(if rollouts().any(|it| !it.blocked.is_empty()) {
-        Ending::Blocked.into()
-    } else if rollouts().any(|it| it.stalled) {
+    let rollouts = || plans.iter().filter_map(|plan| plan.rollout.as_ref());
+    Ok(if rollouts().any(|rollout| !rollout.blocked.is_empty()) {
+        Exit::Blocked
+    } else if rollouts().any(|rollout| rollout.stalled) {
         Exit::Failed
-    } else if changes && args.exit_code {
-        Exit::Code(8)
+    } else if args.exit_code && plans.iter().any(Plan::changes_anything) {
+        Exit::WouldChange
     } else {
         Exit::Success
     })
 }
 
-/// The Job as it is and as it would be. A dry run takes the right to write, which a reviewer may not have.
-async fn rehearse(
-    session: &Session,
-    manifest: &Manifest,
-    options: merge::Options,
-    caveats: &mut Vec<String>,
-) -> Result<(Option<Job>, Job), Error> {
-    let (before, after) = match apply(session, manifest, options, Mode::DryRun).await {
-        Err(error) if is_denied(&error) => {
-            caveats.push("you may not write this Job, so the API server has not checked it".to_owned());
-            let name = manifest.job.metadata.name.as_deref().unwrap_or_default();
-            let live = Stored::find(session, manifest.namespace(), name).await?;
-            let mut wanted = merge::merge(manifest, live.as_ref(), options);
-            if live.is_none() {
-                wanted.0["metadata"]["name"] = manifest.name().into();
-                wanted.0["metadata"]["uid"] = "unassigned".into();
-            }
-            (live, wanted)
-        }
-        result => result?,
-    };
-    Ok((before.as_ref().map(Stored::job).transpose()?, after.job()?))
-}
-
-/// Through the types, so that a default that is spelt out, or a duration that is respelt, is no change.
-fn comparable(job: &Job) -> Value {
-    let mut annotations = job.annotations().clone();
-    annotations.remove(LAST_APPLIED);
-    let given = |map: BTreeMap<String, String>| Some(map).filter(|it| !it.is_empty());
-    let metadata = json!({
-        "labels": given(job.labels().clone()),
-        "annotations": given(annotations),
-        "finalizers": job.metadata.finalizers,
-        "ownerReferences": job.metadata.owner_references,
-    });
-    let has_metadata = metadata.as_object().is_some_and(|it| it.values().any(|it| !it.is_null()));
-    json!({ "metadata": has_metadata.then_some(metadata), "spec": job.spec })
-}
-
-fn draw_all(forecasts: &[Forecast]) -> Page {
+fn draw_all(plans: &[Plan]) -> Page {
     let mut page = Page::default();
-    for (position, forecast) in forecasts.iter().enumerate() {
+    for (position, plan) in plans.iter().enumerate() {
         if position > 0 {
             page.line("");
         }
-        page.append(draw(forecast));
+        page.append(draw(plan));
     }
     page
 }
 
-fn draw(forecast: &Forecast) -> Page {
-    let Forecast { name, nomad_name, namespace, is_new, diff, rollout, caveats } = forecast;
+fn draw(plan: &Plan) -> Page {
+    let Plan { name, nomad_name, namespace, is_new, diff, rollout, caveats } = plan;
     let name = nomad_name.as_ref().unwrap_or(name);
-    let change = match (is_new, diff.is_empty()) {
-        (true, _) => "would be created",
-        (_, true) => "is unchanged",
-        (_, false) => "would be updated",
+    let change = if *is_new {
+        "would be created"
+    } else if diff.is_empty() {
+        "is unchanged"
+    } else {
+        "would be updated"
     };
     let mut page =
         Page::from(Line::toned(Tone::Strong, format!("Job {name} in namespace {namespace} {change}")));
     page.append(diff::draw(diff));
     if let Some(preview) = rollout {
-        let blocked = preview.blocked.iter().map(|it| {
-            Line::from(format!("group {}: ", it.group))
-                .and(Line::toned(Tone::Bad, it.reason))
-                .and(format!(": {}", it.message))
+        let blocked = preview.blocked.iter().map(|blocked| {
+            Line::from(format!("group {}: ", blocked.group))
+                .and(Line::toned(Tone::Bad, blocked.reason))
+                .and(format!(": {}", blocked.message))
         });
         page.section(
             if preview.is_one_run { "Allocations of one run, if it started now" } else { "Allocations" },
@@ -196,7 +101,7 @@ fn draw(forecast: &Forecast) -> Page {
         );
         page.section("Blocked", Page::from_iter(blocked)).line("").append(summary(preview));
     }
-    page.append(Page::from_iter(caveats.iter().map(|it| Line::toned(Tone::Warn, "Note: ").and(it))));
+    page.append(Page::from_iter(caveats.iter().map(|caveat| Line::toned(Tone::Warn, "Note: ").and(caveat))));
     page
 }
 
@@ -208,25 +113,24 @@ fn steps(steps: &[Step]) -> Table {
             Change::Replace => Line::toned(Tone::Warn, "replace"),
             Change::Stop => Line::toned(Tone::Bad, "stop"),
         };
-        let mut nodes: Vec<_> = step.from.iter().chain(&step.to).map(|it| &**it).collect();
+        let mut nodes: Vec<_> = step.from.iter().chain(&step.to).map(|node| &**node).collect();
         nodes.dedup();
-        let note = step.canary.then_some("canary").or(step.stops_first.then_some("the old pod stops first"));
+        let note = if step.canary {
+            "canary"
+        } else if step.stops_first {
+            "the old pod stops first"
+        } else {
+            ""
+        };
         let (index, stops) = (Line::plain(step.index), Line::or_dash(step.pod.as_ref()));
-        table.row([
-            change,
-            Line::plain(&step.group),
-            index,
-            nodes.join(" -> ").into(),
-            stops,
-            note.unwrap_or_default().into(),
-        ]);
+        table.row([change, Line::plain(&step.group), index, nodes.join(" -> ").into(), stops, note.into()]);
     }
     table
 }
 
 fn summary(preview: &Preview) -> Page {
     let [created, replaced, stopped] = [Change::Create, Change::Replace, Change::Stop]
-        .map(|change| preview.steps.iter().filter(|it| it.change == change).count());
+        .map(|change| preview.steps.iter().filter(|step| step.change == change).count());
     let kept = preview.kept;
     let mut page = Page::from(format!(
         "{created} to create, {replaced} to replace, {stopped} to stop, {kept} left as they are."

@@ -1,22 +1,14 @@
 //! `drover job run`: stores the Jobs in some files, and waits for the outcome.
 
-use drover_api::Job;
+use drover_ops::job::{self, Applied, RunOptions};
 
-use super::{
-    deployment,
-    follow::Wait,
-    manifest::Manifest,
-    merge::{self, merge},
-    names,
-    source::Files,
-    stored::{Mode, Stored},
-};
-use crate::cli::{Connect, Error, Exit, Session, output};
+use super::{files::Files, wait::Wait};
+use crate::cli::{Connect, Error, Exit, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    options: merge::Options,
+    flags: RunFlags,
 
     #[command(flatten)]
     wait: Wait,
@@ -25,55 +17,31 @@ pub struct Args {
     files: Files,
 }
 
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct RunFlags {
+    /// Keep the counts that the Job's groups have now, whatever the file says
+    #[arg(long)]
+    preserve_counts: bool,
+}
+
+impl From<RunFlags> for RunOptions {
+    fn from(flags: RunFlags) -> Self {
+        Self { preserve_counts: flags.preserve_counts }
+    }
+}
+
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     let (manifests, session) = args.files.open(connect).await?;
-    // So that a Job that would be refused does not leave the others half applied.
-    for manifest in manifests.iter().filter(|_| manifests.len() > 1) {
-        apply(&session, manifest, args.options, Mode::DryRun).await?;
-    }
-    let mut awaited = Vec::new();
-    for manifest in &manifests {
-        let (before, after) = apply(&session, manifest, args.options, Mode::Write).await?;
-        let job = after.job()?;
-        // A reader that has left is no reason to leave the other Jobs out.
-        let _ = output::print(format!("{}: {}", names::shown(&job), describe(before.as_ref(), &after, &job)));
-        let goal = deployment::goal(&job);
-        awaited.push((job, goal));
-    }
-    args.wait.follow(&session, awaited).await
+    let submitted = job::run(&session, manifests, args.flags.into(), announce).await?;
+    args.wait.follow(&session, &submitted).await
 }
 
-/// Returns the Job before, if there was one, and after.
-pub async fn apply(
-    session: &Session,
-    manifest: &Manifest,
-    options: merge::Options,
-    mode: Mode,
-) -> Result<(Option<Stored>, Stored), Error> {
-    let (namespace, name) = (manifest.namespace(), manifest.job.metadata.name.as_deref().unwrap_or_default());
-    if Stored::find(session, namespace, name).await?.is_none() {
-        match Stored::create(session, &merge(manifest, None, options), mode).await {
-            Err(error) if error.code() == Some(409) && !name.is_empty() => {}
-            result => return Ok((None, result?)),
-        }
-    }
-    let edit = |live: &Stored| Ok(merge(manifest, Some(live), options));
-    let (before, after) = Stored::change(session, (namespace, name), mode, edit).await?;
-    Ok((Some(before), after))
-}
-
-fn describe(before: Option<&Stored>, after: &Stored, job: &Job) -> &'static str {
-    let is_same = |before: &Stored| {
-        ["/spec", "/metadata/labels", "/metadata/annotations"]
-            .iter()
-            .all(|it| before.0.pointer(it) == after.0.pointer(it))
+fn announce(name: &str, applied: Applied) {
+    let change = match applied {
+        Applied::Created => "created",
+        Applied::Updated => "updated",
+        Applied::Unchanged => "unchanged",
+        Applied::Finished => "unchanged, and finished: to run it again, first use `drover job stop --purge`",
     };
-    match before {
-        None => "created",
-        Some(before) if !is_same(before) => "updated",
-        Some(_) if job.status.as_ref().is_some_and(|it| it.result.is_some()) => {
-            "unchanged, and finished: to run it again, first use `drover job stop --purge`"
-        }
-        Some(_) => "unchanged",
-    }
+    output::announce(format!("{name}: {change}"));
 }

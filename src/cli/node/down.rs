@@ -1,12 +1,14 @@
 //! `drover node down`.
 
-use drover_api::{GoDuration, Node};
-use kube::ResourceExt;
-use serde_json::json;
+use drover_api::GoDuration;
+use drover_ops::{
+    Session,
+    node::{self, Goal},
+};
 
-use super::wait::{self, Step};
+use super::wait;
 use crate::cli::{
-    Error, Exit, Session,
+    Error, Exit,
     output::{self, Page},
 };
 
@@ -30,15 +32,15 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let name = &args.node;
-    super::edit(session, name, json!({"forceDown": (!args.disable).then_some(true)})).await?;
     if args.disable {
+        node::cancel_down(session, name).await?;
         output::print(format!(
             "Node {name} is no longer forced down. If it is Down, it stays so until it is heard."
         ))?;
         return Ok(Exit::Success);
     }
-    // The exit code has to tell the outcome, even if no one reads on.
-    let _ = output::print(Page::from_iter([
+    node::down(session, name).await?;
+    output::announce(Page::from_iter([
         format!("Set forceDown on node {name}."),
         "It is Down as soon as a heartbeat is overdue, and its at-most-one instances start elsewhere."
             .to_owned(),
@@ -47,20 +49,5 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     if args.detach {
         return Ok(Exit::Success);
     }
-    wait::follow(session, name, args.timeout.0, async |node, _| Ok(judge(node))).await
-}
-
-fn judge(node: &Node) -> Step {
-    let name = node.name_any();
-    if !node.spec.force_down {
-        Step::Failed(format!(
-            "forceDown has lapsed: node {name} renewed its lease, or someone cleared the field."
-        ))
-    } else if node.status.as_ref().is_some_and(|it| it.confirmed_dead) {
-        Step::Succeeded(format!("Node {name} is Down, and confirmed dead."))
-    } else {
-        Step::Waiting(
-            format!("Waiting for the next heartbeat of node {name}, or for it to be overdue.").into(),
-        )
-    }
+    wait::follow(session, name, Goal::Down, args.timeout.0).await
 }

@@ -1,8 +1,8 @@
 //! `drover node eligibility`.
 
-use serde_json::json;
+use drover_ops::{Session, node};
 
-use crate::cli::{Error, Exit, Session, output};
+use crate::cli::{Error, Exit, output};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("choice").required(true))]
@@ -21,13 +21,13 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let name = &args.node;
-    let node = super::edit(session, name, json!({"eligible": args.enable})).await?;
-    output::print(match (args.enable, &node.spec.drain) {
-        (false, _) => format!("Node {name} is ineligible: it takes no new work."),
-        (true, None) => format!("Node {name} is eligible."),
-        (true, Some(_)) => {
-            format!("Node {name} is eligible, but takes no work until `drover node drain --disable {name}`.")
-        }
+    let node = node::set_eligible(session, name, args.enable).await?;
+    output::print(if !args.enable {
+        format!("Node {name} is ineligible: it takes no new work.")
+    } else if node.spec.drain.is_some() {
+        format!("Node {name} is eligible, but takes no work until `drover node drain --disable {name}`.")
+    } else {
+        format!("Node {name} is eligible.")
     })?;
     Ok(Exit::Success)
 }

@@ -1,16 +1,12 @@
-//! `drover node`: Drover's verdict on each node, and an operator's word on it.
+//! `drover node`: look at the nodes, drain them, and declare them dead.
 
 mod down;
 mod drain;
 mod eligibility;
-mod status;
-pub mod view;
+pub mod status;
 mod wait;
 
-use drover_api::Node;
-use serde_json::{Value, json};
-
-use super::{Connect, Error, Exit, Session};
+use super::{Connect, Error, Exit};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -32,10 +28,4 @@ pub async fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
         Command::Eligibility(args) => eligibility::run(args, &session).await,
         Command::Down(args) => down::run(args, &session).await,
     }
-}
-
-/// Merges into the spec of a Node that exists: a misspelt name must not make one.
-async fn edit(session: &Session, name: &str, spec: Value) -> Result<Node, Error> {
-    let node: Node = session.get("", name).await?;
-    session.patch("", name, &json!({"metadata": {"uid": node.metadata.uid}, "spec": spec})).await
 }

@@ -1,88 +1,83 @@
-//! Follows a Node until a change to it has an outcome.
+//! Shows the progress and the outcome of a change to a node.
 
 use std::time::Duration;
 
-use drover_api::{GoDuration, Node};
-use tokio::time::Instant;
+use drover_api::GoDuration;
+use drover_ops::{
+    Session,
+    node::{self, DrainProgress, DrainStep, Ending, Goal},
+};
 
-use super::view::is_observed;
 use crate::cli::{
-    Error, Exit, Session,
+    Error, Exit,
     output::{Line, Page, Progress, Tone},
 };
 
-const PERIOD: Duration = Duration::from_secs(1);
-/// Longer than a change of leader takes.
-const UNSEEN_LIMIT: Duration = Duration::from_secs(30);
-/// Longer than an API server takes to restart.
-const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Waiting(Page),
-    Succeeded(String),
-    Failed(String),
-}
-
-/// `judge` is shown only a status that describes the present spec. A `limit` of zero is none.
-pub async fn follow(
-    session: &Session,
-    name: &str,
-    limit: Duration,
-    mut judge: impl AsyncFnMut(&Node, &mut Progress) -> Result<Step, Error>,
-) -> Result<Exit, Error> {
-    let (mut progress, started) = (Progress::start(), Instant::now());
-    let (mut seen, mut outage) = (started, None);
-    let (exit, tone, outcome) = loop {
-        let step = match session.find::<Node>("", name).await {
-            Ok(None) => Ok(Some(Step::Failed(format!("Node {name} was deleted.")))),
-            Ok(Some(node)) if is_observed(&node) => judge(&node, &mut progress).await.map(Some),
-            result => result.map(|_| None),
-        };
-        outage = outage.filter(|_| step.is_err());
-        match step {
-            Ok(Some(Step::Succeeded(outcome))) => break (Exit::Success, Tone::Good, outcome),
-            Ok(Some(Step::Failed(outcome))) => break (Exit::Failed, Tone::Bad, outcome),
-            Ok(Some(Step::Waiting(frame))) => {
-                seen = Instant::now();
-                progress.show(frame);
-            }
-            Ok(None) if seen.elapsed() >= UNSEEN_LIMIT => {
-                let outcome = "The change is stored, but no controller has acted on it; see `drover status`.";
-                break (Exit::Unfinished, Tone::Warn, outcome.to_owned());
-            }
-            Ok(None) => {}
-            Err(error) => {
-                seen = Instant::now();
-                if !error.is_transient() || outage.get_or_insert(seen).elapsed() >= OUTAGE_LIMIT {
-                    return Err(error);
-                }
-                progress.show(Line::toned(Tone::Warn, format!("Trying again: {error}")));
-            }
+pub async fn follow(session: &Session, name: &str, goal: Goal, timeout: Duration) -> Result<Exit, Error> {
+    let mut screen = Progress::start();
+    let ending = node::wait(session, name, goal, timeout, |progress| match progress {
+        node::Progress::Draining(drain) => screen.show(drain_page(name, drain)),
+        node::Progress::Left { namespace, name } => screen.log(format!("{namespace}/{name} has left")),
+        node::Progress::AwaitingHeartbeat => {
+            screen.show(format!("Waiting for the next heartbeat of node {name}, or for it to be overdue."));
         }
-        if !limit.is_zero() && started.elapsed() >= limit {
-            let outcome = format!("Stopped waiting after {}. The change stays in force.", GoDuration(limit));
-            break (Exit::Unfinished, Tone::Warn, outcome);
+        node::Progress::Retrying(error) => {
+            screen.show(Line::toned(Tone::Warn, format!("Trying again: {error}")))
         }
-        tokio::time::sleep(PERIOD).await;
+    });
+    let (exit, message) = match ending.await? {
+        Ending::Drained => (
+            Exit::Success,
+            format!("Node {name} is drained. It takes no work until `drover node drain --disable {name}`."),
+        ),
+        Ending::ConfirmedDead => (Exit::Success, format!("Node {name} is Down, and confirmed dead.")),
+        Ending::DrainCancelled => (Exit::Failed, format!("The drain of node {name} was called off.")),
+        Ending::NotRegistered(message) => (Exit::Failed, message),
+        Ending::ForceDownLapsed => (
+            Exit::Failed,
+            format!("forceDown has lapsed: node {name} renewed its lease, or someone cleared the field."),
+        ),
+        Ending::Deleted => (Exit::Failed, format!("Node {name} was deleted.")),
+        Ending::NoController => (
+            Exit::Unfinished,
+            "The change is stored, but no controller has acted on it; see `drover status`.".to_owned(),
+        ),
+        Ending::TimedOut => (
+            Exit::Unfinished,
+            format!("Stopped waiting after {}. The change stays in force.", GoDuration(timeout)),
+        ),
+    };
+    let tone = match exit {
+        Exit::Success => Tone::Good,
+        Exit::Failed => Tone::Bad,
+        _ => Tone::Warn,
     };
     if exit != Exit::Unfinished {
-        progress.show(Page::default());
+        screen.show(Page::default());
     }
-    progress.finish(Line::toned(tone, outcome));
+    screen.finish(Line::toned(tone, message));
     Ok(exit)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cli::tests::session_with;
-
-    #[tokio::test]
-    async fn a_timeout_of_zero_is_no_limit() {
-        let session = session_with(|_| "{metadata: {}, spec: {}}").await;
-        let mut steps = vec![Step::Succeeded(String::new()), Step::Waiting(Page::default())];
-        let exit = follow(&session, "n1", Duration::ZERO, async |_, _| Ok(steps.pop().unwrap())).await;
-        assert_eq!(exit.unwrap(), Exit::Success);
+fn drain_page(name: &str, drain: DrainProgress) -> Page {
+    let mut page = Page::from_iter(drain.message);
+    if drain.node_is_down {
+        let advice = format!(
+            "Node {name} is Down, so its pods cannot stop. If it is dead: `drover node down {name}`."
+        );
+        page.line(Line::toned(Tone::Warn, advice));
     }
+    for alloc in drain.remaining {
+        let step = match alloc.step {
+            DrainStep::Stopping => "is stopping".into(),
+            DrainStep::Finishing => "is left to finish".into(),
+            DrainStep::LeavesLast => "leaves last, as a system job".into(),
+            DrainStep::Blocked { reason, message } => {
+                Line::toned(Tone::Warn, format!("is held up: {reason}: {message}"))
+            }
+            DrainStep::Queued => "is yet to move".into(),
+        };
+        page.line(Line::plain(format!("{}/{} ", alloc.namespace, alloc.name)).and(step));
+    }
+    page
 }

@@ -45,7 +45,7 @@ impl Output {
     /// Says why a person sees no table. A program gets an empty list, and needs no words.
     pub fn note_if_empty<T>(self, list: &[T], plural: &str, namespace: Option<&str>) {
         if list.is_empty() && self.output.is_none() {
-            let place = namespace.map(|it| format!(" in namespace {it}")).unwrap_or_default();
+            let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
             note(format!("No {plural}{place}."));
         }
     }
@@ -55,21 +55,21 @@ impl Format {
     /// The result reads back as the same value, and holds nothing that a terminal would act on.
     pub fn encode<T: Serialize + ?Sized>(self, value: &T) -> Result<String, Error> {
         let failed = |error: &dyn std::error::Error| Error::new(format!("cannot encode the output: {error}"));
-        let is_raw = |it: char| it != '\n' && text::is_unprintable(it);
+        let is_raw = |c: char| c != '\n' && text::is_unprintable(c);
         if self == Self::Yaml {
             let yaml = serde_saphyr::to_string(&value).map_err(|error| failed(&error))?;
             // JSON is YAML too, and has a way to escape any character.
-            if !yaml.contains(|it| it != '\t' && is_raw(it)) {
+            if !yaml.contains(|c| c != '\t' && is_raw(c)) {
                 return Ok(yaml);
             }
         }
         let json = serde_json::to_string_pretty(value).map_err(|error| failed(&error))?;
         let mut escaped = String::with_capacity(json.len() + 1);
-        for it in json.chars() {
-            if is_raw(it) {
-                escaped += &format!("\\u{:04x}", u32::from(it));
+        for c in json.chars() {
+            if is_raw(c) {
+                escaped += &format!("\\u{:04x}", u32::from(c));
             } else {
-                escaped.push(it);
+                escaped.push(c);
             }
         }
         Ok(escaped + "\n")
@@ -81,13 +81,19 @@ pub fn print(page: impl Into<Page>) -> Result<(), Error> {
     write(page.into().render(has_colour(&io::stdout())).as_bytes())
 }
 
+/// Says what has been done, before more is. A reader that has left is no reason to leave the rest undone,
+/// and the exit code still has to tell the outcome.
+pub fn announce(page: impl Into<Page>) {
+    let _ = print(page);
+}
+
 /// Prints to standard error, where there is no one to tell of a failure.
 pub fn note(page: impl Into<Page>) {
     let _ = io::stderr().write_all(page.into().render(has_colour(&io::stderr())).as_bytes());
 }
 
-pub fn warn(message: impl AsRef<str>) {
-    note(Line::toned(Tone::Warn, "warning:").and(" ").and(message.as_ref()));
+pub fn warn(message: &str) {
+    note(Line::toned(Tone::Warn, "warning:").and(" ").and(message));
 }
 
 /// Writes to standard output, unescaped. Only for encoded data, and for a task's own stream.
@@ -100,11 +106,11 @@ pub fn write(bytes: &[u8]) -> Result<(), Error> {
 }
 
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
-    is_screen(stream) && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+    is_screen(stream) && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 fn is_screen(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && env::var_os("TERM").is_none_or(|it| it != "dumb")
+    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 #[cfg(test)]
@@ -121,7 +127,7 @@ mod tests {
             let (json, yaml) = (Format::Json.encode(&value).unwrap(), Format::Yaml.encode(&value).unwrap());
             assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), value);
             assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), value);
-            assert!(!(json + &yaml).contains(|it| it != '\n' && text::is_unprintable(it)), "{text:?}");
+            assert!(!(json + &yaml).contains(|c| c != '\n' && text::is_unprintable(c)), "{text:?}");
         }
     }
 }

@@ -15,7 +15,7 @@ pub struct Table {
 
 impl Table {
     pub fn new<'a>(header: impl IntoIterator<Item = &'a str>) -> Self {
-        let header = header.into_iter().map(|it| Line::toned(Tone::Faint, it)).collect();
+        let header = header.into_iter().map(|title| Line::toned(Tone::Faint, title)).collect();
         Self { header: Some(header), rows: Vec::new() }
     }
 

@@ -29,8 +29,8 @@ impl Tone {
 }
 
 /// Control characters, and those that break a line or turn its direction.
-pub fn is_unprintable(it: char) -> bool {
-    it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// One line of text. It displays without colour.
@@ -40,11 +40,11 @@ pub struct Line(Vec<(Tone, String)>);
 impl Line {
     pub fn toned(tone: Tone, text: impl fmt::Display) -> Self {
         let mut escaped = String::new();
-        for it in text.to_string().chars() {
-            if is_unprintable(it) {
-                escaped.extend(it.escape_default());
+        for c in text.to_string().chars() {
+            if is_unprintable(c) {
+                escaped.extend(c.escape_default());
             } else {
-                escaped.push(it);
+                escaped.push(c);
             }
         }
         Self(vec![(tone, escaped)])
@@ -61,8 +61,8 @@ impl Line {
 
     /// The items with commas between them, or a dash where there are none.
     pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> Self {
-        let items: Vec<_> = items.into_iter().map(|it| it.to_string()).collect();
-        Self::or_dash((!items.is_empty()).then(|| items.join(",")))
+        let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+        if items.is_empty() { Self::plain("-") } else { Self::plain(items.join(",")) }
     }
 
     /// The text with single spaces, which is the same however wide a table's columns are.

@@ -10,13 +10,13 @@ pub fn age(now: Timestamp, then: Timestamp) -> String {
         0 => format!("{large}{unit}"),
         _ => format!("{large}{unit}{small}{lesser}"),
     };
-    match () {
-        () if minutes < 2 => format!("{seconds}s"),
-        () if minutes < 10 => both(minutes, 'm', seconds % 60, 's'),
-        () if hours < 2 => format!("{minutes}m"),
-        () if days < 2 => both(hours, 'h', minutes % 60, 'm'),
-        () if days < 8 => both(days, 'd', hours % 24, 'h'),
-        () => format!("{days}d"),
+    match minutes {
+        ..2 => format!("{seconds}s"),
+        2..10 => both(minutes, 'm', seconds % 60, 's'),
+        _ if hours < 2 => format!("{minutes}m"),
+        _ if days < 2 => both(hours, 'h', minutes % 60, 'm'),
+        _ if days < 8 => both(days, 'd', hours % 24, 'h'),
+        _ => format!("{days}d"),
     }
 }
 

@@ -1,0 +1,154 @@
+//! Promotions and reverts. Each writes an annotation, and leaves the spec alone.
+
+use drover_api::{DeploymentState, Job, JobStatus, labels};
+use drover_core::job::parse_revert;
+use kube::ResourceExt;
+
+use super::{Error, Rejection, Submitted, condition, goal::Goal, history, names, raw::RawJob};
+use crate::Session;
+
+/// Promotes the healthy canaries of all groups, so that the update goes on.
+pub async fn promote(session: &Session, name: &str) -> Result<Submitted, Error> {
+    let promote = |job: &Job, wanted: &mut RawJob| {
+        wanted.annotate(labels::PROMOTE, Some(promotion(job)?.to_string()));
+        Ok(())
+    };
+    Ok(Submitted { job: RawJob::edit(session, name, promote).await?, goal: Goal::Promote })
+}
+
+/// Runs a stored version in place of the spec's. The spec's own version ends an earlier revert.
+pub async fn revert(session: &Session, name: &str, to: i64) -> Result<Submitted, Error> {
+    let job = names::get(session, name).await?;
+    let mut stored = Vec::new();
+    for version in history::versions(session, &job).await? {
+        if version.spec.is_some() {
+            stored.push(version.version);
+        } else if version.version == to {
+            return Err(Error::VersionCollected { name: name.to_owned(), version: to });
+        }
+    }
+    let revert = |job: &Job, wanted: &mut RawJob| {
+        wanted.annotate(labels::REVERT, reversion(job, to, &stored)?);
+        Ok(())
+    };
+    let job = RawJob::edit(session, name, revert).await?;
+    Ok(Submitted { goal: goal(&job), job })
+}
+
+/// What a Job that has just been written asks to run. Its revert annotation changes no generation, so only
+/// the running version shows that a controller has read it.
+pub fn goal(job: &Job) -> Goal {
+    match (job.annotations().get(labels::REVERT), current(job)) {
+        (None, _) => Goal::Run(None),
+        (Some(text), Ok((status, version))) => match parse_revert(text) {
+            Some((from, to)) if from == version && history::current_number(status, to) != from => {
+                Goal::Run(Some(to))
+            }
+            _ => Goal::Run(None),
+        },
+        // Whoever reads the new spec reads the annotation too.
+        (Some(_), Err(_)) => Goal::Finish,
+    }
+}
+
+/// The status and the version that it names, if those are the spec's.
+fn current(job: &Job) -> Result<(&JobStatus, i64), Rejection> {
+    let status =
+        job.status.as_ref().filter(|status| Some(status.observed_generation) == job.metadata.generation);
+    let status = status.ok_or(Rejection::Unobserved)?;
+    Ok((status, status.version.ok_or(Rejection::NoVersions)?))
+}
+
+/// The version to promote. An early word would promote canaries that nobody has looked at.
+fn promotion(job: &Job) -> Result<i64, Rejection> {
+    let (status, version) = current(job)?;
+    let state = status.deployment.as_ref().map(|deployment| deployment.state);
+    if state == Some(DeploymentState::AwaitingPromotion)
+        && status.running_version.is_none()
+        && !job.spec.suspend
+    {
+        return Ok(version);
+    }
+    Err(Rejection::NoCanaries {
+        ready: condition(job, "Ready").map(|ready| format!("{}: {}", ready.reason, ready.message)),
+    })
+}
+
+/// The annotation that makes version `to` run; `None` if that takes none.
+fn reversion(job: &Job, to: i64, stored: &[i64]) -> Result<Option<String>, Rejection> {
+    let (status, from) = current(job)?;
+    let state = status.deployment.as_ref().map(|deployment| deployment.state);
+    if !stored.contains(&to) {
+        return Err(Rejection::NoVersionToRevertTo { version: to, stored: stored.to_vec() });
+    }
+    let to = history::current_number(status, to);
+    if job.spec.suspend {
+        Err(Rejection::Stopped)
+    } else if to != from {
+        Ok(Some(format!("{from}:{to}")))
+    } else if state == Some(DeploymentState::Reverted) {
+        Err(Rejection::VersionFailed(to))
+    } else if status.running_version.is_none() {
+        Err(Rejection::AlreadyRuns(to))
+    } else {
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_testkit::{job, yaml};
+
+    use super::*;
+
+    fn web(state: &str, more: &str) -> Job {
+        let status = format!(
+            "{{{more} observedGeneration: 1, version: 3, deployment: {{revision: r, state: {state}}}}}"
+        );
+        Job { status: Some(yaml(&status)), ..job("web", 1, "{}") }
+    }
+
+    #[test]
+    fn only_the_healthy_canaries_of_the_present_spec_are_promoted() {
+        assert_eq!(promotion(&web("AwaitingPromotion", "")), Ok(3));
+        assert!(promotion(&web("Running", "")).is_err());
+        assert!(promotion(&web("AwaitingPromotion", "runningVersion: 2,")).is_err());
+        let mut edited = web("AwaitingPromotion", "");
+        edited.metadata.generation = Some(2);
+        assert_eq!(promotion(&edited), Err(Rejection::Unobserved));
+    }
+
+    #[test]
+    fn a_file_that_only_adds_a_revert_is_not_done_until_that_version_runs() {
+        let asked = |text: &str, generation| {
+            let mut job = web("Successful", "");
+            job.annotations_mut().insert(labels::REVERT.to_owned(), text.to_owned());
+            job.metadata.generation = Some(generation);
+            goal(&job)
+        };
+        assert_eq!(
+            [asked("3:2", 1), asked("2:1", 1), asked("3:2", 2)],
+            [Goal::Run(Some(2)), Goal::Run(None), Goal::Finish]
+        );
+    }
+
+    #[test]
+    fn a_revert_names_a_stored_version_and_the_specs_own_ends_it() {
+        let revert = |state, more, to| reversion(&web(state, more), to, &[3, 2]);
+        assert_eq!(revert("Successful", "", 2), Ok(Some("3:2".to_owned())));
+        assert_eq!(revert("Successful", "", 1).unwrap_err().to_string(), "has no version 1; it has 3, 2");
+        assert_eq!(revert("Successful", "", 3).unwrap_err().to_string(), "already runs version 3");
+        assert_eq!(revert("Successful", "runningVersion: 2,", 3), Ok(None));
+        assert!(revert("Reverted", "runningVersion: 2,", 3).is_err());
+    }
+
+    #[test]
+    fn a_number_whose_spec_was_run_again_stands_for_that_spec() {
+        let past =
+            |number, revision| format!("{{version: {number}, revision: {revision}, state: Successful}}");
+        let history = format!("history: [{}, {}, {}],", past(2, "q"), past(1, "q"), past(0, "r"));
+        let revert = |to| reversion(&web("Successful", &history), to, &[3, 2, 1, 0]);
+        assert_eq!(revert(1), Ok(Some("3:2".to_owned())));
+        assert_eq!(revert(0).unwrap_err().to_string(), "already runs version 3");
+    }
+}

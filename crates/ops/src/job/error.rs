@@ -1,0 +1,88 @@
+//! Why an operation on a Job has failed.
+
+use crate::session;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Session(#[from] session::Error),
+    #[error("job {name} {reason}")]
+    Rejected { name: String, reason: Rejection },
+    #[error("several Jobs have the Nomad name \"{name}\": {}; name one of those", .jobs.join(", "))]
+    Ambiguous { name: String, jobs: Vec<String> },
+    #[error("\"{name}\" is only the Kubernetes name of job {own}: if you mean that job, call it {own}")]
+    KubernetesName { name: String, own: String },
+    #[error(
+        "job {id} would replace the Job {name}, which has other groups and no Nomad name: \
+         set that Job's spec.nomadName, to \"{id}\" if they are one job and otherwise to the name of its own job"
+    )]
+    WouldReplace { id: String, name: String },
+    /// A volume or a service cannot keep the name under which it is stored.
+    #[error("job {id}: {cause}")]
+    NameClash { id: String, cause: String },
+    #[error("version {version} of job {name} is no longer stored: run its file")]
+    VersionCollected { name: String, version: i64 },
+    #[error("cannot dispatch job {name}: {cause}")]
+    InvalidDispatch { name: String, cause: String },
+    #[error("the change is stored, but cannot be followed: {0}")]
+    NotFollowed(session::Error),
+}
+
+/// Why a Job, as it stands, does not allow what is asked. Each text follows the Job's name.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Rejection {
+    #[error("is given twice")]
+    GivenTwice,
+    #[error("is being deleted")]
+    Deleting,
+    #[error("keeps being changed by someone else")]
+    Contended,
+    #[error("is stopped: run its file first")]
+    Stopped,
+    #[error("has been started again, and is not purged")]
+    StartedAgain,
+    #[error("has a spec that no controller has seen yet")]
+    Unobserved,
+    #[error("has no versions")]
+    NoVersions,
+    #[error("has no version {0}")]
+    NoVersion(i64),
+    #[error("has no version {version}; it has {}", Vec::from_iter(.stored.iter().map(i64::to_string)).join(", "))]
+    NoVersionToRevertTo { version: i64, stored: Vec<i64> },
+    #[error("was reverted because version {0} failed: change its spec to try again")]
+    VersionFailed(i64),
+    #[error("already runs version {0}")]
+    AlreadyRuns(i64),
+    /// `ready` is the reason and the message of its `Ready` condition.
+    #[error(
+        "has no healthy canaries that await promotion{}",
+        .ready.as_ref().map(|ready| format!(" ({ready})")).unwrap_or_default()
+    )]
+    NoCanaries { ready: Option<String> },
+    #[error("runs on every node that suits it, so it has no count")]
+    PerNode,
+    #[error("is a dispatch, and has the counts of job {parent}")]
+    IsDispatch { parent: String },
+    #[error("is not parameterized")]
+    NotParameterized,
+    #[error("has several groups: name one of {}", .0.join(", "))]
+    SeveralGroups(Vec<String>),
+    #[error("has no group \"{group}\"; it has {}", .known.join(", "))]
+    NoGroup { group: String, known: Vec<String> },
+    #[error("has no running allocation to restart")]
+    NothingToRestart,
+    #[error("has no instance with data on a node")]
+    NoHomes,
+    #[error(
+        "has no data on a node for instance {index} of group {group}; `drover job status` lists the homes"
+    )]
+    NoHome { group: String, index: u16 },
+    #[error("has data on nodes in several groups: choose with --group from {}", .0.join(", "))]
+    HomesInSeveralGroups(Vec<String>),
+}
+
+impl Error {
+    pub(super) fn rejected(name: &str, reason: Rejection) -> Self {
+        Self::Rejected { name: name.to_owned(), reason }
+    }
+}
