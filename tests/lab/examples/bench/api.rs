@@ -8,7 +8,7 @@ use drover_lab::Lab;
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream};
 use hyper::{Method, Request};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
@@ -17,6 +17,9 @@ pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 pub const JOBS: &str = "/apis/drover.dev/v1alpha1/namespaces/default/jobs";
 pub const REGISTRATIONS: &str = "/apis/drover.dev/v1alpha1/namespaces/default/serviceregistrations";
+/// A second tenant's namespace is `other`.
+pub const OTHER_PODS: &str = "/api/v1/namespaces/other/pods";
+pub const OTHER_JOBS: &str = "/apis/drover.dev/v1alpha1/namespaces/other/jobs";
 pub const DROVER_NODES: &str = "/apis/drover.dev/v1alpha1/nodes";
 
 /// The API server takes pods no faster over more connections than this.
@@ -79,6 +82,14 @@ impl Api {
             .map(Ok)
             .try_for_each_concurrent(CONNECTIONS, |object| self.post(path, object))
             .await
+    }
+
+    pub async fn create_other_namespace(&self) -> Result<()> {
+        self.post("/api/v1/namespaces", &json!({"metadata": {"name": "other"}})).await
+    }
+
+    pub async fn put(&self, path: &str, object: &Value) -> Result<()> {
+        self.send(Method::PUT, path, object.to_string().into()).await.map(drop)
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {

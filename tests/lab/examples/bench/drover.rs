@@ -1,9 +1,11 @@
 //! Drover as its chart installs it, with its account, its fence and its flags, but with processes
 //! beside the API server in place of its pods. That is where the peers' controllers run.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use drover_lab::{Lab, Mark, Process, Release, Write, checkout, eventually, secs};
 use serde_json::{Value, json};
 
@@ -19,6 +21,7 @@ pub struct Drover {
 pub struct Replica {
     pub name: String,
     pub process: Process,
+    address: SocketAddr,
 }
 
 impl Drover {
@@ -68,7 +71,7 @@ impl Drover {
         })
         .await;
         ensure!(process.is_running(), "Drover ended: {}", process.log());
-        Ok(Replica { name: name.to_owned(), process })
+        Ok(Replica { name: name.to_owned(), process, address })
     }
 
     /// Starts the only replica, and waits until it leads and can place on every node.
@@ -91,12 +94,42 @@ impl Replica {
         .await;
     }
 
+    /// How many of its terms as the leader have ended.
+    pub async fn terms_lost(&self, lab: &Lab) -> Result<f64> {
+        let page =
+            eventually("the metrics are served", secs(120), async || lab.get(self.address, "/metrics").await)
+                .await;
+        let metric = |name: &str| {
+            let value = page.body.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+            anyhow::Ok(value.with_context(|| format!("there is no metric {name}"))?.parse::<f64>()?)
+        };
+        Ok(metric("drover_leader_terms_total")? - metric("drover_leader")?)
+    }
+
     /// Its writes since a mark, but for those to the leader Lease.
     pub fn writes(&self, lab: &Lab, since: Mark) -> Vec<Write> {
         let mut writes = lab.writes(since);
         writes.retain(|write| write.user_pod == self.name && write.resource != "leases");
         writes
     }
+}
+
+/// Prints how many of the writes there are of each resource, verb and status code.
+pub fn print_writes(writes: &[Write]) {
+    let mut counts = BTreeMap::<String, usize>::new();
+    for write in writes {
+        let Write { verb, resource, subresource, code, .. } = write;
+        let slash = if subresource.is_empty() { "" } else { "/" };
+        let dry_run = if is_dry_run(write) { " (dry run)" } else { "" };
+        *counts.entry(format!("{resource}{slash}{subresource} {verb}{dry_run} -> {code}")).or_default() += 1;
+    }
+    for (kind, count) in counts {
+        println!("  {count:6} {kind}");
+    }
+}
+
+pub fn is_dry_run(write: &Write) -> bool {
+    write.uri.contains("dryRun=")
 }
 
 /// Fails unless this many nodes are Ready and have settled.

@@ -24,6 +24,7 @@ use drover_lab::checkout;
 use tokio::runtime::Runtime;
 
 use self::faults::Contender;
+use self::measures::Measure;
 use self::samples::Store;
 
 /// Measures Drover and its peers on this machine.
@@ -50,9 +51,9 @@ struct Options {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
-    /// Try the benchmarks out on a tenth of the nodes and pods. The figures mean nothing
-    #[arg(long, requires = "out")]
-    trial: bool,
+    /// Divide the nodes and pods by this, to try the benchmarks out. The figures then mean nothing
+    #[arg(long, requires = "out", value_parser = clap::value_parser!(u16).range(1..=20))]
+    shrink: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -61,9 +62,15 @@ enum Section {
     BlackHole,
     Memory,
     Rate,
+    DeploymentRate,
     Latency,
     Load,
+    Unplaceable,
+    Dispatches,
+    /// Includes writes
     Scale,
+    Writes,
+    Rest,
     Planner,
     /// Measures nothing; the report is drawn after any section
     Report,
@@ -87,11 +94,22 @@ impl Bench {
     }
 
     fn size(&self, full: usize) -> usize {
-        if self.options.trial { full.div_ceil(10) } else { full }
+        full.div_ceil(self.options.shrink.map_or(1, usize::from))
+    }
+
+    /// Prints how the stored samples of these measures compare with their targets.
+    fn print_results(&self, measures: &[Measure]) {
+        let samples = self.store.load().expect("the samples were readable at the start");
+        for measure in measures {
+            for result in report::results(measure, &samples) {
+                println!("{result}");
+            }
+        }
     }
 
     /// Runs one piece of work to its end. An error or a panic is noted, and costs no other piece.
     fn attempt<T>(&self, what: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
+        println!("{what} begins");
         let start = Instant::now();
         let cause = match catch_unwind(AssertUnwindSafe(|| self.runtime.block_on(work))) {
             Ok(Ok(value)) => {
@@ -109,7 +127,9 @@ impl Bench {
 
 fn main() -> ExitCode {
     let failures = run(Options::parse()).unwrap_or_else(|error| vec![format!("{error:#}")]);
-    failures.iter().for_each(|failure| eprintln!("Failed: {failure}"));
+    for failure in &failures {
+        eprintln!("Failed: {failure}");
+    }
     if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

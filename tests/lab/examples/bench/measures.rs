@@ -1,4 +1,9 @@
-//! What is measured, and of whom.
+//! What is measured, of whom, and against which targets.
+
+use self::{
+    Bound::{AtLeast, AtMost, Under},
+    Reading::{Excess, Median, Ratio, Worst},
+};
 
 /// One quantity. The key names it in the stored samples, and names its chart.
 pub struct Measure {
@@ -7,6 +12,36 @@ pub struct Measure {
     pub unit: &'static str,
     /// Whom it is measured of, in the order of the report.
     pub subjects: &'static [&'static str],
+    pub targets: &'static [Target],
+}
+
+pub struct Target {
+    pub subject: &'static str,
+    pub reading: Reading,
+    pub bound: Bound,
+}
+
+/// What is held against the bound.
+#[derive(Clone, Copy)]
+pub enum Reading {
+    Median,
+    /// The largest sample.
+    Worst,
+    /// The median, divided by this subject's.
+    Ratio(&'static str),
+    /// The median, less this subject's.
+    Excess(&'static str),
+}
+
+#[derive(Clone, Copy)]
+pub enum Bound {
+    Under(f64),
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+const fn target(subject: &'static str, reading: Reading, bound: Bound) -> Target {
+    Target { subject, reading, bound }
 }
 
 pub const DROVER: &str = "Drover";
@@ -31,64 +66,197 @@ pub const TO_REGISTRATION: &str = "Pod ready until registered";
 
 pub const QUIET: &str = "On a quiet cluster";
 pub const LOADED: &str = "While 5,000 pods are created";
+pub const UNPLACEABLE: &str = "Beside a Job that fits nowhere";
+pub const DISPATCHES: &str = "Behind 2,000 dispatches";
 
 pub const SMALL: &str = "100 nodes, 1,000 pods, 10 Jobs";
 pub const LARGE: &str = "1,000 nodes, 10,000 pods, 100 Jobs";
 
-const fn measure(
-    key: &'static str,
-    title: &'static str,
-    unit: &'static str,
-    subjects: &'static [&'static str],
-) -> Measure {
-    Measure { key, title, unit, subjects }
-}
+pub const ALL_WRITES: &str = "All";
+pub const POD_WRITES: &str = "Pods created";
+pub const REGISTRATION_WRITES: &str = "Registrations created";
+pub const HEALTH_WRITES: &str = "Registrations' statuses";
+pub const SLICE_WRITES: &str = "EndpointSlices created or updated";
+pub const NODE_WRITES: &str = "Nodes created, and their statuses";
+pub const JOB_WRITES: &str = "Jobs' statuses";
+pub const OTHER_WRITES: &str = "Events, dry runs, revisions and Services";
 
-pub const FAILOVER: Measure = measure("failover", "Node killed, until its replacement runs", "s", CONTENDERS);
-pub const RESTARTS: Measure =
-    measure("black-hole", "Healthy instances, of 6, restarted by a 20 s black hole", "", CONTENDERS);
-pub const IDLE_MEMORY: Measure =
-    measure("memory", "Idle memory of a replica or server", "MiB", &[DROVER, NOMAD]);
-pub const IDLE_ANONYMOUS: Measure = measure(
-    "anonymous-memory",
-    "The same without mapped files, such as the program",
-    "MiB",
-    &[DROVER, NOMAD],
-);
-pub const RATE: Measure = measure(
-    "rate",
-    "1,000 instances placed",
-    "pods/s",
-    &[DIRECT, ONE_JOB, MANY_JOBS, ONE_TUNED, MANY_TUNED, ONE_STOCK],
-);
-pub const LATENCY: Measure = measure("latency", "Latency", "ms", &[TO_POD, TO_REGISTRATION]);
-pub const LOAD: Measure = measure("load", "Failover on simulated nodes", "s", &[QUIET, LOADED]);
-pub const FILL_TIME: Measure =
-    measure("fill-time", "From empty until all is registered", "s", &[SMALL, LARGE]);
-pub const FILL_PROCESSOR: Measure =
-    measure("fill-processor", "Drover's processor time for that", "s", &[SMALL, LARGE]);
-pub const FILL_MEMORY: Measure = measure("fill-memory", "Its peak memory", "MiB", &[SMALL, LARGE]);
-pub const WRITES: Measure = measure("writes", "Its writes for each pod", "", &[LARGE]);
-pub const REST: Measure = measure("rest", "Its share of a core at rest", "%", &[LARGE]);
-pub const FALSE_DOWNS: Measure = measure("false-downs", "Live nodes marked Down", "", &[LARGE, LOADED]);
-pub const PEAK_MEMORY: Measure =
-    measure("peak-memory", "Peak memory of either leader, through a handover", "MiB", &[LARGE]);
-pub const HANDOVER: Measure = measure("handover", "Writes of the new leader", "", &[LARGE]);
+pub const FAILOVER: Measure = Measure {
+    key: "failover",
+    title: "Node killed, until its replacement runs",
+    unit: "s",
+    subjects: CONTENDERS,
+    targets: &[
+        target(DROVER, Ratio(NOMAD), AtMost(0.75)),
+        target(DROVER, Ratio(DEPLOYMENT), AtMost(0.04)),
+        target(DROVER_FAST, Ratio(NOMAD), AtMost(0.25)),
+    ],
+};
 
-pub const ALL: &[Measure] = &[
-    FAILOVER,
-    RESTARTS,
-    IDLE_MEMORY,
-    IDLE_ANONYMOUS,
-    RATE,
-    LATENCY,
-    LOAD,
-    FILL_TIME,
-    FILL_PROCESSOR,
-    FILL_MEMORY,
-    WRITES,
-    REST,
-    PEAK_MEMORY,
-    HANDOVER,
-    FALSE_DOWNS,
+pub const RESTARTS: Measure = Measure {
+    key: "black-hole",
+    title: "Healthy instances, of 6, restarted by a 20 s black hole",
+    unit: "",
+    subjects: CONTENDERS,
+    targets: &[target(DROVER, Worst, AtMost(0.0)), target(DROVER_FAST, Worst, AtMost(0.0))],
+};
+
+pub const IDLE_MEMORY: Measure = Measure {
+    key: "memory",
+    title: "Idle memory of a replica or server",
+    unit: "MiB",
+    subjects: &[DROVER, NOMAD],
+    targets: &[target(DROVER, Ratio(NOMAD), AtMost(0.25))],
+};
+
+pub const IDLE_ANONYMOUS: Measure = Measure {
+    key: "anonymous-memory",
+    title: "The same without mapped files, such as the program",
+    unit: "MiB",
+    subjects: &[DROVER, NOMAD],
+    targets: &[],
+};
+
+pub const RATE: Measure = Measure {
+    key: "rate",
+    title: "1,000 instances placed",
+    unit: "pods/s",
+    subjects: &[DIRECT, ONE_JOB, MANY_JOBS, ONE_TUNED, MANY_TUNED, ONE_STOCK],
+    targets: &[target(ONE_JOB, Ratio(DIRECT), AtLeast(0.8)), target(MANY_JOBS, Ratio(DIRECT), AtLeast(0.85))],
+};
+
+pub const LATENCY: Measure = Measure {
+    key: "latency",
+    title: "Latency",
+    unit: "ms",
+    subjects: &[TO_POD, TO_REGISTRATION],
+    targets: &[target(TO_POD, Median, Under(50.0)), target(TO_REGISTRATION, Median, Under(50.0))],
+};
+
+pub const LOAD: Measure = Measure {
+    key: "load",
+    title: "Node killed, until its replacement runs",
+    unit: "s",
+    subjects: &[QUIET, LOADED],
+    targets: &[target(LOADED, Excess(QUIET), AtMost(2.0))],
+};
+
+pub const FALSE_DOWNS: Measure = Measure {
+    key: "false-downs",
+    title: "Live nodes marked Down",
+    unit: "",
+    subjects: &[LARGE, LOADED],
+    targets: &[target(LARGE, Worst, AtMost(0.0))],
+};
+
+pub const UNTIL_DOWN: Measure = Measure {
+    key: "until-down",
+    title: "Last heartbeat until the node is Down",
+    unit: "s",
+    subjects: &[QUIET, UNPLACEABLE],
+    targets: &[target(UNPLACEABLE, Excess(QUIET), AtMost(0.5))],
+};
+
+pub const UNTIL_REPLACED: Measure = Measure {
+    key: "until-replaced",
+    title: "Last heartbeat until the replacement exists",
+    unit: "s",
+    subjects: &[QUIET, UNPLACEABLE],
+    targets: &[target(UNPLACEABLE, Excess(QUIET), AtMost(0.5))],
+};
+
+pub const TERMS_LOST: Measure = Measure {
+    key: "terms-lost",
+    title: "Terms that the leader lost",
+    unit: "",
+    subjects: &[UNPLACEABLE],
+    targets: &[target(UNPLACEABLE, Worst, AtMost(0.0))],
+};
+
+pub const NEW_JOB: Measure = Measure {
+    key: "new-job",
+    title: "A new Job, until its pod exists",
+    unit: "s",
+    subjects: &[DISPATCHES],
+    targets: &[target(DISPATCHES, Worst, Under(1.0))],
+};
+
+pub const FILL_TIME: Measure = Measure {
+    key: "fill-time",
+    title: "From empty until all is registered",
+    unit: "s",
+    subjects: &[SMALL, LARGE],
+    targets: &[target(LARGE, Ratio(SMALL), AtMost(12.0))],
+};
+
+pub const FILL_PROCESSOR: Measure = Measure {
+    key: "fill-processor",
+    title: "Drover's processor time for that",
+    unit: "s",
+    subjects: &[SMALL, LARGE],
+    targets: &[target(LARGE, Ratio(SMALL), AtMost(12.0))],
+};
+
+pub const FILL_MEMORY: Measure = Measure {
+    key: "fill-memory",
+    title: "Its peak memory",
+    unit: "MiB",
+    subjects: &[SMALL, LARGE],
+    targets: &[target(LARGE, Ratio(SMALL), AtMost(12.0))],
+};
+
+pub const WRITES: Measure = Measure {
+    key: "writes",
+    title: "Writes for each registered pod",
+    unit: "",
+    subjects: &[
+        ALL_WRITES,
+        POD_WRITES,
+        REGISTRATION_WRITES,
+        HEALTH_WRITES,
+        SLICE_WRITES,
+        NODE_WRITES,
+        JOB_WRITES,
+        OTHER_WRITES,
+    ],
+    targets: &[target(ALL_WRITES, Median, AtMost(3.3))],
+};
+
+pub const REST: Measure = Measure {
+    key: "rest",
+    title: "Share of a core at rest",
+    unit: "%",
+    subjects: &[LARGE],
+    targets: &[target(LARGE, Worst, Under(5.0))],
+};
+
+pub const PEAK_MEMORY: Measure = Measure {
+    key: "peak-memory",
+    title: "Peak memory of either leader, through a handover",
+    unit: "MiB",
+    subjects: &[LARGE],
+    targets: &[target(LARGE, Worst, Under(150.0))],
+};
+
+pub const HANDOVER: Measure = Measure {
+    key: "handover",
+    title: "Writes of the new leader",
+    unit: "",
+    subjects: &[LARGE],
+    targets: &[target(LARGE, Worst, AtMost(0.0))],
+};
+
+/// The page's tables, each with the name of its mark.
+pub const TABLES: &[(&str, &[Measure])] = &[
+    ("failover", &[FAILOVER]),
+    ("black-hole", &[RESTARTS]),
+    ("memory", &[IDLE_MEMORY, IDLE_ANONYMOUS]),
+    ("rate", &[RATE]),
+    ("latency", &[LATENCY]),
+    ("load", &[LOAD]),
+    ("unplaceable", &[UNTIL_DOWN, UNTIL_REPLACED, TERMS_LOST]),
+    ("dispatches", &[NEW_JOB]),
+    ("scale", &[FILL_TIME, FILL_PROCESSOR, FILL_MEMORY]),
+    ("writes", &[WRITES]),
+    ("rest", &[REST, PEAK_MEMORY, HANDOVER, FALSE_DOWNS]),
 ];

@@ -10,41 +10,30 @@ use tokio::process::Command;
 
 use crate::Bench;
 
-/// What `make bench-planner` writes.
-#[derive(Default, Deserialize)]
-pub struct Results {
-    pub measures: Vec<Figure>,
-}
-
+/// One figure, as `make bench-planner` stores it.
 #[derive(Deserialize)]
-pub struct Figure {
+pub struct Row {
     pub what: String,
-    unit: String,
-    pub median: f64,
-    pub min: f64,
-    pub max: f64,
-    pub samples: usize,
-    /// An upper bound.
+    pub unit: String,
+    pub samples: Vec<f64>,
+    /// The most that the median may be.
     pub target: Option<f64>,
-}
-
-impl Figure {
-    pub fn unit(&self) -> &str {
-        if self.unit == "x" { "×" } else { &self.unit }
-    }
 }
 
 pub async fn run(bench: &Bench, docs: &Path) -> Result<()> {
     let mut make = Command::new("make");
-    make.current_dir(checkout::root()).arg("bench-planner").arg(format!("RUNS={}", bench.runs(3)));
+    // Make would otherwise pass on our own `ONLY`, which names none of that program's parts.
+    make.current_dir(checkout::root())
+        .args(["bench-planner", "ONLY="])
+        .arg(format!("RUNS={}", bench.runs(3)));
     make.arg(format!("OUT={}", std::path::absolute(file(docs))?.display()));
     ensure!(make.status().await.context("cannot run make")?.success(), "make bench-planner failed");
     Ok(())
 }
 
-pub fn load(docs: &Path) -> Result<Results> {
+pub fn load(docs: &Path) -> Result<Vec<Row>> {
     let read = || match fs::read(file(docs)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Results::default()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         bytes => anyhow::Ok(serde_json::from_slice(&bytes?)?),
     };
     read().with_context(|| format!("cannot read {}", file(docs).display()))

@@ -18,14 +18,15 @@ pub struct Samples(BTreeMap<String, BTreeMap<String, Series>>);
 /// The samples of one figure, all from one run of the benchmarks.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Series {
-    /// The day and the machine.
-    pub taken: String,
+    pub day: String,
+    pub machine: String,
     pub values: Vec<f64>,
 }
 
 pub struct Store {
     path: PathBuf,
-    taken: String,
+    day: String,
+    machine: String,
     /// The series whose old samples this run has replaced.
     begun: Mutex<BTreeSet<(&'static str, &'static str)>>,
 }
@@ -40,8 +41,8 @@ impl Samples {
         measure.subjects.iter().filter_map(|&subject| Some((subject, self.get(measure, subject)?))).collect()
     }
 
-    pub fn occasions(&self) -> BTreeSet<&str> {
-        self.0.values().flat_map(BTreeMap::values).map(|series| series.taken.as_str()).collect()
+    pub fn machines(&self) -> BTreeSet<&str> {
+        self.0.values().flat_map(BTreeMap::values).map(|series| series.machine.as_str()).collect()
     }
 }
 
@@ -65,8 +66,9 @@ impl Store {
     pub fn open(docs: &Path) -> Result<Self> {
         let dir = docs.join("performance");
         fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
-        let taken = format!("{}, on {}", Timestamp::now().strftime("%Y-%m-%d"), machine()?);
-        let store = Self { path: dir.join("samples.json"), taken, begun: Mutex::default() };
+        let day = Timestamp::now().strftime("%Y-%m-%d").to_string();
+        let store =
+            Self { path: dir.join("samples.json"), day, machine: machine()?, begun: Mutex::default() };
         // A damaged file should end the run before anything is measured.
         store.load()?;
         Ok(store)
@@ -88,7 +90,7 @@ impl Store {
         let series =
             samples.0.entry(measure.key.to_owned()).or_default().entry(subject.to_owned()).or_default();
         if begun.insert((measure.key, subject)) {
-            *series = Series { taken: self.taken.clone(), values: Vec::new() };
+            *series = Series { day: self.day.clone(), machine: self.machine.clone(), values: Vec::new() };
         }
         series.values.push((value * 1000.0).round() / 1000.0);
         let draft = self.path.with_extension("draft");

@@ -1,173 +1,150 @@
-//! The planner benchmark, which `make bench-planner` runs. [`trial`] says what is timed.
+//! `make bench-planner`: times the controller's engine with no API server. `docs/performance.md` has the method.
 //!
 //! Each trial is a process of its own, so that it starts with an empty heap and has its own peak memory.
 
+mod api_server;
+mod cluster;
 mod fleet;
+mod parts;
+mod placements;
 mod trial;
 
 use std::{
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    time::Instant,
+    fs,
+    path::PathBuf,
+    process::{Command, ExitCode, Stdio},
 };
 
-use drover_template::pattern;
-use serde::Serialize;
+use clap::{Parser, ValueEnum, builder::PossibleValuesParser};
+use serde::{Deserialize, Serialize};
 
-use self::{
-    fleet::Sizes,
-    trial::{Figures, Trial},
-};
-
-const WHOLE: usize = usize::MAX;
-const MIXED: Trial = Trial { nodes: 5000, sizes: Sizes::Mixed(150_000), allowance: WHOLE, losses: 9 };
-/// The controller lets one Job have this many writes in flight.
-const SHARE: usize = 24;
-const PACED: Trial = Trial { allowance: SHARE, losses: 0, ..MIXED };
-const HUGE: Trial = Trial { sizes: Sizes::Equal { jobs: 3, each: 50_000 }, losses: 3, ..MIXED };
-const SMALL: Trial = Trial { sizes: Sizes::Equal { jobs: 5000, each: 30 }, ..MIXED };
-/// What nodes, pods and Jobs are each multiplied from.
-const BASE: Trial =
-    Trial { nodes: 2000, sizes: Sizes::Equal { jobs: 20, each: 300 }, allowance: WHOLE, losses: 0 };
-const MORE_PODS: Trial = Trial { sizes: Sizes::Equal { jobs: 20, each: 3000 }, ..BASE };
-/// What is ten times as much in the second trial as in the first.
-const TENFOLD: [(&str, Trial, Trial); 4] = [
-    ("nodes", BASE, Trial { nodes: 20_000, ..BASE }),
-    ("pods", BASE, MORE_PODS),
-    ("pods, 24 to a plan", Trial { allowance: SHARE, ..BASE }, Trial { allowance: SHARE, ..MORE_PODS }),
-    ("Jobs", BASE, Trial { sizes: Sizes::Equal { jobs: 200, each: 30 }, ..BASE }),
-];
-
-/// The targets: for placing from empty in seconds, for a loss in milliseconds, and for ten times the work.
-const PLACING: f64 = 5.0;
-const LOSS: f64 = 20.0;
-const GROWTH: f64 = 12.0;
-
-#[derive(clap::Parser)]
-pub struct Options {
-    /// How many times each trial is run
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
-    runs: u8,
-    /// Where to write the figures as JSON
-    #[arg(long)]
-    out: Option<PathBuf>,
-    /// Run only this trial, which is given as JSON, in this process
-    #[arg(long)]
-    trial: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Measure {
-    what: String,
-    unit: &'static str,
-    median: f64,
-    min: f64,
-    max: f64,
-    samples: usize,
-    /// An upper bound.
-    target: Option<f64>,
-}
-
-#[derive(Serialize)]
-struct Report {
-    #[serde(skip)]
-    runs: u8,
-    measures: Vec<Measure>,
-}
+use self::trial::{Figures, Trial};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() {
-    let Options { runs, out, trial } = clap::Parser::parse();
-    if let Some(trial) = trial {
-        let figures = serde_json::from_str::<Trial>(&trial).expect("the trial is not valid").run();
-        return println!("{}", serde_json::to_string(&figures).unwrap());
-    }
-    let mut report = Report { runs, measures: Vec::new() };
-    println!("{:>9} {:>19} {:<5} {:<12} what", "median", "range", "unit", "target");
-    report.cluster("Jobs of 100 to 1,000", MIXED);
-    let paced = report.repeat(PACED).into_iter().map(|it| it.placing.as_secs_f64());
-    report.add("Jobs of 100 to 1,000: placed from empty, 24 to a plan", "s", Some(PLACING), paced);
-    report.cluster("5,000 Jobs of 30", SMALL);
-    report.cluster("3 Jobs of 50,000", HUGE);
-    report.scaling();
-    report.patterns();
-    out.iter().for_each(|path| report.write(path));
+/// Times the controller's engine with no API server.
+#[derive(Parser)]
+struct Options {
+    /// Run only these parts
+    #[arg(long, value_delimiter = ',', value_name = "PARTS")]
+    only: Vec<Part>,
+
+    /// How many times each trial is run
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+
+    /// Store the figures in this JSON file. Those of the parts that are not run stay in it
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+
+    /// Run only this trial, once and in this process, and print its figures as JSON. This suits a profiler
+    #[arg(long, value_parser = PossibleValuesParser::new(parts::all_trials().iter().map(|trial| trial.name)))]
+    trial: Option<String>,
+
+    /// Divide the nodes and pods by this, to try the benchmark out. The figures then mean nothing
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=100))]
+    shrink: u16,
 }
 
-impl Report {
-    fn repeat(&self, trial: Trial) -> Vec<Figures> {
-        (0..self.runs).map(|_| run(trial)).collect()
+#[derive(Clone, Copy, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    /// 150,000 instances in Jobs of 100 to 1,000
+    Mixed,
+    /// 5,000 Jobs of 30
+    Small,
+    /// 15 Jobs of 10,000
+    Large,
+    /// Spreads and anti-affinity, against a plain Job
+    Spread,
+    /// Ten times the pods, or the cluster
+    Tenfold,
+    /// The costliest regular expression that a template may have
+    Regexp,
+}
+
+/// One figure.
+#[derive(Deserialize, Serialize)]
+struct Row {
+    part: Part,
+    what: String,
+    unit: String,
+    samples: Vec<f64>,
+    /// The most that the median may be.
+    target: Option<f64>,
+}
+
+/// Runs the trials of one part, and prints each row as soon as it is measured.
+struct Bench<'a> {
+    options: &'a Options,
+    part: Part,
+    rows: Vec<Row>,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    if let Some(name) = &options.trial {
+        let trial = parts::all_trials().into_iter().find(|trial| trial.name == name).unwrap();
+        println!("{}", serde_json::to_string_pretty(&trial.divided_by(options.shrink).run()).unwrap());
+        return ExitCode::SUCCESS;
     }
 
-    fn cluster(&mut self, jobs: &str, trial: Trial) {
-        let all = self.repeat(trial);
-        let placing = all.iter().map(|it| it.placing.as_secs_f64());
-        let losses = all.iter().flat_map(|it| &it.losses).map(|it| it.as_secs_f64() * 1000.0);
-        self.add(&format!("{jobs}: placed from empty"), "s", Some(PLACING), placing);
-        self.add(&format!("{jobs}: one node's loss replanned"), "ms", Some(LOSS), losses);
-        self.add(&format!("{jobs}: peak memory"), "MiB", None, all.iter().map(|it| it.memory));
-    }
-
-    fn scaling(&mut self) {
-        for (name, base, tenfold) in TENFOLD {
-            let pairs = Vec::from_iter((0..self.runs).map(|_| (run(base), run(tenfold))));
-            let time = pairs.iter().map(|(base, it)| it.placing.div_duration_f64(base.placing));
-            let memory = pairs.iter().map(|(base, it)| it.memory / base.memory);
-            self.add(&format!("Ten times the {name}: time to place"), "x", Some(GROWTH), time);
-            self.add(&format!("Ten times the {name}: memory"), "x", Some(GROWTH), memory);
+    let mut stored: Vec<Row> = match options.out.as_ref().filter(|path| path.exists()) {
+        Some(path) => serde_json::from_slice(&fs::read(path).unwrap()).expect("--out holds no figures"),
+        None => Vec::new(),
+    };
+    let mut status = ExitCode::SUCCESS;
+    println!("{:>9} {:<4} {:>19}  {:<12} what", "median", "", "range", "target");
+    for &part in if options.only.is_empty() { Part::value_variants() } else { &options.only } {
+        let mut bench = Bench { options: &options, part, rows: Vec::new() };
+        if let Err(trial) = parts::measure(&mut bench) {
+            eprintln!("The trial {trial} has failed.");
+            status = ExitCode::FAILURE;
+            continue;
+        }
+        stored.retain(|row| row.part != part);
+        stored.extend(bench.rows);
+        stored.sort_by_key(|row| row.part);
+        if let Some(path) = &options.out {
+            fs::write(path, serde_json::to_string_pretty(&stored).unwrap() + "\n")
+                .expect("cannot write --out");
         }
     }
+    status
+}
 
-    /// These classes are not charged for, since the regex library is known not to fold them in full. If
-    /// it did, this would take seconds.
-    fn patterns(&mut self) {
-        let source = format!("(?i){}", r"[\W\S]{0}".repeat(100));
-        let times = (0..self.runs).map(|_| {
-            let start = Instant::now();
-            pattern::compile(&source, &mut 6000).unwrap();
-            start.elapsed().as_secs_f64() * 1000.0
-        });
-        self.add("Compiling a regexp of 100 wide classes that ignore case", "ms", Some(50.0), times);
+/// The name of a trial that has failed.
+type Failed = &'static str;
+
+impl Bench<'_> {
+    fn run(&self, trial: Trial) -> Result<Vec<Figures>, Failed> {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--trial", trial.name, "--shrink", &self.options.shrink.to_string()]);
+        command.stderr(Stdio::inherit());
+        // A trial that panics says why, and prints no figures.
+        let run_once = |_| serde_json::from_slice(&command.output().unwrap().stdout).map_err(|_| trial.name);
+        (0..self.options.runs).map(run_once).collect()
     }
 
-    fn add(
-        &mut self,
-        what: &str,
-        unit: &'static str,
-        target: Option<f64>,
-        samples: impl IntoIterator<Item = f64>,
-    ) {
-        let mut samples = Vec::from_iter(samples);
+    fn add(&mut self, what: &str, unit: &str, target: Option<f64>, mut samples: Vec<f64>) {
         samples.sort_by(f64::total_cmp);
         let last = samples.len() - 1;
-        let (min, median, max) =
-            (samples[0], samples[last / 2].midpoint(samples[last.div_ceil(2)]), samples[last]);
-        let verdict = target.map(|it| format!("{it}: {}", if median <= it { "met" } else { "MISSED" }));
-        let (range, verdict) = (format!("{min:.2} to {max:.2}"), verdict.unwrap_or_default());
-        println!("{median:>9.2} {range:>19} {unit:<5} {verdict:<12} {what}");
-        self.measures.push(Measure {
+        let median = samples[last / 2].midpoint(samples[last.div_ceil(2)]);
+        let range = format!("{:.2} to {:.2}", samples[0], samples[last]);
+        let result = match target {
+            Some(most) if median <= most => format!("{most}: met"),
+            Some(most) => format!("{most}: MISSED"),
+            None => String::new(),
+        };
+        println!("{median:>9.2} {unit:<4} {range:>19}  {result:<12} {what}");
+        let samples = samples.iter().map(|sample| (sample * 1000.0).round() / 1000.0).collect();
+        self.rows.push(Row {
+            part: self.part,
             what: what.to_owned(),
-            unit,
-            median,
-            min,
-            max,
-            samples: samples.len(),
+            unit: unit.to_owned(),
+            samples,
             target,
         });
     }
-
-    fn write(&self, path: &Path) {
-        let json = serde_json::to_string_pretty(self).unwrap();
-        std::fs::write(path, json).unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
-    }
-}
-
-fn run(trial: Trial) -> Figures {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--trial", &serde_json::to_string(&trial).unwrap()]).stderr(Stdio::inherit());
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "a trial has failed");
-    serde_json::from_slice(&output.stdout).unwrap()
 }

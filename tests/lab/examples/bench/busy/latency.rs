@@ -29,10 +29,11 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let (exists, pod) =
             pods.until("the pod exists", LIMIT, |pod| pod.metadata.name.starts_with(&prefix)).await?;
         // A simulated pod is ready in the same write that makes it Running.
-        let is_ready = |it: &Object| it.metadata.name == pod.metadata.name && it.status.phase == "Running";
+        let is_ready =
+            |seen: &Object| seen.metadata.name == pod.metadata.name && seen.status.phase == "Running";
         let (ready, _) = pods.until("the pod is ready", LIMIT, is_ready).await?;
-        let passing = registrations.until("it is registered", LIMIT, |it| {
-            it.metadata.name.starts_with(&prefix) && it.status.health == "Passing"
+        let passing = registrations.until("it is registered", LIMIT, |registration| {
+            registration.metadata.name.starts_with(&prefix) && registration.status.health == "Passing"
         });
         let (registered, _) = passing.await?;
         bench.store.add(&LATENCY, TO_POD, (exists - applied).as_secs_f64() * 1000.0)?;

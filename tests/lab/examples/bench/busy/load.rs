@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::{LIMIT, Workload, downs, until_quiet};
 use crate::Bench;
 use crate::api::{Api, DROVER_NODES, JOBS, Object, PODS, Watch};
-use crate::drover::Drover;
+use crate::drover::{Drover, is_dry_run};
 use crate::faults::{FAST_LEASE, Heartbeat};
 use crate::measures::{FALSE_DOWNS, LOAD, LOADED, QUIET};
 
@@ -44,7 +44,7 @@ pub async fn run(bench: &Bench, phase: f64) -> Result<()> {
     let created = lab
         .writes(mark)
         .iter()
-        .filter(|it| it.resource == "pods" && it.verb == "create" && !it.uri.contains("dryRun="))
+        .filter(|write| write.resource == "pods" && write.verb == "create" && !is_dry_run(write))
         .count();
     println!("  {created} of {total} pods were created by then");
     // A failover that waited for the whole bulk counts, but not one that had none to compete with.
@@ -70,7 +70,7 @@ async fn fail_over(
     let is_new = |pod: &Object| pod.spec.node_name != victim.name() && !dead.contains(&&*pod.spec.node_name);
     let (_, pod) = pods.until("a replacement exists", LIMIT, is_new).await?;
     let node = lab.node(&pod.spec.node_name);
-    while !node.running().await.iter().any(|it| it.name == pod.metadata.name) {
+    while !node.running().await.iter().any(|running| running.name == pod.metadata.name) {
         ensure!(start.elapsed() < LIMIT, "{} does not start", pod.metadata.name);
         sleep(Duration::from_millis(10)).await;
     }

@@ -1,19 +1,25 @@
 //! The sections that need the whole machine: a real API server, and many simulated nodes.
 
+mod dispatches;
 mod latency;
 mod load;
 mod rate;
 mod scale;
+mod unplaceable;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use drover_lab::{Lab, secs};
+use drover_lab::{Lab, eventually, secs};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::api::Watch;
+use crate::api::{Api, JOBS, Watch};
+use crate::measures::{
+    FALSE_DOWNS, FILL_MEMORY, FILL_PROCESSOR, FILL_TIME, HANDOVER, LATENCY, LOAD, NEW_JOB, PEAK_MEMORY, RATE,
+    REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED, WRITES,
+};
 use crate::{Bench, Section};
 
 /// No step takes this long unless something is broken.
@@ -22,21 +28,44 @@ const LIMIT: Duration = secs(900);
 pub fn run(bench: &Bench) {
     if bench.wants(Section::Latency) {
         bench.attempt("latency", latency::run(bench));
+        bench.print_results(&[LATENCY]);
     }
     if bench.wants(Section::Rate) {
-        bench.attempt("rate", rate::run(bench));
-        bench.attempt("rate as shipped", rate::run_as_shipped(bench));
+        bench.attempt("rate", rate::of_drover(bench));
+        bench.print_results(&[RATE]);
+    }
+    if bench.wants(Section::DeploymentRate) {
+        bench.attempt("rate of tuned Deployments", rate::of_tuned_deployments(bench));
+        bench.attempt("rate of a stock Deployment", rate::of_stock_deployment(bench));
     }
     if bench.wants(Section::Load) {
         for phase in crate::faults::phases(bench.runs(5)) {
             bench.attempt("load", load::run(bench, phase));
         }
+        bench.print_results(&[LOAD]);
+    }
+    if bench.wants(Section::Dispatches) {
+        bench.attempt("dispatches", dispatches::run(bench));
+        bench.print_results(&[NEW_JOB]);
+    }
+    if bench.wants(Section::Unplaceable) {
+        bench.attempt("unplaceable", unplaceable::run(bench));
+        bench.print_results(&[UNTIL_DOWN, UNTIL_REPLACED, TERMS_LOST]);
+    }
+    if [Section::Scale, Section::Writes, Section::Rest].into_iter().any(|section| bench.wants(section)) {
+        for run in 0..bench.runs(3) {
+            if bench.wants(Section::Scale) {
+                bench.attempt("small cluster", scale::run_small(bench));
+            }
+            bench.attempt("large cluster", scale::run_large(bench, run == 0));
+        }
+        bench.print_results(&[WRITES]);
     }
     if bench.wants(Section::Scale) {
-        for run in 0..bench.runs(3) {
-            bench.attempt("small scale", scale::run_small(bench));
-            bench.attempt("large scale", scale::run_large(bench, run == 0));
-        }
+        bench.print_results(&[FILL_TIME, FILL_PROCESSOR, FILL_MEMORY]);
+    }
+    if bench.wants(Section::Rest) {
+        bench.print_results(&[REST, PEAK_MEMORY, HANDOVER, FALSE_DOWNS]);
     }
 }
 
@@ -81,6 +110,20 @@ impl Workload {
         let selector = json!({"matchLabels": {"app": name}});
         json!({"metadata": {"name": name}, "spec": {"replicas": self.count, "selector": selector, "template": template}})
     }
+}
+
+/// Waits until a Job of the namespace `default` says that it is Ready.
+async fn until_ready(api: &Api, job: &str) {
+    eventually("the Job is Ready", LIMIT, async || {
+        let status = api.get(&format!("{JOBS}/{job}")).await?["status"].take();
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        ensure!(
+            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+            "{status}"
+        );
+        Ok(())
+    })
+    .await;
 }
 
 /// Waits for a spell in which nothing but leases is written.

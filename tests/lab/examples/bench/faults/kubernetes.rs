@@ -135,7 +135,8 @@ impl Cluster for Kubernetes {
     async fn is_whole(&self) -> Result<()> {
         for node in self.api.get("/api/v1/nodes").await?["items"].as_array().into_iter().flatten() {
             let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
-            let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
+            let is_ready =
+                conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
             ensure!(
                 is_ready && node["spec"]["taints"].is_null(),
                 "{} takes no work",

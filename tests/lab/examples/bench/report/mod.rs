@@ -1,7 +1,7 @@
 //! Draws the charts, and fills the marked parts of `performance.md`, from stored samples.
 
 mod chart;
-mod targets;
+mod table;
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 use drover_lab::checkout;
 
 use self::chart::Axis;
-use crate::measures::{ALL, FAILOVER, IDLE_MEMORY, Measure, RATE, RESTARTS};
+pub use self::table::results;
+use crate::measures::{FAILOVER, IDLE_MEMORY, Measure, RATE, RESTARTS, TABLES};
 use crate::planner;
 use crate::samples::Samples;
 
@@ -23,57 +24,43 @@ const CHARTS: [(Measure, Axis); 4] = [
     (IDLE_MEMORY, Axis::Linear),
 ];
 
-pub fn write(samples: &Samples, planner: &planner::Results, docs: &Path) -> Result<()> {
-    let mut images = String::new();
-    for (measure, axis) in CHARTS.iter().filter(|(measure, _)| !samples.of(measure).is_empty()) {
-        let path = format!("performance/{}.svg", measure.key);
-        fs::write(docs.join(&path), chart::draw(measure, &samples.of(measure), *axis))?;
-        images += &format!("![{}]({path})\n", measure.title);
+pub fn write(samples: &Samples, planner: &[planner::Row], docs: &Path) -> Result<()> {
+    for (measure, axis) in CHARTS {
+        let series = samples.of(&measure);
+        if !series.is_empty() {
+            fs::write(
+                docs.join(format!("performance/{}.svg", measure.key)),
+                chart::draw(&measure, &series, axis),
+            )?;
+        }
     }
-    let occasions: String = samples.occasions().iter().map(|it| format!("Measured on {it}.\n")).collect();
-    let targets = format!("{occasions}\n{}", targets::table(samples));
-    println!("\n{targets}");
+
+    let machines = Vec::from_iter(samples.machines()).join(", and on ");
+    let missed = table::missed(samples, planner);
+    println!("\n{missed}");
+    let mut parts = vec![
+        ("machines", format!("The figures were measured on {machines}.")),
+        ("missed", missed),
+        ("planner", table::of_planner(planner)),
+    ];
+    for (mark, measures) in TABLES {
+        parts.push((mark, table::of_measures(measures, samples)));
+    }
 
     let source = checkout::root().join("docs").join(PAGE);
     let mut page =
         fs::read_to_string(&source).with_context(|| format!("cannot read {}", source.display()))?;
-    for (part, text) in [
-        ("targets", targets),
-        ("charts", images),
-        ("figures", figures(samples)),
-        ("planner", targets::of_planner(planner)),
-    ] {
-        page = fill(&page, part, &text).with_context(|| format!("{PAGE} lacks the marks for its {part}"))?;
+    for (mark, text) in parts {
+        page = fill(&page, mark, &text).with_context(|| format!("{PAGE} lacks the marks for {mark}"))?;
     }
     Ok(fs::write(docs.join(PAGE), page)?)
 }
 
-fn fill(page: &str, part: &str, text: &str) -> Option<String> {
-    let (open, close) = (format!("<!-- make bench: {part} -->"), "<!-- end -->");
+fn fill(page: &str, mark: &str, text: &str) -> Option<String> {
+    let (open, close) = (format!("<!-- make bench: {mark} -->"), "<!-- end -->");
     let (before, rest) = page.split_once(&open)?;
     let (_, after) = rest.split_once(close)?;
     Some(format!("{before}{open}\n\n{}\n\n{close}{after}", text.trim()))
-}
-
-fn figures(samples: &Samples) -> String {
-    let mut table =
-        "| measure | of | median | range | samples |\n| --- | --- | --- | --- | --- |\n".to_owned();
-    for measure in ALL {
-        for (row, (subject, series)) in samples.of(measure).into_iter().enumerate() {
-            let title = if row == 0 { measure.title } else { "" };
-            let (median, count) = (quantity(series.median(), measure.unit), series.values.len());
-            table += &format!(
-                "| {title} | {subject} | {median} | {} | {count} |\n",
-                range(series.least(), series.most())
-            );
-        }
-    }
-    table
-}
-
-fn range(least: f64, most: f64) -> String {
-    let (least, most) = (number(least), number(most));
-    if least == most { least } else { format!("{least} to {most}") }
 }
 
 /// Three significant digits, and a whole number as it is.
