@@ -40,7 +40,7 @@ pub struct ApiServer {
 pub enum Answer {
     Reply(Outcome),
     /// The reply to a deletion has no object, so the watch brings the news.
-    Gone(Update),
+    Gone(Box<Update>),
 }
 
 impl ApiServer {
@@ -104,7 +104,7 @@ impl ApiServer {
                 pod.metadata.deletion_grace_period_seconds = Some(if force { 0 } else { 30 });
                 let last_state = self.put_pod(pod, now);
                 if force {
-                    return Answer::Gone(Update::Deleted(last_state));
+                    return Answer::Gone(Box::new(Update::Deleted(last_state)));
                 }
                 last_state
             }
@@ -171,7 +171,8 @@ impl ApiServer {
     fn delete(&mut self, kind: Kind, meta: &Meta, now: Moment) -> Answer {
         let mut metadata = meta.to_precondition();
         self.advance(&mut metadata);
-        Answer::Gone(Update::Deleted(decode(kind, &json!({"metadata": metadata}).to_string(), now).unwrap()))
+        let last_state = decode(kind, &json!({"metadata": metadata}).to_string(), now).unwrap();
+        Answer::Gone(Box::new(Update::Deleted(last_state)))
     }
 
     fn keep(&mut self, target: Target, object: &impl Serialize) {

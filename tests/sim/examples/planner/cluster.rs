@@ -170,7 +170,7 @@ impl Cluster {
         let outcome = match self.api_server.answer(write, self.now) {
             Answer::Reply(outcome) => outcome,
             Answer::Gone(update) => {
-                self.observe(update);
+                self.observe(*update);
                 api_server::succeeded(Vec::new())
             }
         };
