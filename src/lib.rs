@@ -10,6 +10,7 @@ mod cli;
 mod clock;
 mod consul;
 mod controller;
+mod kubeconfig;
 mod listen;
 mod pem;
 mod server;

@@ -26,7 +26,7 @@ use drover_core::{
 
 pub use self::{
     job::JobOutline,
-    table::{Freshness, IndexedTable, Item, Scope},
+    table::{Freshness, IndexedTable, Item, QueryScope},
 };
 
 /// How far an event stream may fall behind: some 15 s of the most that an API server can write.

@@ -10,7 +10,7 @@ use drover_core::{object::Version, observe::LONGEST_QUIET, time::Moment};
 
 /// What a query is about. `None` stands for all.
 #[derive(Clone, Copy, Debug)]
-pub struct Scope<'a> {
+pub struct QueryScope<'a> {
     pub namespace: Option<&'a str>,
     pub name: Option<&'a str>,
 }
@@ -110,7 +110,7 @@ impl<T> IndexedTable<T> {
     }
 
     /// `None` until the table has been listed.
-    pub fn freshness(&self, scope: Scope) -> Option<Freshness> {
+    pub fn freshness(&self, scope: QueryScope) -> Option<Freshness> {
         let whole = self.freshness?;
         let index = match (scope.namespace.map(|namespace| self.namespaces.get(namespace)), scope.name) {
             (None, _) => whole.index,
@@ -124,7 +124,7 @@ impl<T> IndexedTable<T> {
     }
 
     /// By namespace and name. Nothing is copied, so a reader's lock is short.
-    pub fn items(&self, scope: Scope) -> Vec<Item<T>> {
+    pub fn items(&self, scope: QueryScope) -> Vec<Item<T>> {
         let mut items = Vec::new();
         for (namespace, here) in one_or_all(&self.namespaces, scope.namespace) {
             items.extend(one_or_all(&here.items, scope.name).map(|(name, (index, value))| Item {

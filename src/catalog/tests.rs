@@ -5,13 +5,13 @@ use super::{
     *,
 };
 
-const WEB: Scope = Scope { namespace: Some("a"), name: Some("web") };
+const WEB: QueryScope = QueryScope { namespace: Some("a"), name: Some("web") };
 
-fn index(catalog: &Catalog, scope: Scope) -> u64 {
+fn index(catalog: &Catalog, scope: QueryScope) -> u64 {
     catalog.services().freshness(scope).unwrap().index.0
 }
 
-fn content(catalog: &Catalog, scope: Scope) -> Vec<Entry> {
+fn content(catalog: &Catalog, scope: QueryScope) -> Vec<Entry> {
     let items = catalog.services().items(scope);
     items.iter().flat_map(|item| item.value.values()).map(|instance| instance.entry.clone()).collect()
 }
@@ -95,7 +95,7 @@ proptest! {
         });
         for namespace in [None, Some("a"), Some("b")] {
             for name in [None, Some("web"), Some("db")] {
-                let scope = Scope { namespace, name };
+                let scope = QueryScope { namespace, name };
                 let (known, here) = (index(&first, scope), second.services().freshness(scope).unwrap());
                 if here.index.0 <= known && known <= here.position.0 {
                     prop_assert_eq!(content(&first, scope), content(&second, scope));

@@ -3,13 +3,10 @@
 use std::{env, path::PathBuf, time::Duration};
 
 use drover_api::{GoDuration, Job};
-use drover_ops::{
-    Session,
-    cluster::config::{self, Overrides},
-    job::display_name,
-};
+use drover_ops::{Session, job::display_name};
 
 use super::{Error, output};
+use crate::kubeconfig::{self, Overrides};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 /// Nomad's word for every namespace.
@@ -146,7 +143,7 @@ impl Connect {
             tls_server_name: self.tls_server_name.clone(),
             request_timeout: self.request_timeout,
         };
-        let mut config = config::load_with(self.kubeconfig.as_deref(), overrides).await?;
+        let mut config = kubeconfig::load_with(self.kubeconfig.as_deref(), overrides).await?;
         if let Some(namespace) = self.named_namespace()? {
             config.default_namespace = namespace;
         }

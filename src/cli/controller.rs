@@ -9,11 +9,13 @@ use std::{
 
 use drover_api::{GoDuration, Ranges};
 use drover_core::{Binding, Settings, liveness::MIN_UNPROBED_LIMIT};
-use drover_ops::cluster::config;
 use tracing_subscriber::EnvFilter;
 
 use super::catalog;
-use crate::controller::{self, Options};
+use crate::{
+    controller::{self, Options},
+    kubeconfig,
+};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum BindingFlag {
@@ -110,7 +112,7 @@ pub enum Error {
     )]
     PortsOverlap { dynamic: Ranges, node_ports: Ranges },
     #[error(transparent)]
-    Config(#[from] config::Error),
+    Config(#[from] kubeconfig::Error),
     #[error(transparent)]
     Controller(#[from] controller::Error),
 }
@@ -159,7 +161,7 @@ pub fn run(args: Args) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.map_err(Error::Runtime)?;
     let result = runtime.block_on(async {
-        let config = config::load(args.kubeconfig.as_deref(), args.context).await?;
+        let config = kubeconfig::load(args.kubeconfig.as_deref(), args.context).await?;
         let options = Options {
             identity: args.identity.unwrap_or_else(default_identity),
             lease_namespace: args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()),

@@ -2,7 +2,9 @@
 
 use std::process::ExitCode;
 
-use drover_ops::{alloc, cluster::config, job, session, status};
+use drover_ops::{alloc, job, session, status};
+
+use crate::kubeconfig;
 
 /// The end of a command that did its part. An [`Error`] exits with 1, and a mistake in the arguments with 2.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -43,7 +45,7 @@ pub enum Error {
     #[error("standard output is closed")]
     Closed,
     #[error(transparent)]
-    Config(#[from] config::Error),
+    Config(#[from] kubeconfig::Error),
     #[error(transparent)]
     Session(#[from] session::Error),
     #[error(transparent)]

@@ -29,7 +29,7 @@ use self::{
 };
 pub use self::{client::ClientOptions, metrics::Metrics};
 use crate::{
-    catalog::{Catalog, Scope},
+    catalog::{Catalog, QueryScope},
     clock::Clock,
 };
 
@@ -202,8 +202,8 @@ enum Progress {
     More,
 }
 
-fn scopes(options: &Options) -> impl Iterator<Item = Scope<'_>> {
-    options.namespaces.iter().map(|namespace| Scope { namespace: Some(namespace), name: None })
+fn scopes(options: &Options) -> impl Iterator<Item = QueryScope<'_>> {
+    options.namespaces.iter().map(|namespace| QueryScope { namespace: Some(namespace), name: None })
 }
 
 /// `None` until the registrations have been listed, when an empty catalog says nothing.

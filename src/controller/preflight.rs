@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use drover_api::Job;
 use drover_core::object::Kind;
-use drover_ops::cluster::connection::{self, Connection};
+use drover_ops::cluster::{
+    connection::{self, Connection},
+    failure,
+};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::ListParams};
 
@@ -26,10 +29,10 @@ pub async fn check(connection: &Connection, server: &str, options: &Options) -> 
     loop {
         let (kind, error) = match try_everything(connection, options).await {
             Ok(()) => return Ok(()),
-            Err(failure) => failure,
+            Err(failed) => failed,
         };
         let is_final =
-            matches!(error.code(), Some(400 | 401 | 403 | 404)) || error.to_string().contains("certificate");
+            matches!(error.code(), Some(400 | 401 | 403 | 404)) || failure::is_bad_certificate(&error);
         if !is_final && !has_warned {
             tracing::warn!(server, %error, "cannot reach the API server, and will keep trying");
             has_warned = true;

@@ -21,7 +21,7 @@ use super::{
     select, wire,
 };
 use crate::{
-    catalog::{Catalog, Freshness, IndexedTable, Item, Scope, ServiceEntries, VersionedEntry},
+    catalog::{Catalog, Freshness, IndexedTable, Item, QueryScope, ServiceEntries, VersionedEntry},
     clock::Clock,
 };
 
@@ -120,7 +120,7 @@ impl Api {
             // A bad filter is refused before the wait.
             Selection::of(params)?;
         }
-        let scope = Scope { namespace: params.namespace.as_deref(), name };
+        let scope = QueryScope { namespace: params.namespace.as_deref(), name };
         let freshness = |catalog: &Catalog| table(catalog).freshness(scope);
         let blocked = GaugeGuard::new(&self.metrics.blocked);
         blocking::wait(self.catalog.clone(), self.clock, params.index, params.wait, freshness).await?;

@@ -21,11 +21,11 @@ use super::{
     reply::{self, ApiError},
     wire::{self, EventType},
 };
-use crate::catalog::{Catalog, Change, Cursor, Freshness, Item, Scope, ServiceEntries, VersionedEntry};
+use crate::catalog::{Catalog, Change, Cursor, Freshness, Item, QueryScope, ServiceEntries, VersionedEntry};
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(10);
 const HEARTBEAT: Bytes = Bytes::from_static(b"{}\n");
-const EVERYTHING: Scope = Scope { namespace: None, name: None };
+const EVERYTHING: QueryScope = QueryScope { namespace: None, name: None };
 
 /// Which instances a client follows. One that leaves this set, as by failing its checks, is deregistered.
 #[derive(Debug)]
@@ -58,7 +58,7 @@ impl Backlog {
         let (changes, is_complete) =
             if from.0 == 0 { (Vec::new(), false) } else { catalog.changes_from(from) };
         let can_resume = is_complete && from.0.saturating_sub(1) <= freshness.position.0;
-        let services = (!can_resume).then(|| catalog.services().items(Scope { namespace, name: None }));
+        let services = (!can_resume).then(|| catalog.services().items(QueryScope { namespace, name: None }));
         Some(Self { freshness, changes, services })
     }
 }

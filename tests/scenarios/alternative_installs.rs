@@ -18,6 +18,8 @@ use crate::{
     invariants::node_of,
 };
 
+const LIBRARIES: [&str; 5] = ["drover-api", "drover-core", "drover-jobspec", "drover-ops", "drover-template"];
+
 #[tokio::test]
 async fn the_plain_manifests_grant_all_that_the_controller_needs_and_little_else() -> Result<()> {
     let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8).controller_manager().scheduler()).await;
@@ -55,18 +57,19 @@ async fn the_plain_manifests_grant_all_that_the_controller_needs_and_little_else
 #[tokio::test]
 async fn cargo_installs_a_working_drover_from_the_packaged_crate() -> Result<()> {
     let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8)).await;
-    run(checkout::cargo("install")?.args(["package", "--locked", "--no-verify", "--allow-dirty"]))?;
-    let name = format!("drover-{}", env!("CARGO_PKG_VERSION"));
-    let archive = checkout::target_dir("install")?.join(format!("package/{name}.crate"));
-    // With the archive's own, fixed times, cargo would take an earlier run's build for this one's.
-    run(Command::new("tar")
-        .args(["--extract", "--touch", "--file"])
-        .arg(archive)
-        .current_dir(cluster.dir()))?;
+    let mut package = checkout::cargo("install")?;
+    package.args(["package", "--locked", "--no-verify", "--allow-dirty", "--package=drover"]);
+    run(package.args(LIBRARIES.map(|library| format!("--package={library}"))))?;
 
-    let source = cluster.dir().join(name);
-    let drover = cargo_install(&cluster, "package", &["--path", &source.to_string_lossy()])?;
-    fs::remove_dir_all(source)?;
+    let sources = cluster.dir().join("sources");
+    fs::create_dir(&sources)?;
+    let mut args = vec![format!("--path={}", extract("drover", &sources)?.display())];
+    // The packaged libraries stand in for those that a registry would serve.
+    for library in LIBRARIES {
+        args.push(format!("--config=patch.crates-io.{library}.path={:?}", extract(library, &sources)?));
+    }
+    let drover = cargo_install(&cluster, "package", &args)?;
+    fs::remove_dir_all(sources)?;
     does_the_main_job_alone(&cluster, &drover).await
 }
 
@@ -74,8 +77,17 @@ async fn cargo_installs_a_working_drover_from_the_packaged_crate() -> Result<()>
 async fn cargo_installs_a_working_drover_from_a_git_url() -> Result<()> {
     let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8)).await;
     let url = format!("file://{}", commit_the_working_tree()?.display());
-    let drover = cargo_install(&cluster, "git", &["--git", &url])?;
+    let drover = cargo_install(&cluster, "git", &[format!("--git={url}")])?;
     does_the_main_job_alone(&cluster, &drover).await
+}
+
+/// Unpacks what `cargo package` has made of a crate, and returns its directory.
+fn extract(package: &str, parent: &Path) -> Result<PathBuf> {
+    let name = format!("{package}-{}", env!("CARGO_PKG_VERSION"));
+    let archive = checkout::target_dir("install")?.join(format!("package/{name}.crate"));
+    // With the archive's own, fixed times, cargo would take an earlier run's build for this one's.
+    run(Command::new("tar").args(["--extract", "--touch", "--file"]).arg(archive).current_dir(parent))?;
+    Ok(parent.join(name))
 }
 
 /// A repository of its own, so that what is tested is the files as they are, committed or not.
@@ -96,13 +108,15 @@ fn commit_the_working_tree() -> Result<PathBuf> {
     Ok(repository)
 }
 
-fn cargo_install(cluster: &Cluster, purpose: &str, source: &[&str]) -> Result<PathBuf> {
+fn cargo_install(cluster: &Cluster, purpose: &str, source: &[String]) -> Result<PathBuf> {
     let mut cargo = checkout::cargo(&format!("install/from-{purpose}"))?;
     cargo.args(["install", "--debug", "--locked", "--root"]).arg(cluster.dir()).args(source);
-    // A profile of its own keeps this build of the crate apart from the checkout's, which in CI has no
+    // A profile of its own keeps this build of the crates apart from the checkout's, which in CI has no
     // debug information either.
-    for setting in ["debug=false", "debug-assertions=false"] {
-        cargo.args(["--config", &format!("profile.dev.package.drover.{setting}")]);
+    for package in LIBRARIES.into_iter().chain(["drover"]) {
+        for setting in ["debug=false", "debug-assertions=false"] {
+            cargo.arg(format!("--config=profile.dev.package.{package}.{setting}"));
+        }
     }
     run(&mut cargo)?;
     Ok(cluster.dir().join("bin/drover"))
@@ -145,5 +159,5 @@ async fn recovers_from_a_dead_node(cluster: &Cluster, spared: &str) {
     cluster.until_node_is(victim, NodePhase::Down).await;
     let catalog = cluster.settle().await.registrations;
     assert_eq!(catalog.len(), 3);
-    assert!(catalog.iter().all(|it| it.spec.node_name.as_deref() != Some(victim)));
+    assert!(catalog.iter().all(|registration| registration.spec.node_name.as_deref() != Some(victim)));
 }

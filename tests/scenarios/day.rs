@@ -158,8 +158,9 @@ async fn until_every_client_sees(cluster: &Cluster, pages: &[&str]) {
 async fn watch_invariants(cluster: &Cluster) -> Result<Infallible> {
     let (start, mut history) = (Instant::now(), History::new(secs(1)));
     loop {
+        let began = start.elapsed();
         let snapshot = cluster.snapshot().await?;
-        history.observe(snapshot, start.elapsed())?;
+        history.observe(snapshot, began, start.elapsed())?;
         sleep(Duration::from_millis(700)).await;
     }
 }

@@ -37,8 +37,9 @@ async fn the_work_of_a_killed_node_serves_again_elsewhere() -> Result<()> {
 
     // The original is given up only for a replacement that has proved itself.
     let pod_writes = eventually("the original is deleted", PATIENCE, async || {
-        let writes = work(lab, before).into_iter().filter(|it| it.resource == "pods" && it.succeeded());
-        let writes: Vec<_> = writes.map(|it| (it.verb, it.name)).collect();
+        let writes =
+            work(lab, before).into_iter().filter(|write| write.resource == "pods" && write.succeeded());
+        let writes: Vec<_> = writes.map(|write| (write.verb, write.name)).collect();
         (writes.len() >= 2).then_some(writes)
     })
     .await;
@@ -69,7 +70,7 @@ async fn the_work_and_the_replica_on_the_leaders_node_are_both_replaced() -> Res
     let (lab, release) = (&story.lab, story.lab.release());
     let instances = story.run_web().await?;
     let lost = story.choose(Victim::Leader, &instances).await?;
-    let standby = release.replicas().await?.into_iter().find(|it| it.node != lost.node);
+    let standby = release.replicas().await?.into_iter().find(|replica| replica.node != lost.node);
 
     let recovery = story.kill_node_of(lost).await?;
     assert!(recovery.down <= recovery.collected && recovery.down <= recovery.running, "{recovery:?}");
@@ -77,7 +78,7 @@ async fn the_work_and_the_replica_on_the_leaders_node_are_both_replaced() -> Res
     assert_eq!(Some(release.leader().await?), standby);
 
     eventually("each surviving node has a replica", secs(150), async || {
-        let nodes: BTreeSet<_> = release.replicas().await?.into_iter().map(|it| it.node).collect();
+        let nodes: BTreeSet<_> = release.replicas().await?.into_iter().map(|replica| replica.node).collect();
         ensure!(nodes.len() == 2 && !nodes.contains(&lost.node), "{nodes:?}");
         Ok(())
     })
@@ -100,10 +101,10 @@ fn work(lab: &Lab, since: Mark) -> Vec<Write> {
 /// The job runs in the pods that survived and in the replacement, and nowhere else.
 async fn runs_only(lab: &Lab, instances: &[Instance], lost: &Instance, replacement: &Instance) {
     let running = lab.running().await.into_iter().filter(|pod| pod.namespace == "default");
-    let wanted = instances.iter().filter(|&it| it != lost).chain([replacement]);
+    let wanted = instances.iter().filter(|&instance| instance != lost).chain([replacement]);
     assert_eq!(
         running.map(|pod| pod.name).collect::<BTreeSet<_>>(),
-        wanted.map(|it| it.pod.clone()).collect()
+        wanted.map(|instance| instance.pod.clone()).collect()
     );
 }
 

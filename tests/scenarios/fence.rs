@@ -106,7 +106,7 @@ impl Installed {
     async fn assert_nothing_is_charged_to(&self, job: &str) -> Result<()> {
         for group in self.job(job).await?.status.expect("the Job should have a status").groups {
             assert_eq!(group.waiting, []);
-            assert!(group.attempts.iter().all(|it| it.next <= 1), "{:?}", group.attempts);
+            assert!(group.attempts.iter().all(|attempt| attempt.next <= 1), "{:?}", group.attempts);
         }
         let selector = format!("--field-selector=type=Warning,involvedObject.name={job}");
         assert_eq!(self.run_kubectl(&["get", "events", &selector, "--no-headers"]).await, "");
@@ -159,8 +159,11 @@ async fn a_paused_leaders_late_writes_are_refused_once_its_successor_leads() -> 
     let wanted = [("create", "pods"), ("delete", "pods"), ("update", "jobs")];
     eventually("the late writes are refused", PATIENCE, async || {
         let late = writes_of(&cluster, old, mark);
-        let refused: BTreeSet<_> =
-            late.iter().filter(|it| it.code == 422).map(|it| (&*it.verb, &*it.resource)).collect();
+        let refused: BTreeSet<_> = late
+            .iter()
+            .filter(|write| write.code == 422)
+            .map(|write| (&*write.verb, &*write.resource))
+            .collect();
         ensure!(refused == wanted.into(), "{late:#?}");
         Ok(())
     })
@@ -186,13 +189,13 @@ async fn a_paused_leaders_late_writes_are_refused_once_its_successor_leads() -> 
         cluster.assert_nothing_is_charged_to(name).await?;
     }
     let late = writes_of(&cluster, old, mark);
-    assert!(late.iter().all(|it| !it.succeeded()), "{late:#?}");
+    assert!(late.iter().all(|write| !write.succeeded()), "{late:#?}");
     assert!(deposed.is_running(), "a deposed leader stands by");
     cluster.evict(&new.direct, &bystander).await.map(drop)
 }
 
 fn writes_of(cluster: &Cluster, seat: &Seat, since: Mark) -> Vec<Write> {
-    cluster.writes(since).into_iter().filter(|it| it.user_pod == seat.replica.pod).collect()
+    cluster.writes(since).into_iter().filter(|write| write.user_pod == seat.replica.pod).collect()
 }
 
 #[tokio::test]
@@ -221,7 +224,7 @@ async fn a_leader_that_the_fence_refuses_tries_again_and_does_not_blame_the_job(
 
     let mark = cluster.mark();
     cluster.submit(Manifest::service("web", 2)).await;
-    let refused = || writes_of(&cluster, seat, mark).into_iter().filter(|it| it.code == 422);
+    let refused = || writes_of(&cluster, seat, mark).into_iter().filter(|write| write.code == 422);
     eventually("the create is tried several times", PATIENCE, async || refused().count() >= 4).await;
     cluster.assert_nothing_is_charged_to("web").await?;
     assert_eq!(cluster.condition("web", "Stalled").await?.status, "False");
@@ -229,7 +232,7 @@ async fn a_leader_that_the_fence_refuses_tries_again_and_does_not_blame_the_job(
     consult("drover").await;
     cluster.until_job_is("web", "Running").await;
     let pods: BTreeSet<_> = cluster.pods("web").await.iter().map(|pod| pod.name_any()).collect();
-    assert!(refused().all(|it| pods.contains(&it.name)), "an attempt was spent: {pods:?}");
+    assert!(refused().all(|write| pods.contains(&write.name)), "an attempt was spent: {pods:?}");
     cluster.assert_nothing_is_charged_to("web").await
 }
 

@@ -93,7 +93,7 @@ async fn a_deleted_job_takes_all_that_it_owns_and_nothing_else() {
     let left = cluster.pods("kept").await;
     assert_eq!(uids(&left), uids(&orphans));
     assert!(
-        left.iter().all(|it| it.owner_references().is_empty() && it.metadata.deletion_timestamp.is_none())
+        left.iter().all(|pod| pod.owner_references().is_empty() && pod.metadata.deletion_timestamp.is_none())
     );
 
     // A new Job of the same name is another Job.

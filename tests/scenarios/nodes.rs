@@ -69,7 +69,10 @@ async fn a_dead_node_goes_down_and_its_work_moves_for_good() {
     .await;
     cluster.settle().await;
     let catalog = cluster.registrations("web").await;
-    assert!(catalog.len() == 3 && catalog.iter().all(|it| it.spec.node_name.as_deref() != Some("n1")));
+    assert!(
+        catalog.len() == 3
+            && catalog.iter().all(|registration| registration.spec.node_name.as_deref() != Some("n1"))
+    );
     cluster.until_job_is("web", "Running").await;
     cluster.falls_silent(&leader, 4).await;
 
@@ -119,7 +122,9 @@ async fn a_silent_or_unready_node_that_may_be_alive_keeps_its_work_until_its_lim
     eventually("all five run elsewhere", PATIENCE, async || {
         let catalog = cluster.registrations("web").await;
         catalog.len() == 5
-            && catalog.iter().all(|it| matches!(it.spec.node_name.as_deref(), Some("n4" | "n5")))
+            && catalog
+                .iter()
+                .all(|registration| matches!(registration.spec.node_name.as_deref(), Some("n4" | "n5")))
     })
     .await;
     cluster.node("n3").start_runtime().await;

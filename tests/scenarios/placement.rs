@@ -50,7 +50,7 @@ async fn each_node_that_cannot_take_a_pod_says_why_and_takes_one_once_it_can() {
     cluster.configure_node("ineligible", "eligible: true").await;
     cluster.configure_node("reserved", "reservedPorts: '22'").await;
     let pods = cluster.until_rolled_out("web").await;
-    assert_eq!(homes(&pods), cluster.nodes().iter().map(|it| it.name()).collect::<Vec<_>>());
+    assert_eq!(homes(&pods), cluster.nodes().iter().map(|node| node.name()).collect::<Vec<_>>());
     assert_eq!(cluster.pod_verbs(&leader, Mark::default()), ["create"; 8], "no kubelet refused a pod");
 
     cluster.ctl("cordon busy").await;
@@ -118,7 +118,11 @@ async fn pods_that_need_the_scheduler_are_pinned_and_bound_by_it() {
     let cluster = Cluster::start(lab.scheduler().controller_manager()).await;
     let leader = cluster.leader("a", &[]).await;
     let bindings = |since| {
-        cluster.writes(since).iter().filter(|it| it.subresource == "binding" && it.succeeded()).count()
+        cluster
+            .writes(since)
+            .iter()
+            .filter(|write| write.subresource == "binding" && write.succeeded())
+            .count()
     };
 
     let mark = cluster.mark();

@@ -46,8 +46,12 @@ async fn ports_are_published_registered_and_told_to_the_workload() {
             ("log", (node_ip.clone(), 25514, Protocol::Udp)),
         ] {
             let all = cluster.registrations(service).await;
-            let it = &all.iter().find(|it| it.spec.pod_ref.as_ref().unwrap().uid == pod.uid()).unwrap().spec;
-            assert_eq!((it.address.to_string(), i32::from(it.port), it.protocol), expected);
+            let spec = &all
+                .iter()
+                .find(|registration| registration.spec.pod_ref.as_ref().unwrap().uid == pod.uid())
+                .unwrap()
+                .spec;
+            assert_eq!((spec.address.to_string(), i32::from(spec.port), spec.protocol), expected);
         }
 
         let env = environment(pod);
@@ -106,8 +110,12 @@ async fn ports_are_published_registered_and_told_to_the_workload() {
 
 /// The host port of each container port that has one.
 fn host_ports(pod: &Pod) -> BTreeMap<i32, i32> {
-    let ports = pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|it| it.ports.iter().flatten());
-    ports.filter_map(|it| Some((it.container_port, it.host_port?))).collect()
+    let ports = pod
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.containers)
+        .flat_map(|container| container.ports.iter().flatten());
+    ports.filter_map(|port| Some((port.container_port, port.host_port?))).collect()
 }
 
 /// The first container's variables, resolved as a kubelet does it: each may refer to those before it.
@@ -115,7 +123,7 @@ fn environment(pod: &Pod) -> BTreeMap<String, String> {
     let json = serde_json::to_value(pod).unwrap();
     let mut env = BTreeMap::<String, String>::new();
     for variable in pod.spec.as_ref().unwrap().containers[0].env.iter().flatten() {
-        let value = match variable.value_from.as_ref().and_then(|it| it.field_ref.as_ref()) {
+        let value = match variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref()) {
             Some(field) => {
                 let value = field.field_path.split('.').fold(&json, |part, key| &part[key]);
                 value.as_str().unwrap_or_default().to_owned()

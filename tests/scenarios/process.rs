@@ -38,17 +38,19 @@ async fn a_warm_standby_takes_over_when_the_leader_is_stopped() {
     assert!(!metrics.contains("\"web") && !metrics.contains("\"n1"), "labels name objects: {metrics}");
     let writes = cluster.writes_by(b.gateway.user(), Default::default());
     assert!(writes.is_empty(), "the standby wrote {writes:#?}");
-    assert!(holder().await.is_some_and(|it| it.starts_with('a')));
+    assert!(holder().await.is_some_and(|holder| holder.starts_with('a')));
 
     let (mark, stopped) = (cluster.mark(), Instant::now());
     assert!(a.terminate().await.success());
-    eventually("b holds the Lease", PATIENCE, async || holder().await.is_some_and(|it| it.starts_with('b')))
-        .await;
+    eventually("b holds the Lease", PATIENCE, async || {
+        holder().await.is_some_and(|holder| holder.starts_with('b'))
+    })
+    .await;
     assert!(stopped.elapsed() < secs(10), "the hand-over took {:?}", stopped.elapsed());
     cluster.until_leading(&b).await;
     cluster.stays_as(&before, secs(3)).await;
     let mut writes = cluster.writes_by(b.gateway.user(), mark);
-    writes.retain(|it| it.resource != "leases");
+    writes.retain(|write| write.resource != "leases");
     assert!(writes.is_empty(), "a new leader found work in a settled cluster: {writes:#?}");
     cluster.ctl("scale djob/web --replicas=3").await;
     assert_eq!(cluster.until_rolled_out("web").await.len(), 3);

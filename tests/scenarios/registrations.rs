@@ -16,7 +16,7 @@ use crate::harness::{Cluster, Manifest, PATIENCE};
 async fn until_catalog(cluster: &Cluster, service: &str, expected: &[Health]) {
     eventually(&format!("service {service} is {expected:?}"), PATIENCE, async || {
         let all = cluster.registrations(service).await;
-        let seen: Vec<_> = all.iter().map(|it| it.status.as_ref()?.health).collect();
+        let seen: Vec<_> = all.iter().map(|registration| registration.status.as_ref()?.health).collect();
         ensure!(seen.iter().copied().eq(expected.iter().copied().map(Some)), "{seen:?}");
         Ok(())
     })

@@ -12,7 +12,8 @@ async fn the_printed_definitions_apply_and_serve_kubectl() {
     assert!(output.status.success());
     let printed = String::from_utf8(output.stdout).unwrap();
     let files = fs::read_dir(format!("{ROOT}/crds")).unwrap();
-    let stored: String = files.map(|it| fs::read_to_string(it.unwrap().path()).unwrap() + "---\n").collect();
+    let stored: String =
+        files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap() + "---\n").collect();
     assert!(documents(&printed) == documents(&stored), "crds/ differs from `drover crds`");
 
     let cluster = Cluster::bare(Lab::simulated(2)).await;
@@ -62,19 +63,22 @@ async fn the_printed_definitions_apply_and_serve_kubectl() {
         ("sreg.spec.podRef", "pod"),
     ] {
         let text = cluster.ctl(&format!("explain {field}")).await;
-        let description = text.split_once("DESCRIPTION:").map_or("", |it| it.1);
+        let description = text.split_once("DESCRIPTION:").map_or("", |(_, rest)| rest);
         assert!(description.contains(words), "{text}");
     }
 
     assert_eq!(cluster.until_event("web", "Running").await, "Normal");
     let description = cluster.ctl("describe djob/web").await;
-    assert!(description.split_once("Events:").is_some_and(|it| it.1.contains("Running")), "{description}");
+    assert!(
+        description.split_once("Events:").is_some_and(|(_, events)| events.contains("Running")),
+        "{description}"
+    );
 }
 
 fn documents(yaml: &str) -> Vec<serde_json::Value> {
     let parts = yaml.split("---\n").filter(|part| part.contains("apiVersion"));
     let mut all: Vec<serde_json::Value> = parts.map(|part| serde_saphyr::from_str(part).unwrap()).collect();
-    all.sort_by_key(|it| it["metadata"]["name"].to_string());
+    all.sort_by_key(|object| object["metadata"]["name"].to_string());
     assert_eq!(all.len(), 3);
     all
 }

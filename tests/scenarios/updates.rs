@@ -26,14 +26,15 @@ async fn an_update_starts_each_new_pod_beside_the_old_and_halts_at_a_bad_version
     let old = cluster.until_rolled_out("web").await;
     assert_eq!(uids(&old[..2]), uids(&two), "a change of count or tags restarts nothing");
     assert_eq!(cluster.pod_verbs(&leader, mark), ["create"]);
-    assert!(cluster.registrations("web").await.iter().all(|it| it.spec.tags == ["blue"]));
+    assert!(cluster.registrations("web").await.iter().all(|registration| registration.spec.tags == ["blue"]));
 
     let mark = cluster.mark();
     cluster.submit(web.clone().container(NEXT)).await;
     eventually("the update ends", PATIENCE, async || {
-        let passing = cluster.registrations("web").await.iter().filter(|it| is_passing(it)).count();
+        let passing =
+            cluster.registrations("web").await.iter().filter(|registration| is_passing(registration)).count();
         assert!(passing >= 3, "only {passing} instances are in the catalog");
-        cluster.condition("web", "Ready").await.is_ok_and(|it| it.status == "True")
+        cluster.condition("web", "Ready").await.is_ok_and(|condition| condition.status == "True")
     })
     .await;
     let good = cluster.until_rolled_out("web").await;
@@ -48,7 +49,10 @@ async fn an_update_starts_each_new_pod_beside_the_old_and_halts_at_a_bad_version
     // The only timer left is `healthyDeadline`, which has five minutes to run.
     cluster.stays_silent(&leader, 5).await;
     assert_eq!(cluster.pod_verbs(&leader, mark), ["create"], "the update halts");
-    assert_eq!(cluster.registrations("web").await.iter().filter(|it| is_passing(it)).count(), 3);
+    assert_eq!(
+        cluster.registrations("web").await.iter().filter(|registration| is_passing(registration)).count(),
+        3
+    );
     assert_eq!(cluster.condition("web", "Ready").await.unwrap().status, "False");
 
     cluster.submit(web.clone().container("image: example.test/missing:4")).await;
@@ -90,7 +94,7 @@ async fn an_update_keeps_the_pace_that_its_group_sets_and_leaves_other_groups_al
     let writes = cluster.writes_by(leader.gateway.user(), mark);
     let creates: Vec<_> = writes
         .iter()
-        .filter(|it| it.resource == "pods" && it.verb == "create" && !tries_template(it))
+        .filter(|write| write.resource == "pods" && write.verb == "create" && !tries_template(write))
         .collect();
     assert_eq!(creates.len(), 4, "{creates:#?}");
     assert_eq!(cluster.pod_verbs(&leader, mark)[..3], ["create", "create", "delete"]);
@@ -140,8 +144,9 @@ async fn a_refused_pod_shows_its_reason_backs_off_and_leaves_the_running_version
     cluster.ctl("wait --for=condition=Stalled djob/web --timeout=60s").await;
     assert_eq!(cluster.until_event("web", "PodRefused").await, "Warning");
     cluster.stays_as(&before, secs(4)).await;
-    let tries =
-        || cluster.writes_by(leader.gateway.user(), mark).iter().filter(|it| it.resource == "pods").count();
+    let tries = || {
+        cluster.writes_by(leader.gateway.user(), mark).iter().filter(|write| write.resource == "pods").count()
+    };
     let early = tries();
     holds("the retries slow down", secs(4), async || tries() <= early + 3).await;
 

@@ -1,1 +1,1 @@
-../../../src/jobspec/json/web.hcl
+../../../crates/jobspec/src/json/web.hcl

@@ -14,6 +14,7 @@ mod manifest;
 mod options;
 mod placeholder;
 mod quotable;
+pub mod schema;
 mod source;
 mod text;
 mod translate;

@@ -95,24 +95,24 @@ pub(crate) fn permitted<T>(result: Result<T, Error>) -> Result<Option<T>, Error>
 }
 
 /// A type of object in the API.
-pub(crate) trait ApiObject: Resource<DynamicType = (), Scope: Scope> + DeserializeOwned {}
-impl<K: Resource<DynamicType = (), Scope: Scope> + DeserializeOwned> ApiObject for K {}
+pub(crate) trait ApiObject: Resource<DynamicType = (), Scope: Namespacing> + DeserializeOwned {}
+impl<K: Resource<DynamicType = (), Scope: Namespacing> + DeserializeOwned> ApiObject for K {}
 
-pub(crate) trait Scope {
+pub(crate) trait Namespacing {
     const NAMESPACED: bool;
 }
 
-impl Scope for NamespaceResourceScope {
+impl Namespacing for NamespaceResourceScope {
     const NAMESPACED: bool = true;
 }
 
-impl Scope for ClusterResourceScope {
+impl Namespacing for ClusterResourceScope {
     const NAMESPACED: bool = false;
 }
 
 /// Requests for a kind in one namespace, or with `None` in all. A kind that has no namespaces ignores it.
 pub(crate) fn requests<K: ApiObject>(namespace: Option<&str>) -> Request {
-    Request::new(K::url_path(&(), namespace.filter(|_| <K::Scope as Scope>::NAMESPACED)))
+    Request::new(K::url_path(&(), namespace.filter(|_| <K::Scope as Namespacing>::NAMESPACED)))
 }
 
 /// Whether an object could have this name. Other text must not become part of a URL or a selector.
@@ -217,7 +217,8 @@ impl Session {
     pub(crate) async fn not_found<K: ApiObject>(&self, namespace: &str, name: &str) -> Error {
         let all = self.list_raw(&requests::<K>(Some(namespace)), &ListParams::default()).await;
         let known = all.iter().flatten().filter_map(|json| name_of(json));
-        NotFound::new(&noun::<K>(), name, <K::Scope as Scope>::NAMESPACED.then_some(namespace), known).into()
+        NotFound::new(&noun::<K>(), name, <K::Scope as Namespacing>::NAMESPACED.then_some(namespace), known)
+            .into()
     }
 
     /// The objects in a namespace, or with `None` in all. One that cannot be read is left out, with a warning.

@@ -123,16 +123,28 @@ impl std::fmt::Debug for Template {
 pub struct ParseError {
     line: usize,
     reason: String,
+    missing: Option<MissingFeature>,
+}
+
+/// What a refused function needs, and Drover does not have.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum MissingFeature {
+    Vault,
+    ServiceMesh,
 }
 
 impl ParseError {
     fn at(line: usize, reason: impl std::fmt::Display) -> Self {
-        Self { line, reason: reason.to_string() }
+        Self { line, reason: reason.to_string(), missing: None }
     }
 
     /// Counted from 1.
     pub fn line(&self) -> usize {
         self.line
+    }
+
+    pub fn missing_feature(&self) -> Option<MissingFeature> {
+        self.missing
     }
 }
 

@@ -31,12 +31,12 @@ pub enum Value {
     /// An item of a variable: a string that also has `.Key` and `.Value`.
     Item(Arc<(Arc<str>, Arc<str>)>),
     List(Arc<Measured<Vec<Value>>>),
-    Map(Arc<Measured<Fields>>, Shape),
+    Map(Arc<Measured<Fields>>, MapShape),
 }
 
 /// What a map does about a name that it does not hold.
 #[derive(Clone)]
-pub enum Shape {
+pub enum MapShape {
     /// It yields [`Value::Missing`].
     Open,
     /// It yields the empty string, as Go's maps of strings do.
@@ -112,7 +112,7 @@ impl Value {
 
     /// Of two pairs with one key, the later stays.
     pub fn map<K: Into<Arc<str>>>(
-        shape: Shape,
+        shape: MapShape,
         pairs: impl IntoIterator<Item = (K, Self)>,
     ) -> Result<Self, Fault> {
         let mut map = Measured { items: Fields::new(), size: MAP_OVERHEAD, depth: 1 };
@@ -150,7 +150,7 @@ impl Value {
             Self::Float(_) => "a float",
             Self::Text(_) | Self::Item(_) => "a string",
             Self::List(_) => "a list",
-            Self::Map(_, Shape::Record) => "a record",
+            Self::Map(_, MapShape::Record) => "a record",
             Self::Map(..) => "a map",
         }
     }
@@ -229,10 +229,10 @@ impl Value {
             Self::Item(item) if key == "Value" => Ok(Self::Text(item.1.clone())),
             Self::Map(map, shape) => match (map.items.get(key), shape) {
                 (Some(value), _) => Ok(value.clone()),
-                (None, Shape::Open) => Ok(missing("the map")),
-                (None, Shape::Strings) => Ok(Self::text("")),
-                (None, Shape::Record) => Err(no_field()),
-                (None, Shape::Variable(path)) => Ok(missing(&format!("the variable at {path:?}"))),
+                (None, MapShape::Open) => Ok(missing("the map")),
+                (None, MapShape::Strings) => Ok(Self::text("")),
+                (None, MapShape::Record) => Err(no_field()),
+                (None, MapShape::Variable(path)) => Ok(missing(&format!("the variable at {path:?}"))),
             },
             _ => Err(no_field()),
         }

@@ -3,7 +3,7 @@
 use drover_api::{GoDuration, GroupStatus, Job};
 use drover_ops::{
     Session,
-    job::{self, Ending, Submitted, WaitResult, display_name, suggested_command},
+    job::{self, JobWaitEnd, Submitted, WaitResult, display_name, suggested_command},
 };
 
 use crate::cli::{
@@ -45,12 +45,12 @@ impl Wait {
         })
         .await?;
 
-        let (mut page, mut worst) = (Page::default(), Ending::Done);
+        let (mut page, mut worst) = (Page::default(), JobWaitEnd::Done);
         for outcome in &outcomes {
             let WaitResult { ending, message } = &outcome.result;
             let tone = match ending {
-                Ending::Done => Tone::Good,
-                Ending::Failed => Tone::Bad,
+                JobWaitEnd::Done => Tone::Good,
+                JobWaitEnd::Failed => Tone::Bad,
                 _ => Tone::Warn,
             };
             page.line(Line::toned(tone, format!("{}: {message}", display_name(&outcome.job))));
@@ -65,15 +65,15 @@ impl Wait {
     }
 }
 
-impl From<Ending> for Exit {
-    fn from(ending: Ending) -> Self {
+impl From<JobWaitEnd> for Exit {
+    fn from(ending: JobWaitEnd) -> Self {
         match ending {
-            Ending::Done => Self::Success,
-            Ending::Failed => Self::Failed,
-            Ending::TimedOut => Self::Unfinished,
-            Ending::Blocked => Self::Blocked,
-            Ending::AwaitingPromotion => Self::AwaitingPromotion,
-            Ending::NoController => Self::NoController,
+            JobWaitEnd::Done => Self::Success,
+            JobWaitEnd::Failed => Self::Failed,
+            JobWaitEnd::TimedOut => Self::Unfinished,
+            JobWaitEnd::Blocked => Self::Blocked,
+            JobWaitEnd::AwaitingPromotion => Self::AwaitingPromotion,
+            JobWaitEnd::NoController => Self::NoController,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_api::GoDuration;
 use drover_ops::{
     Session,
-    node::{self, DrainProgress, DrainStep, Ending, Goal},
+    node::{self, DrainProgress, DrainStep, Goal, NodeWaitEnd},
 };
 
 use crate::cli::{
@@ -26,23 +26,23 @@ pub async fn follow(session: &Session, name: &str, goal: Goal, timeout: Duration
         }
     });
     let (exit, message) = match ending.await? {
-        Ending::Drained => (
+        NodeWaitEnd::Drained => (
             Exit::Success,
             format!("Node {name} is drained. It takes no work until `drover node drain --disable {name}`."),
         ),
-        Ending::ConfirmedDead => (Exit::Success, format!("Node {name} is Down, and confirmed dead.")),
-        Ending::DrainCancelled => (Exit::Failed, format!("The drain of node {name} was called off.")),
-        Ending::NotRegistered(message) => (Exit::Failed, message),
-        Ending::ForceDownLapsed => (
+        NodeWaitEnd::ConfirmedDead => (Exit::Success, format!("Node {name} is Down, and confirmed dead.")),
+        NodeWaitEnd::DrainCancelled => (Exit::Failed, format!("The drain of node {name} was called off.")),
+        NodeWaitEnd::NotRegistered(message) => (Exit::Failed, message),
+        NodeWaitEnd::ForceDownLapsed => (
             Exit::Failed,
             format!("forceDown has lapsed: node {name} renewed its lease, or someone cleared the field."),
         ),
-        Ending::Deleted => (Exit::Failed, format!("Node {name} was deleted.")),
-        Ending::NoController => (
+        NodeWaitEnd::Deleted => (Exit::Failed, format!("Node {name} was deleted.")),
+        NodeWaitEnd::NoController => (
             Exit::Unfinished,
             "The change is stored, but no controller has acted on it; see `drover status`.".to_owned(),
         ),
-        Ending::TimedOut => (
+        NodeWaitEnd::TimedOut => (
             Exit::Unfinished,
             format!("Stopped waiting after {}. The change stays in force.", GoDuration(timeout)),
         ),

@@ -128,9 +128,12 @@ impl ApiServer {
         retry("the definitions are served", secs(60), async || {
             let mut missing: Vec<_> = names.iter().map(AsRef::as_ref).collect();
             for group in self.client.list_api_groups_aggregated().await?.items {
-                let group_name = group.metadata.and_then(|it| it.name).unwrap_or_default();
-                for plural in
-                    group.versions.into_iter().flat_map(|it| it.resources).flat_map(|it| it.resource)
+                let group_name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+                for plural in group
+                    .versions
+                    .into_iter()
+                    .flat_map(|version| version.resources)
+                    .flat_map(|resources| resources.resource)
                 {
                     missing.retain(|name| *name != format!("{plural}.{group_name}"));
                 }

@@ -45,4 +45,4 @@ pub use release::{Release, Replica};
 pub use router::Router;
 pub use simulated::SimulatedPod;
 pub use tools::Tools;
-pub use wait::{Outcome, eventually, holds, secs};
+pub use wait::{CheckResult, eventually, holds, secs};

@@ -53,7 +53,7 @@ impl Lab {
     /// The files of a new certificate and its key, good for a client and for a server with this name.
     pub fn certificate(&self, name: &str) -> (PathBuf, PathBuf) {
         let issued = self.control_plane.server.authority.issue(&self.site, name, None, &[name.to_owned()]);
-        issued.map(|it| (it.certificate, it.key)).expect("cannot issue a certificate")
+        issued.map(|pair| (pair.certificate, pair.key)).expect("cannot issue a certificate")
     }
 
     /// Answers HTTP on this port of every simulated pod's address, alive or not, with the address that was

@@ -103,7 +103,11 @@ impl Release<'_> {
 impl Replica {
     fn of(pod: Pod) -> Option<Self> {
         let name = pod.name_any();
-        let is_ready = pod.status?.conditions?.iter().any(|it| it.type_ == "Ready" && it.status == "True");
+        let is_ready = pod
+            .status?
+            .conditions?
+            .iter()
+            .any(|condition| condition.type_ == "Ready" && condition.status == "True");
         let spec = pod.spec.filter(|_| is_ready && pod.metadata.deletion_timestamp.is_none())?;
         let args = spec.containers.first()?.args.iter().flatten();
         let args = args.map(|arg| arg.replace("$(POD_NAME)", &name)).collect();

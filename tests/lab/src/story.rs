@@ -130,13 +130,15 @@ impl Story {
         retry("the job recovers", STEP_LIMIT, async || {
             // Effects are read before their causes, so that the times show no order that was not so.
             let registrations = self.registrations().await?;
-            let fresh = registrations.iter().find(|it| is_new(text(it, "/spec/podRef/name")));
+            let fresh =
+                registrations.iter().find(|registration| is_new(text(registration, "/spec/podRef/name")));
             let replacement = match fresh {
                 Some(registration) => self.visit(registration).await.ok(),
                 None => None,
             };
             let running = self.pods().await?.iter().any(|pod| is_new(&pod.name_any()) && is_running(pod));
-            let collected = registrations.iter().all(|it| text(it, "/spec/nodeName") != lost.node);
+            let collected =
+                registrations.iter().all(|registration| text(registration, "/spec/nodeName") != lost.node);
             let down = self.phase(&lost.node).await? == "Down";
 
             let now = start.elapsed();
@@ -155,8 +157,10 @@ impl Story {
     async fn next_heartbeat(&self, node: &str) -> Result<()> {
         let leases = Api::<Lease>::namespaced(self.lab.client(), "kube-node-lease");
         let last = leases.get(node).await?.spec;
-        retry("a heartbeat", STEP_LIMIT, async || leases.get(node).await.is_ok_and(|it| it.spec != last))
-            .await
+        retry("a heartbeat", STEP_LIMIT, async || {
+            leases.get(node).await.is_ok_and(|lease| lease.spec != last)
+        })
+        .await
     }
 
     async fn visit(&self, registration: &Value) -> Result<Instance> {

@@ -68,8 +68,10 @@ impl Tools {
 
     /// Where `coredns`, `traefik`, `nomad` or `consul` is, in its pinned version. Installs it on first use.
     pub async fn consumer(name: &'static str) -> Result<PathBuf> {
-        let (_, version) =
-            CONSUMERS.iter().find(|it| it.0 == name).with_context(|| format!("{name} is not a consumer"))?;
+        let (_, version) = CONSUMERS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .with_context(|| format!("{name} is not a consumer"))?;
         tokio::task::spawn_blocking(move || {
             let prefix = conda_prefix(name, &[&format!("{name}={version}")])?;
             locate(name, &[prefix.join("bin")]).with_context(|| incomplete(&prefix))
@@ -79,7 +81,10 @@ impl Tools {
 
     /// Where `cargo-deny`, `lua` or `prometheus` is, in its pinned version. Blocks while it installs them.
     pub fn checker(name: &str) -> Result<PathBuf> {
-        ensure!(CHECKERS.iter().any(|it| it.split('=').next() == Some(name)), "{name} is not a checker");
+        ensure!(
+            CHECKERS.iter().any(|checker| checker.split('=').next() == Some(name)),
+            "{name} is not a checker"
+        );
         let prefix = conda_prefix("checkers", CHECKERS)?;
         locate(name, &[prefix.join("bin")]).with_context(|| incomplete(&prefix))
     }

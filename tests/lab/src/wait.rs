@@ -17,13 +17,13 @@ pub const fn secs(seconds: u64) -> Duration {
 }
 
 /// What a check returns: a `bool`, an `Option`, or a `Result` whose error tells what was seen instead.
-pub trait Outcome {
+pub trait CheckResult {
     type Value;
 
     fn into_result(self) -> Result<Self::Value, String>;
 }
 
-impl Outcome for bool {
+impl CheckResult for bool {
     type Value = ();
 
     fn into_result(self) -> Result<(), String> {
@@ -31,7 +31,7 @@ impl Outcome for bool {
     }
 }
 
-impl<T> Outcome for Option<T> {
+impl<T> CheckResult for Option<T> {
     type Value = T;
 
     fn into_result(self) -> Result<T, String> {
@@ -39,7 +39,7 @@ impl<T> Outcome for Option<T> {
     }
 }
 
-impl<T, E: Display> Outcome for Result<T, E> {
+impl<T, E: Display> CheckResult for Result<T, E> {
     type Value = T;
 
     fn into_result(self) -> Result<T, String> {
@@ -49,7 +49,7 @@ impl<T, E: Display> Outcome for Result<T, E> {
 
 /// Repeats a check until it passes, and returns its value. Panics if that takes longer than `limit`.
 #[track_caller]
-pub fn eventually<O: Outcome>(
+pub fn eventually<O: CheckResult>(
     what: &str,
     limit: Duration,
     check: impl AsyncFnMut() -> O,
@@ -60,7 +60,7 @@ pub fn eventually<O: Outcome>(
 
 /// Repeats a check for all of `duration`. Panics the first time that it fails.
 #[track_caller]
-pub fn holds<O: Outcome>(
+pub fn holds<O: CheckResult>(
     what: &str,
     duration: Duration,
     mut check: impl AsyncFnMut() -> O,
@@ -71,7 +71,8 @@ pub fn holds<O: Outcome>(
         loop {
             let began = Instant::now();
             let outcome = timeout(CHECK_LIMIT, check()).await;
-            if let Err(seen) = outcome.map_or_else(|_| Err("no answer".to_owned()), Outcome::into_result) {
+            if let Err(seen) = outcome.map_or_else(|_| Err("no answer".to_owned()), CheckResult::into_result)
+            {
                 panic!(
                     "{caller}: \"{what}\" held for only {:.1?} of {duration:?}; saw: {seen}",
                     start.elapsed()
@@ -86,7 +87,7 @@ pub fn holds<O: Outcome>(
 }
 
 /// As [`eventually`], with an error in place of the panic.
-pub(crate) async fn retry<O: Outcome>(
+pub(crate) async fn retry<O: CheckResult>(
     what: &str,
     limit: Duration,
     mut check: impl AsyncFnMut() -> O,

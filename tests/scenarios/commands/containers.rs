@@ -28,8 +28,8 @@ pub async fn look_into_then_lose(cluster: &Cluster, job: &str) {
 
     let shown = eventually("a task's use is measured", 2 * PATIENCE, async || {
         let shown = me.json(&format!("alloc status {job}")).await;
-        let mut usage = shown["tasks"].as_array().unwrap().iter().map(|it| &it["usage"]);
-        anyhow::ensure!(usage.any(|it| it["cpu"].is_string() && it["memory"].is_string()), "{shown}");
+        let mut usage = shown["tasks"].as_array().unwrap().iter().map(|task| &task["usage"]);
+        anyhow::ensure!(usage.any(|used| used["cpu"].is_string() && used["memory"].is_string()), "{shown}");
         Ok(shown)
     })
     .await;
@@ -72,12 +72,12 @@ async fn lose_the_node(cluster: &Cluster, name: &str, node: &str) {
     cluster.ctl("create rolebinding follower --role=follower --user=follower").await;
     // This user cannot see that a node is Down, and has only its silence to go by.
     me.until_prints(&format!("alloc logs {name} talker --as follower"), &["three"]).await;
-    let files = ["admin", "follower"].map(|it| cluster.dir().join(format!("followed-by-{it}")));
+    let files = ["admin", "follower"].map(|user| cluster.dir().join(format!("followed-by-{user}")));
     let follow = async |flags: &str, file: &Path| {
         me.shell(&format!("$DROVER alloc logs {name} talker -f {flags} >{}", file.display())).await
     };
     let both_have = async |text| {
-        let has = |file| fs::read_to_string(file).is_ok_and(|it| it.contains(text));
+        let has = |file| fs::read_to_string(file).is_ok_and(|log| log.contains(text));
         eventually(&format!("both logs have {text}"), PATIENCE, async || files.iter().all(has)).await;
     };
     let entered = async {

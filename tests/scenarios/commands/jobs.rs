@@ -82,7 +82,7 @@ async fn a_service_is_planned_run_steered_and_stopped_beside_kubectl() {
         "0 to create, 2 to replace, 0 to stop",
     ]);
     let writes = written_by(&cluster, gateway.user());
-    assert!(!writes.is_empty() && writes.iter().all(|it| it.contains("dryRun=All")), "{writes:#?}");
+    assert!(!writes.is_empty() && writes.iter().all(|write| write.contains("dryRun=All")), "{writes:#?}");
     assert_eq!(cluster.job("web").await.unwrap().metadata.generation, Some(1));
     let ran = me.feed("run", &second).await;
     ran.exits(0).prints(&[

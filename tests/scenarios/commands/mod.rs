@@ -149,14 +149,14 @@ impl Ran {
     /// The command exited with 1, and its one line on standard error has all of these.
     #[track_caller]
     pub fn fails(&self, fragments: &[&str]) {
-        let says_all = fragments.iter().all(|it| self.stderr.contains(it));
+        let says_all = fragments.iter().all(|fragment| self.stderr.contains(fragment));
         assert!(says_all && self.exits(1).stderr.lines().count() == 1, "expected {fragments:?} of {self}");
     }
 
     fn has(&self, fragments: &[&str]) -> bool {
-        let words: Vec<_> = self.stdout.split(' ').filter(|it| !it.is_empty()).collect();
+        let words: Vec<_> = self.stdout.split(' ').filter(|word| !word.is_empty()).collect();
         let text = words.join(" ");
-        fragments.iter().all(|it| text.contains(it))
+        fragments.iter().all(|fragment| text.contains(fragment))
     }
 }
 

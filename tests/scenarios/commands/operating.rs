@@ -102,7 +102,8 @@ async fn stop_an_allocation(cluster: &Cluster) {
         me.run(&format!("alloc stop {target}")).await.exits(0);
         eventually("just that pod is replaced", PATIENCE, async || {
             let after = cluster.until_rolled_out("web").await;
-            after.iter().all(|it| it.name_any() != pod) && old.intersection(&uids(&after)).count() == 2
+            after.iter().all(|instance| instance.name_any() != pod)
+                && old.intersection(&uids(&after)).count() == 2
         })
         .await;
         old = uids(&cluster.until_rolled_out("web").await);
@@ -113,7 +114,7 @@ async fn drain(cluster: &Cluster) {
     let me = cluster.admin();
     let pods = cluster.until_rolled_out("web").await;
     let node = node_of(&pods[0]);
-    let others: Vec<_> = ["n1", "n2", "n3"].into_iter().filter(|it| *it != node).collect();
+    let others: Vec<_> = ["n1", "n2", "n3"].into_iter().filter(|other| *other != node).collect();
     for other in &others {
         me.run(&format!("node eligibility {other} --disable")).await.exits(0);
     }
@@ -137,7 +138,7 @@ async fn drain(cluster: &Cluster) {
     me.run(&format!("node drain {node} --disable")).await.exits(0);
     me.run(&format!("node eligibility {} --enable", others[1])).await.exits(0);
     let nodes = me.json("node status").await;
-    assert!(nodes.as_array().unwrap().iter().all(|it| it["scheduling"] == "Eligible"), "{nodes}");
+    assert!(nodes.as_array().unwrap().iter().all(|node| node["scheduling"] == "Eligible"), "{nodes}");
 }
 
 async fn declare_a_live_node_dead(cluster: &Cluster) {

@@ -55,7 +55,7 @@ async fn a_token_reads_what_rbac_lets_it_list_and_goes_on_doing_so_in_an_outage(
     replica.gateway.black_hole();
     holds("a known token is served promptly", secs(5), async || {
         let reply = timeout(secs(2), reader.get(&everywhere)).await;
-        reply.is_ok_and(|it| it.each("ID") == ["default.w", "kube-public.w"])
+        reply.is_ok_and(|reply| reply.each("ID") == ["default.w", "kube-public.w"])
     })
     .await;
     replica.gateway.heal();

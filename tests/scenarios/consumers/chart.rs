@@ -17,7 +17,7 @@ async fn a_standby_under_the_fence_checks_tokens_with_the_rights_that_the_chart_
     let values = "--set=nomadApi.enabled=true,networkPolicy.enabled=true";
     cluster.helm(&["upgrade", "drover", &chart, "-n", Release::NAMESPACE, "--wait", values, &consul]).await?;
     let replicas = eventually("the new pods are ready", PATIENCE, async || {
-        release.replicas().await.ok().filter(|it| it.len() == 2)
+        release.replicas().await.ok().filter(|replicas| replicas.len() == 2)
     })
     .await;
 

@@ -115,7 +115,14 @@ async fn the_leader_mirrors_health_and_neither_a_refusal_nor_an_outage_of_consul
     let pod = cluster.until_rolled_out("web").await[0].name_any();
     let web = format!(
         "drover-c default.{}:8080",
-        cluster.settle().await.registrations.iter().find(|it| it.spec.service == "web").unwrap().name_any()
+        cluster
+            .settle()
+            .await
+            .registrations
+            .iter()
+            .find(|registration| registration.spec.service == "web")
+            .unwrap()
+            .name_any()
     );
     consul.until_holds("web", &[&format!("{web} passing")]).await;
     cluster.pod("default", &pod).set_ready(false);
@@ -134,8 +141,10 @@ async fn the_leader_mirrors_health_and_neither_a_refusal_nor_an_outage_of_consul
     consul.restart().await?;
     let db = ["drover-c default.d:80 passing"];
     consul.until_holds("db", &db).await;
-    eventually("web is back", PATIENCE, async || consul.instances("web").await.is_ok_and(|it| it.len() == 3))
-        .await;
+    eventually("web is back", PATIENCE, async || {
+        consul.instances("web").await.is_ok_and(|instances| instances.len() == 3)
+    })
+    .await;
     cluster.until_metric_is(&a, "drover_consul_failing", 0).await;
     assert_eq!(cluster.metric(&b, WRITES).await, Some(0.0), "the standby wrote");
 
@@ -146,7 +155,10 @@ async fn the_leader_mirrors_health_and_neither_a_refusal_nor_an_outage_of_consul
     let listing = gateway.refuse(Requests::reads().path("serviceregistrations"), 500);
     let _c = cluster.run("c", DROVER, &gateway, &[&["controller"], &flags[..]].concat());
     cluster.ctl("delete sreg d").await;
-    holds("the entry stays", secs(3), async || consul.instances("db").await.is_ok_and(|it| it == db)).await;
+    holds("the entry stays", secs(3), async || {
+        consul.instances("db").await.is_ok_and(|instances| instances == db)
+    })
+    .await;
     listing.lift();
     consul.until_holds("db", &[]).await;
     assert_eq!(consul.instances("web").await?.len(), 3);

@@ -103,9 +103,9 @@ impl<'a> Consul<'a> {
     /// Each instance of a service as `node id:port status`, sorted.
     pub async fn instances(&self, service: &str) -> Result<Vec<String>> {
         let all = self.call(&format!("GET /v1/health/service/{service}"), &Value::Null).await?;
-        let line = |it: &Value| {
-            let (node, service) = (&it["Node"]["Node"], &it["Service"]);
-            format!("{node} {}:{} {}", service["ID"], service["Port"], it["Checks"][0]["Status"])
+        let line = |entry: &Value| {
+            let (node, service) = (&entry["Node"]["Node"], &entry["Service"]);
+            format!("{node} {}:{} {}", service["ID"], service["Port"], entry["Checks"][0]["Status"])
                 .replace('"', "")
         };
         let mut lines: Vec<_> = all.as_array().into_iter().flatten().map(line).collect();

@@ -16,7 +16,12 @@ async fn apply_example(cluster: &Cluster) -> String {
 }
 
 async fn addresses(cluster: &Cluster, service: &str) -> BTreeSet<String> {
-    cluster.registrations(service).await.iter().map(|it| it.spec.address.to_string()).collect()
+    cluster
+        .registrations(service)
+        .await
+        .iter()
+        .map(|registration| registration.spec.address.to_string())
+        .collect()
 }
 
 struct Traefik {
@@ -142,7 +147,10 @@ async fn nomad_prints_the_catalog_over_tls_and_sees_a_new_certificate_without_a_
     })
     .await;
     let list = nomad("old.test", "service list").await?;
-    assert!(list.lines().any(|it| it.starts_with("shop ") && it.contains("traefik.enable=true")), "{list}");
+    assert!(
+        list.lines().any(|line| line.starts_with("shop ") && line.contains("traefik.enable=true")),
+        "{list}"
+    );
     let page = nomad("old.test", "service info -per-page=2 shop").await?;
     assert!(page.matches(":8080").count() == 2 && page.contains("-page-token"), "{page}");
     let refused = nomad("old.test", "service list -namespace=kube-system").await.unwrap_err();

@@ -160,7 +160,7 @@ impl Cluster {
             let pods = Api::<Pod>::namespaced(self.client(), &job.namespace().unwrap_or_default());
             for group in &job.spec.groups {
                 let mut pod = Pod { spec: Some(group.template.spec.clone()), ..Pod::default() };
-                pod.metadata.name = Some("checker-dry-run".to_owned());
+                pod.metadata.name = Some("checker-dry-run-pod".to_owned());
                 pod.metadata.labels = Some(group.template.metadata.labels.clone());
                 pod.metadata.annotations = Some(group.template.metadata.annotations.clone());
                 let admitted =

@@ -85,7 +85,7 @@ impl Cluster {
     pub async fn until_job_says(&self, job: &str, reason: &str, fragments: &[&str]) {
         eventually(&format!("job {job} is {reason} and says {fragments:?}"), self.patience(), async || {
             let ready = self.condition(job, "Ready").await?;
-            let says_all = fragments.iter().all(|it| ready.message.contains(it));
+            let says_all = fragments.iter().all(|fragment| ready.message.contains(fragment));
             ensure!(ready.reason == reason && says_all, "{}: {}", ready.reason, ready.message);
             Ok(())
         })
@@ -105,8 +105,8 @@ impl Cluster {
     pub fn pod_verbs(&self, controller: &Controller, since: Mark) -> Vec<String> {
         let writes = self.writes_by(controller.gateway.user(), since).into_iter();
         writes
-            .filter(|it| it.resource == "pods" && it.succeeded() && !tries_template(it))
-            .map(|it| it.verb)
+            .filter(|write| write.resource == "pods" && write.succeeded() && !tries_template(write))
+            .map(|write| write.verb)
             .collect()
     }
 
@@ -157,7 +157,7 @@ impl Cluster {
     pub async fn stays_silent(&self, controller: &Controller, seconds: u64) {
         let writes = |since| {
             let all = self.writes_by(controller.gateway.user(), since).into_iter();
-            all.filter(|it| it.resource != "leases").collect::<Vec<_>>()
+            all.filter(|write| write.resource != "leases").collect::<Vec<_>>()
         };
         let mark = eventually("the writes end", PATIENCE, async || {
             let mark = self.mark();

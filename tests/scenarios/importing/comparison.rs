@@ -161,7 +161,7 @@ impl Comparison {
         let (pod, config, name) = (&group["template"]["spec"], &task["Config"], label(&task["Name"]));
         let container = named(items(&pod["containers"]).chain(items(&pod["initContainers"])), &name);
         let image = text(&config["image"]);
-        let image = image.split_once("://").map_or(&*image, |it| it.1);
+        let image = image.split_once("://").map_or(&*image, |(_, rest)| rest);
         self.expect(agrees(image, &text(&container["image"]), false), &format!("the image of {name}"), None);
 
         let args = [texts(&config["command"]), texts(&config["args"])].concat();

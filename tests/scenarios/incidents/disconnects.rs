@@ -39,11 +39,14 @@ async fn the_original_survives_until_a_replacement_is_ready_or_it_is_declared_lo
     eventually("the lost pod is removed", PATIENCE, async || scene.pods("lost").await.is_empty()).await;
     let deletes = eventually("it was deleted, and then removed", PATIENCE, async || {
         let mut writes = scene.acts_of(&leader, mark);
-        writes.retain(|it| it.resource == "pods" && it.name == lost.name_any() && it.succeeded());
+        writes.retain(|write| write.resource == "pods" && write.name == lost.name_any() && write.succeeded());
         (writes.len() >= 2).then_some(writes)
     })
     .await;
-    let down = scene.acts_of(&leader, mark).into_iter().find(|it| it.resource == "nodes" && it.name == "n1");
+    let down = scene
+        .acts_of(&leader, mark)
+        .into_iter()
+        .find(|write| write.resource == "nodes" && write.name == "n1");
     let since_down = deletes[0].time.duration_since(down.expect("Down should be written").time);
     // Stored times are whole seconds.
     assert!(since_down.as_secs() >= 7, "lost after {since_down:?}");

@@ -33,7 +33,10 @@ async fn flapping_services_do_not_come_of_two_active_controllers_or_a_shared_nam
 
     let (before, mark) = (scene.settle().await, scene.mark());
     invariants::always(&start, &before).unwrap();
-    assert_eq!(scene.registrations("shop").await.iter().filter(|it| is_passing(it)).count(), 7);
+    assert_eq!(
+        scene.registrations("shop").await.iter().filter(|registration| is_passing(registration)).count(),
+        7
+    );
     scene.remains(&before, secs(short_or_full(35, 330))).await;
     for replica in [&a, &b] {
         assert!(scene.leads(replica).await);

@@ -134,7 +134,7 @@ async fn needless_restarts_do_not_happen_on_real_nodes() {
     }
     for pod in calm.scene.pods("web").await {
         let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-        assert_eq!(containers.map(|it| it.restart_count).collect::<Vec<_>>(), [0]);
+        assert_eq!(containers.map(|container| container.restart_count).collect::<Vec<_>>(), [0]);
     }
 }
 

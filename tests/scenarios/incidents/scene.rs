@@ -97,7 +97,10 @@ impl Scene {
         eventually("every Job is ready", limit, async || {
             for job in self.jobs().await? {
                 let status = job.status.as_ref().context("a Job has no status")?;
-                let is_ready = status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True");
+                let is_ready = status
+                    .conditions
+                    .iter()
+                    .any(|condition| condition.type_ == "Ready" && condition.status == "True");
                 let is_current = Some(status.observed_generation) == job.metadata.generation;
                 ensure!(is_ready && is_current, "{:?}: {status:?}", job.metadata.name);
             }
@@ -111,10 +114,11 @@ impl Scene {
     pub async fn until_waiting(&self, job: &str, reason: WaitReason) {
         eventually(&format!("job {job} waits with {reason}"), PATIENCE, async || {
             let jobs = self.jobs().await?;
-            let job = jobs.iter().find(|it| it.metadata.name.as_deref() == Some(job)).context("no Job")?;
+            let job =
+                jobs.iter().find(|stored| stored.metadata.name.as_deref() == Some(job)).context("no Job")?;
             let groups = job.status.iter().flat_map(|status| &status.groups);
             let waiting: Vec<_> = groups.flat_map(|group| &group.waiting).collect();
-            ensure!(waiting.iter().any(|it| it.reason == reason), "{waiting:?}");
+            ensure!(waiting.iter().any(|wait| wait.reason == reason), "{waiting:?}");
             Ok(())
         })
         .await;

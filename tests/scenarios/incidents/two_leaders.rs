@@ -34,7 +34,11 @@ impl Pair {
     async fn flap(&self, blow: Blow, count: Option<u16>) {
         let holder =
             eventually("the Lease is held", PATIENCE, async || self.scene.lease_holder().await).await;
-        let leader = self.replicas.iter().find(|it| it.gateway.user() == holder).expect("a replica holds it");
+        let leader = self
+            .replicas
+            .iter()
+            .find(|replica| replica.gateway.user() == holder)
+            .expect("a replica holds it");
         match blow {
             Blow::RefuseRenewals => drop(leader.gateway.refuse(renewals(), 503)),
             Blow::LosePackets => leader.gateway.black_hole(),
@@ -79,7 +83,7 @@ impl Pair {
     /// The writes that a replica made after the other had taken the Lease and begun to write.
     fn writes_out_of_turn(&self) -> Vec<Write> {
         let mut writes = self.scene.writes(Mark::default());
-        writes.retain(|write| self.replicas.iter().any(|it| it.gateway.user() == write.user));
+        writes.retain(|write| self.replicas.iter().any(|replica| replica.gateway.user() == write.user));
         writes.sort_by_key(|write| write.time);
         let (mut holder, mut writer, mut strays) = (String::new(), String::new(), Vec::new());
         for write in writes {

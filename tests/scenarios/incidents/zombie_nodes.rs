@@ -47,7 +47,7 @@ async fn zombie_nodes_go_down_through_refused_writes_and_no_restart_revives_them
     holds("the node stays Down", secs(8), async || scene.phase(&victim).await == Some(NodePhase::Down)).await;
     assert!(scene.pods("late").await.iter().all(|pod| node_of(pod) != victim));
     let acts = scene.acts_of(&successor, Default::default());
-    assert!(!acts.iter().any(|it| it.resource == "nodes" && it.name == victim), "{acts:#?}");
+    assert!(!acts.iter().any(|write| write.resource == "nodes" && write.name == victim), "{acts:#?}");
 }
 
 /// nomad#3072: each new leader reset every timer. Nomad takes 303 s over the first half of this.
@@ -145,7 +145,7 @@ async fn a_node_that_is_gone_for_good_holds_up_nothing_but_at_most_one_instances
         scene
             .snapshot()
             .await
-            .is_ok_and(|now| now.nodes.iter().all(|it| it.metadata.name.as_deref() != Some("idle")))
+            .is_ok_and(|now| now.nodes.iter().all(|node| node.metadata.name.as_deref() != Some("idle")))
     })
     .await;
     scene.until_waiting("solo", WaitReason::AtMostOne).await;

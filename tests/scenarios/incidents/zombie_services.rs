@@ -61,8 +61,9 @@ async fn catalog_equals_what_runs(scene: &Scene) -> Result<()> {
         running.extend(pod.containers.into_iter().map(|container| (pod.name.clone(), container)));
     }
     let registrations = scene.snapshot().await?.registrations;
-    let listed =
-        registrations.iter().filter_map(|it| Some((it.spec.pod_ref.clone()?.name, it.spec.service.clone())));
+    let listed = registrations.iter().filter_map(|registration| {
+        Some((registration.spec.pod_ref.clone()?.name, registration.spec.service.clone()))
+    });
     let listed: BTreeSet<_> = listed.collect();
     ensure!(listed == running, "stale: {:?}; missing: {:?}", &listed - &running, &running - &listed);
     Ok(())
@@ -71,12 +72,13 @@ async fn catalog_equals_what_runs(scene: &Scene) -> Result<()> {
 async fn catches_up(scene: &Scene, leader: &Controller, ended: [&RunningPod; 2], outage: &str) {
     let side_runs = |pod: &Pod| {
         let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-        containers
-            .any(|it| it.name == "side" && it.state.as_ref().is_some_and(|state| state.running.is_some()))
+        containers.any(|container| {
+            container.name == "side" && container.state.as_ref().is_some_and(|state| state.running.is_some())
+        })
     };
     eventually("the kubelets report", 2 * PATIENCE, async || {
         let pods = scene.pods("web").await;
-        !pods.iter().any(|pod| ended.iter().any(|it| it.name == pod.name_any()) && side_runs(pod))
+        !pods.iter().any(|pod| ended.iter().any(|stopped| stopped.name == pod.name_any()) && side_runs(pod))
     })
     .await;
     scene.until_leading(leader).await;

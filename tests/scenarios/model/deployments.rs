@@ -48,9 +48,10 @@ async fn canaries_wait_for_their_promotion_and_the_deployment_outlives_two_leade
     eventually("the update goes on", PATIENCE, async || running(&cluster, "app:2").await.len() > 2).await;
     second.kill();
     eventually("the update ends", PATIENCE, async || {
-        let passing = cluster.registrations("web").await.iter().filter(|it| is_passing(it)).count();
+        let passing =
+            cluster.registrations("web").await.iter().filter(|registration| is_passing(registration)).count();
         assert!(passing >= 4, "only {passing} instances are in the catalog");
-        cluster.condition("web", "Ready").await.is_ok_and(|it| it.status == "True")
+        cluster.condition("web", "Ready").await.is_ok_and(|condition| condition.status == "True")
     })
     .await;
     let new = uids(&cluster.until_rolled_out("web").await);
@@ -105,7 +106,7 @@ async fn a_version_that_misses_a_deadline_halts_or_is_reverted_once_and_the_spec
     let submitted = cluster.job("web").await.unwrap();
     let second_pod = eventually("a second new pod is ready", PATIENCE, async || {
         let name = pods_created(&cluster, mark).get(1)?.name.clone();
-        cluster.pods("web").await.iter().any(|it| it.name_any() == name && is_ready(it)).then_some(name)
+        cluster.pods("web").await.iter().any(|pod| pod.name_any() == name && is_ready(pod)).then_some(name)
     })
     .await;
     cluster.pod("default", &second_pod).set_ready(false);
@@ -113,7 +114,8 @@ async fn a_version_that_misses_a_deadline_halts_or_is_reverted_once_and_the_spec
     cluster.until_job_says("web", "Reverted", &why).await;
     assert_eq!(cluster.until_event("web", "Reverted").await, "Warning");
     let reverted = eventually("only the first version runs", PATIENCE, async || {
-        let passing = cluster.registrations("web").await.iter().filter(|it| is_passing(it)).count();
+        let passing =
+            cluster.registrations("web").await.iter().filter(|registration| is_passing(registration)).count();
         assert!(passing >= 2, "only {passing} instances are in the catalog");
         let pods = uids(&cluster.pods("web").await);
         (pods.len() == 2 && pods == uids(&running(&cluster, "app:1").await)).then_some(pods)
@@ -205,15 +207,18 @@ fn release(manifest: &Manifest, image: &str) -> Manifest {
 /// The pods of `web` that have this image.
 async fn running(cluster: &Cluster, image: &str) -> Vec<Arc<Pod>> {
     let mut pods = cluster.pods("web").await;
-    pods.retain(|pod| pod.spec.iter().flat_map(|it| &it.containers[0].image).any(|it| it.ends_with(image)));
+    pods.retain(|pod| {
+        pod.spec.iter().flat_map(|spec| &spec.containers[0].image).any(|named| named.ends_with(image))
+    });
     pods
 }
 
 /// The UIDs of the pods that `web` lists as passing with just this tag.
 async fn tagged(cluster: &Cluster, tag: &str) -> BTreeSet<String> {
     let all = cluster.registrations("web").await;
-    let tagged = all.iter().filter(|it| is_passing(it) && it.spec.tags == [tag]);
-    tagged.filter_map(|it| it.spec.pod_ref.clone()?.uid).collect()
+    let tagged =
+        all.iter().filter(|registration| is_passing(registration) && registration.spec.tags == [tag]);
+    tagged.filter_map(|registration| registration.spec.pod_ref.clone()?.uid).collect()
 }
 
 /// The creation of each pod, by any leader, in order. A dry run gives way to the real thing.
@@ -223,7 +228,7 @@ pub(super) fn pods_created(cluster: &Cluster, since: Mark) -> Vec<Write> {
         if (&*write.verb, &*write.resource, &*write.subresource) == ("create", "pods", "")
             && !tries_template(&write)
         {
-            creates.retain(|it| it.name != write.name);
+            creates.retain(|create| create.name != write.name);
             creates.push(write);
         }
     }

@@ -56,7 +56,7 @@ async fn a_drain_moves_services_within_their_limits_then_waits_for_batch_work_an
     assert_eq!(creates.len(), 3, "{creates:#?}");
     for (original, replacement) in front.iter().zip(&creates) {
         // The example's minHealthyTime, and its shutdownDelay.
-        let evicted = last(&cluster, mark, &original.name_any(), |it| it.subresource == "eviction");
+        let evicted = last(&cluster, mark, &original.name_any(), |write| write.subresource == "eviction");
         let overlap = evicted.duration_since(replacement.time);
         assert!(overlap.as_secs() >= 3 + 5, "{replacement:?} had only {overlap:?}");
     }
@@ -104,7 +104,7 @@ async fn kubectl_cordons_and_drains_a_node_and_a_deadline_overrides_every_limit(
     cluster.until_rolled_out("front").await;
     let deleted = |resource: &str| {
         let writes = cluster.writes_by(leader.gateway.user(), mark);
-        writes.iter().find(|it| it.verb == "delete" && it.resource == resource).expect(resource).time
+        writes.iter().find(|write| write.verb == "delete" && write.resource == resource).expect(resource).time
     };
     let delay = deleted("pods").duration_since(deleted("serviceregistrations"));
     assert!(delay.as_secs() >= 5, "the pod outlived its registration by {delay:?}");
@@ -124,11 +124,12 @@ async fn kubectl_cordons_and_drains_a_node_and_a_deadline_overrides_every_limit(
     let (mark, start) = (cluster.mark(), Timestamp::now());
     cluster.configure_node(&two, "drain: {deadline: 6s, ignoreSystemJobs: true}").await;
     cluster.ctl(&format!("wait dnode/{two} --for=condition=Drained --timeout=60s")).await;
-    let left: Vec<_> = cluster.node(&two).running().await.into_iter().map(|it| it.name).collect();
+    let left: Vec<_> =
+        cluster.node(&two).running().await.into_iter().map(|container| container.name).collect();
     assert_eq!(left, [agent]);
     let writes = cluster.writes_by(leader.gateway.user(), mark).into_iter();
-    let deletes: Vec<_> = writes.filter(|it| it.verb == "delete" && it.resource == "pods").collect();
-    let in_time = deletes.iter().all(|it| it.time.duration_since(start).as_secs() >= 6);
+    let deletes: Vec<_> = writes.filter(|write| write.verb == "delete" && write.resource == "pods").collect();
+    let in_time = deletes.iter().all(|write| write.time.duration_since(start).as_secs() >= 6);
     assert!(deletes.len() >= 4 && in_time, "from {start}: {deletes:#?}");
 
     // The batch work was cut short through no fault of its own, so it runs again.
@@ -150,7 +151,7 @@ fn logs() -> Manifest {
 }
 
 async fn passing(cluster: &Cluster) -> usize {
-    cluster.registrations("front").await.iter().filter(|it| is_passing(it)).count()
+    cluster.registrations("front").await.iter().filter(|registration| is_passing(registration)).count()
 }
 
 async fn set_budget(cluster: &Cluster, pods: u16) {
@@ -163,12 +164,20 @@ async fn set_budget(cluster: &Cluster, pods: u16) {
 /// The status and the message of the node's `Drained` condition.
 async fn drained(cluster: &Cluster, node: &str) -> anyhow::Result<String> {
     let status = Api::<Node>::all(cluster.client()).get(node).await?.status.unwrap_or_default();
-    let drained = status.conditions.iter().find(|it| it.type_ == "Drained").context("no such condition")?;
+    let drained = status
+        .conditions
+        .iter()
+        .find(|condition| condition.type_ == "Drained")
+        .context("no such condition")?;
     Ok(format!("{}: {}", drained.status, drained.message))
 }
 
 /// When the last such write to the object of this name succeeded.
-fn last(cluster: &Cluster, since: Mark, name: &str, is_it: impl Fn(&Write) -> bool) -> Timestamp {
+fn last(cluster: &Cluster, since: Mark, name: &str, is_wanted: impl Fn(&Write) -> bool) -> Timestamp {
     let writes = cluster.writes(since);
-    writes.iter().rfind(|it| it.name == name && it.succeeded() && is_it(it)).expect("no such write").time
+    writes
+        .iter()
+        .rfind(|write| write.name == name && write.succeeded() && is_wanted(write))
+        .expect("no such write")
+        .time
 }

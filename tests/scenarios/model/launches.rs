@@ -29,9 +29,10 @@ async fn runs(cluster: &Cluster, parent: &str) -> Vec<Job> {
 /// The scheduled second of each run that this controller created, in order.
 fn launched(cluster: &Cluster, controller: &Controller, parent: &str) -> Vec<i64> {
     let writes = cluster.writes_by(controller.gateway.user(), Mark::default()).into_iter();
-    let runs = writes.filter(|it| it.resource == "jobs" && it.verb == "create" && it.succeeded());
-    let runs = runs.filter(|it| it.name.starts_with(parent));
-    runs.map(|it| it.name.rsplit('-').next().unwrap().parse().expect("a run is named by its time")).collect()
+    let runs = writes.filter(|write| write.resource == "jobs" && write.verb == "create" && write.succeeded());
+    let runs = runs.filter(|write| write.name.starts_with(parent));
+    runs.map(|write| write.name.rsplit('-').next().unwrap().parse().expect("a run is named by its time"))
+        .collect()
 }
 
 async fn until_launched(cluster: &Cluster, controller: &Controller, parent: &str, count: usize) -> Vec<i64> {
@@ -80,7 +81,7 @@ async fn a_periodic_job_skips_overlaps_and_keeps_only_its_latest_runs() {
             let runs = runs(&cluster, job).await;
             let found = runs.iter().map(|run| {
                 let time: Timestamp = run.annotations()[labels::SCHEDULED_FOR].parse().unwrap();
-                (time.as_second(), run.status.as_ref().and_then(|it| it.result))
+                (time.as_second(), run.status.as_ref().and_then(|status| status.result))
             });
             ensure!(found.clone().eq(latest), "{:?} of {all:?}", found.collect::<Vec<_>>());
             Ok(())
@@ -122,9 +123,12 @@ async fn each_tick_has_one_run_across_leaders_and_downtime_is_made_up_for_once()
     assert_eq!(launched(&cluster, &third, "rare").len(), 1);
 
     let controllers = [&first, &second, &third];
-    let all = controllers.map(|it| launched(&cluster, it, "tick")).concat();
+    let all = controllers.map(|controller| launched(&cluster, controller, "tick")).concat();
     assert!(all.is_sorted_by(|a, b| a < b) && all.iter().all(|time| time % PERIOD == 0), "{all:?}");
-    assert_eq!(pods_created(&cluster, &controllers.map(|it| it.gateway.user()), "tick"), all.len());
+    assert_eq!(
+        pods_created(&cluster, &controllers.map(|controller| controller.gateway.user()), "tick"),
+        all.len()
+    );
 
     let resumed = Timestamp::now().as_second();
     let before = launched(&cluster, &third, "tick").len();
@@ -157,16 +161,22 @@ async fn a_dispatch_carries_its_meta_and_payload_and_runs_once_for_its_key() {
     let pod = until_running(&cluster, &original, 1).await.remove(0);
     let container = &pod.spec.as_ref().unwrap().containers[0];
     let meta = |key: &str| {
-        container.env.iter().flatten().find(|it| it.name == format!("NOMAD_META_{key}"))?.value.as_deref()
+        container
+            .env
+            .iter()
+            .flatten()
+            .find(|variable| variable.name == format!("NOMAD_META_{key}"))?
+            .value
+            .as_deref()
     };
     assert_eq!(["name", "NAME", "greeting"].map(meta), [Some("Ada"), Some("Ada"), Some("Hello")]);
     assert_eq!(pod.annotations()["drover.dev/payload"], "Your order has shipped.\n");
-    assert!(container.volume_mounts.iter().flatten().any(|it| it.mount_path == "/local/payload"));
+    assert!(container.volume_mounts.iter().flatten().any(|mount| mount.mount_path == "/local/payload"));
 
     cluster.edit("djob/greet", r#"{"spec": {"meta": {"greeting": "Goodbye"}}}"#).await;
     cluster.until_job_says(&create().await, "Duplicate", &[&original]).await;
     holds("a run keeps the spec that it started with", secs(1), async || {
-        cluster.pods(&original).await.iter().map(|it| it.uid()).eq([pod.uid()])
+        cluster.pods(&original).await.iter().map(|pod| pod.uid()).eq([pod.uid()])
     })
     .await;
     cluster.pod("default", &pod.name_any()).finish(0);
@@ -211,7 +221,10 @@ async fn a_dispatch_carries_its_meta_and_payload_and_runs_once_for_its_key() {
         let name = dispatch(&cluster, "job: greet, payload: x, meta: {name: Al, greeting: Hi}").await;
         let pod = until_running(&cluster, &name, 1).await.remove(0);
         let env = pod.spec.as_ref().unwrap().containers[0].env.iter().flatten();
-        keyless.extend(env.filter(|it| it.name == "NOMAD_META_greeting").map(|it| it.value.clone()));
+        keyless.extend(
+            env.filter(|variable| variable.name == "NOMAD_META_greeting")
+                .map(|variable| variable.value.clone()),
+        );
     }
     assert_eq!(keyless, [Some("Hi".to_owned())].into());
     cluster.falls_silent(&second, 2).await;

@@ -22,7 +22,7 @@ async fn a_failing_instance_moves_to_other_nodes_ever_more_slowly_until_its_atte
         eventually(&format!("attempt {number} is ready"), PATIENCE, async || {
             let create = pods_created(&cluster, mark).into_iter().nth(number)?;
             let mut pods = cluster.pods("worker").await.into_iter();
-            Some((pods.find(|it| it.name_any() == create.name && is_ready(it))?, create.time))
+            Some((pods.find(|pod| pod.name_any() == create.name && is_ready(pod))?, create.time))
         })
         .await
     };
@@ -37,7 +37,7 @@ async fn a_failing_instance_moves_to_other_nodes_ever_more_slowly_until_its_atte
     let delay = created.duration_since(failed);
     assert!((5..30).contains(&delay.as_secs()), "the first delay was {delay:?}");
     eventually("the crashing pod is stopped", PATIENCE, async || {
-        cluster.running().await.iter().all(|it| it.name != first.name_any())
+        cluster.running().await.iter().all(|container| container.name != first.name_any())
     })
     .await;
 

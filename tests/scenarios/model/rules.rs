@@ -63,7 +63,11 @@ async fn instances_go_where_their_constraints_allow_and_their_preferences_point(
     for (name, count, in_dc1) in [("even", 6, 3), ("shares", 8, 2), ("cache", 4, 3)] {
         let pods = until_running(&cluster, name, count).await;
         let nodes = homes(&pods);
-        assert_eq!(nodes.iter().filter(|it| ["a", "b"].contains(it)).count(), in_dc1, "{name}: {nodes:?}");
+        assert_eq!(
+            nodes.iter().filter(|node| ["a", "b"].contains(node)).count(),
+            in_dc1,
+            "{name}: {nodes:?}"
+        );
     }
     assert_eq!(homes(&cluster.pods("cache").await), ["a", "a", "a", "d"]);
 
@@ -125,7 +129,7 @@ async fn a_blocked_instance_says_why_and_is_placed_once_there_is_room() {
         cluster.until_job_says(name, "Unplaceable", fragments).await;
     }
     assert_eq!(homes(&placed[0]), ["a", "b", "c", "d"]);
-    assert_eq!(homes(&placed[1]).iter().filter(|it| ["a", "b"].contains(it)).count(), 2);
+    assert_eq!(homes(&placed[1]).iter().filter(|node| ["a", "b"].contains(node)).count(), 2);
     assert_eq!(homes(&placed[2]), ["c", "c"]);
     cluster.falls_silent(&leader, 2).await;
 

@@ -135,7 +135,7 @@ async fn drain(cluster: &Cluster, client: &Client) {
         .await;
     }
     let writes = cluster.writes_by(Release::USER, mark);
-    assert!(writes.iter().any(|it| it.subresource == "eviction" && it.succeeded()), "{writes:#?}");
+    assert!(writes.iter().any(|write| write.subresource == "eviction" && write.succeeded()), "{writes:#?}");
     client.until_served("front", &["live: front"]).await;
     client.until_served("shop", &["live: shop 2"]).await;
 }
@@ -251,7 +251,8 @@ impl Client {
         self.answers.take();
         eventually(&format!("{service} serves {wanted:?}"), PATIENCE, async || {
             let answers = self.answers.borrow();
-            let seen: BTreeSet<_> = answers.iter().filter(|it| it.0 == service).map(|it| &*it.1).collect();
+            let seen: BTreeSet<_> =
+                answers.iter().filter(|answer| answer.0 == service).map(|answer| &*answer.1).collect();
             ensure!(seen.iter().eq(wanted), "{seen:?}");
             Ok(())
         })

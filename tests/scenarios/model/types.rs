@@ -42,8 +42,9 @@ pub async fn until_running(cluster: &Cluster, job: &str, count: usize) -> Vec<Ar
 /// How many pods were ever created whose names start with `prefix`.
 pub fn pods_created(cluster: &Cluster, controllers: &[&str], prefix: &str) -> usize {
     let writes = controllers.iter().flat_map(|user| cluster.writes_by(user, Mark::default()));
-    let created = writes.filter(|it| it.resource == "pods" && it.verb == "create" && it.succeeded());
-    created.filter(|it| it.name.starts_with(prefix) && !tries_template(it)).count()
+    let created =
+        writes.filter(|write| write.resource == "pods" && write.verb == "create" && write.succeeded());
+    created.filter(|write| write.name.starts_with(prefix) && !tries_template(write)).count()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -185,5 +186,5 @@ async fn a_batch_job_fails_for_good_once_its_restarts_and_reschedules_are_used_u
     cluster.submit(batch("once", 1, "exit-0").group(once)).await;
     cluster.until_job_is("once", "Complete").await;
     assert_eq!(created("once"), 2, "a mended template is new work");
-    assert!(!cluster.condition("once", "Failed").await.is_ok_and(|it| it.status == "True"));
+    assert!(!cluster.condition("once", "Failed").await.is_ok_and(|condition| condition.status == "True"));
 }

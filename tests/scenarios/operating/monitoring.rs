@@ -61,8 +61,10 @@ async fn each_fault_shows_in_the_metrics_the_alerts_the_health_checks_and_a_watc
         prometheus.until(&format!(r#"ALERTS{{alertname="DroverApiErrors", purpose="{purpose}"}}"#)).await;
     }
     for name in ["DroverApiErrors", "DroverNoLeader", "DroverCacheStale"] {
-        eventually(name, PATIENCE, async || prometheus.alerts("lab").await.is_ok_and(|it| it.contains(name)))
-            .await;
+        eventually(name, PATIENCE, async || {
+            prometheus.alerts("lab").await.is_ok_and(|alerts| alerts.contains(name))
+        })
+        .await;
     }
 
     prometheus

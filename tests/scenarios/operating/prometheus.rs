@@ -53,9 +53,9 @@ impl<'a> Prometheus<'a> {
     /// The alerts of a cluster that are pending or firing, leaving out those that cannot word their summary.
     pub async fn alerts(&self, cluster: &str) -> Result<BTreeSet<String>> {
         let answer = self.ask("alerts").await?;
-        let alerts = each(&answer, "/data/alerts").filter(|it| it["labels"]["cluster"] == cluster);
-        let worded = alerts.filter(|it| !text(it, "/annotations/summary").contains("error expanding"));
-        Ok(worded.map(|it| text(it, "/labels/alertname").to_owned()).collect())
+        let alerts = each(&answer, "/data/alerts").filter(|alert| alert["labels"]["cluster"] == cluster);
+        let worded = alerts.filter(|alert| !text(alert, "/annotations/summary").contains("error expanding"));
+        Ok(worded.map(|alert| text(alert, "/labels/alertname").to_owned()).collect())
     }
 
     /// Waits until these, and no others, are the cluster's alerts.

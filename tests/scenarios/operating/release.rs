@@ -63,8 +63,9 @@ async fn an_upgrade_under_load_and_an_uninstall_leave_the_work_alone() -> Result
     until_class_is(&cluster, "GET", &format!("{LEASES}/kube-node-lease/leases"), "service-accounts").await;
     let after = cluster.snapshot().await?;
     undisturbed(&before, &after).map_err(anyhow::Error::msg)?;
-    let work =
-        |it: &Snapshot| Vec::from_iter(it.running.iter().filter(|it| !it.1.starts_with("drover-")).cloned());
+    let work = |snapshot: &Snapshot| {
+        Vec::from_iter(snapshot.running.iter().filter(|(_, pod)| !pod.starts_with("drover-")).cloned())
+    };
     assert_eq!((work(&after).len(), work(&after)), (5 + count, work(&before)));
     assert_eq!((after.jobs.len(), after.nodes.len()), (3, 2));
 
@@ -117,7 +118,7 @@ async fn upgrade_under_load(cluster: &Cluster, processes: &mut StandIns) -> Resu
     count.set(count.get() + 1);
     cluster.ctl(&format!("scale djob/busy --replicas={}", count.get())).await;
     let busy = cluster.until_rolled_out("busy").await;
-    let is_pinned = |pod: &Pod| pod.spec.as_ref().is_some_and(|it| it.affinity.is_some());
+    let is_pinned = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.affinity.is_some());
     assert!(!is_pinned(&busy[0]) && is_pinned(&busy[busy.len() - 1]));
 
     // A create that the old leader cancels as it stops may be stored, though the audit log has it as failed.
@@ -161,9 +162,11 @@ async fn until_class_is(cluster: &Cluster, method: &str, path: &str, schema: &st
     eventually(&format!("{method} {path} is of the class {schema}"), PATIENCE, async || {
         let request = Request::builder().method(method).uri(path).header("Impersonate-User", Release::USER);
         let response = cluster.client().send(request.body(Body::empty())?).await?;
-        let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).map(str::to_owned);
+        let header =
+            |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let schemas = Api::<FlowSchema>::all(cluster.client()).list(&ListParams::default()).await?;
-        let given = schemas.into_iter().find(|it| it.uid() == header("X-Kubernetes-PF-FlowSchema-UID"));
+        let given =
+            schemas.into_iter().find(|schema| schema.uid() == header("X-Kubernetes-PF-FlowSchema-UID"));
         let given = given.context("no such schema")?;
         ensure!(given.name_any() == schema, "{}", given.name_any());
         let level = given.spec.context("no spec")?.priority_level_configuration.name;
@@ -187,8 +190,10 @@ async fn the_chart_ships_the_alerts(cluster: &Cluster) -> Result<()> {
     let values = "--set=prometheusRule.enabled=true,flowControl.enabled=false,crds.install=false";
     let manifests = cluster.helm(&["template", "drover", &format!("{ROOT}/charts/drover"), values]).await?;
     assert!(!manifests.contains("flowcontrol"), "{manifests}");
-    let rule =
-        manifests.split("\n---\n").find(|it| it.contains("kind: PrometheusRule")).context("no rule")?;
+    let rule = manifests
+        .split("\n---\n")
+        .find(|manifest| manifest.contains("kind: PrometheusRule"))
+        .context("no rule")?;
     assert_eq!(serde_saphyr::from_str::<Value>(rule)?["spec"], shipped("alerts.yaml")?);
     Ok(())
 }

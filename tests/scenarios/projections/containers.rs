@@ -24,8 +24,11 @@ async fn until_it_finds(cluster: &Cluster, pod: &str, count: usize, script: &str
         let found: BTreeSet<_> =
             printed.lines().map(|line| line.trim_end_matches(":8080").to_owned()).collect();
         let all = cluster.registrations("greeter").await;
-        let passing: BTreeSet<_> =
-            all.iter().filter(|it| is_passing(it)).map(|it| it.spec.address.to_string()).collect();
+        let passing: BTreeSet<_> = all
+            .iter()
+            .filter(|registration| is_passing(registration))
+            .map(|registration| registration.spec.address.to_string())
+            .collect();
         ensure!(passing.len() == count && found == passing, "it finds {found:?}, of {passing:?}");
         Ok(())
     })
@@ -66,8 +69,10 @@ async fn reach_host_ports_from_every_node(cluster: &Cluster) -> Result<()> {
     let on_host = cluster.until_rolled_out("on-host").await;
     assert_eq!([homes(&servers), homes(&on_host)], [["n1", "n2"]; 2]);
     let registered = cluster.registrations("published").await;
-    let host_ports: BTreeSet<_> =
-        registered.iter().map(|it| format!("{}:{}", it.spec.address, it.spec.port)).collect();
+    let host_ports: BTreeSet<_> = registered
+        .iter()
+        .map(|registration| format!("{}:{}", registration.spec.address, registration.spec.port))
+        .collect();
 
     let requests = "for _ in $(seq 20); do timeout 10 wget -qO- http://published:8080 || exit; done";
     for client in cluster.pods("greeter").await.iter().chain(&servers).chain(&on_host) {

@@ -6,8 +6,8 @@ use hcl_edit::{expr::Expression, structure as written};
 
 use super::{
     budget::{self, LARGEST_VALUE, NODE},
-    fault::{Fault, Outcome},
-    scope::{Scope, range},
+    fault::{EvalResult, Fault},
+    scope::{EvalScope, range},
     value::Val,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     tree::{Attribute, Block, Body, Data, Text, Value},
 };
 
-impl Scope<'_> {
+impl EvalScope<'_> {
     /// The span of a block's kind and labels.
     pub fn header(&self, block: &written::Block) -> Span {
         let kind = range(&block.ident);
@@ -24,7 +24,7 @@ impl Scope<'_> {
     }
 
     /// Refuses any other attribute or block in one of the language's own blocks.
-    pub fn allow(&self, body: &written::Body, attributes: &[&str], blocks: &[&str]) -> Outcome<()> {
+    pub fn allow(&self, body: &written::Body, attributes: &[&str], blocks: &[&str]) -> EvalResult<()> {
         let stray_attribute =
             body.attributes().map(|a| &a.key).find(|key| !attributes.contains(&key.as_str()));
         let stray_block =
@@ -39,7 +39,7 @@ impl Scope<'_> {
     pub fn only_attributes<'b>(
         &self,
         block: &'b written::Block,
-    ) -> Outcome<impl Iterator<Item = &'b written::Attribute> + use<'b>> {
+    ) -> EvalResult<impl Iterator<Item = &'b written::Attribute> + use<'b>> {
         match block.body.blocks().next().or(block.is_labeled().then_some(block)) {
             Some(stray) => {
                 let message = format!("`{}` has no label and holds no blocks", block.ident.as_str());
@@ -49,7 +49,7 @@ impl Scope<'_> {
         }
     }
 
-    pub fn block(&mut self, block: &written::Block) -> Outcome<Block> {
+    pub fn block(&mut self, block: &written::Block) -> EvalResult<Block> {
         let labels = block.labels.iter().map(|label| label.as_str().to_owned()).collect();
         self.filled(block.ident.as_str(), labels, &block.body, self.header(block))
     }
@@ -61,7 +61,7 @@ impl Scope<'_> {
         labels: Vec<String>,
         items: &written::Body,
         span: Span,
-    ) -> Outcome<Block> {
+    ) -> EvalResult<Block> {
         let named = labels.iter().map(|label| NODE + label.len()).sum::<usize>();
         self.emit(NODE + kind.len() + named).map_err(|fault| fault.at(&span))?;
         let mut body = Body::default();
@@ -94,7 +94,7 @@ impl Scope<'_> {
         Ok(Block { kind: kind.to_owned(), labels, body, span })
     }
 
-    fn dynamic(&mut self, block: &written::Block, blocks: &mut Vec<Block>) -> Outcome<()> {
+    fn dynamic(&mut self, block: &written::Block, blocks: &mut Vec<Block>) -> EvalResult<()> {
         self.allow(&block.body, &["for_each", "iterator", "labels"], &["content"])?;
         let [each, iterator, labels] =
             ["for_each", "iterator", "labels"].map(|key| block.body.get_attribute(key).map(|a| &a.value));
@@ -128,18 +128,18 @@ impl Scope<'_> {
         Ok(())
     }
 
-    fn emit(&mut self, size: usize) -> Outcome<()> {
+    fn emit(&mut self, size: usize) -> EvalResult<()> {
         self.emitted += size;
         budget::admit(self.emitted)
     }
 
     /// The elements of a list or an object that is written out keep their own spans.
-    fn tree(&mut self, expression: &Expression) -> Outcome<Value> {
+    fn tree(&mut self, expression: &Expression) -> EvalResult<Value> {
         let span = self.span(expression);
         self.emit(NODE).map_err(|fault| fault.at(&span))?;
         let data = match expression {
             Expression::Array(items) => {
-                Data::List(items.iter().map(|item| self.tree(item)).collect::<Outcome<_>>()?)
+                Data::List(items.iter().map(|item| self.tree(item)).collect::<EvalResult<_>>()?)
             }
             Expression::Object(object) => {
                 let mut entries = Vec::<Attribute>::new();
@@ -196,7 +196,7 @@ impl Val {
         Value { data, span: span.clone() }
     }
 
-    pub fn from_tree(value: &Value) -> Outcome<Self> {
+    pub fn from_tree(value: &Value) -> EvalResult<Self> {
         match &value.data {
             Data::Null => Ok(Self::Null),
             Data::Bool(bool) => Ok(Self::Bool(*bool)),
@@ -206,7 +206,7 @@ impl Val {
             Data::Object(entries) => {
                 let entries =
                     entries.iter().map(|e| Ok((e.name.as_str().into(), Self::from_tree(&e.value)?)));
-                Self::map(entries.collect::<Outcome<_>>()?)
+                Self::map(entries.collect::<EvalResult<_>>()?)
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::fault::{Fault, Outcome};
+use super::fault::{EvalResult, Fault};
 
 /// What a value or a step costs besides its text: about its size in memory.
 pub const NODE: usize = 32;
@@ -20,7 +20,7 @@ impl Budget {
         Self(Cell::new(WORK))
     }
 
-    pub fn spend(&self, cost: usize) -> Outcome<()> {
+    pub fn spend(&self, cost: usize) -> EvalResult<()> {
         self.0.set(self.0.get().saturating_sub(cost));
         if self.is_spent() {
             let message = format!("evaluation takes more than the limit of {} MiB of work", WORK >> 20);
@@ -35,7 +35,7 @@ impl Budget {
 }
 
 /// Called before building anything that may be much larger than what it is built from.
-pub fn admit(size: usize) -> Outcome<()> {
+pub fn admit(size: usize) -> EvalResult<()> {
     if size > LARGEST_VALUE {
         let message = format!("this expands to more than the limit of {} MiB", LARGEST_VALUE >> 20);
         return Err(Fault::limit(message, "generate less, or split the job"));

@@ -12,16 +12,16 @@ use hcl_edit::{
 
 use super::{
     budget::NODE,
-    fault::{Fault, Outcome},
-    scope::{Scope, range},
+    fault::{EvalResult, Fault},
+    scope::{EvalScope, range},
     value::{Entries, Val},
 };
 
 /// Brackets and operators are bounded by the parser, but locals that wait for each other add up.
 const DEEPEST_EVALUATION: usize = 512;
 
-impl Scope<'_> {
-    pub fn evaluate(&mut self, expression: &Expression) -> Outcome<Val> {
+impl EvalScope<'_> {
+    pub fn evaluate(&mut self, expression: &Expression) -> EvalResult<Val> {
         self.depth += 1;
         let result = if self.depth > DEEPEST_EVALUATION {
             let message = format!("expressions and locals are nested more than {DEEPEST_EVALUATION} deep");
@@ -34,11 +34,15 @@ impl Scope<'_> {
     }
 
     /// Evaluates and converts, and blames the expression if either fails.
-    pub fn evaluate_as<T>(&mut self, expression: &Expression, to: fn(&Val) -> Outcome<T>) -> Outcome<T> {
+    pub fn evaluate_as<T>(
+        &mut self,
+        expression: &Expression,
+        to: fn(&Val) -> EvalResult<T>,
+    ) -> EvalResult<T> {
         to(&self.evaluate(expression)?).map_err(|fault| fault.at(&self.span(expression)))
     }
 
-    fn value_of(&mut self, expression: &Expression) -> Outcome<Val> {
+    fn value_of(&mut self, expression: &Expression) -> EvalResult<Val> {
         if self.is_run_time(expression) {
             return self.text(&format!("${{{}}}", self.span(expression).text()));
         }
@@ -52,7 +56,7 @@ impl Scope<'_> {
             Expression::Array(items) => Val::try_list(items.iter().map(|item| self.evaluate(item))),
             Expression::Object(object) => {
                 let entries = object.iter().map(|(key, v)| Ok((self.key(key)?, self.evaluate(v.expr())?)));
-                Val::map(entries.collect::<Outcome<_>>()?)
+                Val::map(entries.collect::<EvalResult<_>>()?)
             }
             Expression::Parenthesis(inner) => self.evaluate(inner.inner()),
             Expression::Variable(name) => self.bound(name).map_or_else(|| self.members(name), Ok),
@@ -68,7 +72,7 @@ impl Scope<'_> {
         }
     }
 
-    pub fn text(&self, text: &str) -> Outcome<Val> {
+    pub fn text(&self, text: &str) -> EvalResult<Val> {
         self.budget.spend(text.len())?;
         Ok(text.into())
     }
@@ -92,7 +96,7 @@ impl Scope<'_> {
         }
     }
 
-    pub fn key(&mut self, key: &ObjectKey) -> Outcome<Rc<str>> {
+    pub fn key(&mut self, key: &ObjectKey) -> EvalResult<Rc<str>> {
         match key {
             // The parser may have been shown a name in place of a repeated key.
             ObjectKey::Ident(name) => self.text(self.span(name).text().trim_matches('"'))?.text(),
@@ -104,7 +108,7 @@ impl Scope<'_> {
         }
     }
 
-    fn traversal(&mut self, traversal: &Traversal) -> Outcome<Val> {
+    fn traversal(&mut self, traversal: &Traversal) -> EvalResult<Val> {
         // A local is evaluated when it is first used, so `local.a` must not evaluate all of `local`.
         if let Expression::Variable(root) = &traversal.expr
             && matches!(root.as_str(), "var" | "local")
@@ -123,7 +127,7 @@ impl Scope<'_> {
     }
 
     /// `None` for a splat.
-    fn selector(&mut self, operator: &TraversalOperator) -> Outcome<Option<Val>> {
+    fn selector(&mut self, operator: &TraversalOperator) -> EvalResult<Option<Val>> {
         let key = match operator {
             TraversalOperator::GetAttr(name) => name.as_str().into(),
             TraversalOperator::LegacyIndex(index) => index.to_string().into(),
@@ -134,7 +138,7 @@ impl Scope<'_> {
         Ok(Some(key))
     }
 
-    fn follow(&mut self, mut value: Val, mut path: &[Decorated<TraversalOperator>]) -> Outcome<Val> {
+    fn follow(&mut self, mut value: Val, mut path: &[Decorated<TraversalOperator>]) -> EvalResult<Val> {
         while let Some((operator, rest)) = path.split_first() {
             path = rest;
             if let Some(key) = self.selector(operator)? {
@@ -164,7 +168,7 @@ impl Scope<'_> {
         Ok(value)
     }
 
-    fn conditional(&mut self, conditional: &Conditional) -> Outcome<Val> {
+    fn conditional(&mut self, conditional: &Conditional) -> EvalResult<Val> {
         let Conditional { cond_expr, true_expr, false_expr, .. } = conditional;
         let (chosen, other) = if self.evaluate_as(cond_expr, Val::bool)? {
             (true_expr, false_expr)
@@ -178,7 +182,7 @@ impl Scope<'_> {
         }
     }
 
-    fn binary(&mut self, binary: &BinaryOp) -> Outcome<Val> {
+    fn binary(&mut self, binary: &BinaryOp) -> EvalResult<Val> {
         use BinaryOperator::{And, Eq, Greater, GreaterEq, Less, LessEq, NotEq, Or};
         let (left, operator, right) = (&binary.lhs_expr, *binary.operator, &binary.rhs_expr);
         Ok(Val::Bool(match operator {
@@ -203,7 +207,7 @@ impl Scope<'_> {
         }))
     }
 
-    fn comprehension(&mut self, each: &ForExpr) -> Outcome<Val> {
+    fn comprehension(&mut self, each: &ForExpr) -> EvalResult<Val> {
         let intro = &each.intro;
         let collection = self.evaluate_as(&intro.collection_expr, Val::iterable)?;
         let mut items = Vec::new();
@@ -239,6 +243,6 @@ impl Scope<'_> {
         let entries = groups.into_iter().map(|(key, mut group)| {
             Ok((key, if each.grouping { Val::list(group)? } else { group.pop().unwrap_or(Val::Null) }))
         });
-        Val::map(entries.collect::<Outcome<Entries>>()?)
+        Val::map(entries.collect::<EvalResult<Entries>>()?)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{finding::Finding, source::Span};
 
-pub type Outcome<T> = Result<T, Fault>;
+pub type EvalResult<T> = Result<T, Fault>;
 
 #[derive(Clone, Debug)]
 pub struct Fault {

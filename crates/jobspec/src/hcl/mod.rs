@@ -25,8 +25,8 @@ use hcl_edit::structure::Body;
 pub use self::functions::names as function_names;
 pub use self::scan::DEEPEST;
 use self::{
-    fault::{Fault, Outcome},
-    scope::{Local, Scope},
+    fault::{EvalResult, Fault},
+    scope::{EvalScope, Local},
 };
 use super::{
     input::{Evaluated, Input},
@@ -39,7 +39,7 @@ pub fn evaluate(input: &Input, source: &Arc<Source>) -> Evaluated {
         Ok(file) => file,
         Err(refusal) => return refusal.into(),
     };
-    let mut scope = Scope::new(input, Arc::clone(source));
+    let mut scope = EvalScope::new(input, Arc::clone(source));
     let job = job(&mut scope, &file).unwrap_or_else(|fault| {
         scope.report(fault);
         None
@@ -48,7 +48,7 @@ pub fn evaluate(input: &Input, source: &Arc<Source>) -> Evaluated {
 }
 
 /// Each stage runs only if those before it went well, since its own faults would only be their echoes.
-fn job<'a>(scope: &mut Scope<'a>, file: &'a Body) -> Outcome<Option<Block>> {
+fn job<'a>(scope: &mut EvalScope<'a>, file: &'a Body) -> EvalResult<Option<Block>> {
     scope.allow(file, &[], &["job", "variable", "variables", "locals"])?;
     let mut jobs = file.get_blocks("job");
     let Some(job) = jobs.next() else {
@@ -69,7 +69,7 @@ fn job<'a>(scope: &mut Scope<'a>, file: &'a Body) -> Outcome<Option<Block>> {
     if scope.is_refused() { Ok(None) } else { scope.block(job).map(Some) }
 }
 
-fn set_locals<'a>(scope: &mut Scope<'a>, file: &'a Body) -> Outcome<()> {
+fn set_locals<'a>(scope: &mut EvalScope<'a>, file: &'a Body) -> EvalResult<()> {
     let mut names = Vec::new();
     for block in file.get_blocks("locals") {
         for local in scope.only_attributes(block)? {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use hcl_edit::expr::BinaryOperator;
 
-use super::fault::{Fault, Outcome};
+use super::fault::{EvalResult, Fault};
 use crate::tree::Number;
 
 fn too_large() -> Fault {
@@ -13,7 +13,7 @@ fn too_large() -> Fault {
 }
 
 impl Number {
-    pub fn from_real(real: f64) -> Outcome<Self> {
+    pub fn from_real(real: f64) -> EvalResult<Self> {
         if real.is_nan() {
             Err("the result is not a number".into())
         } else if real.abs() >= i64::MAX as f64 {
@@ -26,13 +26,13 @@ impl Number {
     }
 
     /// Drops the error that binary fractions leave in the last digit, so that `1.1 * 100` is 110.
-    pub fn from_computed(real: f64) -> Outcome<Self> {
+    pub fn from_computed(real: f64) -> EvalResult<Self> {
         let short = format!("{real:.11e}").parse::<f64>().unwrap_or(real);
         Self::from_real(if (short - real).abs() <= real.abs() * 4.0 * f64::EPSILON { short } else { real })
     }
 
     /// `None` if the text is no decimal number.
-    pub fn parse(text: &str) -> Option<Outcome<Self>> {
+    pub fn parse(text: &str) -> Option<EvalResult<Self>> {
         if let Ok(whole) = text.parse() {
             return Some(Ok(Self::Whole(whole)));
         }
@@ -53,11 +53,11 @@ impl Number {
         }
     }
 
-    pub fn negated(self) -> Outcome<Self> {
+    pub fn negated(self) -> EvalResult<Self> {
         Self::Whole(0).apply(BinaryOperator::Minus, self)
     }
 
-    pub fn apply(self, operator: BinaryOperator, other: Self) -> Outcome<Self> {
+    pub fn apply(self, operator: BinaryOperator, other: Self) -> EvalResult<Self> {
         use BinaryOperator::{Div, Minus, Mod, Mul, Plus};
         if matches!(operator, Div | Mod) && other == Self::Whole(0) {
             return Err("division by zero".into());

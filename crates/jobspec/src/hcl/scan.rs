@@ -4,7 +4,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::fault::{Fault, Outcome};
+use super::fault::{EvalResult, Fault};
 use crate::source::Source;
 
 /// Levels of blocks, brackets and strings within each other.
@@ -47,7 +47,7 @@ struct Scanner<'a> {
 }
 
 /// The text to parse.
-pub fn prepare(source: &Arc<Source>) -> Outcome<String> {
+pub fn prepare(source: &Arc<Source>) -> EvalResult<String> {
     let text = source.text();
     let kind = Kind::Bracket { closer: 0, free: false };
     let file = Open { kind, opener: 0..0, readings: 1, entries: 0, operators: 0 };
@@ -114,7 +114,7 @@ impl<'a> Scanner<'a> {
         Fault::new(format!("syntax error: this {what} is never closed"), advice).at(&span)
     }
 
-    fn enter(&mut self, kind: Kind<'a>, length: usize) -> Outcome<()> {
+    fn enter(&mut self, kind: Kind<'a>, length: usize) -> EvalResult<()> {
         if self.open.len() == DEEPEST {
             let message = format!("blocks, brackets and strings are nested more than {DEEPEST} deep");
             return Err(self.here(Fault::limit(message, "move inner parts into locals")));
@@ -131,7 +131,7 @@ impl<'a> Scanner<'a> {
         self.skip(length);
     }
 
-    fn spend(&mut self, tokens: usize) -> Outcome<()> {
+    fn spend(&mut self, tokens: usize) -> EvalResult<()> {
         self.effort = self.effort.saturating_add(tokens.saturating_mul(self.innermost().readings));
         if self.effort > EFFORT {
             let message = "the file is too complex: it has thousands of entries in one block or object, or \
@@ -141,7 +141,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn code(&mut self, closer: u8, free: bool) -> Outcome<()> {
+    fn code(&mut self, closer: u8, free: bool) -> EvalResult<()> {
         let rest = self.rest();
         self.spend(1)?;
         match rest.as_bytes() {
@@ -201,7 +201,7 @@ impl<'a> Scanner<'a> {
         self.skip(length);
     }
 
-    fn open_heredoc(&mut self) -> Outcome<()> {
+    fn open_heredoc(&mut self) -> EvalResult<()> {
         let opener = first_line(self.rest());
         let delimiter = opener[2..].strip_prefix('-').unwrap_or(&opener[2..]);
         if delimiter.is_empty() || name_length(delimiter) < delimiter.len() {
@@ -219,7 +219,7 @@ impl<'a> Scanner<'a> {
         self.enter(Kind::Heredoc { delimiter }, opener.len())
     }
 
-    fn heredoc(&mut self, delimiter: &str) -> Outcome<()> {
+    fn heredoc(&mut self, delimiter: &str) -> EvalResult<()> {
         let Some(rest) = self.rest().strip_prefix('\n') else { return self.literal() };
         let line = first_line(rest);
         let trimmed = line.trim_start_matches([' ', '\t']);
@@ -235,7 +235,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn quote(&mut self) -> Outcome<()> {
+    fn quote(&mut self) -> EvalResult<()> {
         match self.rest().as_bytes() {
             [b'\n', ..] | [b'\\', b'\n', ..] => return Err(self.unclosed()),
             [b'"', ..] => self.leave(1),
@@ -245,7 +245,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn literal(&mut self) -> Outcome<()> {
+    fn literal(&mut self) -> EvalResult<()> {
         self.spend(1)?;
         match self.rest().as_bytes() {
             [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] => self.skip(3),

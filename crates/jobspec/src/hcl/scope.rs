@@ -6,7 +6,7 @@ use hcl_edit::expr::Expression;
 
 use super::{
     budget::Budget,
-    fault::{Fault, Outcome},
+    fault::{EvalResult, Fault},
     value::{Entries, Val},
 };
 use crate::{
@@ -18,11 +18,11 @@ use crate::{
 pub enum Local<'a> {
     Waiting(&'a Expression),
     Evaluating,
-    Done(Outcome<Val>),
+    Done(EvalResult<Val>),
 }
 
 /// The state of one evaluation. Its methods are spread over the modules for each part of the language.
-pub struct Scope<'a> {
+pub struct EvalScope<'a> {
     pub input: &'a Input,
     /// The file that the expression under evaluation is from.
     pub source: Arc<Source>,
@@ -42,7 +42,7 @@ pub struct Scope<'a> {
 /// More would bury the first, which is often the cause of the rest.
 const MOST_FINDINGS: usize = 50;
 
-impl<'a> Scope<'a> {
+impl<'a> EvalScope<'a> {
     pub fn new(input: &'a Input, source: Arc<Source>) -> Self {
         Self {
             input,
@@ -95,7 +95,7 @@ impl<'a> Scope<'a> {
     }
 
     /// `var.NAME` or `local.NAME`.
-    pub fn member(&mut self, root: &str, name: &str) -> Outcome<Val> {
+    pub fn member(&mut self, root: &str, name: &str) -> EvalResult<Val> {
         let Some(variables) = &self.variables else {
             let message = format!("a variable's value cannot refer to {root}.{name}");
             return Err(Fault::new(message, "compute it in a locals block"));
@@ -129,14 +129,14 @@ impl<'a> Scope<'a> {
     }
 
     /// `var` or `local` by itself.
-    pub fn members(&mut self, root: &str) -> Outcome<Val> {
+    pub fn members(&mut self, root: &str) -> EvalResult<Val> {
         let names: Vec<Rc<str>> = match root {
             "var" => self.variables.iter().flat_map(Entries::keys).cloned().collect(),
             _ => self.locals.keys().map(|&name| name.into()).collect(),
         };
         self.budget.spend(names.iter().map(|name| super::budget::NODE + name.len()).sum())?;
         let entries = names.into_iter().map(|name| self.member(root, &name).map(|value| (name, value)));
-        Val::map(entries.collect::<Outcome<_>>()?)
+        Val::map(entries.collect::<EvalResult<_>>()?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hcl_edit::{expr::Expression, parser, structure::Body};
 
 use super::{
-    fault::{Fault, Outcome},
+    fault::{EvalResult, Fault},
     scan,
 };
 use crate::{
@@ -22,13 +22,13 @@ pub fn body(source: &Arc<Source>) -> Result<Body, Finding> {
     })
 }
 
-pub fn expression(source: &Arc<Source>) -> Outcome<Expression> {
+pub fn expression(source: &Arc<Source>) -> EvalResult<Expression> {
     parse(source, |text| parser::parse_expr(text.trim_end()))
 }
 
 /// Nomad lets the last of two equal keys in an object win, and the parser refuses them. So it is shown the
 /// second under another name of the same length; keys are read from the source.
-fn parse<T>(source: &Arc<Source>, parser: fn(&str) -> Result<T, parser::Error>) -> Outcome<T> {
+fn parse<T>(source: &Arc<Source>, parser: fn(&str) -> Result<T, parser::Error>) -> EvalResult<T> {
     let mut text = scan::prepare(source)?;
     let mut initials = 'a'..='p';
     loop {

@@ -9,8 +9,8 @@ use hcl_edit::template::{Directive, Element, HeredocTemplate, Interpolation, Str
 
 use super::{
     budget::{self, NODE},
-    fault::{Fault, Outcome},
-    scope::{Scope, range},
+    fault::{EvalResult, Fault},
+    scope::{EvalScope, range},
     value::Val,
 };
 
@@ -34,8 +34,8 @@ enum Quoting {
     Indented,
 }
 
-impl Scope<'_> {
-    pub fn quoted(&mut self, template: &Template) -> Outcome<Val> {
+impl EvalScope<'_> {
+    pub fn quoted(&mut self, template: &Template) -> EvalResult<Val> {
         match template.as_single_element() {
             // By itself, an interpolation keeps its type.
             Some(Element::Interpolation(only)) => self.interpolation(only),
@@ -43,12 +43,12 @@ impl Scope<'_> {
         }
     }
 
-    pub fn heredoc(&mut self, heredoc: &HeredocTemplate, written: Range<usize>) -> Outcome<Val> {
+    pub fn heredoc(&mut self, heredoc: &HeredocTemplate, written: Range<usize>) -> EvalResult<Val> {
         let is_indented = self.source.span(written).text().starts_with("<<-");
         self.template(&heredoc.template, if is_indented { Quoting::Indented } else { Quoting::Heredoc })
     }
 
-    fn template(&mut self, template: &Template, quoting: Quoting) -> Outcome<Val> {
+    fn template(&mut self, template: &Template, quoting: Quoting) -> EvalResult<Val> {
         let mut pieces = Vec::new();
         self.flatten(template, quoting, &mut pieces)?;
         strip(&mut pieces);
@@ -66,7 +66,7 @@ impl Scope<'_> {
         Ok(output.into())
     }
 
-    fn flatten(&self, template: &Template, quoting: Quoting, pieces: &mut Vec<Piece>) -> Outcome<()> {
+    fn flatten(&self, template: &Template, quoting: Quoting, pieces: &mut Vec<Piece>) -> EvalResult<()> {
         for element in template.iter() {
             self.budget.spend(NODE)?;
             match element {
@@ -103,7 +103,7 @@ impl Scope<'_> {
         Ok(())
     }
 
-    fn interpolation(&mut self, interpolation: &Interpolation) -> Outcome<Val> {
+    fn interpolation(&mut self, interpolation: &Interpolation) -> EvalResult<Val> {
         if self.is_run_time(&interpolation.expr) && interpolation.strip == Strip::None {
             // Spaces and all, since it may be meant for a program that reads a template's output.
             let written = range(&interpolation.expr);
@@ -117,14 +117,14 @@ impl Scope<'_> {
         self.evaluate(&interpolation.expr)
     }
 
-    fn append(&self, text: &str, output: &mut String) -> Outcome<()> {
+    fn append(&self, text: &str, output: &mut String) -> EvalResult<()> {
         self.budget.spend(NODE + text.len())?;
         budget::admit(output.len() + text.len())?;
         output.push_str(text);
         Ok(())
     }
 
-    fn render(&mut self, template: &Template, literals: &Literals, output: &mut String) -> Outcome<()> {
+    fn render(&mut self, template: &Template, literals: &Literals, output: &mut String) -> EvalResult<()> {
         self.budget.spend(NODE)?;
         for element in template.iter() {
             match element {
@@ -146,7 +146,12 @@ impl Scope<'_> {
         Ok(())
     }
 
-    fn directive(&mut self, directive: &Directive, literals: &Literals, output: &mut String) -> Outcome<()> {
+    fn directive(
+        &mut self,
+        directive: &Directive,
+        literals: &Literals,
+        output: &mut String,
+    ) -> EvalResult<()> {
         match directive {
             Directive::If(choice) => {
                 if self.evaluate_as(&choice.if_expr.cond_expr, Val::bool)? {
@@ -208,7 +213,7 @@ fn unindent(pieces: &mut [Piece]) {
     }
 }
 
-fn unescape(written: &str, backslashes: bool) -> Outcome<String> {
+fn unescape(written: &str, backslashes: bool) -> EvalResult<String> {
     let mut text = String::with_capacity(written.len());
     let mut rest = written;
     while let Some(first) = rest.chars().next() {

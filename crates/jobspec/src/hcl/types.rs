@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, rc::Rc};
 use hcl_edit::expr::{Expression, ObjectKey};
 
 use super::{
-    fault::{Fault, Outcome},
+    fault::{EvalResult, Fault},
     value::Val,
 };
 
@@ -28,7 +28,7 @@ fn unknown() -> Fault {
 }
 
 impl Type {
-    pub fn read(written: &Expression) -> Outcome<Self> {
+    pub fn read(written: &Expression) -> EvalResult<Self> {
         let call = match written {
             Expression::Variable(name) => return Self::named(name),
             Expression::String(name) => return Self::named(name),
@@ -40,20 +40,20 @@ impl Type {
             ("set", element) => Ok(Self::Set(Self::read(element)?.into())),
             ("map", element) => Ok(Self::Map(Self::read(element)?.into())),
             ("tuple", Expression::Array(items)) => {
-                items.iter().map(Self::read).collect::<Outcome<_>>().map(Self::Tuple)
+                items.iter().map(Self::read).collect::<EvalResult<_>>().map(Self::Tuple)
             }
             ("object", Expression::Object(fields)) => {
                 let fields = fields.iter().map(|(key, value)| match key {
                     ObjectKey::Ident(name) => Ok((name.as_str().into(), Self::read(value.expr())?)),
                     ObjectKey::Expression(_) => Err(unknown()),
                 });
-                fields.collect::<Outcome<_>>().map(Self::Object)
+                fields.collect::<EvalResult<_>>().map(Self::Object)
             }
             _ => Err(unknown()),
         }
     }
 
-    fn named(name: &str) -> Outcome<Self> {
+    fn named(name: &str) -> EvalResult<Self> {
         match name {
             "any" => Ok(Self::Any),
             "string" => Ok(Self::String),
@@ -78,7 +78,7 @@ impl Type {
         }
     }
 
-    pub fn convert(&self, value: &Val) -> Outcome<Val> {
+    pub fn convert(&self, value: &Val) -> EvalResult<Val> {
         match self {
             _ if matches!(value, Val::Null) => Ok(Val::Null),
             Self::Any => Ok(value.clone()),
@@ -87,11 +87,11 @@ impl Type {
             Self::Bool => value.bool().map(Val::Bool),
             Self::List(element) => Val::try_list(value.items()?.iter().map(|item| element.convert(item))),
             Self::Set(element) => {
-                Val::set(value.items()?.iter().map(|item| element.convert(item)).collect::<Outcome<_>>()?)
+                Val::set(value.items()?.iter().map(|item| element.convert(item)).collect::<EvalResult<_>>()?)
             }
             Self::Map(element) => {
                 let entries = value.entries()?.iter().map(|(key, v)| element.entry(key, v));
-                Val::map(entries.collect::<Outcome<_>>()?)
+                Val::map(entries.collect::<EvalResult<_>>()?)
             }
             Self::Tuple(types) => match value.items()? {
                 items if items.len() == types.len() => {
@@ -105,12 +105,12 @@ impl Type {
                     Some(field) => wanted.entry(name, field),
                     None => Err(Fault::new(format!("the attribute {name:?} is missing"), "add it")),
                 });
-                Val::map(fields.collect::<Outcome<_>>()?)
+                Val::map(fields.collect::<EvalResult<_>>()?)
             }
         }
     }
 
-    fn entry(&self, key: &Rc<str>, value: &Val) -> Outcome<(Rc<str>, Val)> {
+    fn entry(&self, key: &Rc<str>, value: &Val) -> EvalResult<(Rc<str>, Val)> {
         Ok((Rc::clone(key), self.convert(value).map_err(|fault| fault.within(key))?))
     }
 }

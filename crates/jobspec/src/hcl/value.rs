@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Deref, rc::Rc};
 
 use super::{
     budget::{self, NODE},
-    fault::{Fault, Outcome},
+    fault::{EvalResult, Fault},
     scan::DEEPEST,
 };
 use crate::tree::Number;
@@ -40,7 +40,7 @@ struct Extent {
 }
 
 impl<T> Measured<T> {
-    fn new(contents: T, Extent { size, depth }: Extent) -> Outcome<Rc<Self>> {
+    fn new(contents: T, Extent { size, depth }: Extent) -> EvalResult<Rc<Self>> {
         budget::admit(size)?;
         if depth > DEEPEST {
             return Err(Fault::limit(format!("a value is nested more than {DEEPEST} deep"), "flatten it"));
@@ -73,12 +73,12 @@ fn measure<'a>(entries: impl Iterator<Item = (usize, &'a Val)>) -> Extent {
 }
 
 impl Val {
-    pub fn list(items: impl IntoIterator<Item = Self>) -> Outcome<Self> {
+    pub fn list(items: impl IntoIterator<Item = Self>) -> EvalResult<Self> {
         Self::try_list(items.into_iter().map(Ok))
     }
 
     /// Stops at the first fault, and as soon as the list is too large.
-    pub fn try_list(items: impl IntoIterator<Item = Outcome<Self>>) -> Outcome<Self> {
+    pub fn try_list(items: impl IntoIterator<Item = EvalResult<Self>>) -> EvalResult<Self> {
         let (mut list, mut size) = (Vec::new(), 0);
         for item in items {
             let item = item?;
@@ -90,7 +90,7 @@ impl Val {
         Measured::new(list, extent).map(Self::List)
     }
 
-    pub fn set(mut items: Vec<Self>) -> Outcome<Self> {
+    pub fn set(mut items: Vec<Self>) -> EvalResult<Self> {
         let extent = measure(items.iter().map(|item| (0, item)));
         budget::admit(extent.size)?;
         items.sort_by_cached_key(|item| match item {
@@ -108,7 +108,7 @@ impl Val {
         Measured::new(items, extent).map(Self::Set)
     }
 
-    pub fn map(entries: Entries) -> Outcome<Self> {
+    pub fn map(entries: Entries) -> EvalResult<Self> {
         let extent = measure(entries.iter().map(|(key, value)| (key.len(), value)));
         Measured::new(entries, extent).map(Self::Map)
     }
@@ -143,7 +143,7 @@ impl Val {
         Fault::new(format!("expected {wanted}, found {found}"), advice)
     }
 
-    pub fn text(&self) -> Outcome<Rc<str>> {
+    pub fn text(&self) -> EvalResult<Rc<str>> {
         match self {
             Self::Text(text) => Ok(Rc::clone(text)),
             Self::Number(number) => Ok(number.to_string().into()),
@@ -152,7 +152,7 @@ impl Val {
         }
     }
 
-    pub fn number(&self) -> Outcome<Number> {
+    pub fn number(&self) -> EvalResult<Number> {
         let number = match self {
             Self::Number(number) => Some(Ok(*number)),
             // The bound keeps a conversion from costing more than a step.
@@ -162,18 +162,18 @@ impl Val {
         number.unwrap_or_else(|| Err(self.mismatch("a number")))
     }
 
-    pub fn whole(&self) -> Outcome<i64> {
+    pub fn whole(&self) -> EvalResult<i64> {
         match self.number()? {
             Number::Whole(whole) => Ok(whole),
             Number::Real(_) => Err(self.mismatch("a whole number")),
         }
     }
 
-    pub fn count(&self) -> Outcome<usize> {
+    pub fn count(&self) -> EvalResult<usize> {
         usize::try_from(self.whole()?).map_err(|_| self.mismatch("a number that is not negative"))
     }
 
-    pub fn bool(&self) -> Outcome<bool> {
+    pub fn bool(&self) -> EvalResult<bool> {
         match self {
             Self::Bool(bool) => Ok(*bool),
             Self::Text(text) if matches!(&**text, "true" | "1") => Ok(true),
@@ -182,14 +182,14 @@ impl Val {
         }
     }
 
-    pub fn items(&self) -> Outcome<&[Self]> {
+    pub fn items(&self) -> EvalResult<&[Self]> {
         match self {
             Self::List(items) | Self::Set(items) => Ok(items),
             _ => Err(self.mismatch("a list")),
         }
     }
 
-    pub fn entries(&self) -> Outcome<&Entries> {
+    pub fn entries(&self) -> EvalResult<&Entries> {
         match self {
             Self::Map(entries) => Ok(entries),
             _ => Err(self.mismatch("a map")),
@@ -197,12 +197,12 @@ impl Val {
     }
 
     /// This value, if a loop can run over it.
-    pub fn iterable(&self) -> Outcome<Self> {
+    pub fn iterable(&self) -> EvalResult<Self> {
         self.pairs().map(|_| self.clone())
     }
 
     /// The keys and values that a loop sees. A set's elements are their own keys.
-    pub fn pairs(&self) -> Outcome<Box<dyn Iterator<Item = (Self, Self)> + '_>> {
+    pub fn pairs(&self) -> EvalResult<Box<dyn Iterator<Item = (Self, Self)> + '_>> {
         Ok(match self {
             Self::List(items) => Box::new(items.iter().enumerate().map(|(at, v)| (at.into(), v.clone()))),
             Self::Set(items) => Box::new(items.iter().map(|item| (item.clone(), item.clone()))),
@@ -211,7 +211,7 @@ impl Val {
         })
     }
 
-    pub fn get(&self, key: &Self) -> Outcome<Self> {
+    pub fn get(&self, key: &Self) -> EvalResult<Self> {
         match self {
             Self::List(items) => {
                 let at = key.count()?;
@@ -253,7 +253,7 @@ impl Val {
         }
     }
 
-    pub fn from_json(json: &serde_json::Value) -> Outcome<Self> {
+    pub fn from_json(json: &serde_json::Value) -> EvalResult<Self> {
         use serde_json::Value as Json;
         match json {
             Json::Null => Ok(Self::Null),
@@ -263,7 +263,7 @@ impl Val {
             Json::Array(items) => Self::try_list(items.iter().map(Self::from_json)),
             Json::Object(entries) => {
                 let entries = entries.iter().map(|(key, v)| Ok((key.as_str().into(), Self::from_json(v)?)));
-                Self::map(entries.collect::<Outcome<_>>()?)
+                Self::map(entries.collect::<EvalResult<_>>()?)
             }
         }
     }

@@ -8,8 +8,8 @@ use hcl_edit::{
 };
 
 use super::{
-    fault::{Fault, Outcome},
-    scope::{Scope, range},
+    fault::{EvalResult, Fault},
+    scope::{EvalScope, range},
     syntax,
     types::Type,
     value::{Entries, Val},
@@ -34,7 +34,7 @@ struct Variable<'a> {
 
 type Declared<'a> = BTreeMap<&'a str, Variable<'a>>;
 
-impl<'a> Scope<'a> {
+impl<'a> EvalScope<'a> {
     /// Gives every variable its value, or reports why not.
     pub fn set_variables(&mut self, file: &'a Body) {
         let mut declared = Declared::new();
@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn declare(&mut self, block: &'a Block, declared: &mut Declared<'a>) -> Outcome<()> {
+    fn declare(&mut self, block: &'a Block, declared: &mut Declared<'a>) -> EvalResult<()> {
         let mut add = |name: &'a str, variable: Variable<'a>| {
             let span = variable.span.clone();
             match declared.insert(name, variable) {
@@ -119,7 +119,7 @@ impl<'a> Scope<'a> {
         span: Span,
         kind: Option<Type>,
         default: Option<&Expression>,
-    ) -> Outcome<Variable<'a>> {
+    ) -> EvalResult<Variable<'a>> {
         let mut variable = Variable { span, kind, value: None, is_refused: false, validations: Vec::new() };
         if let Some(default) = default {
             let value = self.evaluate(default)?;
@@ -198,7 +198,7 @@ impl<'a> Scope<'a> {
         self.assign(variable, value, origin, &span);
     }
 
-    fn assign(&mut self, variable: &mut Variable, value: Outcome<Val>, origin: &str, span: &Span) {
+    fn assign(&mut self, variable: &mut Variable, value: EvalResult<Val>, origin: &str, span: &Span) {
         let kind = variable.kind.as_ref().unwrap_or(&Type::Any);
         match value.and_then(|value| self.budget.spend(value.size()).and_then(|()| kind.convert(&value))) {
             Ok(value) => variable.value = Some(value),
@@ -209,14 +209,14 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn evaluate_in(&mut self, source: &Arc<Source>, expression: &Expression) -> Outcome<Val> {
+    fn evaluate_in(&mut self, source: &Arc<Source>, expression: &Expression) -> EvalResult<Val> {
         let job = std::mem::replace(&mut self.source, Arc::clone(source));
         let value = self.evaluate(expression);
         self.source = job;
         value
     }
 
-    fn read_values(&mut self, file: &File) -> Result<Vec<(String, Span, Outcome<Val>)>, Finding> {
+    fn read_values(&mut self, file: &File) -> Result<Vec<(String, Span, EvalResult<Val>)>, Finding> {
         let source = file.source()?;
         let not_values =
             |span: &Span| Finding::refusal(span, "a variable file holds only values", "write NAME = VALUE");
@@ -239,7 +239,7 @@ impl<'a> Scope<'a> {
         Ok(values.collect())
     }
 
-    fn validate(&mut self, name: &str, rule: &Block) -> Outcome<()> {
+    fn validate(&mut self, name: &str, rule: &Block) -> EvalResult<()> {
         let keys = ["condition", "error_message"];
         self.allow(&rule.body, &keys, &[])?;
         let [Some(condition), Some(message)] = keys.map(|key| rule.body.get_attribute(key)) else {

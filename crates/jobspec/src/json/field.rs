@@ -2,7 +2,7 @@
 
 use heck::ToSnakeCase;
 
-pub type Shape = &'static [Field];
+pub type BlockShape = &'static [Field];
 
 #[derive(Clone, Copy)]
 pub struct Field {
@@ -22,11 +22,11 @@ pub enum Rule {
     /// A block whose names are the user's own.
     Map,
     /// A block for an object, or for each of a list of them.
-    Blocks(Shape),
+    Blocks(BlockShape),
     /// A block that means nothing when it is empty.
-    Settings(Shape),
+    Settings(BlockShape),
     /// A labelled block for each entry of an object.
-    Named(Shape),
+    Named(BlockShape),
     /// Blocks that Drover has no use for, so that only their presence matters.
     Opaque,
     Label,
@@ -63,11 +63,11 @@ pub const fn map(key: &'static str) -> Field {
     field(key, Rule::Map)
 }
 
-pub const fn blocks(key: &'static str, name: &'static str, shape: Shape) -> Field {
+pub const fn blocks(key: &'static str, name: &'static str, shape: BlockShape) -> Field {
     field(key, Rule::Blocks(shape)).named(name)
 }
 
-pub const fn settings(key: &'static str, name: &'static str, shape: Shape) -> Field {
+pub const fn settings(key: &'static str, name: &'static str, shape: BlockShape) -> Field {
     field(key, Rule::Settings(shape)).named(name)
 }
 

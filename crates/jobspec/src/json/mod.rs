@@ -12,7 +12,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use heck::ToSnakeCase;
 
-use self::field::{Field, Rule, Shape, Unset};
+use self::field::{BlockShape, Field, Rule, Unset};
 pub use self::parse::{is_json, parse};
 use super::{
     finding::Finding,
@@ -178,7 +178,7 @@ impl Reader {
         }
     }
 
-    fn block(&mut self, kind: String, shape: Shape, object: &Value, span: &Span) -> Block {
+    fn block(&mut self, kind: String, shape: BlockShape, object: &Value, span: &Span) -> Block {
         let mut block = empty_block(kind, span);
         let mut seen = BTreeSet::new();
         // The order of keys means nothing in JSON, so it must make no difference to the Job.

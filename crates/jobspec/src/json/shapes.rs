@@ -1,7 +1,7 @@
 //! The keys of a job in the JSON form.
 
 use super::field::{
-    Field, Rule, Shape, blocks, duration, field, label, map, opaque, plain, settings, skipped,
+    BlockShape, Field, Rule, blocks, duration, field, label, map, opaque, plain, settings, skipped,
 };
 
 const ATTRIBUTE: Field = plain("LTarget").named("attribute");
@@ -26,7 +26,7 @@ const CHECK_RESTART: Field = settings(
     &[plain("Limit"), duration("Grace").even_zero(), plain("IgnoreWarnings")],
 );
 
-pub const JOB: Shape = &[
+pub const JOB: BlockShape = &[
     label("ID"),
     plain("Name"),
     plain("Region").or("global"),
@@ -69,7 +69,7 @@ pub const JOB: Shape = &[
     skipped("JobModifyIndex"),
 ];
 
-const GROUP: Shape = &[
+const GROUP: BlockShape = &[
     label("Name"),
     plain("Count").even_zero(),
     CONSTRAINTS,
@@ -94,7 +94,7 @@ const GROUP: Shape = &[
     CONSUL,
 ];
 
-const TASK: Shape = &[
+const TASK: BlockShape = &[
     label("Name"),
     plain("Driver"),
     plain("User"),
@@ -128,7 +128,7 @@ const TASK: Shape = &[
     opaque("CSIPluginConfig").named("csi_plugin"),
 ];
 
-const RESOURCES: Shape = &[
+const RESOURCES: BlockShape = &[
     plain("CPU").or("100"),
     plain("Cores"),
     plain("MemoryMB").named("memory").or("300"),
@@ -141,7 +141,7 @@ const RESOURCES: Shape = &[
     opaque("NUMA"),
 ];
 
-const NETWORK: Shape = &[
+const NETWORK: BlockShape = &[
     plain("Mode"),
     plain("Device"),
     plain("CIDR"),
@@ -154,7 +154,7 @@ const NETWORK: Shape = &[
     opaque("CNI"),
 ];
 
-const PORT: Shape = &[
+const PORT: BlockShape = &[
     label("Label"),
     plain("Value").named("static"),
     plain("To"),
@@ -162,7 +162,7 @@ const PORT: Shape = &[
     plain("IgnoreCollision"),
 ];
 
-const SERVICE: Shape = &[
+const SERVICE: BlockShape = &[
     skipped("Id"),
     plain("Name"),
     plain("Provider").or("consul"),
@@ -186,7 +186,7 @@ const SERVICE: Shape = &[
     opaque("Weights"),
 ];
 
-const CHECK: Shape = &[
+const CHECK: BlockShape = &[
     skipped("Id"),
     plain("Name"),
     plain("Type"),
@@ -217,7 +217,7 @@ const CHECK: Shape = &[
     CHECK_RESTART,
 ];
 
-const TEMPLATE: Shape = &[
+const TEMPLATE: BlockShape = &[
     plain("SourcePath").named("source"),
     plain("DestPath").named("destination"),
     plain("EmbeddedTmpl").named("data"),
@@ -237,10 +237,10 @@ const TEMPLATE: Shape = &[
     settings("Wait", "wait", &[duration("Min"), duration("Max")]),
 ];
 
-const CHANGE_SCRIPT: Shape =
+const CHANGE_SCRIPT: BlockShape =
     &[plain("Command"), plain("Args"), duration("Timeout").or("5s"), plain("FailOnError")];
 
-const ARTIFACT: Shape = &[
+const ARTIFACT: BlockShape = &[
     plain("GetterSource").named("source"),
     plain("RelativeDest").named("destination").or("local/"),
     plain("GetterMode").named("mode").or("any"),
@@ -250,7 +250,7 @@ const ARTIFACT: Shape = &[
     plain("Chown"),
 ];
 
-const VOLUME: Shape = &[
+const VOLUME: BlockShape = &[
     skipped("Name"),
     plain("Type"),
     plain("Source"),
@@ -262,7 +262,7 @@ const VOLUME: Shape = &[
     settings("MountOptions", "mount_options", &[plain("FSType"), plain("MountFlags")]),
 ];
 
-const VOLUME_MOUNT: Shape = &[
+const VOLUME_MOUNT: BlockShape = &[
     plain("Volume"),
     plain("Destination"),
     plain("ReadOnly"),
@@ -270,7 +270,7 @@ const VOLUME_MOUNT: Shape = &[
     plain("SELinuxLabel").named("selinux_label"),
 ];
 
-const IDENTITY_KEYS: Shape = &[
+const IDENTITY_KEYS: BlockShape = &[
     plain("Name").or("default"),
     plain("Audience").named("aud").or("nomadproject.io"),
     plain("ChangeMode"),
@@ -282,23 +282,23 @@ const IDENTITY_KEYS: Shape = &[
     duration("TTL"),
 ];
 
-const LOGS: Shape = &[
+const LOGS: BlockShape = &[
     plain("MaxFiles").or("10"),
     plain("MaxFileSizeMB").named("max_file_size").or("10"),
     plain("Enabled").or("true"),
     plain("Disabled"),
 ];
 
-const DISK: Shape = &[plain("SizeMB").named("size").or("300"), plain("Sticky"), plain("Migrate")];
+const DISK: BlockShape = &[plain("SizeMB").named("size").or("300"), plain("Sticky"), plain("Migrate")];
 
-const DISCONNECT: Shape = &[
+const DISCONNECT: BlockShape = &[
     duration("LostAfter"),
     duration("StopOnClientAfter"),
     plain("Replace").or("true"),
     plain("Reconcile").or("best_score"),
 ];
 
-const SCALING: Shape = &[
+const SCALING: BlockShape = &[
     plain("Min").even_zero(),
     plain("Max").even_zero(),
     plain("Enabled").or("true"),
@@ -311,7 +311,7 @@ const SCALING: Shape = &[
     skipped("ModifyIndex"),
 ];
 
-const PERIODIC: Shape = &[
+const PERIODIC: BlockShape = &[
     plain("Enabled").or("true"),
     plain("Spec").named("cron"),
     plain("Specs").named("crons"),
@@ -320,9 +320,10 @@ const PERIODIC: Shape = &[
     plain("TimeZone").or("UTC"),
 ];
 
-const PARAMETERIZED: Shape = &[plain("Payload").or("optional"), plain("MetaRequired"), plain("MetaOptional")];
+const PARAMETERIZED: BlockShape =
+    &[plain("Payload").or("optional"), plain("MetaRequired"), plain("MetaOptional")];
 
-const UPDATE_KEYS: Shape = &[
+const UPDATE_KEYS: BlockShape = &[
     plain("MaxParallel").even_zero(),
     plain("HealthCheck").even_zero(),
     duration("MinHealthyTime").even_zero(),
@@ -334,14 +335,14 @@ const UPDATE_KEYS: Shape = &[
     plain("AutoPromote").even_zero(),
 ];
 
-const MIGRATE_KEYS: Shape = &[
+const MIGRATE_KEYS: BlockShape = &[
     plain("MaxParallel").even_zero(),
     plain("HealthCheck").even_zero(),
     duration("MinHealthyTime").even_zero(),
     duration("HealthyDeadline").even_zero(),
 ];
 
-const RESTART_KEYS: Shape = &[
+const RESTART_KEYS: BlockShape = &[
     plain("Attempts").even_zero(),
     duration("Interval").even_zero(),
     duration("Delay").even_zero(),
@@ -349,7 +350,7 @@ const RESTART_KEYS: Shape = &[
     plain("RenderTemplates").even_zero(),
 ];
 
-const RESCHEDULE: Shape = &[
+const RESCHEDULE: BlockShape = &[
     plain("Attempts").even_zero(),
     duration("Interval").even_zero(),
     duration("Delay").even_zero(),

@@ -192,15 +192,12 @@ fn check_syntax(scope: &Scope, file: &File, span: &Span) -> Option<()> {
         .unwrap_or_default()
         .trim();
     let span = if line.is_empty() { span.clone() } else { span.narrow(line) };
-    let reason = error.to_string();
-    let waiver = if reason.contains("Vault") {
-        "vault"
-    } else if reason.contains("service mesh") {
-        "connect"
-    } else {
-        "template"
+    let waiver = match error.missing_feature() {
+        Some(template::MissingFeature::Vault) => "vault",
+        Some(template::MissingFeature::ServiceMesh) => "connect",
+        None => "template",
     };
-    let message = format!("the template cannot be rendered, at its {reason}");
+    let message = format!("the template cannot be rendered, at its {error}");
     scope.report.refuse_waivable(waiver, &span, &message, "change the template", "it is left out");
     None
 }

@@ -1,5 +1,6 @@
 //! Tells the API server's refusals apart, by code, details and causes. Where those are the same for two kinds of
-//! refusal, the message is read here, and nowhere else.
+//! refusal, the message is read here. The one other reader is core's `Denial::from_message`, which takes a
+//! quota's figures from it.
 
 use drover_core::writes::{Denial, DenialCause, Failure};
 use kube::core::Status;
@@ -52,9 +53,15 @@ pub fn is_access_denied(status: &Status) -> bool {
     status.code == 403 && status.message.contains("forbidden: User \"") && status.message.contains(" cannot ")
 }
 
+/// The server's certificate is not to be trusted. rustls's own error lies under layers that hide its type.
+pub fn is_bad_certificate(error: &Error) -> bool {
+    matches!(error, Error::Transport(cause) if cause.contains("certificate"))
+}
+
 #[cfg(test)]
 mod tests {
     use drover_testkit::yaml;
+    use tokio_rustls::rustls::{self, CertificateError};
 
     use super::*;
 
@@ -95,6 +102,13 @@ mod tests {
             };
             assert_eq!(meaning, expected, "{status}");
         }
+    }
+
+    #[test]
+    fn a_bad_certificate_is_told_from_a_server_that_is_away() {
+        let untrusted = rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer);
+        assert!(is_bad_certificate(&kube::Error::Service(Box::new(std::io::Error::other(untrusted))).into()));
+        assert!(!is_bad_certificate(&Error::Transport("connection refused".to_owned())));
     }
 
     #[test]

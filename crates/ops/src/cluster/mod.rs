@@ -1,8 +1,6 @@
-//! Reaching the API server: its address, credentials and proxy, and requests with deadlines.
+//! Requests to the API server, their deadlines, and what their failures mean.
 
-pub mod config;
 pub mod connection;
 pub mod failure;
 pub mod metrics;
-mod proxy;
 pub mod resource;

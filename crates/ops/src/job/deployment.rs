@@ -4,7 +4,7 @@ use drover_api::{DeploymentState, Job, JobStatus, labels};
 use drover_core::job::parse_revert;
 use kube::ResourceExt;
 
-use super::{Error, Rejection, Submitted, condition, goal::Goal, history, names, raw::RawJob};
+use super::{Error, Objection, Submitted, condition, goal::Goal, history, names, raw::RawJob};
 use crate::Session;
 
 /// Promotes the healthy canaries of all groups, so that the update goes on.
@@ -52,15 +52,15 @@ pub fn goal(job: &Job) -> Goal {
 }
 
 /// The status and the version that it names, if those are the spec's.
-fn current(job: &Job) -> Result<(&JobStatus, i64), Rejection> {
+fn current(job: &Job) -> Result<(&JobStatus, i64), Objection> {
     let status =
         job.status.as_ref().filter(|status| Some(status.observed_generation) == job.metadata.generation);
-    let status = status.ok_or(Rejection::Unobserved)?;
-    Ok((status, status.version.ok_or(Rejection::NoVersions)?))
+    let status = status.ok_or(Objection::Unobserved)?;
+    Ok((status, status.version.ok_or(Objection::NoVersions)?))
 }
 
 /// The version to promote. An early word would promote canaries that nobody has looked at.
-fn promotion(job: &Job) -> Result<i64, Rejection> {
+fn promotion(job: &Job) -> Result<i64, Objection> {
     let (status, version) = current(job)?;
     let state = status.deployment.as_ref().map(|deployment| deployment.state);
     if state == Some(DeploymentState::AwaitingPromotion)
@@ -69,27 +69,27 @@ fn promotion(job: &Job) -> Result<i64, Rejection> {
     {
         return Ok(version);
     }
-    Err(Rejection::NoCanaries {
+    Err(Objection::NoCanaries {
         ready: condition(job, "Ready").map(|ready| format!("{}: {}", ready.reason, ready.message)),
     })
 }
 
 /// The annotation that makes version `to` run; `None` if that takes none.
-fn reversion(job: &Job, to: i64, stored: &[i64]) -> Result<Option<String>, Rejection> {
+fn reversion(job: &Job, to: i64, stored: &[i64]) -> Result<Option<String>, Objection> {
     let (status, from) = current(job)?;
     let state = status.deployment.as_ref().map(|deployment| deployment.state);
     if !stored.contains(&to) {
-        return Err(Rejection::NoVersionToRevertTo { version: to, stored: stored.to_vec() });
+        return Err(Objection::NoVersionToRevertTo { version: to, stored: stored.to_vec() });
     }
     let to = history::current_number(status, to);
     if job.spec.suspend {
-        Err(Rejection::Stopped)
+        Err(Objection::Stopped)
     } else if to != from {
         Ok(Some(format!("{from}:{to}")))
     } else if state == Some(DeploymentState::Reverted) {
-        Err(Rejection::VersionFailed(to))
+        Err(Objection::VersionFailed(to))
     } else if status.running_version.is_none() {
-        Err(Rejection::AlreadyRuns(to))
+        Err(Objection::AlreadyRuns(to))
     } else {
         Ok(None)
     }
@@ -115,7 +115,7 @@ mod tests {
         assert!(promotion(&web("AwaitingPromotion", "runningVersion: 2,")).is_err());
         let mut edited = web("AwaitingPromotion", "");
         edited.metadata.generation = Some(2);
-        assert_eq!(promotion(&edited), Err(Rejection::Unobserved));
+        assert_eq!(promotion(&edited), Err(Objection::Unobserved));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    Error, Rejection, Submitted, display_name,
+    Error, Objection, Submitted, display_name,
     goal::Goal,
     names,
     raw::{Mode, RawJob},
@@ -41,10 +41,10 @@ pub async fn dispatch(session: &Session, name: &str, options: DispatchOptions) -
 fn new_run(parent: &Job, dispatch: Dispatch) -> Result<Job, Error> {
     let name = display_name(parent);
     let Some(parameters) = &parent.spec.parameterized else {
-        return Err(Error::rejected(&name, Rejection::NotParameterized));
+        return Err(Error::rejected(&name, Objection::NotParameterized));
     };
     if parent.spec.suspend {
-        return Err(Error::rejected(&name, Rejection::Stopped));
+        return Err(Error::rejected(&name, Objection::Stopped));
     }
     check_dispatch(parameters, &dispatch).map_err(|(_, cause)| Error::InvalidDispatch { name, cause })?;
     let stem = dispatch.job[..dispatch.job.floor_char_boundary(LONGEST_STEM)].trim_end_matches('.');

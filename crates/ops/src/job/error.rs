@@ -7,7 +7,7 @@ pub enum Error {
     #[error(transparent)]
     Session(#[from] session::Error),
     #[error("job {name} {reason}")]
-    Rejected { name: String, reason: Rejection },
+    Rejected { name: String, reason: Objection },
     #[error("several Jobs have the Nomad name \"{name}\": {}; name one of those", .jobs.join(", "))]
     Ambiguous { name: String, jobs: Vec<String> },
     #[error("\"{name}\" is only the Kubernetes name of job {own}: if you mean that job, call it {own}")]
@@ -30,7 +30,7 @@ pub enum Error {
 
 /// Why a Job, as it stands, does not allow what is asked. Each text follows the Job's name.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Rejection {
+pub enum Objection {
     #[error("is given twice")]
     GivenTwice,
     #[error("is being deleted")]
@@ -82,7 +82,7 @@ pub enum Rejection {
 }
 
 impl Error {
-    pub(super) fn rejected(name: &str, reason: Rejection) -> Self {
+    pub(super) fn rejected(name: &str, reason: Objection) -> Self {
         Self::Rejected { name: name.to_owned(), reason }
     }
 }

@@ -28,7 +28,7 @@ pub enum Goal {
 
 /// How a wait ends, the worst last.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Ending {
+pub enum JobWaitEnd {
     Done,
     AwaitingPromotion,
     TimedOut,
@@ -39,11 +39,11 @@ pub enum Ending {
 
 #[derive(Debug)]
 pub struct WaitResult {
-    pub ending: Ending,
+    pub ending: JobWaitEnd,
     pub message: String,
 }
 
-impl Ending {
+impl JobWaitEnd {
     pub(super) fn because(self, message: impl Into<String>) -> WaitResult {
         WaitResult { ending: self, message: message.into() }
     }
@@ -79,37 +79,37 @@ pub fn check(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
     let Some(seen) =
         seen.filter(|job| job.uid() == written.uid() && job.metadata.deletion_timestamp.is_none())
     else {
-        let ending = if goal == Goal::Stop { Ending::Done } else { Ending::Failed };
+        let ending = if goal == Goal::Stop { JobWaitEnd::Done } else { JobWaitEnd::Failed };
         return Some(ending.because("it has been deleted"));
     };
     if seen.spec.suspend != written.spec.suspend
         || (goal != Goal::Stop && seen.spec.versioned() != written.spec.versioned())
     {
-        return Some(Ending::Failed.because("superseded: someone else has changed its spec"));
+        return Some(JobWaitEnd::Failed.because("superseded: someone else has changed its spec"));
     }
     if !is_answered(written, goal, seen) {
         let message = "no controller has answered; the change is stored, and takes effect when one runs";
         if elapsed.quiet < CONTROLLER_PATIENCE {
             return None;
         }
-        return Some(Ending::NoController.because(message));
+        return Some(JobWaitEnd::NoController.because(message));
     }
     let (status, ready) = (seen.status.as_ref()?, condition(seen, "Ready")?);
     let (reason, message) = (ready.reason.as_str(), &ready.message);
-    let end = |ending: Ending| Some(ending.because(format!("{reason}: {message}")));
+    let end = |ending: JobWaitEnd| Some(ending.because(format!("{reason}: {message}")));
     match reason {
-        "InvalidSpec" => end(Ending::Failed),
-        _ if goal == Goal::Stop && status.replicas == 0 => Some(Ending::Done.because("stopped")),
+        "InvalidSpec" => end(JobWaitEnd::Failed),
+        _ if goal == Goal::Stop && status.replicas == 0 => Some(JobWaitEnd::Done.because("stopped")),
         _ if goal == Goal::Stop => None,
         // It may be about the annotation that the operation has just replaced.
         "InvalidRequest" if elapsed.quiet < OBSTACLE_PATIENCE => None,
-        "InvalidRequest" => end(Ending::Failed),
+        "InvalidRequest" => end(JobWaitEnd::Failed),
         // A batch Job is Ready while its pods run.
         "Running" if seen.spec.type_.is_batch() && status.desired > 0 && goal != Goal::Settle => None,
-        _ if ready.status == "True" => end(Ending::Done),
+        _ if ready.status == "True" => end(JobWaitEnd::Done),
         // A Job stays so until its spec changes, however well the version that runs instead is doing.
         "Reverted" if goal != Goal::Run(None) && goal != Goal::Promote => match status.running_version {
-            Some(version) if is_settled(status) => Some(Ending::Done.because(format!(
+            Some(version) if is_settled(status) => Some(JobWaitEnd::Done.because(format!(
                 "{} of {} instances ready, on version {version}",
                 status.ready, status.desired
             ))),
@@ -121,7 +121,7 @@ pub fn check(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
             if status.replicas <= status.desired && (status.ready as usize) + down >= status.desired as usize
             {
                 Some(
-                    Ending::Done.because(format!(
+                    JobWaitEnd::Done.because(format!(
                         "{} of {} instances ready; {message}",
                         status.ready, status.desired
                     )),
@@ -133,15 +133,15 @@ pub fn check(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
         "Reverted" | "DeploymentFailed" => {
             match status.deployment.as_ref().and_then(|deployment| deployment.failure.as_ref()) {
                 Some(cause) if !message.contains(cause) => {
-                    Some(Ending::Failed.because(format!("{reason}: {message}: {cause}")))
+                    Some(JobWaitEnd::Failed.because(format!("{reason}: {message}: {cause}")))
                 }
-                _ => end(Ending::Failed),
+                _ => end(JobWaitEnd::Failed),
             }
         }
-        "Failed" | "RunRefused" => end(Ending::Failed),
-        "AwaitingPromotion" => Some(Ending::AwaitingPromotion.because(promotion_hint(seen))),
+        "Failed" | "RunRefused" => end(JobWaitEnd::Failed),
+        "AwaitingPromotion" => Some(JobWaitEnd::AwaitingPromotion.because(promotion_hint(seen))),
         "Dispatching" if elapsed.quiet < OBSTACLE_PATIENCE => None,
-        "Dispatching" => end(Ending::Blocked),
+        "Dispatching" => end(JobWaitEnd::Blocked),
         _ => obstacle(seen, status, elapsed),
     }
 }
@@ -181,7 +181,7 @@ fn obstacle(job: &Job, status: &JobStatus, elapsed: Elapsed) -> Option<WaitResul
         if is_queued || elapsed.quiet < OBSTACLE_PATIENCE + proving {
             return None;
         }
-        return Some(Ending::Blocked.because(message));
+        return Some(JobWaitEnd::Blocked.because(message));
     }
 
     // The controller times a deployment, and nothing times a batch Job. Scaling, restarts and reverts are left.
@@ -195,7 +195,10 @@ fn obstacle(job: &Job, status: &JobStatus, elapsed: Elapsed) -> Option<WaitResul
     }
     let cause =
         waits.map(|(group, wait)| format!("; group {group}: {}", wait.message)).next().unwrap_or_default();
-    Some(Ending::Failed.because(format!("no instance has become healthy for {}{cause}", GoDuration(limit))))
+    Some(
+        JobWaitEnd::Failed
+            .because(format!("no instance has become healthy for {}{cause}", GoDuration(limit))),
+    )
 }
 
 #[cfg(test)]
@@ -230,7 +233,7 @@ mod tests {
         });
     }
 
-    fn ending(scene: &Scene, goal: Goal, seconds: u64) -> Option<Ending> {
+    fn ending(scene: &Scene, goal: Goal, seconds: u64) -> Option<JobWaitEnd> {
         let (job, elapsed) = (web(scene), Elapsed { quiet: secs(seconds), stuck: secs(seconds) });
         check(&job, goal, Some(&job), elapsed).map(|result| result.ending)
     }
@@ -240,9 +243,12 @@ mod tests {
     #[test]
     fn a_status_from_before_the_change_says_nothing_of_it() {
         let mut scene = running("{}");
-        assert_eq!(ending(&scene, RUN, 0), Some(Ending::Done));
+        assert_eq!(ending(&scene, RUN, 0), Some(JobWaitEnd::Done));
         scene.store.edit_spec(&Key::new("default", "web"), |job: &mut Job| job.spec.count = Some(2));
-        assert_eq!((ending(&scene, RUN, 19), ending(&scene, RUN, 20)), (None, Some(Ending::NoController)));
+        assert_eq!(
+            (ending(&scene, RUN, 19), ending(&scene, RUN, 20)),
+            (None, Some(JobWaitEnd::NoController))
+        );
     }
 
     #[test]
@@ -252,9 +258,12 @@ mod tests {
         scene.report(1, Report::Unready);
         scene.wait(secs(300));
         scene.apply(version("v2", 3, "{}"));
-        assert_eq!((ending(&scene, Goal::Settle, 1), ending(&scene, RUN, 1)), (None, Some(Ending::Failed)));
+        assert_eq!(
+            (ending(&scene, Goal::Settle, 1), ending(&scene, RUN, 1)),
+            (None, Some(JobWaitEnd::Failed))
+        );
         scene.start_all();
-        assert_eq!(ending(&scene, Goal::Settle, 1), Some(Ending::Done));
+        assert_eq!(ending(&scene, Goal::Settle, 1), Some(JobWaitEnd::Done));
     }
 
     #[test]
@@ -264,16 +273,16 @@ mod tests {
         let after = |seen: Option<&Job>| check(&written, RUN, seen, Elapsed::default()).unwrap().ending;
         scene.apply(version("v1", 2, "{}"));
         scene.start_all();
-        assert_eq!(after(Some(&web(&scene))), Ending::Done, "an autoscaler supersedes nothing");
+        assert_eq!(after(Some(&web(&scene))), JobWaitEnd::Done, "an autoscaler supersedes nothing");
         scene.apply(version("v2", 2, "{}"));
-        assert_eq!((after(Some(&web(&scene))), after(None)), (Ending::Failed, Ending::Failed));
+        assert_eq!((after(Some(&web(&scene))), after(None)), (JobWaitEnd::Failed, JobWaitEnd::Failed));
     }
 
     #[test]
     fn an_obstacle_must_last_to_count() {
         let mut scene = Scene::new(0);
         scene.apply(version("v1", 1, "{}"));
-        assert_eq!((ending(&scene, RUN, 9), ending(&scene, RUN, 10)), (None, Some(Ending::Blocked)));
+        assert_eq!((ending(&scene, RUN, 9), ending(&scene, RUN, 10)), (None, Some(JobWaitEnd::Blocked)));
     }
 
     #[test]
@@ -287,10 +296,10 @@ mod tests {
         annotate(&mut scene, labels::PROMOTE, "2");
         assert_eq!(
             (ending(&scene, RUN, 0), ending(&scene, Goal::Promote, 0)),
-            (Some(Ending::AwaitingPromotion), None)
+            (Some(JobWaitEnd::AwaitingPromotion), None)
         );
         scene.settle();
-        assert_eq!(ending(&scene, Goal::Promote, 0), Some(Ending::Done));
+        assert_eq!(ending(&scene, Goal::Promote, 0), Some(JobWaitEnd::Done));
     }
 
     #[test]
@@ -301,15 +310,15 @@ mod tests {
         scene.report(1, Report::Unready);
         assert_eq!(ending(&scene, RUN, 3600), None, "the deadline is the controller's to call");
         scene.wait(secs(300));
-        assert_eq!(ending(&scene, RUN, 0), Some(Ending::Failed));
+        assert_eq!(ending(&scene, RUN, 0), Some(JobWaitEnd::Failed));
 
         scene.apply(version("v2", 2, group));
         assert_eq!(
             (ending(&scene, Goal::Settle, 299), ending(&scene, Goal::Settle, 300)),
-            (None, Some(Ending::Failed))
+            (None, Some(JobWaitEnd::Failed))
         );
         scene.start_all();
-        assert_eq!(ending(&scene, Goal::Settle, 0), Some(Ending::Done));
+        assert_eq!(ending(&scene, Goal::Settle, 0), Some(JobWaitEnd::Done));
     }
 
     #[test]
@@ -326,7 +335,7 @@ mod tests {
         scene.wait(secs(10));
         assert_eq!(
             (ending(&scene, Goal::Run(Some(1)), 0), ending(&scene, RUN, 0)),
-            (Some(Ending::Done), None)
+            (Some(JobWaitEnd::Done), None)
         );
     }
 
@@ -338,12 +347,14 @@ mod tests {
         scene.apply(restarted);
         assert_eq!(ending(&scene, Goal::Settle, 600), None);
         scene.finish_deletions();
-        assert_eq!(ending(&scene, Goal::Settle, 600), Some(Ending::Failed));
+        assert_eq!(ending(&scene, Goal::Settle, 600), Some(JobWaitEnd::Failed));
     }
 
     #[test]
     fn a_batch_job_ends_with_its_result_however_long_it_queues() {
-        for (report, expected) in [(Report::Succeeded, Ending::Done), (Report::Failed, Ending::Failed)] {
+        for (report, expected) in
+            [(Report::Succeeded, JobWaitEnd::Done), (Report::Failed, JobWaitEnd::Failed)]
+        {
             let (mut scene, mut batch) = (
                 Scene::new(1),
                 job("web", 2, "{ports: [{name: http, static: 80}], reschedule: {attempts: 0}}"),
@@ -354,7 +365,10 @@ mod tests {
             assert_eq!(ending(&scene, RUN, 86_400), None);
             scene.report(0, report);
             scene.start_all();
-            assert_eq!((ending(&scene, RUN, 0), ending(&scene, Goal::Settle, 0)), (None, Some(Ending::Done)));
+            assert_eq!(
+                (ending(&scene, RUN, 0), ending(&scene, Goal::Settle, 0)),
+                (None, Some(JobWaitEnd::Done))
+            );
             scene.report(1, report);
             assert_eq!(ending(&scene, RUN, 0), Some(expected));
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    Error, Rejection,
+    Error, Objection,
     diff::{self, Difference},
     names,
 };
@@ -45,7 +45,7 @@ pub async fn history(session: &Session, name: &str, number: Option<i64>) -> Resu
     if let Some(number) = number {
         versions.retain(|version| version.version == number);
         if versions.is_empty() {
-            return Err(Error::rejected(name, Rejection::NoVersion(number)));
+            return Err(Error::rejected(name, Objection::NoVersion(number)));
         }
     }
     Ok(versions)

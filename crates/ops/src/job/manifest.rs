@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use drover_api::{Job, JobSpec};
 use drover_core::spec::ParsedSpec;
-use drover_jobspec::decode_text;
+use drover_jobspec::{
+    decode_text,
+    schema::{self, FieldError},
+};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{
-    Error, Rejection, display_name,
-    outline::Outline,
-    schema::{self, FieldError},
-};
+use super::{Error, Objection, display_name, outline::Outline};
 use crate::session;
 
 const API_VERSION: &str = "drover.dev/v1alpha1";
@@ -101,7 +100,7 @@ pub fn check_unique(manifests: &[Manifest]) -> Result<(), Error> {
     for manifest in manifests.iter().filter(|manifest| manifest.job.metadata.name.is_some()) {
         let name = if manifest.is_import { display_name(&manifest.job) } else { manifest.name().to_owned() };
         if !seen.insert((manifest.namespace(), name.clone())) {
-            return Err(Error::rejected(&name, Rejection::GivenTwice));
+            return Err(Error::rejected(&name, Objection::GivenTwice));
         }
     }
     Ok(())

@@ -20,7 +20,6 @@ mod release;
 mod restart;
 mod run;
 mod scale;
-mod schema;
 mod snapshot;
 mod status;
 mod stop;
@@ -35,8 +34,8 @@ pub use self::{
     deployment::{promote, revert},
     diff::{Difference, diff},
     dispatch::{DispatchOptions, dispatch},
-    error::{Error, Rejection},
-    goal::{Ending, WaitResult},
+    error::{Error, Objection},
+    goal::{JobWaitEnd, WaitResult},
     history::{Version, history},
     import::{check_spec, import, is_nomad_file},
     manifest::{FileError, Manifest, check_unique, validate, validate_imported},
@@ -49,7 +48,7 @@ pub use self::{
     scale::scale,
     status::{Detail, Problem, State, Summary, list, problems, status},
     stop::{purge, stop},
-    wait::{Outcome, Submitted, wait},
+    wait::{Awaited, Submitted, wait},
 };
 
 fn condition<'a>(job: &'a Job, type_: &str) -> Option<&'a Condition> {

@@ -26,11 +26,11 @@ impl Outline {
 
 impl<'de> Deserialize<'de> for Outline {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Shape)
+        deserializer.deserialize_any(OutlineVisitor)
     }
 }
 
-struct Shape;
+struct OutlineVisitor;
 
 macro_rules! leaves {
     ($($visit:ident($($scalar:ty)?)),*) => {$(
@@ -40,7 +40,7 @@ macro_rules! leaves {
     )*};
 }
 
-impl<'de> Visitor<'de> for Shape {
+impl<'de> Visitor<'de> for OutlineVisitor {
     type Value = Outline;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

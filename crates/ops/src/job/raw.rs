@@ -12,7 +12,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Error, Rejection, names};
+use super::{Error, Objection, names};
 use crate::{Session, session};
 
 /// The parts of a Job that an operation may change.
@@ -68,7 +68,7 @@ impl RawJob {
                 return Err(session.not_found::<Job>(namespace, name).await.into());
             };
             if !live.0["metadata"]["deletionTimestamp"].is_null() {
-                return Err(Error::rejected(name, Rejection::Deleting));
+                return Err(Error::rejected(name, Objection::Deleting));
             }
             let Some(patch) = live.patch_to(&edit(&live)?) else { return Ok((live.clone(), live)) };
             // A failed precondition has the code of an invalid Job. The same patch again shows that it was not one.
@@ -81,14 +81,14 @@ impl RawJob {
                 Err(error) => return Err(error.into()),
             }
         }
-        Err(Error::rejected(name, Rejection::Contended))
+        Err(Error::rejected(name, Objection::Contended))
     }
 
     /// [`Self::change`] for the Job that a user's name stands for. `edit` decides from the typed form.
     pub async fn edit(
         session: &Session,
         name: &str,
-        mut edit: impl FnMut(&Job, &mut Self) -> Result<(), Rejection>,
+        mut edit: impl FnMut(&Job, &mut Self) -> Result<(), Objection>,
     ) -> Result<Job, Error> {
         let edit = |live: &Self| {
             let mut wanted = live.clone();

@@ -6,7 +6,7 @@ use drover_api::{GroupStatus, Job, labels};
 use drover_core::job::{parse_release, release_entries};
 use kube::ResourceExt;
 
-use super::{Error, Rejection, raw::RawJob};
+use super::{Error, Objection, raw::RawJob};
 use crate::Session;
 
 #[derive(Debug, Default, PartialEq)]
@@ -34,14 +34,14 @@ pub async fn release(
     Ok(written)
 }
 
-fn plan_release(job: &Job, group: Option<&str>, indexes: &[u16]) -> Result<Release, Rejection> {
+fn plan_release(job: &Job, group: Option<&str>, indexes: &[u16]) -> Result<Release, Objection> {
     let groups = job.status.as_ref().map_or(&[][..], |status| &status.groups);
     let group = choose_group(groups, group)?;
     let mut entries = pending_entries(job, groups);
     let mut left_behind = BTreeMap::new();
     for &index in indexes {
         let Some(home) = group.homes.iter().find(|home| home.instances.contains(index)) else {
-            return Err(Rejection::NoHome { group: group.name.clone(), index });
+            return Err(Objection::NoHome { group: group.name.clone(), index });
         };
         left_behind.insert(index, home.node.clone());
         entries.insert((&group.name, index), next_attempt(group, index));
@@ -52,19 +52,19 @@ fn plan_release(job: &Job, group: Option<&str>, indexes: &[u16]) -> Result<Relea
     Ok(Release { annotation, group: group.name.clone(), left_behind })
 }
 
-fn choose_group<'a>(groups: &'a [GroupStatus], name: Option<&str>) -> Result<&'a GroupStatus, Rejection> {
+fn choose_group<'a>(groups: &'a [GroupStatus], name: Option<&str>) -> Result<&'a GroupStatus, Objection> {
     if let Some(name) = name {
-        return groups.iter().find(|group| group.name == name).ok_or_else(|| Rejection::NoGroup {
+        return groups.iter().find(|group| group.name == name).ok_or_else(|| Objection::NoGroup {
             group: name.to_owned(),
             known: groups.iter().map(|group| group.name.clone()).collect(),
         });
     }
     let with_homes: Vec<_> = groups.iter().filter(|group| !group.homes.is_empty()).collect();
     match with_homes[..] {
-        [] => Err(Rejection::NoHomes),
+        [] => Err(Objection::NoHomes),
         [only] => Ok(only),
         _ => {
-            Err(Rejection::HomesInSeveralGroups(with_homes.iter().map(|group| group.name.clone()).collect()))
+            Err(Objection::HomesInSeveralGroups(with_homes.iter().map(|group| group.name.clone()).collect()))
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_api::Job;
 
-use super::{Error, Rejection, Submitted, goal::Goal, raw::RawJob};
+use super::{Error, Objection, Submitted, goal::Goal, raw::RawJob};
 use crate::Session;
 
 const FIELD: &str = "restartRequests";
@@ -23,7 +23,7 @@ pub async fn cancel_restart(session: &Session, name: &str, groups: &[String]) ->
 async fn store(
     session: &Session,
     name: &str,
-    requests: impl Fn(&Job) -> Result<BTreeMap<String, u64>, Rejection>,
+    requests: impl Fn(&Job) -> Result<BTreeMap<String, u64>, Objection>,
 ) -> Result<Submitted, Error> {
     let edit = |job: &Job, wanted: &mut RawJob| {
         let requests = requests(job)?;
@@ -38,16 +38,16 @@ async fn store(
 
 /// The Job's requests, with those of the chosen groups raised to `now`, or with `None` withdrawn. The time
 /// is only a number that no pod has yet, even if the Job has lost its earlier requests.
-fn requests(job: &Job, chosen: &[String], now: Option<u64>) -> Result<BTreeMap<String, u64>, Rejection> {
+fn requests(job: &Job, chosen: &[String], now: Option<u64>) -> Result<BTreeMap<String, u64>, Objection> {
     // A dispatch has no groups in its spec, and after a revert other groups may run.
     let groups = job.status.as_ref().map_or(&[][..], |status| &status.groups);
     let known: Vec<_> = groups.iter().map(|group| group.name.clone()).collect();
     let is_chosen = |name: &String| chosen.is_empty() || chosen.contains(name);
     if now.is_some() && groups.iter().all(|group| group.replicas == 0) {
-        return Err(Rejection::NothingToRestart);
+        return Err(Objection::NothingToRestart);
     }
     if let Some(group) = chosen.iter().find(|name| !known.contains(name)) {
-        return Err(Rejection::NoGroup { group: group.clone(), known });
+        return Err(Objection::NoGroup { group: group.clone(), known });
     }
     let request = |name: &String| {
         let last = job.spec.restart_requests.get(name).copied();

@@ -2,7 +2,7 @@
 
 use drover_api::{Job, JobSpec};
 
-use super::{Error, Rejection, Submitted, goal::Goal, raw::RawJob};
+use super::{Error, Objection, Submitted, goal::Goal, raw::RawJob};
 use crate::Session;
 
 /// `group` may be left out if the Job has only one.
@@ -25,21 +25,21 @@ pub async fn scale(
 
 /// The position of the group that holds the count, or `None` for `spec.count`, which `kubectl scale` and
 /// autoscalers can then use too.
-fn holder(spec: &JobSpec, group: Option<&str>) -> Result<Option<usize>, Rejection> {
+fn holder(spec: &JobSpec, group: Option<&str>) -> Result<Option<usize>, Objection> {
     if spec.type_.is_per_node() {
-        return Err(Rejection::PerNode);
+        return Err(Objection::PerNode);
     }
     if let Some(dispatch) = &spec.dispatch {
-        return Err(Rejection::IsDispatch { parent: dispatch.job.clone() });
+        return Err(Objection::IsDispatch { parent: dispatch.job.clone() });
     }
     let known: Vec<_> = spec.groups.iter().map(|group| group.name.clone()).collect();
     let position = match group {
         Some(group) => match known.iter().position(|name| name == group) {
             Some(position) => position,
-            None => return Err(Rejection::NoGroup { group: group.to_owned(), known }),
+            None => return Err(Objection::NoGroup { group: group.to_owned(), known }),
         },
         None if known.len() == 1 => 0,
-        None => return Err(Rejection::SeveralGroups(known)),
+        None => return Err(Objection::SeveralGroups(known)),
     };
     if known.len() == 1 && spec.groups[0].count.is_none() {
         return Ok(None);

@@ -9,7 +9,7 @@ use kube::{
 use serde::de::IgnoredAny;
 
 use super::{
-    Error, Rejection, Submitted,
+    Error, Objection, Submitted,
     goal::Goal,
     names,
     raw::{Mode, RawJob, TRIES},
@@ -45,7 +45,7 @@ pub async fn purge(session: &Session, stopped: &Job, mut on_spared: impl FnMut(&
         let live = session.find::<Job>(namespace, &name).await?.filter(|job| job.uid() == stopped.uid());
         let Some(live) = live else { return Ok(()) };
         if !live.spec.suspend {
-            return Err(Error::rejected(&name, Rejection::StartedAgain));
+            return Err(Error::rejected(&name, Objection::StartedAgain));
         }
         spare_runs(session, &live, &mut on_spared).await?;
         let preconditions =
@@ -58,7 +58,7 @@ pub async fn purge(session: &Session, stopped: &Job, mut on_spared: impl FnMut(&
             result => return Ok(result.map(drop)?),
         }
     }
-    Err(Error::rejected(&name, Rejection::Contended))
+    Err(Error::rejected(&name, Objection::Contended))
 }
 
 /// Takes a periodic Job's unfinished runs out of its ownership, or Kubernetes would delete them with it.

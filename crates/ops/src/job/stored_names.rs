@@ -7,7 +7,7 @@ use drover_api::Job;
 use drover_jobspec as jobspec;
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Error, Manifest, Rejection, display_name, names};
+use super::{Error, Manifest, Objection, display_name, names};
 use crate::{Session, session::permitted};
 
 pub async fn assign(session: &Session, manifests: &mut [Manifest]) -> Result<(), Error> {
@@ -71,7 +71,7 @@ fn assign_within(manifests: &mut [&mut Manifest], mut stored: Vec<Job>) -> Resul
         if let Some(name) = &manifest.job.metadata.name
             && !taken.insert(name.clone())
         {
-            return Err(Error::rejected(name, Rejection::GivenTwice));
+            return Err(Error::rejected(name, Objection::GivenTwice));
         }
     }
     Ok(notes)

@@ -11,7 +11,7 @@ use kube::{ResourceExt, api::ListParams};
 
 use super::{
     Error,
-    goal::{self, Elapsed, Ending, Goal, WaitResult},
+    goal::{self, Elapsed, Goal, JobWaitEnd, WaitResult},
 };
 use crate::{Session, leader, session};
 
@@ -30,19 +30,19 @@ pub struct Submitted {
 }
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct Awaited {
     /// The Job as it was last seen.
     pub job: Job,
     pub result: WaitResult,
 }
 
-impl Outcome {
+impl Awaited {
     /// Whether a pod's log may explain the outcome.
     pub fn has_failed_pods(&self) -> bool {
         let Some(status) = &self.job.status else { return false };
         let deployment_failed =
             status.deployment.as_ref().is_some_and(|deployment| deployment.failure.is_some());
-        self.result.ending == Ending::Failed && (status.failed > 0 || deployment_failed)
+        self.result.ending == JobWaitEnd::Failed && (status.failed > 0 || deployment_failed)
     }
 }
 
@@ -53,7 +53,7 @@ pub async fn wait(
     submitted: &[Submitted],
     timeout: Duration,
     mut on_progress: impl FnMut(&[&Job]),
-) -> Result<Vec<Outcome>, Error> {
+) -> Result<Vec<Awaited>, Error> {
     let mut waiters: Vec<_> = submitted.iter().map(Waiter::new).collect();
     let (started, mut last_reply) = (Instant::now(), Instant::now());
     loop {
@@ -80,10 +80,10 @@ pub async fn wait(
         tokio::time::sleep(POLL).await;
     }
     let late =
-        || Ending::TimedOut.because(format!("not done after {}; the work goes on", GoDuration(timeout)));
+        || JobWaitEnd::TimedOut.because(format!("not done after {}; the work goes on", GoDuration(timeout)));
     let outcomes = waiters
         .into_iter()
-        .map(|waiter| Outcome { job: waiter.seen, result: waiter.result.unwrap_or_else(late) });
+        .map(|waiter| Awaited { job: waiter.seen, result: waiter.result.unwrap_or_else(late) });
     Ok(outcomes.collect())
 }
 
@@ -134,7 +134,7 @@ impl<'a> Waiter<'a> {
         }
         let elapsed = Elapsed { quiet: self.changed.elapsed(), stuck: self.progressed.elapsed() };
         self.result = goal::check(self.written, self.goal, found.as_ref(), elapsed);
-        if self.result.as_ref().is_some_and(|result| result.ending == Ending::Blocked)
+        if self.result.as_ref().is_some_and(|result| result.ending == JobWaitEnd::Blocked)
             && self.is_making_room(session).await
         {
             (self.result, self.changed) = (None, Instant::now());
@@ -147,7 +147,7 @@ impl<'a> Waiter<'a> {
             self.absences = if is_absent { self.absences + 1 } else { 0 };
             if self.absences > 1 {
                 let message = "no controller leads any more; the work goes on when one does";
-                self.result = Some(Ending::NoController.because(message));
+                self.result = Some(JobWaitEnd::NoController.because(message));
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::{edit, summary::condition, wait::Ending};
+use super::{edit, summary::condition, wait::NodeWaitEnd};
 use crate::{
     Session,
     alloc::{Alloc, State},
@@ -113,13 +113,15 @@ pub(super) async fn remaining(session: &Session, node: &str) -> Result<(Vec<Allo
 }
 
 /// How the drain has ended, if it has.
-pub(super) fn ending(node: &Node) -> Option<Ending> {
+pub(super) fn ending(node: &Node) -> Option<NodeWaitEnd> {
     if node.spec.drain.is_none() {
-        return Some(Ending::DrainCancelled);
+        return Some(NodeWaitEnd::DrainCancelled);
     }
     match condition(node, "Drained")? {
-        drained if drained.status == "True" => Some(Ending::Drained),
-        drained if drained.reason == "NotRegistered" => Some(Ending::NotRegistered(drained.message.clone())),
+        drained if drained.status == "True" => Some(NodeWaitEnd::Drained),
+        drained if drained.reason == "NotRegistered" => {
+            Some(NodeWaitEnd::NotRegistered(drained.message.clone()))
+        }
         _ => None,
     }
 }
@@ -181,10 +183,13 @@ mod tests {
     #[test]
     fn only_an_empty_node_is_a_success() {
         let end = |spec, status, reason| ending(&draining(spec, status, reason));
-        assert_eq!(end("drain: {}", "True", "Drained"), Some(Ending::Drained));
+        assert_eq!(end("drain: {}", "True", "Drained"), Some(NodeWaitEnd::Drained));
         assert_eq!(end("drain: {}", "False", "Draining"), None);
-        assert_eq!(end("drain: {}", "False", "NotRegistered"), Some(Ending::NotRegistered("m".to_owned())));
-        assert_eq!(end("", "True", "Drained"), Some(Ending::DrainCancelled));
+        assert_eq!(
+            end("drain: {}", "False", "NotRegistered"),
+            Some(NodeWaitEnd::NotRegistered("m".to_owned()))
+        );
+        assert_eq!(end("", "True", "Drained"), Some(NodeWaitEnd::DrainCancelled));
     }
 
     #[test]

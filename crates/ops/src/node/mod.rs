@@ -13,7 +13,7 @@ pub use self::{
     drain::{DrainOptions, DrainProgress, DrainStep, Draining, RemainingAlloc, cancel_drain, drain},
     status::{Detail, Resource, status},
     summary::{Scheduling, Summary, list},
-    wait::{Ending, Goal, Progress, wait},
+    wait::{Goal, NodeWaitEnd, Progress, wait},
 };
 use crate::{Session, session::Error};
 

@@ -37,7 +37,7 @@ pub enum Progress {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Ending {
+pub enum NodeWaitEnd {
     Drained,
     ConfirmedDead,
     DrainCancelled,
@@ -55,7 +55,7 @@ enum Poll {
     /// The status is not about the present spec yet.
     Unobserved,
     Waiting,
-    Ended(Ending),
+    Ended(NodeWaitEnd),
 }
 
 /// Waits for the outcome of a [`drain`](super::drain()) or a [`down`](super::down). A `timeout` of zero is none.
@@ -65,7 +65,7 @@ pub async fn wait(
     goal: Goal,
     timeout: Duration,
     mut on_progress: impl FnMut(Progress),
-) -> Result<Ending, Error> {
+) -> Result<NodeWaitEnd, Error> {
     let started = Instant::now();
     let mut unobserved_since = started;
     let mut outage_since = None;
@@ -79,7 +79,7 @@ pub async fn wait(
             Ok(Poll::Ended(ending)) => return Ok(ending),
             Ok(Poll::Waiting) => unobserved_since = Instant::now(),
             Ok(Poll::Unobserved) if unobserved_since.elapsed() >= UNSEEN_LIMIT => {
-                return Ok(Ending::NoController);
+                return Ok(NodeWaitEnd::NoController);
             }
             Ok(Poll::Unobserved) => {}
             Err(error) => {
@@ -92,7 +92,7 @@ pub async fn wait(
             }
         }
         if !timeout.is_zero() && started.elapsed() >= timeout {
-            return Ok(Ending::TimedOut);
+            return Ok(NodeWaitEnd::TimedOut);
         }
         tokio::time::sleep(PERIOD).await;
     }
@@ -106,14 +106,16 @@ async fn poll(
     last_allocs: &mut BTreeSet<(String, String)>,
     on_progress: &mut impl FnMut(Progress),
 ) -> Result<Poll, Error> {
-    let Some(node) = session.find::<Node>("", name).await? else { return Ok(Poll::Ended(Ending::Deleted)) };
+    let Some(node) = session.find::<Node>("", name).await? else {
+        return Ok(Poll::Ended(NodeWaitEnd::Deleted));
+    };
     if !is_observed(&node) {
         return Ok(Poll::Unobserved);
     }
     match goal {
-        Goal::Down if !node.spec.force_down => return Ok(Poll::Ended(Ending::ForceDownLapsed)),
+        Goal::Down if !node.spec.force_down => return Ok(Poll::Ended(NodeWaitEnd::ForceDownLapsed)),
         Goal::Down if node.status.as_ref().is_some_and(|status| status.confirmed_dead) => {
-            return Ok(Poll::Ended(Ending::ConfirmedDead));
+            return Ok(Poll::Ended(NodeWaitEnd::ConfirmedDead));
         }
         Goal::Down => on_progress(Progress::AwaitingHeartbeat),
         Goal::Drained => {
@@ -152,6 +154,6 @@ mod tests {
         .await;
         let ending =
             wait(&session, "n1", Goal::Down, Duration::ZERO, |_| HAS_WAITED.store(true, Ordering::Relaxed));
-        assert_eq!(ending.await.unwrap(), Ending::ForceDownLapsed);
+        assert_eq!(ending.await.unwrap(), NodeWaitEnd::ForceDownLapsed);
     }
 }

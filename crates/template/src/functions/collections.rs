@@ -1,9 +1,9 @@
 //! Functions on lists and maps. None changes its arguments.
 
-use super::{ANY, Call, Function, Outcome, makes, picks, stored, text};
+use super::{ANY, Call, CallResult, Function, makes, picks, stored, text};
 use crate::{
     fault::Fault,
-    value::{Fields, Shape, Value},
+    value::{Fields, MapShape, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -57,7 +57,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     makes("sprig_dict", 0..=ANY, |call| {
         let pairs = (0..call.count()).step_by(2).map(|at| Ok((call.text(at)?, call.value(at + 1).clone())));
-        Value::map(Shape::Open, pairs.collect::<Result<Vec<_>, Fault>>()?)
+        Value::map(MapShape::Open, pairs.collect::<Result<Vec<_>, Fault>>()?)
     }),
     picks("sprig_get", 2..=2, |call| Ok(call.map(0)?.get(call.text(1)?).cloned().unwrap_or(Value::text("")))),
     picks("sprig_hasKey", 2..=2, |call| Ok(Value::Bool(call.map(0)?.contains_key(call.text(1)?)))),
@@ -67,7 +67,7 @@ pub const FUNCTIONS: &[Function] = &[
 
 const OUT_OF_RANGE: Fault = Fault::Invalid("the index is out of range");
 
-fn index(call: &mut Call) -> Outcome {
+fn index(call: &mut Call) -> CallResult {
     let mut value = call.value(0).clone();
     for at in 1..call.count() {
         value = match &value {
@@ -83,7 +83,7 @@ fn index(call: &mut Call) -> Outcome {
     Ok(value)
 }
 
-fn slice(call: &mut Call) -> Outcome {
+fn slice(call: &mut Call) -> CallResult {
     let bound = |at, default| if at < call.count() { call.natural(at) } else { Ok(default) };
     if let Some(text) = call.value(0).as_str() {
         return text.get(bound(1, 0)?..bound(2, text.len())?).map(Value::text).ok_or(OUT_OF_RANGE);
@@ -92,7 +92,7 @@ fn slice(call: &mut Call) -> Outcome {
     Value::list(list.get(bound(1, 0)?..bound(2, list.len())?).ok_or(OUT_OF_RANGE)?.iter().cloned())
 }
 
-fn sequence(call: &mut Call) -> Outcome {
+fn sequence(call: &mut Call) -> CallResult {
     // Bounds often come straight from `env` or `key`.
     let bound = |at| match call.value(at).as_str() {
         Some(text) => text.parse().map_err(|_| Fault::Invalid("the string is not an integer")),
@@ -106,7 +106,7 @@ fn has(list: &[Value], needle: &Value) -> bool {
     list.iter().any(|item| item.equals(needle))
 }
 
-fn holds(whole: &Value, needle: &Value) -> Outcome {
+fn holds(whole: &Value, needle: &Value) -> CallResult {
     Ok(Value::Bool(match whole {
         Value::List(list) => has(&list.items, needle),
         _ if whole.is_nil() => false,
@@ -114,7 +114,7 @@ fn holds(whole: &Value, needle: &Value) -> Outcome {
     }))
 }
 
-fn count_found(call: &mut Call, judge: fn(usize, usize) -> bool) -> Outcome {
+fn count_found(call: &mut Call, judge: fn(usize, usize) -> bool) -> CallResult {
     let (needles, whole) = (call.list(0)?, call.value(1));
     let mut found = 0;
     for needle in needles {
@@ -125,7 +125,7 @@ fn count_found(call: &mut Call, judge: fn(usize, usize) -> bool) -> Outcome {
 }
 
 /// Maps within are merged too. Without `overrides`, only what is absent or empty is filled in.
-fn merge(base: &Fields, added: &Fields, overrides: bool) -> Outcome {
+fn merge(base: &Fields, added: &Fields, overrides: bool) -> CallResult {
     let mut merged = base.clone();
     for (key, new) in added {
         let value = match (base.get(key), new) {
@@ -135,5 +135,5 @@ fn merge(base: &Fields, added: &Fields, overrides: bool) -> Outcome {
         };
         merged.insert(key.clone(), value);
     }
-    Value::map(Shape::Open, merged)
+    Value::map(MapShape::Open, merged)
 }

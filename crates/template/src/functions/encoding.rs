@@ -11,11 +11,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::{Call, Function, Outcome, makes};
+use super::{Call, CallResult, Function, makes};
 use crate::{
     fault::Fault,
     limits::{self, Buffer},
-    value::{MAP_OVERHEAD, Shape, VALUE_OVERHEAD, Value},
+    value::{MAP_OVERHEAD, MapShape, VALUE_OVERHEAD, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -39,17 +39,17 @@ pub const FUNCTIONS: &[Function] = &[
     makes("sprig_toJson", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: true })),
 ];
 
-fn encode(call: &Call, alphabet: &GeneralPurpose) -> Outcome {
+fn encode(call: &Call, alphabet: &GeneralPurpose) -> CallResult {
     Ok(Value::text(alphabet.encode(call.text(0)?)))
 }
 
-fn decode(call: &Call, alphabet: &GeneralPurpose) -> Outcome {
+fn decode(call: &Call, alphabet: &GeneralPurpose) -> CallResult {
     let unwrapped = call.text(0)?.replace(['\r', '\n'], "");
     let bytes = alphabet.decode(unwrapped).map_err(|_| Fault::Invalid("the string is not base64"))?;
     String::from_utf8(bytes).map(Value::text).map_err(|_| Fault::Invalid("the decoded bytes are not UTF-8"))
 }
 
-fn sha256(call: &mut Call) -> Outcome {
+fn sha256(call: &mut Call) -> CallResult {
     Ok(Value::text(hex::encode(Sha256::digest(call.text(0)?))))
 }
 
@@ -60,10 +60,10 @@ pub fn url_encode(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string().replace(' ', "+")
 }
 
-fn parse_json(call: &mut Call) -> Outcome {
+fn parse_json(call: &mut Call) -> CallResult {
     let text = call.text(0)?;
     if text.is_empty() {
-        return Value::map::<&str>(Shape::Open, []);
+        return Value::map::<&str>(MapShape::Open, []);
     }
     // The parser has no limit on size, and a few bytes of JSON can take a hundred times as many in memory.
     let overhead = |byte| match byte {
@@ -79,7 +79,7 @@ fn parse_json(call: &mut Call) -> Outcome {
     from_json(serde_json::from_str(text).map_err(|_| Fault::Invalid("the string is not JSON"))?)
 }
 
-fn from_json(json: Json) -> Outcome {
+fn from_json(json: Json) -> CallResult {
     match json {
         Json::Null => Ok(Value::Nil),
         Json::Bool(flag) => Ok(Value::Bool(flag)),
@@ -90,12 +90,12 @@ fn from_json(json: Json) -> Outcome {
         Json::Array(items) => Value::try_list(items.into_iter().map(from_json)),
         Json::Object(pairs) => {
             let pairs = pairs.into_iter().map(|(key, json)| Ok((key, from_json(json)?)));
-            Value::map(Shape::Open, pairs.collect::<Result<Vec<_>, Fault>>()?)
+            Value::map(MapShape::Open, pairs.collect::<Result<Vec<_>, Fault>>()?)
         }
     }
 }
 
-fn to_json(call: &Call, style: Style) -> Outcome {
+fn to_json(call: &Call, style: Style) -> CallResult {
     let mut out = Buffer::default();
     style.value(call.value(0), 0, &mut out)?;
     Ok(out.into())

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{ANY, Body, Call, Function, Outcome, function, makes, picks};
+use super::{ANY, Body, Call, CallResult, Function, function, makes, picks};
 use crate::{fault::Fault, value::Value};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -39,7 +39,7 @@ fn equals_any(call: &Call) -> Result<bool, Fault> {
     Ok(false)
 }
 
-fn ordered(call: &Call, holds: fn(Ordering) -> bool) -> Outcome {
+fn ordered(call: &Call, holds: fn(Ordering) -> bool) -> CallResult {
     let order =
         call.value(0).order(call.value(1)).ok_or(Fault::Invalid("expected two numbers or two strings"))?;
     Ok(Value::Bool(holds(order)))

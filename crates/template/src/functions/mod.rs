@@ -17,7 +17,13 @@ mod strings;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
-pub use self::{encoding::url_encode, patterns::Patterns, refused::refusal, scratch::Scratch, stored::field};
+pub use self::{
+    encoding::url_encode,
+    patterns::Patterns,
+    refused::{missing_feature, refusal},
+    scratch::Scratch,
+    stored::field,
+};
 use super::{
     Reads,
     fault::Fault,
@@ -29,8 +35,8 @@ use super::{
 /// No limit on the number of arguments.
 pub const ANY: usize = usize::MAX;
 
-type Outcome = Result<Value, Fault>;
-type Run = fn(&mut Call<'_, '_, '_>) -> Outcome;
+type CallResult = Result<Value, Fault>;
+type Run = fn(&mut Call<'_, '_, '_>) -> CallResult;
 
 pub struct Function {
     pub name: &'static str,

@@ -1,6 +1,6 @@
 //! Functions that parse numbers and compute with them. Overflow fails; it never wraps.
 
-use super::{ANY, Call, Function, Outcome, makes};
+use super::{ANY, Call, CallResult, Function, makes};
 use crate::{fault::Fault, value::Value};
 
 // consul-template puts the piped value, which is the last argument, on the left of the operator.
@@ -48,7 +48,7 @@ fn number<'a>(call: &Call<'a, '_, '_>) -> Result<&'a str, Fault> {
     call.text(0).map(|text| if text.is_empty() { "0" } else { text })
 }
 
-fn compute(call: &Call, ints: fn(i64, i64) -> Option<i64>, floats: fn(f64, f64) -> f64) -> Outcome {
+fn compute(call: &Call, ints: fn(i64, i64) -> Option<i64>, floats: fn(f64, f64) -> f64) -> CallResult {
     let float = |value: &Value| value.as_float().ok_or_else(|| value.is_not("a number"));
     match (call.value(1), call.value(0)) {
         (Value::Int(a), Value::Int(b)) => ints(*a, *b).map(Value::Int),
@@ -67,7 +67,7 @@ fn loose_int(value: &Value) -> i64 {
     }
 }
 
-fn fold(call: &Call, operator: fn(i64, i64) -> Option<i64>) -> Outcome {
+fn fold(call: &Call, operator: fn(i64, i64) -> Option<i64>) -> CallResult {
     call.values()
         .skip(1)
         .map(loose_int)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use regex::Captures;
 
-use super::{Call, Function, Outcome, makes};
+use super::{Call, CallResult, Function, makes};
 use crate::{
     fault::Fault,
     limits::{Budget, Buffer},
@@ -49,14 +49,14 @@ fn compile(source: &str, budget: &mut Budget) -> Result<Pattern, Fault> {
     })
 }
 
-fn is_match(call: &mut Call) -> Outcome {
+fn is_match(call: &mut Call) -> CallResult {
     let (source, text) = (call.text(0)?, call.text(1)?);
     let pattern = call.state.patterns.get(source, &mut call.state.budget)?;
     call.state.budget.step(text.len() * pattern.steps_per_byte)?;
     Ok(Value::Bool(pattern.regex.is_match(text)))
 }
 
-fn replace(call: &mut Call, replacement: &str, text: &str) -> Outcome {
+fn replace(call: &mut Call, replacement: &str, text: &str) -> CallResult {
     let source = call.text(0)?;
     let budget = &mut call.state.budget;
     let pattern = call.state.patterns.get(source, budget)?;

@@ -1,6 +1,6 @@
 //! Go's `print` functions. Where Go would write `%!d(string=...)` into the file, these fail.
 
-use super::{ANY, Call, Function, Outcome, makes, text};
+use super::{ANY, Call, CallResult, Function, makes, text};
 use crate::{fault::Fault, limits::Buffer, value::Value};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -12,7 +12,7 @@ pub const FUNCTIONS: &[Function] = &[
 /// Far more digits than a float has, and far fewer than make Rust's formatter panic.
 const MOST_DECIMALS: usize = 100;
 
-fn print(call: &Call, is_spaced: fn(&Value, &Value) -> bool, end: &str) -> Outcome {
+fn print(call: &Call, is_spaced: fn(&Value, &Value) -> bool, end: &str) -> CallResult {
     let mut out = Buffer::default();
     for (index, value) in call.values().enumerate() {
         out.push(if index > 0 && is_spaced(call.value(index - 1), value) { " " } else { "" })?;
@@ -22,7 +22,7 @@ fn print(call: &Call, is_spaced: fn(&Value, &Value) -> bool, end: &str) -> Outco
     Ok(out.into())
 }
 
-fn printf(call: &mut Call) -> Outcome {
+fn printf(call: &mut Call) -> CallResult {
     let mut rest = call.text(0)?;
     let mut out = Buffer::default();
     let (mut next, mut is_indexed) = (1, false);

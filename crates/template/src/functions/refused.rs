@@ -1,13 +1,24 @@
 //! Says why a function does not exist, and what to do instead.
 
-use crate::fault::excerpt;
+use crate::{MissingFeature, fault::excerpt};
+
+pub fn missing_feature(name: &str) -> Option<MissingFeature> {
+    match name {
+        "secret" | "secrets" | "pkiCert" => Some(MissingFeature::Vault),
+        "connect" | "caLeaf" | "caRoots" | "peerings" | "exportedServices" => {
+            Some(MissingFeature::ServiceMesh)
+        }
+        _ => None,
+    }
+}
 
 pub fn refusal(name: &str) -> String {
+    let missing = missing_feature(name);
     let advice = match name {
-        "secret" | "secrets" | "pkiCert" => {
+        _ if missing == Some(MissingFeature::Vault) => {
             "Drover does not read Vault; sync the value to a Secret and use nomadVar"
         }
-        "connect" | "caLeaf" | "caRoots" | "peerings" | "exportedServices" => {
+        _ if missing == Some(MissingFeature::ServiceMesh) => {
             "there is no service mesh; use service for addresses, and a Secret for certificates"
         }
         "file" | "writeToFile" => "a template cannot reach files; put the content in a ConfigMap and use key",

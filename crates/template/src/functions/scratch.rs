@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Call, Function, Outcome, makes, picks};
+use super::{Call, CallResult, Function, makes, picks};
 use crate::{
     fault::Fault,
-    value::{Fields, MAP_OVERHEAD, Shape, VALUE_OVERHEAD, Value},
+    value::{Fields, MAP_OVERHEAD, MapShape, VALUE_OVERHEAD, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -35,20 +35,20 @@ enum Content {
     Map(Fields),
 }
 
-fn get(call: &mut Call) -> Outcome {
+fn get(call: &mut Call) -> CallResult {
     let Some(entry) = call.state.scratch.0.get(call.text(0)?) else { return Ok(Value::Nil) };
     call.is_secret |= entry.is_secret;
     match &entry.content {
         Content::Value(value) => Ok(value.clone()),
         Content::Map(fields) => {
-            let map = Value::map(Shape::Open, fields.clone())?;
+            let map = Value::map(MapShape::Open, fields.clone())?;
             call.state.budget.make(map.size())?;
             Ok(map)
         }
     }
 }
 
-fn set(call: &mut Call, replaces: bool) -> Outcome {
+fn set(call: &mut Call, replaces: bool) -> CallResult {
     let name = call.text(0)?;
     call.state.budget.make(2 * VALUE_OVERHEAD + name.len())?;
     if replaces || !call.state.scratch.0.contains_key(name) {
@@ -58,7 +58,7 @@ fn set(call: &mut Call, replaces: bool) -> Outcome {
     Ok(Value::text(""))
 }
 
-fn set_in_map(call: &mut Call, replaces: bool) -> Outcome {
+fn set_in_map(call: &mut Call, replaces: bool) -> CallResult {
     let (name, key, value) = (call.text(0)?, call.text(1)?, call.value(2));
     call.state.budget.make(MAP_OVERHEAD + name.len() + key.len())?;
     let empty = Entry { content: Content::Map(Fields::new()), is_secret: false };

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Call, Function, Outcome, makes, text};
+use super::{Call, CallResult, Function, makes, text};
 use crate::{
     Answer, Query, ServiceInstance,
     fault::Fault,
     rendezvous,
-    value::{Shape, Value},
+    value::{MapShape, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -88,7 +88,7 @@ fn entries<'f>(call: &mut Call<'_, '_, 'f>, query: Query) -> Result<Option<&'f [
     Ok(Some(entries))
 }
 
-fn nomad_service(call: &mut Call) -> Outcome {
+fn nomad_service(call: &mut Call) -> CallResult {
     if call.count() == 2 {
         return Err(Fault::Invalid("expected a name, or a count, a key and a name"));
     }
@@ -113,7 +113,7 @@ fn nomad_service(call: &mut Call) -> Outcome {
     }))
 }
 
-fn consul_service(call: &mut Call) -> Outcome {
+fn consul_service(call: &mut Call) -> CallResult {
     let query = (0..call.count()).map(|index| call.name(index)).collect::<Result<Vec<_>, _>>()?.join("|");
     let Some(entries) = Selector::parse(&query)?.select(call)? else { return Ok(Value::Pending) };
     Value::try_list(entries.into_iter().map(|entry| {
@@ -123,14 +123,14 @@ fn consul_service(call: &mut Call) -> Outcome {
             ("NodeID", Value::text(&entry.node_id)),
             // A registration knows no other address, and this one is where its port is open.
             ("NodeAddress", Value::text(entry.address.to_string())),
-            ("ServiceMeta", Value::map(Shape::Strings, meta)?),
+            ("ServiceMeta", Value::map(MapShape::Strings, meta)?),
             ("Status", Value::text(if entry.is_passing { "passing" } else { "critical" })),
         ];
         instance(entry, own)
     }))
 }
 
-fn instance(entry: &ServiceInstance, own: impl IntoIterator<Item = (&'static str, Value)>) -> Outcome {
+fn instance(entry: &ServiceInstance, own: impl IntoIterator<Item = (&'static str, Value)>) -> CallResult {
     let shared = [
         ("ID", Value::text(&entry.id)),
         ("Name", Value::text(&entry.service)),
@@ -138,10 +138,10 @@ fn instance(entry: &ServiceInstance, own: impl IntoIterator<Item = (&'static str
         ("Port", Value::Int(entry.port.into())),
         ("Tags", Value::texts(&entry.tags)?),
     ];
-    Value::map(Shape::Record, shared.into_iter().chain(own))
+    Value::map(MapShape::Record, shared.into_iter().chain(own))
 }
 
-fn summaries(call: &mut Call, datacenter: Option<&str>) -> Outcome {
+fn summaries(call: &mut Call, datacenter: Option<&str>) -> CallResult {
     let Some(entries) = entries(call, Query::Services)? else { return Ok(Value::Pending) };
     let mut tags = BTreeMap::<&str, BTreeSet<&String>>::new();
     for entry in entries
@@ -151,11 +151,11 @@ fn summaries(call: &mut Call, datacenter: Option<&str>) -> Outcome {
         tags.entry(&entry.service).or_default().extend(&entry.tags);
     }
     Value::try_list(tags.into_iter().map(|(name, tags)| {
-        Value::map(Shape::Record, [("Name", Value::text(name)), ("Tags", Value::texts(tags)?)])
+        Value::map(MapShape::Record, [("Name", Value::text(name)), ("Tags", Value::texts(tags)?)])
     }))
 }
 
-fn by_tag(call: &mut Call) -> Outcome {
+fn by_tag(call: &mut Call) -> CallResult {
     let mut groups = BTreeMap::<String, Vec<Value>>::new();
     for service in call.list(0)? {
         let Value::List(tags) = service.get("Tags", "Tags")? else { return Err(service.is_not("a service")) };
@@ -164,5 +164,5 @@ fn by_tag(call: &mut Call) -> Outcome {
         }
     }
     let groups = groups.into_iter().map(|(tag, services)| Ok((tag, Value::list(services)?)));
-    Value::map(Shape::Open, groups.collect::<Result<Vec<_>, Fault>>()?)
+    Value::map(MapShape::Open, groups.collect::<Result<Vec<_>, Fault>>()?)
 }

@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Call, Function, Outcome, Run, makes};
+use super::{Call, CallResult, Function, Run, makes};
 use crate::{
     Answer, Query, Reads,
     fault::Fault,
     limits::Budget,
-    value::{Shape, Value},
+    value::{MapShape, Value},
 };
 
 /// Forgetting the label is the likeliest reason why something is not found.
@@ -73,7 +73,7 @@ fn path<'a>(call: &Call<'a, '_, '_>) -> Result<&'a str, Fault> {
     }
 }
 
-fn env(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
+fn env(call: &mut Call, then: impl FnOnce(Option<&str>) -> CallResult) -> CallResult {
     match call.state.ask(Query::Env(call.name(0)?.to_owned()))? {
         None => Ok(Value::Pending),
         Some(Answer::Text(text)) => then(Some(text)),
@@ -81,7 +81,7 @@ fn env(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
     }
 }
 
-fn key(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
+fn key(call: &mut Call, then: impl FnOnce(Option<&str>) -> CallResult) -> CallResult {
     let whole = path(call)?;
     // Such a key could never exist, and a default that always wins would hide that.
     let no_path = || absent(format!("{whole:?} names no Secret or ConfigMap; write a key as \"path/item\""));
@@ -96,7 +96,7 @@ fn key(call: &mut Call, then: impl FnOnce(Option<&str>) -> Outcome) -> Outcome {
     }
 }
 
-fn ls(call: &mut Call) -> Outcome {
+fn ls(call: &mut Call) -> CallResult {
     let path = path(call)?;
     let items = match call.state.ask(Query::Keys(path.to_owned()))? {
         None => return Ok(Value::Pending),
@@ -108,11 +108,14 @@ fn ls(call: &mut Call) -> Outcome {
     };
     Value::try_list(items.into_iter().flatten().map(|(key, value)| {
         let path = Value::text(format!("{path}/{key}"));
-        Value::map(Shape::Record, [("Key", Value::text(key)), ("Path", path), ("Value", Value::text(value))])
+        Value::map(
+            MapShape::Record,
+            [("Key", Value::text(key)), ("Path", path), ("Value", Value::text(value))],
+        )
     }))
 }
 
-fn variable(call: &mut Call) -> Outcome {
+fn variable(call: &mut Call) -> CallResult {
     let path = path(call)?;
     call.is_secret = true;
     match call.state.ask(Query::Variable(path.to_owned()))? {
@@ -120,7 +123,7 @@ fn variable(call: &mut Call) -> Outcome {
         Some(Answer::Variable { items, .. }) => {
             let pairs = items.iter().map(|(key, value)| (key.as_str(), value.as_str()));
             let pairs = pairs.map(|(key, value)| (key, Value::Item((key.into(), value.into()).into())));
-            Value::map(Shape::Variable(path.into()), pairs)
+            Value::map(MapShape::Variable(path.into()), pairs)
         }
         Some(_) => {
             Err(absent(format!("there is no variable at {path:?}: no Secret {VARIABLE_LABEL} has that path")))
@@ -129,19 +132,20 @@ fn variable(call: &mut Call) -> Outcome {
 }
 
 /// `value.name`. A variable has a few views beside its items; an item of the same name comes first.
-pub fn field(value: &Value, name: &str, budget: &mut Budget) -> Outcome {
+pub fn field(value: &Value, name: &str, budget: &mut Budget) -> CallResult {
     let (items, path) = match value {
-        Value::Map(map, Shape::Variable(path)) if !map.items.contains_key(name) => (&map.items, path),
+        Value::Map(map, MapShape::Variable(path)) if !map.items.contains_key(name) => (&map.items, path),
         _ => return get(value, name, name, budget),
     };
     let path = ("Path", Value::Text(path.clone()));
-    let tuple = |key, item: &Value| Value::map(Shape::Record, [("K", Value::text(key)), ("V", item.clone())]);
+    let tuple =
+        |key, item: &Value| Value::map(MapShape::Record, [("K", Value::text(key)), ("V", item.clone())]);
     let view = match name {
         "Keys" => Value::texts(items.keys()),
         "Values" => Value::list(items.values().cloned()),
         "Tuples" => Value::try_list(items.iter().map(|(key, item)| tuple(key, item))),
-        "Metadata" => Value::map(Shape::Record, [path]),
-        "Parent" => Value::map(Shape::Record, [path, ("Items", value.clone())]),
+        "Metadata" => Value::map(MapShape::Record, [path]),
+        "Parent" => Value::map(MapShape::Record, [path, ("Items", value.clone())]),
         _ => return get(value, name, name, budget),
     }?;
     budget.make(view.size())?;
@@ -149,7 +153,7 @@ pub fn field(value: &Value, name: &str, budget: &mut Budget) -> Outcome {
 }
 
 /// [`Value::get`], paying for the words that a miss makes.
-pub(super) fn get(value: &Value, key: &str, shown: &str, budget: &mut Budget) -> Outcome {
+pub(super) fn get(value: &Value, key: &str, shown: &str, budget: &mut Budget) -> CallResult {
     let found = value.get(key, shown)?;
     if found.is_nil() {
         budget.make(found.size())?;

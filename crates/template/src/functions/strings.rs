@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{ANY, Call, Function, Outcome, makes, printf};
+use super::{ANY, Call, CallResult, Function, makes, printf};
 use crate::{
     limits::Buffer,
-    value::{Shape, Value},
+    value::{MapShape, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -27,7 +27,7 @@ pub const FUNCTIONS: &[Function] = &[
         // Parts that are no pairs leave nothing in the result to pay for.
         call.state.budget.step(call.text(2)?.matches(between).count())?;
         let pairs = call.text(2)?.trim().split(between).filter_map(|pair| pair.split_once(within));
-        Value::map(Shape::Strings, pairs.map(|(key, value)| (key, Value::text(value))))
+        Value::map(MapShape::Strings, pairs.map(|(key, value)| (key, Value::text(value))))
     }),
     makes("indent", 2..=2, |call| indent(call, "", |line| !line.is_empty())),
     makes("sprig_lower", 1..=1, lower),
@@ -68,15 +68,15 @@ pub const FUNCTIONS: &[Function] = &[
     makes("sprig_squote", 1..=1, |call| Ok(Value::text(format!("'{}'", call.value(0).printed()?.as_str())))),
 ];
 
-fn lower(call: &mut Call) -> Outcome {
+fn lower(call: &mut Call) -> CallResult {
     Ok(Value::text(call.text(0)?.to_lowercase()))
 }
 
-fn upper(call: &mut Call) -> Outcome {
+fn upper(call: &mut Call) -> CallResult {
     Ok(Value::text(call.text(0)?.to_uppercase()))
 }
 
-fn title(call: &mut Call) -> Outcome {
+fn title(call: &mut Call) -> CallResult {
     let mut out = String::new();
     let mut in_word = false;
     for letter in call.text(0)?.chars() {
@@ -90,27 +90,27 @@ fn title(call: &mut Call) -> Outcome {
     Ok(Value::text(out))
 }
 
-fn trim_space(call: &mut Call) -> Outcome {
+fn trim_space(call: &mut Call) -> CallResult {
     Ok(Value::text(call.text(0)?.trim()))
 }
 
-fn trim(call: &mut Call) -> Outcome {
+fn trim(call: &mut Call) -> CallResult {
     call.state.budget.step(call.text(0)?.len() + call.text(1)?.len() / 8)?;
     let unwanted: BTreeSet<char> = call.text(0)?.chars().collect();
     Ok(Value::text(call.text(1)?.trim_matches(|letter| unwanted.contains(&letter))))
 }
 
-fn trim_prefix(call: &mut Call) -> Outcome {
+fn trim_prefix(call: &mut Call) -> CallResult {
     let text = call.text(1)?;
     Ok(Value::text(text.strip_prefix(call.text(0)?).unwrap_or(text)))
 }
 
-fn trim_suffix(call: &mut Call) -> Outcome {
+fn trim_suffix(call: &mut Call) -> CallResult {
     let text = call.text(1)?;
     Ok(Value::text(text.strip_suffix(call.text(0)?).unwrap_or(text)))
 }
 
-fn replace(call: &mut Call) -> Outcome {
+fn replace(call: &mut Call) -> CallResult {
     let (old, new, text) = (call.text(0)?, call.text(1)?, call.text(2)?);
     let mut out = Buffer::default();
     for (index, part) in text.split(old).enumerate() {
@@ -121,7 +121,7 @@ fn replace(call: &mut Call) -> Outcome {
     Ok(out.into())
 }
 
-fn join(call: &mut Call) -> Outcome {
+fn join(call: &mut Call) -> CallResult {
     let separator = call.text(0)?;
     let mut out = Buffer::default();
     for (index, value) in call.list(1)?.iter().enumerate() {
@@ -131,12 +131,12 @@ fn join(call: &mut Call) -> Outcome {
     Ok(out.into())
 }
 
-fn split(text: &str, separator: &str) -> Outcome {
+fn split(text: &str, separator: &str) -> CallResult {
     // Rust finds an empty separator at both ends too, and Go does not.
     Value::texts(text.split(separator).filter(|part| !(separator.is_empty() && part.is_empty())))
 }
 
-fn indent(call: &mut Call, start: &str, is_indented: fn(&str) -> bool) -> Outcome {
+fn indent(call: &mut Call, start: &str, is_indented: fn(&str) -> bool) -> CallResult {
     let width = call.natural(0)?;
     let mut out = Buffer::default();
     for (index, line) in call.text(1)?.split('\n').enumerate() {

@@ -5,7 +5,7 @@ mod scope;
 
 use std::{collections::BTreeMap, fmt::Display, mem, vec};
 
-use self::scope::Scope;
+use self::scope::LexicalScope;
 use super::{
     ParseError, Reads,
     fault::excerpt,
@@ -21,7 +21,7 @@ pub fn tree(pieces: Vec<(usize, Piece<'_>)>) -> Result<Tree, ParseError> {
         line: 1,
         depth: 0,
         in_loop: false,
-        scope: Scope::new(),
+        scope: LexicalScope::new(),
         defined: BTreeMap::new(),
         called: Vec::new(),
         reads: Reads::NoSecrets,
@@ -50,7 +50,7 @@ struct Parser<'a> {
     line: usize,
     depth: usize,
     in_loop: bool,
-    scope: Scope<'a>,
+    scope: LexicalScope<'a>,
     defined: BTreeMap<String, Vec<Node>>,
     called: Vec<(usize, String)>,
     reads: Reads,
@@ -202,7 +202,7 @@ impl<'a> Parser<'a> {
 
     fn definition(&mut self, name: String) -> Result<(), ParseError> {
         let line = self.line;
-        let outer = (mem::replace(&mut self.scope, Scope::new()), mem::take(&mut self.in_loop));
+        let outer = (mem::replace(&mut self.scope, LexicalScope::new()), mem::take(&mut self.in_loop));
         let body = self.last_body()?;
         (self.scope, self.in_loop) = outer;
         if self.defined.contains_key(&name) {

@@ -110,7 +110,10 @@ impl Parser<'_> {
             }
             _ => word.to_owned(),
         };
-        let function = functions::find(&name).ok_or_else(|| self.error(functions::refusal(&name)))?;
+        let function = functions::find(&name).ok_or_else(|| ParseError {
+            missing: functions::missing_feature(&name),
+            ..self.error(functions::refusal(&name))
+        })?;
         self.reads = self.reads.max(function.reads);
         Ok(function)
     }

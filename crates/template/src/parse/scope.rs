@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::tree::{ROOT, Slot};
 
-pub struct Scope<'a> {
+pub struct LexicalScope<'a> {
     visible: BTreeMap<&'a str, Slot>,
     /// Each live variable in the order of its slot, with the one that it hides.
     declared: Vec<(&'a str, Option<Slot>)>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> LexicalScope<'a> {
     /// Only `$` is in it.
     pub fn new() -> Self {
         Self { visible: [("", ROOT)].into(), declared: vec![("", None)] }

@@ -63,7 +63,7 @@ pub struct History {
     withdrawals: Withdrawals,
     /// By node, when it was last seen to be anything but steadily Ready.
     unsteady: BTreeMap<String, Duration>,
-    /// The last that was observed, and when.
+    /// The last that was observed, and when its reading began.
     sample: (Snapshot, Duration),
 }
 
@@ -142,7 +142,8 @@ impl History {
     }
 
     /// For a cluster that can only be sampled: records and checks all that has changed since the last sample.
-    pub fn observe(&mut self, snapshot: Snapshot, now: Duration) -> Result<(), Violation> {
+    /// The snapshot was read between `began` and `now`, so it may lack any change since `began`.
+    pub fn observe(&mut self, snapshot: Snapshot, began: Duration, now: Duration) -> Result<(), Violation> {
         for change in self.sample.0.changes_until(&snapshot) {
             match change {
                 Change { new: Some(new), .. } => self.put(new, now),
@@ -152,7 +153,7 @@ impl History {
         }
         self.cluster.set_running(&snapshot);
         let earliest = self.sample.1.saturating_sub(self.late_writes);
-        self.sample = (snapshot, now);
+        self.sample = (snapshot, began);
         self.check(Clock { earliest, now, informed: earliest })
     }
 

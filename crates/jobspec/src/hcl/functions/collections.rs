@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Call, Function, MANY, Outcome, Val, budget};
+use super::{Call, EvalResult, Function, MANY, Val, budget};
 use crate::hcl::value::Entries;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -78,7 +78,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Val::list(items.get(start..end).ok_or_else(missing)?.to_vec())
     }),
     ("sort", 1..=1, |call| {
-        let mut texts = call[0].items()?.iter().map(Val::text).collect::<Outcome<Vec<_>>>()?;
+        let mut texts = call[0].items()?.iter().map(Val::text).collect::<EvalResult<Vec<_>>>()?;
         texts.sort();
         Val::list(texts.into_iter().map(Val::Text))
     }),
@@ -89,17 +89,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
             return Err(format!("there are {} keys for {} values", keys.len(), values.len()).into());
         }
         Val::map(
-            keys.iter().zip(values).map(|(key, v)| Ok((key.text()?, v.clone()))).collect::<Outcome<_>>()?,
+            keys.iter()
+                .zip(values)
+                .map(|(key, v)| Ok((key.text()?, v.clone())))
+                .collect::<EvalResult<_>>()?,
         )
     }),
 ];
 
-fn lists<'a>(call: &Call<'a>) -> Outcome<Vec<&'a [Val]>> {
+fn lists<'a>(call: &Call<'a>) -> EvalResult<Vec<&'a [Val]>> {
     call.arguments.iter().map(Val::items).collect()
 }
 
 /// Where elements must have one type, a string among them makes strings of the numbers and bools.
-fn unified(items: &[Val]) -> Outcome<Vec<Val>> {
+fn unified(items: &[Val]) -> EvalResult<Vec<Val>> {
     let has_text = items.iter().any(|item| matches!(item, Val::Text(_)));
     let convert = |item: &Val| match item {
         Val::Number(_) | Val::Bool(_) if has_text => item.text().map(Val::Text),
@@ -117,7 +120,7 @@ fn flatten(items: &[Val], flat: &mut Vec<Val>) {
     }
 }
 
-fn setproduct(call: &Call) -> Outcome<Val> {
+fn setproduct(call: &Call) -> EvalResult<Val> {
     let lists = lists(call)?;
     let rows = lists.iter().map(|list| list.len()).fold(1, usize::saturating_mul);
     budget::admit(rows.saturating_mul(lists.len() * budget::NODE))?;

@@ -11,7 +11,7 @@ use regex::Regex;
 use sha1::Digest as _;
 use uuid::{Builder, Uuid};
 
-use super::{Call, Fault, Function, Outcome, Val, yaml};
+use super::{Call, EvalResult, Fault, Function, Val, yaml};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("base64decode", 1..=1, |call| {
@@ -42,7 +42,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("yamlencode", 1..=1, |call| Ok(yaml::encode(&call[0]).into())),
 ];
 
-fn uuidv5(call: &Call) -> Outcome<Val> {
+fn uuidv5(call: &Call) -> EvalResult<Val> {
     let namespace = match &*call.text(0)? {
         "dns" => Uuid::NAMESPACE_DNS,
         "url" => Uuid::NAMESPACE_URL,
@@ -59,7 +59,7 @@ fn uuidv5(call: &Call) -> Outcome<Val> {
 static WELL_QUOTED: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"^(?:(?:(?:"[^"]*")+|[^",\n]*)(?:[,\n]|$))*$"#).ok());
 
-fn csvdecode(call: &Call) -> Outcome<Val> {
+fn csvdecode(call: &Call) -> EvalResult<Val> {
     let text = call.text(0)?.replace("\r\n", "\n");
     call.budget.spend(text.len() * 8)?;
     if !WELL_QUOTED.as_ref().is_some_and(|pattern| pattern.is_match(&text)) {

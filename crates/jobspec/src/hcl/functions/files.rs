@@ -10,7 +10,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use regex::RegexBuilder;
 
-use super::{Call, Fault, Function, Outcome, Val};
+use super::{Call, EvalResult, Fault, Function, Val};
 use crate::{input::LARGEST_FILE, text::decode_text};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -67,7 +67,7 @@ fn clean(path: &Path) -> PathBuf {
     clean
 }
 
-fn expand(call: &Call, path: &str) -> Outcome<PathBuf> {
+fn expand(call: &Call, path: &str) -> EvalResult<PathBuf> {
     let Some(rest) = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) else {
         return Ok(path.into());
     };
@@ -77,7 +77,7 @@ fn expand(call: &Call, path: &str) -> Outcome<PathBuf> {
 }
 
 /// Never empty.
-fn roots(call: &Call) -> Outcome<Vec<PathBuf>> {
+fn roots(call: &Call) -> EvalResult<Vec<PathBuf>> {
     call.budget.spend(LOOKUP)?;
     let directories = call.input.directories.iter();
     let roots: Vec<_> =
@@ -89,7 +89,7 @@ fn roots(call: &Call) -> Outcome<Vec<PathBuf>> {
 }
 
 /// Where a path really leads, or `None` if nothing is there.
-fn locate(call: &Call, path: &Path) -> Outcome<Option<PathBuf>> {
+fn locate(call: &Call, path: &Path) -> EvalResult<Option<PathBuf>> {
     let roots = roots(call)?;
     let is_inside = |path: &Path| roots.iter().any(|root| path.starts_with(root));
     let (mut is_missing, mut leads_outside) = (false, false);
@@ -110,7 +110,7 @@ fn locate(call: &Call, path: &Path) -> Outcome<Option<PathBuf>> {
     ))
 }
 
-fn read(call: &Call) -> Outcome<Vec<u8>> {
+fn read(call: &Call) -> EvalResult<Vec<u8>> {
     let written = call.text(0)?;
     let Some(path) = locate(call, &expand(call, &written)?)? else {
         let advice = "a relative path starts at the working directory, or else at the job file's directory";
@@ -162,7 +162,7 @@ fn glob_to_regex(glob: &str) -> String {
     regex + "$"
 }
 
-fn fileset(call: &Call) -> Outcome<Val> {
+fn fileset(call: &Call) -> EvalResult<Val> {
     let glob = clean(Path::new(&*call.text(1)?)).to_string_lossy().into_owned();
     if glob.starts_with("../") || glob.starts_with('/') {
         return Err(Fault::limit(

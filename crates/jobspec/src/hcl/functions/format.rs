@@ -1,6 +1,6 @@
 //! `format()`, whose verbs are Go's.
 
-use super::{Budget, Outcome, Val, budget};
+use super::{Budget, EvalResult, Val, budget};
 
 #[derive(Default)]
 struct Verb<'a> {
@@ -15,7 +15,7 @@ struct Verb<'a> {
 /// Beyond this a float has only zeros.
 const MOST_DECIMALS: usize = 1100;
 
-pub(super) fn format(pattern: &str, arguments: &[Val], budget: &Budget) -> Outcome<Val> {
+pub(super) fn format(pattern: &str, arguments: &[Val], budget: &Budget) -> EvalResult<Val> {
     budget.spend(pattern.len())?;
     let (mut output, mut rest) = (String::new(), pattern);
     let (mut next, mut used) = (1, 0);
@@ -72,7 +72,7 @@ impl<'a> Verb<'a> {
         Some(verb)
     }
 
-    fn show(&self, value: &Val) -> Outcome<String> {
+    fn show(&self, value: &Val) -> EvalResult<String> {
         let cut = || {
             Ok::<String, super::Fault>(
                 value.text()?.chars().take(self.precision.unwrap_or(usize::MAX)).collect(),
@@ -99,7 +99,7 @@ impl<'a> Verb<'a> {
         if is_negative { "-" } else { asked.unwrap_or("") }
     }
 
-    fn whole(&self, whole: i64) -> Outcome<String> {
+    fn whole(&self, whole: i64) -> EvalResult<String> {
         let size = whole.unsigned_abs();
         let (prefix, digits) = match self.letter {
             'b' => ("0b", format!("{size:b}")),

@@ -19,15 +19,15 @@ use hcl_edit::expr::{Expression, FuncCall};
 
 use super::{
     budget::{self, Budget},
-    fault::{Fault, Outcome},
-    scope::{Scope, range},
+    fault::{EvalResult, Fault},
+    scope::{EvalScope, range},
     types::Type,
     value::Val,
 };
 use crate::{finding::Finding, input::Input};
 
 /// A name, how many arguments it takes, and what it does.
-type Function = (&'static str, RangeInclusive<usize>, fn(&Call) -> Outcome<Val>);
+type Function = (&'static str, RangeInclusive<usize>, fn(&Call) -> EvalResult<Val>);
 
 const MANY: usize = usize::MAX;
 
@@ -60,13 +60,13 @@ impl Index<usize> for Call<'_> {
 }
 
 impl Call<'_> {
-    fn text(&self, at: usize) -> Outcome<Rc<str>> {
+    fn text(&self, at: usize) -> EvalResult<Rc<str>> {
         self[at].text()
     }
 }
 
-impl Scope<'_> {
-    pub fn call(&mut self, call: &FuncCall) -> Outcome<Val> {
+impl EvalScope<'_> {
+    pub fn call(&mut self, call: &FuncCall) -> EvalResult<Val> {
         let name = if call.name.is_namespaced() { "" } else { call.name.name.as_str() };
         let written: Vec<_> = call.args.iter().collect();
         match (name, written.as_slice()) {
@@ -91,7 +91,7 @@ impl Scope<'_> {
         }
     }
 
-    fn attempt(&mut self, expression: &Expression) -> Outcome<Option<Val>> {
+    fn attempt(&mut self, expression: &Expression) -> EvalResult<Option<Val>> {
         match self.evaluate(expression) {
             Err(fault) if fault.is_limit => Err(fault),
             // Describing a fault is dearer than a step.
@@ -100,13 +100,13 @@ impl Scope<'_> {
         }
     }
 
-    fn call_with_values(&mut self, name: &str, call: &FuncCall) -> Outcome<Val> {
+    fn call_with_values(&mut self, name: &str, call: &FuncCall) -> EvalResult<Val> {
         let Some((_, takes, function)) = FAMILIES.into_iter().flatten().find(|function| function.0 == name)
         else {
             return Err(unknown(call.name.name.as_str()));
         };
         let mut arguments =
-            call.args.iter().map(|argument| self.evaluate(argument)).collect::<Outcome<Vec<_>>>()?;
+            call.args.iter().map(|argument| self.evaluate(argument)).collect::<EvalResult<Vec<_>>>()?;
         if call.args.expand_final()
             && let Some(last) = arguments.pop()
         {

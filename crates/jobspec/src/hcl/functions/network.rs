@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::{Call, Function, MANY, Outcome, Val};
+use super::{Call, EvalResult, Function, MANY, Val};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("cidrhost", 2..=2, |call| {
@@ -38,7 +38,7 @@ struct Network {
 }
 
 impl Network {
-    fn read(value: &Val) -> Outcome<Self> {
+    fn read(value: &Val) -> EvalResult<Self> {
         let text = value.text()?;
         let network = text.split_once('/').and_then(|(address, prefix)| {
             let (first, bits) = match address.parse().ok()? {
@@ -56,7 +56,7 @@ impl Network {
         u128::MAX.checked_shr(128 - (self.bits - self.prefix)).unwrap_or(0)
     }
 
-    fn narrowed(self, by: &Val) -> Outcome<Self> {
+    fn narrowed(self, by: &Val) -> EvalResult<Self> {
         let more = u32::try_from(by.count()?).ok().filter(|more| *more <= self.bits - self.prefix);
         let more = more.ok_or_else(|| format!("only {} bits are left", self.bits - self.prefix))?;
         Ok(Self { prefix: self.prefix + more, ..self })
@@ -75,7 +75,7 @@ impl Network {
     }
 }
 
-fn cidrsubnets(call: &Call) -> Outcome<Val> {
+fn cidrsubnets(call: &Call) -> EvalResult<Val> {
     let network = Network::read(&call[0])?;
     let mut free = Some(0u128);
     Val::try_list(call.arguments[1..].iter().map(|by| {

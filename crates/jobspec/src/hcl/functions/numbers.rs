@@ -4,7 +4,7 @@ use std::{cmp::Ordering, num::IntErrorKind};
 
 use hcl_edit::expr::BinaryOperator;
 
-use super::{Call, Fault, Function, MANY, Outcome, Val};
+use super::{Call, EvalResult, Fault, Function, MANY, Val};
 use crate::tree::Number;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -28,18 +28,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
 /// Nomad's own limit.
 const LONGEST_RANGE: usize = 1024;
 
-fn rounded(call: &Call, round: fn(f64) -> f64) -> Outcome<Val> {
+fn rounded(call: &Call, round: fn(f64) -> f64) -> EvalResult<Val> {
     match call[0].number()? {
         Number::Real(real) => Number::from_real(round(real)).map(Val::Number),
         whole => Ok(Val::Number(whole)),
     }
 }
 
-fn computed(call: &Call, compute: fn(f64, f64) -> f64) -> Outcome<Val> {
+fn computed(call: &Call, compute: fn(f64, f64) -> f64) -> EvalResult<Val> {
     Number::from_computed(compute(call[0].number()?.real(), call[1].number()?.real())).map(Val::Number)
 }
 
-fn extreme(call: &Call, wanted: Ordering) -> Outcome<Val> {
+fn extreme(call: &Call, wanted: Ordering) -> EvalResult<Val> {
     let mut best = call[0].number()?;
     for argument in call.arguments {
         let number = argument.number()?;
@@ -50,7 +50,7 @@ fn extreme(call: &Call, wanted: Ordering) -> Outcome<Val> {
     Ok(Val::Number(best))
 }
 
-fn parseint(call: &Call) -> Outcome<Val> {
+fn parseint(call: &Call) -> EvalResult<Val> {
     let (text, base) = (call.text(0)?, call[1].whole()?);
     let base = u32::try_from(base).ok().filter(|base| (2..=36).contains(base));
     let base = base.ok_or_else(|| Fault::limit("the base must be from 2 to 36", "use such a base"))?;
@@ -64,8 +64,8 @@ fn parseint(call: &Call) -> Outcome<Val> {
     })
 }
 
-fn range(call: &Call) -> Outcome<Val> {
-    let numbers = call.arguments.iter().map(Val::number).collect::<Outcome<Vec<_>>>()?;
+fn range(call: &Call) -> EvalResult<Val> {
+    let numbers = call.arguments.iter().map(Val::number).collect::<EvalResult<Vec<_>>>()?;
     let (mut next, end) = match numbers[..] {
         [start, end, ..] => (start, end),
         _ => (Number::Whole(0), call[0].number()?),

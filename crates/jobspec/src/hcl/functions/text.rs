@@ -2,7 +2,7 @@
 
 use regex::RegexBuilder;
 
-use super::{Call, Fault, Function, MANY, Outcome, Val, budget, format};
+use super::{Call, EvalResult, Fault, Function, MANY, Val, budget, format};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("chomp", 1..=1, |call| Ok(call.text(0)?.trim_end_matches(['\n', '\r']).into())),
@@ -50,16 +50,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
 /// The most bytes in a compiled pattern.
 const LARGEST_PATTERN: usize = 64 << 10;
 
-fn replace(text: &str, old: &str, new: &str) -> Outcome<Val> {
+fn replace(text: &str, old: &str, new: &str) -> EvalResult<Val> {
     budget::admit(text.matches(old).count().saturating_mul(new.len()))?;
     Ok(text.replace(old, new).into())
 }
 
-fn strrev(call: &Call) -> Outcome<Val> {
+fn strrev(call: &Call) -> EvalResult<Val> {
     Ok(call.text(0)?.chars().rev().collect::<String>().into())
 }
 
-fn join(call: &Call) -> Outcome<Val> {
+fn join(call: &Call) -> EvalResult<Val> {
     let separator = call.text(0)?;
     let mut texts = Vec::new();
     for list in &call.arguments[1..] {
@@ -71,7 +71,7 @@ fn join(call: &Call) -> Outcome<Val> {
     Ok(texts.join(&*separator).into())
 }
 
-fn substr(call: &Call) -> Outcome<Val> {
+fn substr(call: &Call) -> EvalResult<Val> {
     let (text, offset) = (call.text(0)?, call[1].whole()?);
     let distance = usize::try_from(offset.unsigned_abs()).unwrap_or(usize::MAX);
     let start = if offset < 0 { text.chars().count().saturating_sub(distance) } else { distance };
@@ -79,7 +79,7 @@ fn substr(call: &Call) -> Outcome<Val> {
     Ok(text.chars().skip(start).take(length).collect::<String>().into())
 }
 
-fn title(call: &Call) -> Outcome<Val> {
+fn title(call: &Call) -> EvalResult<Val> {
     let mut titled = String::new();
     let mut in_word = false;
     for c in call.text(0)?.chars() {
@@ -93,7 +93,7 @@ fn title(call: &Call) -> Outcome<Val> {
     Ok(titled.into())
 }
 
-fn formatlist(call: &Call) -> Outcome<Val> {
+fn formatlist(call: &Call) -> EvalResult<Val> {
     let (pattern, arguments) = (call.text(0)?, &call.arguments[1..]);
     let mut lengths = arguments.iter().filter_map(|argument| argument.items().ok()).map(<[Val]>::len);
     let rows = lengths.next().unwrap_or(1);
@@ -135,7 +135,7 @@ fn from_go(pattern: &str) -> String {
     ours
 }
 
-fn regex_replace(call: &Call) -> Outcome<Val> {
+fn regex_replace(call: &Call) -> EvalResult<Val> {
     let (text, pattern, replacement) = (call.text(0)?, call.text(1)?, call.text(2)?);
     // A search takes the length of the text times the states of the pattern, which a count multiplies.
     let states = if pattern.contains('{') { pattern.len().max(LARGEST_PATTERN / 32) } else { pattern.len() };

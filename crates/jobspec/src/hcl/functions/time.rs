@@ -2,7 +2,7 @@
 
 use zoned::{SignedDuration, civil::DateTime, fmt::temporal::Pieces};
 
-use super::{Function, Outcome, Val};
+use super::{EvalResult, Function, Val};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("formatdate", 2..=2, |call| Timestamp::read(&call[1])?.format(&call.text(0)?)),
@@ -22,7 +22,7 @@ struct Timestamp {
 }
 
 impl Timestamp {
-    fn read(value: &Val) -> Outcome<Self> {
+    fn read(value: &Val) -> EvalResult<Self> {
         let text = value.text()?;
         let timestamp = Pieces::parse(&*text).ok().and_then(|pieces| {
             let offset = pieces.to_numeric_offset()?.seconds() / 60;
@@ -31,7 +31,7 @@ impl Timestamp {
         timestamp.ok_or_else(|| value.mismatch("a time such as 2030-01-02T15:04:05Z"))
     }
 
-    fn format(&self, pattern: &str) -> Outcome<Val> {
+    fn format(&self, pattern: &str) -> EvalResult<Val> {
         let (mut output, mut rest) = (String::new(), pattern);
         while let Some(first) = rest.chars().next() {
             if let Some(after) = rest.strip_prefix("''") {
@@ -54,7 +54,7 @@ impl Timestamp {
         Ok(output.into())
     }
 
-    fn field(&self, letters: &str) -> Outcome<String> {
+    fn field(&self, letters: &str) -> EvalResult<String> {
         let zone = |separator| {
             let (sign, minutes) = (if self.offset < 0 { '-' } else { '+' }, self.offset.abs());
             Ok(format!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60))

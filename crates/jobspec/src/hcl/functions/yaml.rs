@@ -1,9 +1,9 @@
 //! YAML, in the style that Nomad writes: keys and strings quoted, lists not indented. Long strings are not
 //! folded, which changes no value. The writer is our own because serde-saphyr cannot be made to quote every key.
 
-use super::{Call, Outcome, Val, budget};
+use super::{Call, EvalResult, Val, budget};
 
-pub(super) fn decode(call: &Call) -> Outcome<Val> {
+pub(super) fn decode(call: &Call) -> EvalResult<Val> {
     let text = call.text(0)?;
     // An alias repeats what it names, as often as the reader's own limits allow.
     let aliases = if text.contains('&') && text.contains('*') { budget::LARGEST_VALUE / 4 } else { 0 };

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate as jobspec;
 use crate::{File, Finding, Input, Options};
 
-struct Outcome {
+struct Translation {
     /// Null after a refusal.
     spec: Value,
     findings: Vec<Finding>,
@@ -34,10 +34,10 @@ fn defaults() -> Options {
     }
 }
 
-fn import(text: &str, options: &Options) -> Outcome {
+fn import(text: &str, options: &Options) -> Translation {
     let input = Input { file: File { name: "a.hcl".into(), bytes: text.into() }, ..Input::default() };
     let imported = jobspec::import(&input, options);
-    Outcome {
+    Translation {
         spec: serde_json::to_value(imported.job.map(|job| job.spec)).unwrap(),
         findings: imported.findings,
     }
@@ -50,16 +50,16 @@ fn text(job: &str, group: &str, task: &str, config: &str) -> String {
     format!("job \"web\" {{;{job};group \"app\" {{;{group};{task};}};}};").replace(';', "\n")
 }
 
-fn job(job: &str, group: &str) -> Outcome {
+fn job(job: &str, group: &str) -> Translation {
     import(&text(job, group, "", ""), &defaults())
 }
 
-fn task(group: &str, task: &str, config: &str) -> Outcome {
+fn task(group: &str, task: &str, config: &str) -> Translation {
     import(&text("", group, task, config), &defaults())
 }
 
 /// A task of a driver that runs a program of the node's.
-fn process(driver: &str, group: &str, task: &str, config: &str) -> Outcome {
+fn process(driver: &str, group: &str, task: &str, config: &str) -> Translation {
     let text = text("", group, task, config).replace("docker", driver);
     let program = if driver == "java" { "class = \"App\"" } else { "command = \"/bin/app\"" };
     let options = Options { images: [(None, "tools:1".into())].into(), ..defaults() };
@@ -71,7 +71,7 @@ fn other(name: &str, lines: &str, config: &str) -> String {
     format!("task \"{name}\" {{;driver = \"docker\";{lines};config {{;image = \"other:1\";{config};}};}};")
 }
 
-impl Outcome {
+impl Translation {
     /// `path` is a JSON pointer, which may start from the first `group`, its `pod` or its `main` container.
     #[track_caller]
     fn has(&self, path: &str, yaml: &str) -> &Self {
@@ -206,7 +206,7 @@ fn what_would_give_another_result_is_refused_by_name() {
 #[test]
 fn the_limits_of_the_definition_and_of_the_controller_are_refusals() {
     let tags = "service {;port = 80;tags = [for n in range(65) : \"t${n}\"];}";
-    job("", tags).refuses("services[0].tags has 65 items, and may have 64", "group \"app\"");
+    job("", tags).refuses("services[0].tags must have at most 64 items", "group \"app\"");
     job("meta {;a-b = 1;a_b = 2;}", "").refuses("the same NOMAD_META_", "job \"web\"");
     job("", "count = 10001").refuses("from 0 to 10000", "count");
 }

@@ -1,6 +1,6 @@
 //! Who may write to a volume, and which paths of the node count as written to.
 
-use super::{Options, Outcome, defaults, import, other, task, text};
+use super::{Options, Translation, defaults, import, other, task, text};
 
 const MOUNT: &str = "volume_mount {;volume = \"data\";destination = \"/data\";}";
 
@@ -8,7 +8,7 @@ fn volume(type_: &str, lines: &str) -> String {
     format!("volume \"data\" {{;type = \"{type_}\";source = \"db\";{lines};}}")
 }
 
-fn csi(job: &str, group: &str, mode: &str) -> Outcome {
+fn csi(job: &str, group: &str, mode: &str) -> Translation {
     let volume = volume("csi", &format!("access_mode = \"{mode}\""));
     import(&text(job, &format!("{group};{volume}"), MOUNT, ""), &defaults())
 }

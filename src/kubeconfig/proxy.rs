@@ -1,7 +1,7 @@
 //! Chooses the proxy for an API server by kubectl's rules. kube's own differ: they refuse a `NO_PROXY` with
 //! a stray comma, leave out subdomains, and send even loopback addresses to the proxy.
 
-use http::Uri;
+use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.0/8", "::1"];

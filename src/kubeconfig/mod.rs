@@ -1,5 +1,7 @@
 //! Finds the cluster as kubectl does.
 
+mod proxy;
+
 use std::{
     env,
     io::{self, IsTerminal},
@@ -16,8 +18,6 @@ use tokio_rustls::rustls::pki_types::{
     CertificateDer,
     pem::{self, PemObject},
 };
-
-use super::proxy;
 
 /// A credential plugin may make a few requests of its own, so it gets the time of this many.
 const PLUGIN_REQUESTS: u32 = 3;
