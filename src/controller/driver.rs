@@ -27,7 +27,8 @@ use crate::{catalog::Catalog, clock::Clock};
 
 /// Updates taken in before planning, so that a burst is planned once. Also the size of their queue.
 pub const BATCH: usize = 512;
-/// While writes wait for capacity, Events go one at a time instead.
+/// While writes wait for capacity, Events wait this long, and then go one at a time.
+const LONGEST_EVENT_DELAY: Duration = Duration::from_secs(10);
 const MAX_EVENTS_IN_FLIGHT: usize = 32;
 const MAX_EVENTS_QUEUED: usize = 1024;
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
@@ -43,7 +44,7 @@ struct TermTasks {
     writes: JoinSet<FinishedWrite>,
     renders: JoinSet<Done>,
     events: JoinSet<Result<(), Failure>>,
-    notes: VecDeque<Note>,
+    notes: VecDeque<(Moment, Note)>,
 }
 
 struct FinishedWrite {
@@ -145,9 +146,11 @@ impl Driver {
                 FinishedWrite { action, outcome }
             });
         }
-        let most = if self.engine.queue_length() == 0 { MAX_EVENTS_IN_FLIGHT } else { 1 };
+        let is_overdue =
+            tasks.notes.front().is_some_and(|(queued, _)| now.moment.since(*queued) >= LONGEST_EVENT_DELAY);
+        let most = if self.engine.queue_length() == 0 { MAX_EVENTS_IN_FLIGHT } else { is_overdue.into() };
         while tasks.events.len() < most
-            && let Some(note) = tasks.notes.pop_front()
+            && let Some((_, note)) = tasks.notes.pop_front()
         {
             let writer = self.writer.clone();
             tasks.events.spawn(async move { writer.publish(&note).await });
@@ -197,7 +200,7 @@ impl Driver {
     fn queue_event(&self, note: Note, tasks: &mut TermTasks) {
         tracing::info!(resource = note.kind.resource(), object = %note.about.key, reason = note.reason, "{}", note.message);
         if tasks.notes.len() < MAX_EVENTS_QUEUED {
-            tasks.notes.push_back(note);
+            tasks.notes.push_back((self.clock.moment(), note));
         } else {
             self.metrics.dropped_events.inc();
         }

@@ -14,9 +14,11 @@ pub mod job;
 pub mod liveness;
 pub mod object;
 pub mod observe;
-pub mod placement;
 pub mod preview;
+mod reconcile;
+pub mod schedule;
 pub mod spec;
+mod status;
 pub mod task_env;
 pub mod time;
 pub mod world;
@@ -46,4 +48,77 @@ pub enum Binding {
     Direct,
     /// Pin every pod with node affinity, and let kube-scheduler bind it
     Scheduler,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, path::Path};
+
+    /// Each may use only those before it. The compiler sees to that between crates, but not between modules.
+    const LAYERS: [&str; 17] = [
+        "time",
+        "condition",
+        "object",
+        "election",
+        "spec",
+        "world",
+        "observe",
+        "writes",
+        "task_env",
+        "liveness",
+        "catalog",
+        "files",
+        "reconcile",
+        "schedule",
+        "status",
+        "job",
+        "engine",
+    ];
+
+    fn source(path: &Path) -> String {
+        match fs::read_dir(path) {
+            Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
+            Err(_) => fs::read_to_string(path.with_extension("rs")).unwrap(),
+        }
+    }
+
+    /// The first name of each path that starts at the crate's root.
+    fn used_modules(source: &str) -> Vec<String> {
+        let mut used = Vec::new();
+        for rest in source.split("crate::").skip(1) {
+            let (mut depth, mut top_level) = (0, String::new());
+            for character in rest.chars() {
+                depth += i32::from(character == '{') - i32::from(character == '}');
+                if depth <= 1 && !"{}".contains(character) {
+                    top_level.push(character);
+                }
+                if depth == 0 && !character.is_alphanumeric() && character != '_' {
+                    break;
+                }
+            }
+            used.extend(
+                top_level
+                    .split(',')
+                    .filter_map(|path| Some(path.trim().split([':', ';', ')']).next()?.to_owned())),
+            );
+        }
+        used
+    }
+
+    #[test]
+    fn the_modules_form_no_circle() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+        for (position, layer) in LAYERS.iter().enumerate() {
+            // Links in comments may point anywhere.
+            let source = source(&root.join(layer));
+            let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+            for used in used_modules(&code) {
+                assert!(
+                    !LAYERS[position + 1..].contains(&used.as_str()) && used != "preview",
+                    "{layer} uses {used}"
+                );
+            }
+        }
+        assert_eq!(used_modules("use crate::{a::{b, c}, d}; crate::e::f()"), ["a", "d", "e"]);
+    }
 }

@@ -1,6 +1,11 @@
 //! Time as the planners see it. Durations are only ever measured on this process's monotonic clock.
 
-use std::{cell::Cell, ops::Add, time::Duration};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
+    ops::Add,
+    time::Duration,
+};
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -24,8 +29,8 @@ impl Add<Duration> for Moment {
 
 /// The present, for one pass of a planner.
 ///
-/// Asking whether a deadline has passed also notes it, so no planner can wait for a time without
-/// being woken then.
+/// A deadline is polled as a future is: if it is still ahead, the planner is woken when it comes. So no
+/// planner can wait for a time and miss it.
 #[derive(Debug)]
 pub struct Now {
     pub moment: Moment,
@@ -69,4 +74,44 @@ pub fn doubled(base: Duration, times: u32, cap: Duration) -> Duration {
 /// For virtual time, in which the wall clock starts at 1970.
 pub fn at(elapsed: Duration) -> Now {
     Now::new(Moment(elapsed), Timestamp::UNIX_EPOCH + elapsed)
+}
+
+/// At most one wake-up time for each key.
+#[derive(Debug)]
+pub struct Alarms<K> {
+    by_key: BTreeMap<K, Moment>,
+    by_time: BTreeSet<(Moment, K)>,
+}
+
+impl<K> Default for Alarms<K> {
+    fn default() -> Self {
+        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
+    }
+}
+
+impl<K: Clone + Ord> Alarms<K> {
+    pub fn set(&mut self, key: &K, at: Option<Moment>) {
+        if let Some(previous) = self.by_key.remove(key) {
+            self.by_time.remove(&(previous, key.clone()));
+        }
+        if let Some(at) = at {
+            self.by_key.insert(key.clone(), at);
+            self.by_time.insert((at, key.clone()));
+        }
+    }
+
+    pub fn of(&self, key: &K) -> Option<Moment> {
+        self.by_key.get(key).copied()
+    }
+
+    pub fn next(&self) -> Option<Moment> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+
+    pub fn pop_due(&mut self, now: Moment) -> Option<K> {
+        self.next().filter(|&at| at <= now)?;
+        let (_, key) = self.by_time.pop_first()?;
+        self.by_key.remove(&key);
+        Some(key)
+    }
 }

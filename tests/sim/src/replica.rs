@@ -59,11 +59,15 @@ impl Replica {
     }
 }
 
+/// An audit plans every Job from nothing. What is kept wrongly stays so for many steps.
+const STEPS_PER_AUDIT: u64 = 16;
+
 pub struct Process {
     pub engine: Engine,
     pub election: Election,
     pub term: Option<Term>,
     born: Duration,
+    steps: u64,
     wake: Option<Duration>,
     /// How much of the store's log each watch has delivered. A missing kind must be listed.
     pub cursors: BTreeMap<Kind, usize>,
@@ -90,6 +94,7 @@ impl Sim {
         let state = &mut self.replicas[replica];
         (state.life, state.paused_until) = (state.life + 1, Duration::ZERO);
         state.process = Some(Process {
+            steps: 0,
             engine: Engine::new(crate::settings()),
             election: Election::new(format!("r{replica}"), secs(10)),
             term: None,
@@ -160,6 +165,10 @@ impl Sim {
         let now = self.clock(pid);
         let process = self.process(pid);
         let step = process.engine.step(&process.election.leadership(), &now);
+        process.steps += 1;
+        if process.steps.is_multiple_of(STEPS_PER_AUDIT) {
+            process.engine.audit(&now).unwrap_or_else(|difference| panic!("{difference}"));
+        }
         process.term = step.term;
         process.cursors.retain(|kind, _| !step.relist.contains(kind));
         if step.secrets.is_some() {

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use drover_api::{Job, JobStatus, Node, NodePhase, NodeStatus, build, labels};
 use drover_core::{
     Settings,
-    job::{self, Allowance, Input},
+    job::{Input, JobPlanner},
     object::{Key, Kind},
     time::{Moment, at},
     world::{Object, VolumeClaim, World},
-    writes::{Denial, Outcome, Plan, Refusal, Write},
+    writes::{Capacity, Denial, Outbox, Outcome, Plan, Refusal, Refusals, Write},
 };
 use drover_invariants::is_halted;
 use drover_testkit::{machine, secs, yaml};
@@ -143,21 +143,11 @@ impl Scene {
         let Some(owner) = self.world().jobs.get(key).map(|job| job.meta.as_owner()) else {
             return Plan::default();
         };
-        let allowance = Allowance { urgent: 32, bulk: 32 };
-        let (world, settings, refusals) = (&self.world, &self.settings, &self.refusals);
-        job::plan(
-            &Input {
-                world,
-                settings,
-                refusals,
-                hidden: &[],
-                findings: &Default::default(),
-                allowance,
-                hearing_since: Moment::default(),
-                now: &at(self.elapsed),
-            },
-            &owner,
-        )
+        let (refusals, now) = (Refusals::new(&self.refusals), at(self.elapsed));
+        let input = Input::new(&self.world, &self.settings, &refusals, &now);
+        let mut outbox = Outbox::new(&self.world, &now, Capacity { urgent: 32, bulk: 32 });
+        let wake = JobPlanner::default().plan(&input, &owner, &mut outbox).wake;
+        Plan { actions: outbox.offered.actions, wake, checked: None }
     }
 
     /// Plans every Job and carries the plans out, until planning again changes nothing.

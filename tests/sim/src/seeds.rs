@@ -68,7 +68,6 @@ fn play(seed: u64, trace: bool) -> Sim {
     let mut sim = Sim::new(seed, hosts, lease);
     sim.trace = trace;
     sim.fence = choices.bool() || target == Launches;
-    sim.history.checks_group_budget = std::env::var_os("GROUP_BUDGET").is_some();
     sim.say(&format!("{target:?} on {hosts} nodes with leases of {lease:?}; the fence is on: {}", sim.fence));
     if target == Launches {
         sim.launch_work_once();

@@ -1,10 +1,7 @@
-//! A Job's registrations. They are derived from its pods on every pass and never remembered, so there is
-//! no deregistration to lose.
+//! The registrations of one of a Job's pods. They are derived from the pod each time and never remembered, so
+//! there is no deregistration to lose.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, HashSet},
-};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use drover_api::{Expose, PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, build, labels};
 
@@ -16,26 +13,29 @@ use super::{
 };
 use crate::{
     condition::bounded,
-    object::{AssignedPort, HostPort, Instance, Key, Kind, TemplateHash, names},
+    object::{AssignedPort, HostPort, Instance, Key, Kind, Target, names},
     spec::TaskGroup,
     world::{JobView, Link, PodView, RegistrationView, Stage, Versions, World},
-    writes::{Action, Confirm, Guard, Lane, Refusal, Write},
+    writes::{Action, Confirm, Guard, Lane, Refusals, Write},
 };
+
+pub struct Input<'a> {
+    pub world: &'a World,
+    pub job: &'a JobView,
+    pub versions: &'a Versions<'a>,
+    pub refusals: &'a Refusals<'a>,
+    /// The pod's name. The pod may be gone.
+    pub pod: &'a Key,
+    /// Set if it is about to be stopped, and so leaves the catalog first.
+    pub stopping: Option<&'a Guard>,
+    pub is_canary: bool,
+}
 
 #[derive(Default)]
 pub struct Derived {
     pub actions: Vec<Action>,
-    /// By group, why one of its registrations cannot be written.
-    pub obstacles: BTreeMap<String, String>,
-}
-
-/// What the plan for a Job's pods means for its registrations.
-#[derive(Default)]
-pub struct Overlay {
-    /// Pods that are about to be stopped, and so leave the catalog first.
-    pub stopping: BTreeMap<Key, Guard>,
-    /// By group, the template whose pods are canaries.
-    pub canaries: BTreeMap<String, TemplateHash>,
+    /// Why one of the pod's registrations cannot be written.
+    pub obstacle: Option<String>,
 }
 
 struct Wanted<'a> {
@@ -44,93 +44,113 @@ struct Wanted<'a> {
     spec: ServiceRegistrationSpec,
 }
 
-pub fn derive(
-    world: &World,
-    job: &JobView,
-    versions: &Versions,
-    overlay: &Overlay,
-    refusals: &[Refusal],
-) -> Derived {
+pub fn derive(input: &Input) -> Derived {
+    let &Input { world, job, .. } = input;
     let owner = job.meta.as_owner();
-    // Nearly all are as they should be, and are only ticked off.
-    let mut settled = HashSet::with_capacity(world.registrations.count(&Link::Owner(owner.clone())));
-    let mut wanted = BTreeMap::new();
+    let is_ours = |registration: &&RegistrationView| registration.owner.as_ref() == Some(&owner);
+    let existing: Vec<_> = world.registrations.linked(Link::Pod(input.pod.clone())).filter(is_ours).collect();
     let mut derived = Derived::default();
-    for it in all_wanted(world, job, versions, overlay, &mut derived.obstacles) {
-        let key = names::registration(&it.pod.meta.key, &it.pod.meta.uid, &it.spec.service);
-        match world.registrations.get(&key).filter(|existing| is_settled(job, existing, &it)) {
-            Some(existing) => settled.extend([&existing.meta.key]),
-            None => wanted.extend([(key, it)]),
+    let wanted = all_wanted(input, &existing, &mut derived.obstacle);
+    for registration in existing {
+        if !registration.meta.deleting
+            && !wanted.contains_key(&registration.meta.key)
+            && !is_of_another_pod(input, registration)
+        {
+            let guard = input.stopping.cloned().unwrap_or_default();
+            derived.actions.push(guard.protect(withdraw(world, job, registration)));
         }
     }
-    for refusal in refusals.iter().filter(|refusal| refusal.target.kind == Kind::Registration) {
-        if let Some(wanted) = wanted.get(&refusal.target.key) {
-            derived
-                .obstacles
-                .entry(wanted.instance.group.clone())
-                .or_insert_with(|| bounded(refusal.message()));
+    for (key, wanted) in wanted {
+        let action = match world.registrations.get(&key) {
+            Some(other) if !is_ours(&other) => {
+                let clash =
+                    format!("the ServiceRegistration {} exists and does not belong to this Job", key.name);
+                derived.obstacle.get_or_insert(clash);
+                None
+            }
+            Some(own) if !own.meta.deleting => repair(job, own, wanted),
+            None if !job.meta.deleting => Some(create(job, &key, wanted)),
+            _ => None,
+        };
+        let Some(action) = action else { continue };
+        if let Some(refusal) = input.refusals.of(&Target { kind: Kind::Registration, key }) {
+            derived.obstacle.get_or_insert(bounded(refusal.message()));
         }
-    }
-
-    for existing in world.registrations.linked(Link::Owner(owner.clone())) {
-        let wanted = wanted.remove(&existing.meta.key);
-        if !existing.meta.deleting && !settled.contains(&existing.meta.key) {
-            derived.actions.extend(match wanted {
-                Some(wanted) => repair(job, existing, wanted),
-                None => {
-                    let guard = existing.pod().and_then(|pod| overlay.stopping.get(&pod).cloned());
-                    Some(guard.unwrap_or_default().protect(withdraw(world, job, existing)))
-                }
-            });
-        }
-    }
-    for (key, wanted) in wanted.into_iter().filter(|_| !job.meta.deleting) {
-        if world.registrations.get(&key).is_some() {
-            let clash =
-                || format!("the ServiceRegistration {} exists and does not belong to this Job", key.name);
-            derived.obstacles.entry(wanted.instance.group.clone()).or_insert_with(clash);
-            continue;
-        }
-        let mut metadata = key.to_metadata();
-        metadata.labels = Some(labels_of(job, &wanted).map(owned).into());
-        metadata.owner_references = Some(vec![owner.to_reference()]);
-        let registration = ServiceRegistration { metadata, spec: wanted.spec, status: None };
-        derived.actions.push(Action::new(Lane::Bulk, Write::CreateRegistration(Box::new(registration))));
+        derived.actions.push(action);
     }
     derived
 }
 
 fn all_wanted<'a>(
-    world: &'a World,
-    job: &'a JobView,
-    versions: &'a Versions,
-    overlay: &'a Overlay,
-    obstacles: &mut BTreeMap<String, String>,
-) -> impl Iterator<Item = Wanted<'a>> {
-    let link = || Link::Owner(job.meta.as_owner());
-    let pods = world.pods.linked(link());
-    let serving = pods.filter(|pod| is_serving(world, pod) && !overlay.stopping.contains_key(&pod.meta.key));
-    serving.filter_map(|pod| Some((pod, pod.instance.as_ref()?))).flat_map(move |(pod, instance)| {
-        let is_canary = overlay.canaries.get(&instance.group) == Some(&instance.template);
-        let mut specs = Vec::new();
-        // An outdated pod keeps the services of its own version, whose ports it has.
-        if let Some(task_group) = versions.task_group(&instance.group, &instance.template) {
-            for service in &task_group.spec.services {
-                match spec_of(world, job, (pod, instance), task_group, service, is_canary) {
-                    Ok(spec) => specs.extend(spec),
-                    Err(problem) => {
-                        let message = format!("the service {} has no address: {problem}", service.name);
-                        obstacles.entry(instance.group.clone()).or_insert(message);
-                    }
+    input: &Input<'a>,
+    existing: &[&RegistrationView],
+    obstacle: &mut Option<String>,
+) -> BTreeMap<Key, Wanted<'a>> {
+    let &Input { world, job, .. } = input;
+    let mut wanted = BTreeMap::new();
+    let pod = world
+        .pods
+        .get(input.pod)
+        .filter(|pod| pod.owner.as_ref().is_some_and(|owner| owner.uid == job.meta.uid));
+    let Some(pod) = pod.filter(|pod| is_serving(world, pod) && input.stopping.is_none()) else {
+        return wanted;
+    };
+    let Some(instance) = &pod.instance else { return wanted };
+    let mut specs = Vec::new();
+    // An outdated pod keeps the services of its own version, whose ports it has.
+    if let Some(task_group) = input.versions.task_group(&instance.group, &instance.template) {
+        for service in &task_group.spec.services {
+            match spec_of(input, pod, instance, task_group, service) {
+                Ok(spec) => specs.extend(spec),
+                Err(problem) => {
+                    _ = obstacle
+                        .get_or_insert(format!("the service {} has no address: {problem}", service.name))
                 }
             }
-        } else {
-            let reference = Some(reference_to(pod));
-            let existing = world.registrations.linked(link()).filter_map(|it| it.spec.as_ref());
-            specs.extend(existing.filter(|spec| spec.pod_ref == reference).cloned());
         }
-        specs.into_iter().map(move |spec| Wanted { pod, instance, spec })
+    } else {
+        let reference = Some(reference_to(pod));
+        let stored = existing.iter().filter_map(|registration| registration.spec.as_ref());
+        specs.extend(stored.filter(|spec| spec.pod_ref == reference).cloned());
+    }
+    for spec in specs {
+        wanted.insert(
+            names::registration(&pod.meta.key, &pod.meta.uid, &spec.service),
+            Wanted { pod, instance, spec },
+        );
+    }
+    wanted
+}
+
+/// Whether someone has pointed it away from the pod that its name comes from. That pod's plan repairs it.
+fn is_of_another_pod(input: &Input, registration: &RegistrationView) -> bool {
+    let is_named_for = |pod: &Key, uid: &str, service: &str| {
+        names::registration(pod, &uid.into(), service) == registration.meta.key
+    };
+    let spec = registration.spec.as_ref();
+    if spec.is_some_and(|spec| {
+        spec.pod_ref.iter().flat_map(|pod| &pod.uid).any(|uid| is_named_for(input.pod, uid, &spec.service))
+    }) {
+        return false;
+    }
+    let mut others = input.world.pods_of(&input.job.meta.as_owner()).filter(|pod| pod.meta.key != *input.pod);
+    others.any(|pod| {
+        let task_group = pod
+            .instance
+            .as_ref()
+            .and_then(|instance| input.versions.task_group(&instance.group, &instance.template));
+        let mut services = task_group.iter().flat_map(|task_group| &task_group.spec.services);
+        is_serving(input.world, pod)
+            && services.any(|service| is_named_for(&pod.meta.key, &pod.meta.uid, &service.name))
     })
+}
+
+fn create(job: &JobView, key: &Key, wanted: Wanted) -> Action {
+    let mut metadata = key.to_metadata();
+    metadata.labels = Some(labels_of(job, &wanted).map(owned).into());
+    metadata.owner_references = Some(vec![job.meta.as_owner().to_reference()]);
+    let registration = ServiceRegistration { metadata, spec: wanted.spec, status: None };
+    Action::new(Lane::Bulk, Write::CreateRegistration(Box::new(registration)))
 }
 
 fn is_serving(world: &World, pod: &PodView) -> bool {
@@ -145,13 +165,13 @@ fn reference_to(pod: &PodView) -> PodRef {
 
 /// `None` if the pod does not provide the service just now. An error says what a person must mend.
 fn spec_of(
-    world: &World,
-    job: &JobView,
-    (pod, instance): (&PodView, &Instance),
+    input: &Input,
+    pod: &PodView,
+    instance: &Instance,
     task_group: &TaskGroup,
     service: &Service,
-    is_canary: bool,
 ) -> Result<Option<ServiceRegistrationSpec>, String> {
+    let &Input { world, job, is_canary, .. } = input;
     let is_running = service.container.as_ref().is_none_or(|name| pod.running.contains(name));
     let Some(port) = instance.ports.get(&service.port).filter(|port| is_running && holds(pod, port)) else {
         return Ok(None);
@@ -181,7 +201,7 @@ fn spec_of(
         meta: service.meta.clone(),
         pod_ref: Some(reference_to(pod)),
         node_name: pod.node.as_deref().map(str::to_owned),
-        datacenter: node.map(|it| it.datacenter.clone()).filter(|it| !it.is_empty()),
+        datacenter: node.map(|settings| settings.datacenter.clone()).filter(|name| !name.is_empty()),
         expose: service.expose,
         service_port: None,
         endpoint: None,
@@ -225,22 +245,15 @@ fn owned((key, value): (&str, Cow<str>)) -> (String, String) {
 
 /// Whether it has the wanted spec and labels.
 fn is_intact(job: &JobView, existing: &RegistrationView, wanted: &Wanted) -> bool {
-    let label = |key: &str| existing.metadata.labels.as_ref()?.get(key).map(String::as_str);
     existing.spec.as_ref() == Some(&wanted.spec)
-        && labels_of(job, wanted).iter().all(|(key, value)| label(key) == Some(value))
-}
-
-fn is_settled(job: &JobView, existing: &RegistrationView, wanted: &Wanted) -> bool {
-    existing.owner.as_ref().is_some_and(|owner| owner.uid == job.meta.uid && owner.job == job.meta.key)
-        && existing.health == Some(health_of(wanted.pod))
-        && is_intact(job, existing, wanted)
+        && labels_of(job, wanted).iter().all(|(key, value)| existing.labels.get(key) == Some(value))
 }
 
 fn repair(job: &JobView, existing: &RegistrationView, wanted: Wanted) -> Option<Action> {
     if is_intact(job, existing, &wanted) {
         return set_health(existing, health_of(wanted.pod));
     }
-    let mut metadata = (*existing.metadata).clone();
+    let mut metadata = existing.to_metadata();
     metadata.labels.get_or_insert_default().extend(labels_of(job, &wanted).map(owned));
     let repaired = ServiceRegistration { metadata, spec: wanted.spec, status: None };
     Some(Action::new(Lane::Bulk, Write::ReplaceRegistration(Box::new(repaired))))

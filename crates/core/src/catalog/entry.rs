@@ -37,7 +37,7 @@ impl Entry {
     /// consumer may be sent to.
     pub fn of(registration: &RegistrationView) -> Option<Self> {
         let spec = registration.spec.as_ref()?;
-        let alloc = registration.metadata.labels.as_ref().and_then(|labels| labels.get(labels::ALLOC));
+        let alloc = registration.labels.get(labels::ALLOC);
         Self::is_listed(registration).then(|| Self {
             key: registration.meta.key.clone(),
             service: spec.service.clone(),
@@ -50,7 +50,7 @@ impl Entry {
             datacenter: spec.datacenter.as_deref().unwrap_or(DEFAULT_DATACENTER).to_owned(),
             node: registration.node(),
             job: registration.owner.as_ref().map(|owner| owner.job.name.to_string()),
-            alloc_id: alloc.cloned().unwrap_or_else(|| registration.meta.uid.to_string()),
+            alloc_id: alloc.unwrap_or(&registration.meta.uid).to_owned(),
         })
     }
 

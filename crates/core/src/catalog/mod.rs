@@ -1,7 +1,7 @@
 //! Decides what the service catalog holds.
 
 mod address;
-mod derived;
+pub mod derived;
 mod entry;
 mod interpolation;
 mod manual;
@@ -10,11 +10,7 @@ mod slices;
 
 use drover_api::Health;
 
-pub use self::{
-    derived::{Overlay, derive},
-    entry::Entry,
-    manual::Orphans,
-};
+pub use self::{entry::Entry, manual::Orphans};
 use crate::{
     world::{PodView, RegistrationView, Stage},
     writes::{Action, Lane, Write},

@@ -16,9 +16,8 @@ use super::{Entry, slices};
 use crate::{
     object::{Key, Kind, Meta, Target, Uid, owner, protocol_named},
     world::{
-        JobView, Link, RegistrationView, World,
-        finding::{Problem, Reason},
-        holder_kind,
+        JobView, Link, RegistrationView, World, holder_kind,
+        problem::{Problem, Reason},
     },
     writes::{Action, Confirm, Lane, Plan, Refusal, Write},
 };
@@ -131,7 +130,7 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
                  service, or set expose: None",
                 name.name
             );
-            plan.finding = Some(Err(Reason::ServiceClash.because(message)));
+            plan.checked = Some(Err(Reason::ServiceClash.because(message)));
             return plan;
         }
         (Some(existing), ..) if existing.meta.deleting => {}
@@ -163,14 +162,14 @@ pub fn plan(world: &World, name: &Key, refusals: &[Refusal]) -> Plan {
             ));
             // An outstanding write may yet be refused.
             if plan.actions.is_empty() {
-                plan.finding = Some(conflicts);
+                plan.checked = Some(conflicts);
             }
         }
         (_, _, None) => {}
     }
     let is_outstanding = |target: &Target| plan.actions.iter().any(|action| action.write.target() == *target);
     if let Some(refusal) = refusals.iter().find(|refusal| mode.is_some() && is_outstanding(&refusal.target)) {
-        plan.finding = Some(Err(Reason::ServiceRefused.because(refusal.message())));
+        plan.checked = Some(Err(Reason::ServiceRefused.because(refusal.message())));
     }
     plan
 }

@@ -239,11 +239,12 @@ fn write(
     } else {
         slice.labels_mut().remove(HEADLESS);
     }
+    let write = |write| Action { is_routine: !withdraws, ..Action::new(lane, write) };
     match stored {
-        Some(stored) => (slice != *stored).then(|| Action::new(lane, Write::ReplaceSlice(Box::new(slice)))),
+        Some(stored) => (slice != *stored).then(|| write(Write::ReplaceSlice(Box::new(slice)))),
         None => {
             slice.owner_references_mut().push(owner::reference::<Service>(&service.key, &service.uid));
-            Some(Action::new(lane, Write::CreateSlice(Box::new(slice))))
+            Some(write(Write::CreateSlice(Box::new(slice))))
         }
     }
 }

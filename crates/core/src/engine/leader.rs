@@ -1,5 +1,5 @@
-//! All that a leader holds: its agenda, its writes in flight and their setbacks. It is dropped whole when
-//! the term ends, so nothing of one term outlives it.
+//! All that only a leader holds: what is due, what its Jobs' planners have worked out, and its writes in flight. It
+//! is dropped whole when the term ends. None of it is the only record of work: a new leader plans everything.
 
 use std::{
     cmp::Reverse,
@@ -7,132 +7,176 @@ use std::{
     time::Duration,
 };
 
-use super::{agenda::Agenda, newcomers::Newcomers, pace::Pace};
+use super::{
+    queue::{Queue, Urgency},
+    sending::Sender,
+};
 use crate::{
     Settings,
     catalog::{self, Orphans},
     election::Term,
     files::{self, Done, RenderQueue, Task},
-    job::{self, Allowance},
+    job::{self, INSTANCE_EFFORT, JobPlanner, Pass},
     liveness::{Monitor, node},
-    object::{Kind, Target},
+    object::{Key, NodeName, Owner, Target},
     observe::cache::Cache,
-    time::{Moment, Now, earliest},
+    time::{Alarms, Moment, Now, earliest},
     world::{
-        Link, Subject, Touched, World,
-        finding::{Finding, Findings},
+        JobChanges, Link, PodChange, Subject, Touched, World,
+        problem::{Checked, Problems},
     },
-    writes::{
-        Action, Failure, Lane, Plan, Write,
-        setbacks::{Sent, Setbacks},
-    },
+    writes::{Action, Capacity, Failure, Lane, Outbox, Refusal, Refusals},
 };
 
-/// Writes in flight. Past about this many, the API server's throughput stops growing.
-const CAPACITY: Allowance = Allowance { urgent: 32, bulk: 32 };
-/// A busy API server can store pods faster than it passes them on to watches, and a kubelet then hears of a
-/// replacement only after all of that backlog. So bulk work slows while our own pod watch is this far behind.
-const LONGEST_LAG: Duration = Duration::from_millis(250);
-const CAPACITY_IF_LAGGING: Allowance = Allowance { bulk: 4, ..CAPACITY };
-/// The most of a lane that one subject gets, and the most while a write of its has gone unanswered.
-const SHARE: usize = 24;
-const SHARE_IF_UNANSWERED: usize = 2;
-/// Room for this many writes is worth a large subject's plan, and the rest keep the API server at work.
-const BATCH: usize = SHARE / 2;
-/// With this much of the bulk lane taken or closed, the API server is what everyone waits for.
-const BUSY: usize = 8;
+/// How much work one Job gets before the next subject's turn, and one step before the engine looks at the nodes
+/// again. They come to about 2 and 10 ms.
+const EFFORT_PER_TURN: usize = 512 * INSTANCE_EFFORT;
+const EFFORT_PER_STEP: usize = 4 * EFFORT_PER_TURN;
+/// How long a node whose first phase is being stored can make new pods wait. The API server itself holds each
+/// create for 2 s while a resource's definition is new, as it is at a first install.
+const INTRODUCTION: Duration = Duration::from_secs(10);
+/// A pod's arrival seldom helps a Job that waits for room, so each such Job puts off waking them all by this much.
+const ARRIVAL_DELAY_PER_JOB: Duration = Duration::from_millis(1);
+/// The plan of a Service reads all of its registrations, so a large one pauses for this long for each.
+const PAUSE_PER_REGISTRATION: Duration = Duration::from_micros(40);
+const FEWEST_REGISTRATIONS: usize = 128;
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// What planning reads besides the cache.
-pub struct Counsel<'a> {
+pub struct PlanInputs<'a> {
     pub settings: &'a Settings,
     pub monitor: &'a Monitor,
     pub orphans: &'a mut Orphans,
 }
 
 #[derive(Debug)]
-struct Flight {
-    subject: Subject,
-    lane: Lane,
-    sent: Sent,
-    generation: i64,
-}
-
-#[derive(Debug)]
 pub struct LeaderState {
     pub term: Term,
-    agenda: Agenda,
-    pace: Pace,
-    /// How many writes may be in flight in this round.
-    capacity: Allowance,
-    /// At most one write to an object is in flight.
-    flights: BTreeMap<Target, Flight>,
-    setbacks: BTreeMap<Subject, Setbacks>,
-    /// Subjects that wanted to write to an object while another subject's write to it was in flight.
-    contenders: BTreeSet<Subject>,
-    /// The queued subjects that found the urgent lane full.
-    wants_urgent: BTreeSet<Subject>,
-    /// In this round, the highest priority that has more pods to place than it could write. Lower ones
-    /// wait, or they would take its room.
-    claimant: Option<i32>,
-    newcomers: Newcomers,
-    studio: RenderQueue,
-    findings: Findings,
+    due: Queue,
+    /// The subjects that have more to write than each lane had capacity for.
+    waiting: BTreeMap<Lane, Queue>,
+    alarms: Alarms<Subject>,
+    sender: Sender,
+    planners: BTreeMap<Owner, JobPlanner>,
+    /// The Jobs that have yet to act on the failure of a node.
+    failing_over: BTreeSet<Owner>,
+    /// The priority of each Job that has pods to place. Lower ones wait, or they would take its room.
+    placing: BTreeMap<Owner, i32>,
+    placing_by_priority: BTreeSet<(i32, Owner)>,
+    held_back: BTreeSet<(i32, Owner)>,
+    /// Nodes whose first phase is being stored, and since when. New pods wait for them, or else, when Drover is
+    /// first installed, whichever node was judged first would get them all.
+    new_nodes: BTreeMap<NodeName, Moment>,
+    waiting_for_room: BTreeSet<Owner>,
+    depending_on_nodes: BTreeSet<Owner>,
+    /// The version of the world's room when those were last woken, and when to wake them for mere arrivals.
+    room_version: u64,
+    arrivals_due: Option<Moment>,
+    paused_services: Alarms<Subject>,
+    renders: RenderQueue,
+    problems: Problems,
 }
 
 impl LeaderState {
     pub fn begin(term: Term, world: &World) -> Self {
-        let mut agenda = Agenda::default();
-        agenda.add(world.subjects());
-        Self {
+        let mut state = Self {
             term,
-            agenda,
-            pace: Pace::default(),
-            capacity: CAPACITY,
-            flights: BTreeMap::new(),
-            setbacks: BTreeMap::new(),
-            contenders: BTreeSet::new(),
-            wants_urgent: BTreeSet::new(),
-            claimant: None,
-            newcomers: Newcomers::default(),
-            studio: RenderQueue::default(),
-            findings: Findings::new(),
-        }
+            due: Queue::default(),
+            waiting: BTreeMap::new(),
+            alarms: Alarms::default(),
+            sender: Sender::default(),
+            planners: BTreeMap::new(),
+            failing_over: BTreeSet::new(),
+            placing: BTreeMap::new(),
+            placing_by_priority: BTreeSet::new(),
+            held_back: BTreeSet::new(),
+            new_nodes: BTreeMap::new(),
+            waiting_for_room: BTreeSet::new(),
+            depending_on_nodes: BTreeSet::new(),
+            room_version: world.room.version,
+            arrivals_due: None,
+            paused_services: Alarms::default(),
+            renders: RenderQueue::default(),
+            problems: Problems::new(),
+        };
+        let lost = world.down_nodes.iter().flat_map(|node| world.pods_on(node));
+        state.failing_over.extend(lost.filter_map(|pod| pod.owner.clone()));
+        state.add(world, world.subjects());
+        state
     }
 
-    /// Unbooks the pods whose creation this term never saw through.
     pub fn end(self, cache: &mut Cache, now: Moment) {
-        for target in self.flights.keys().chain(self.setbacks.values().flat_map(Setbacks::targets)) {
-            cache.forget_assumed(target, now);
+        self.sender.end(cache, now);
+    }
+
+    pub fn note(&mut self, world: &World, touched: Touched, now: Moment) {
+        let files = self.renders.review(world, &touched);
+        self.add(world, files.into_iter().chain(touched.subjects));
+        for (owner, changes) in touched.jobs {
+            self.note_job(world, owner, changes);
+        }
+        let have_nodes_changed = world.room.nodes_changed_at > self.room_version;
+        if world.room.version > self.room_version {
+            let delay = ARRIVAL_DELAY_PER_JOB
+                .saturating_mul(self.waiting_for_room.len().try_into().unwrap_or(u32::MAX));
+            let arrivals_due = *self.arrivals_due.get_or_insert(now + delay);
+            if have_nodes_changed || touched.is_room_freed || arrivals_due <= now {
+                let mut jobs = Vec::from_iter(self.waiting_for_room.iter().cloned());
+                jobs.extend(self.depending_on_nodes.iter().filter(|_| have_nodes_changed).cloned());
+                self.add(world, jobs.into_iter().map(Subject::Job));
+                (self.room_version, self.arrivals_due) = (world.room.version, None);
+            }
         }
     }
 
-    pub fn note(&mut self, world: &World, touched: Touched) {
-        self.agenda.add(self.studio.review(world, &touched));
-        self.agenda.add(touched.subjects);
-        if touched.room {
-            self.agenda.room_changed();
+    fn note_job(&mut self, world: &World, owner: Owner, changes: JobChanges) {
+        if changes.is_failover {
+            self.failing_over.insert(owner.clone());
         }
+        self.planners.entry(owner.clone()).or_default().note(changes);
+        self.add(world, [Subject::Job(owner)]);
     }
 
     pub fn resync(&mut self, world: &World) {
-        self.studio.reset(world);
-        self.agenda.add(world.subjects());
+        self.renders.reset(world);
+        self.planners.values_mut().for_each(JobPlanner::forget);
+        self.add(world, world.subjects());
+    }
+
+    fn add(&mut self, world: &World, subjects: impl IntoIterator<Item = Subject>) {
+        for subject in subjects {
+            self.due.push(&subject, self.urgency(world, &subject), 0);
+        }
+    }
+
+    fn urgency(&self, world: &World, subject: &Subject) -> Urgency {
+        match subject {
+            Subject::Node(_) => Urgency::Node,
+            Subject::Job(owner) if self.failing_over.contains(owner) => Urgency::Failover,
+            Subject::Job(owner) => Urgency::Priority(Reverse(job::priority(world, owner))),
+            // These finish what Jobs have begun, so no Job that waits for capacity goes before them.
+            _ => Urgency::Priority(Reverse(
+                self.placing_by_priority.last().map_or(0, |(priority, _)| 0.max(*priority)),
+            )),
+        }
     }
 
     pub fn next_due(&self) -> Option<Moment> {
-        earliest(self.agenda.next_due(), self.pace.next_due())
+        let has_work = self.due.len() > 0 || self.next_waiting().is_some();
+        if has_work { Some(Moment::default()) } else { earliest(self.alarms.next(), self.arrivals_due) }
     }
 
     pub fn take_renders(&mut self) -> Vec<Task> {
-        self.studio.take_tasks()
+        self.renders.take_tasks()
     }
 
-    pub fn rendered(&mut self, done: Done) {
-        self.agenda.add([self.studio.finished(done)]);
+    pub fn rendered(&mut self, world: &World, done: Done) {
+        let subject = self.renders.finished(done);
+        self.add(world, [subject]);
     }
 
     pub fn queue_length(&self) -> usize {
-        self.agenda.queue_length()
+        self.waiting.values().map(Queue::len).sum()
     }
 
     pub fn finished(
@@ -142,220 +186,299 @@ impl LeaderState {
         result: &Result<(), Failure>,
         now: Moment,
     ) {
-        let Some(flight) = self.flights.remove(target) else { return };
-        // A pod that may exist stays booked until its create is tried again.
-        if !matches!(result, Err(Failure::Conflict | Failure::Unavailable(_))) {
-            cache.forget_assumed(target, now);
-        }
-        let setbacks = self.setbacks.entry(flight.subject.clone());
-        setbacks.or_insert_with(|| Setbacks::for_generation(flight.generation)).record(
-            &flight.sent,
-            cache.world().meta(target).map(|meta| meta.version),
-            result,
-            now,
-        );
-        self.agenda.add(std::mem::take(&mut self.contenders).into_iter().chain([flight.subject]));
+        let waiters = self.sender.finished(cache, target, result, now);
+        self.add(cache.world(), waiters);
     }
 
-    /// Plans what is due, and returns the writes to start. Room goes to the highest priority, and among
-    /// equals capacity goes to those that have waited for it.
-    pub fn work(&mut self, cache: &mut Cache, counsel: &mut Counsel, now: &Now) -> Vec<Action> {
-        let lags = cache.lag(Kind::Pod, now.moment) >= LONGEST_LAG;
-        self.capacity = if lags { CAPACITY_IF_LAGGING } else { CAPACITY };
-        let (mut due, free) = (self.agenda.take_due(now.moment), self.free());
-        due.extend(self.pace.take_due(self.is_busy(), now.moment));
-        let has_capacity = free.has(Lane::Bulk) || (free.has(Lane::Urgent) && !self.wants_urgent.is_empty());
-        let mut order = if has_capacity { self.agenda.take_queue() } else { Vec::new() };
-        let queued: BTreeSet<_> = order.iter().cloned().collect();
-        order.extend(due.difference(&queued).cloned());
-        order.sort_by_cached_key(|subject| match subject {
-            Subject::Node(_) => (0, Reverse(0)),
-            // These finish what earlier plans have begun, so a large Job does not keep them waiting.
-            Subject::Service(_) | Subject::Files(_) => (1, Reverse(0)),
-            Subject::Job(owner) => (2, Reverse(job::priority(cache.world(), owner))),
-            Subject::Registration(_) => (3, Reverse(0)),
-        });
-
-        let (mut started, mut passed_over) = (Vec::new(), Vec::new());
-        self.claimant = None;
-        let lowest = order.iter().rev().find_map(|subject| priority(cache.world(), subject));
-        for subject in order {
-            let free = self.free();
-            let is_worthwhile =
-                free.has(Lane::Bulk) || (free.has(Lane::Urgent) && self.wants_urgent.contains(&subject));
-            let (is_due, is_queued) = (due.contains(&subject), queued.contains(&subject));
-            // While a Job pauses, one of lower priority would take its room.
-            let pauses = self.pace.is_paused(&subject)
-                && !(is_queued && self.has_room_for_batch(&subject))
-                && priority(cache.world(), &subject) <= lowest;
-            if (is_worthwhile || is_due) && !pauses {
-                self.attend(&subject, cache, counsel, now, &mut started);
-                continue;
-            }
-            if is_due {
-                self.pace.postpone(&subject);
-            }
-            passed_over.extend(is_queued.then_some(subject));
+    /// Plans what is due, for as long as one step may take, and returns the writes to start.
+    pub fn work(&mut self, cache: &mut Cache, inputs: &mut PlanInputs, now: &Now) -> Vec<Action> {
+        let mut woken = self.sender.begin_step(cache, self.queue_length(), now.moment);
+        woken.extend(std::iter::from_fn(|| self.alarms.pop_due(now.moment)));
+        while self.paused_services.pop_due(now.moment).is_some() {}
+        self.add(cache.world(), woken);
+        self.release_held_back(cache.world(), now.moment);
+        let (mut started, mut effort) = (Vec::new(), 0);
+        while effort < EFFORT_PER_STEP
+            && let Some(subject) = self.next()
+        {
+            effort += INSTANCE_EFFORT + self.plan(&subject, cache, inputs, now, &mut started);
+            self.release_held_back(cache.world(), now.moment);
         }
-        self.agenda.put_back(passed_over);
         started
     }
 
-    fn free(&self) -> Allowance {
-        let mut free = self.capacity;
-        self.flights.values().for_each(|flight| free.take(flight.lane));
-        free
+    /// The urgency of the first subject that waits for a lane which has capacity again.
+    fn next_waiting(&self) -> Option<(Urgency, Reverse<Lane>)> {
+        let open = self.waiting.iter().filter(|(lane, _)| self.sender.free().has(**lane));
+        open.filter_map(|(lane, queue)| Some((queue.next_urgency()?, Reverse(*lane)))).min()
     }
 
-    fn is_busy(&self) -> bool {
-        CAPACITY.bulk - self.free().bulk >= BUSY
-    }
-
-    fn has_room_for_batch(&self, subject: &Subject) -> bool {
-        let own = self.flights.values().filter(|flight| flight.subject == *subject).count();
-        own + BATCH <= SHARE && self.free().bulk >= BATCH
-    }
-
-    /// What is free for this subject. One whose writes hang, behind a slow webhook say, must not fill a lane.
-    fn share(&self, subject: &Subject, setbacks: &Setbacks, now: &Now) -> Allowance {
-        let most = if setbacks.has_unanswered() { SHARE_IF_UNANSWERED } else { SHARE };
-        let mut own = Allowance { urgent: most, bulk: if setbacks.is_resting(now) { 0 } else { most } };
-        self.flights.values().filter(|it| it.subject == *subject).for_each(|flight| own.take(flight.lane));
-        let free = self.free();
-        Allowance { urgent: own.urgent.min(free.urgent), bulk: own.bulk.min(free.bulk) }
-    }
-
-    fn attend(
-        &mut self,
-        subject: &Subject,
-        cache: &mut Cache,
-        counsel: &mut Counsel,
-        now: &Now,
-        started: &mut Vec<Action>,
-    ) {
-        let generation = match subject {
-            Subject::Job(owner) => cache.world().job(owner).map_or(0, |job| job.meta.generation),
-            _ => 0,
-        };
-        let mut setbacks = self.setbacks.remove(subject).unwrap_or_default();
-        for target in
-            setbacks.review(generation, now).iter().filter(|target| !self.flights.contains_key(target))
+    fn release_held_back(&mut self, world: &World, now: Moment) {
+        while self.held_back.last().is_some_and(|(priority, _)| self.may_place(*priority, now))
+            && let Some((_, owner)) = self.held_back.pop_last()
         {
-            cache.forget_assumed(target, now.moment);
-        }
-        let mut free = self.share(subject, &setbacks, now);
-        let priority = priority(cache.world(), subject);
-        let waits = priority.is_some() && (priority < self.claimant || self.newcomers.are_awaited(now));
-        let allowance = Allowance { bulk: if waits { 0 } else { free.bulk }, ..free };
-        let retry = now.take_alarm();
-
-        let mut plan = self.plan(subject, cache.world(), counsel, &setbacks, allowance, now);
-        self.report(cache.world(), subject, plan.finding);
-        let mut unfinished = plan.truncated;
-        self.claimant = self.claimant.max(priority.filter(|_| plan.truncated && !setbacks.has_unanswered()));
-        let since = self.pace.release(subject).unwrap_or(now.moment);
-        plan.actions.sort_by_key(|action| action.is_routine);
-        for action in plan.actions {
-            let target = action.write.target();
-            let version = cache.world().meta(&target).map(|meta| meta.version);
-            if let Some(flight) = self.flights.get(&target) {
-                self.contenders.extend((flight.subject != *subject).then(|| subject.clone()));
-            } else if setbacks.holds_back(&target, version, now.moment) {
-                // The retry alarm is set.
-            } else if action.is_routine && self.is_busy() && self.pace.withhold(subject, since, now) {
-                plan.wake = earliest(plan.wake, now.take_alarm());
-            } else if free.has(action.lane) {
-                free.take(action.lane);
-                if let Write::CreatePod(pod) = &action.write {
-                    cache.assume(pod, now.moment);
-                }
-                let sent = Sent { target: target.clone(), version, attempt: action.attempt.clone() };
-                let (subject, lane) = (subject.clone(), action.lane);
-                self.flights.insert(target, Flight { subject, lane, sent, generation });
-                started.push(action);
-            } else {
-                unfinished = true;
-                if action.is_routine {
-                    self.pace.keep_waiting(subject, since);
-                }
-            }
-        }
-        self.wants_urgent.remove(subject);
-        if unfinished {
-            self.agenda.enqueue(subject);
-            self.wants_urgent.extend((!self.free().has(Lane::Urgent)).then(|| subject.clone()));
-        }
-        self.agenda.planned(subject, earliest(plan.wake, retry), plan.needs_room);
-        self.pace.planned(cache.world(), subject, plan.needs_room, now.moment);
-        if !setbacks.is_empty() {
-            self.setbacks.insert(subject.clone(), setbacks);
+            self.add(world, [Subject::Job(owner)]);
         }
     }
 
+    /// Among equals, capacity goes to those that have waited for it.
+    fn next(&mut self) -> Option<Subject> {
+        let waiting = self
+            .next_waiting()
+            .filter(|(urgency, _)| self.due.next_urgency().is_none_or(|due| *urgency <= due));
+        let Some((_, Reverse(lane))) = waiting else { return self.due.pop() };
+        let subject = self.waiting.get_mut(&lane)?.pop()?;
+        self.due.remove(&subject);
+        Some(subject)
+    }
+
+    fn may_place(&self, priority: i32, now: Moment) -> bool {
+        self.placing_by_priority.last().is_none_or(|(highest, _)| *highest <= priority)
+            && self.new_nodes.values().all(|&since| since + INTRODUCTION <= now)
+    }
+
+    /// Returns the effort that it took.
     fn plan(
         &mut self,
         subject: &Subject,
-        world: &World,
-        counsel: &mut Counsel,
-        setbacks: &Setbacks,
-        allowance: Allowance,
+        cache: &mut Cache,
+        inputs: &mut PlanInputs,
         now: &Now,
-    ) -> Plan {
-        let (refusals, hidden) = (&setbacks.refusals(), &setbacks.hidden());
-        match subject {
+        started: &mut Vec<Action>,
+    ) -> usize {
+        if let Some(until) = self.paused_services.of(subject) {
+            self.alarms.set(subject, Some(until));
+            return 0;
+        }
+        self.sender.expire_backoffs(cache, subject, now);
+        let (world, retry) = (cache.world(), now.take_alarm());
+        let sender = std::mem::take(&mut self.sender);
+        let (refusals, hidden) = sender.refusals_of(subject);
+        let mut outbox = sender.outbox(world, subject, now);
+        let retry = earliest(retry, now.take_alarm());
+        let mut pass = match subject {
+            Subject::Job(owner) => {
+                let (refusals, priority) = (Refusals::new(&refusals), job::priority(world, owner));
+                let input = job::Input {
+                    hidden: &hidden,
+                    problems: &self.problems,
+                    hearing_since: inputs.monitor.hearing_since(),
+                    effort: EFFORT_PER_TURN,
+                    may_place: self.may_place(priority, now.moment),
+                    jobs_waiting_for_room: self.waiting_for_room.len(),
+                    ..job::Input::new(world, inputs.settings, &refusals, now)
+                };
+                let (pass, may_place) = (
+                    self.planners.entry(owner.clone()).or_default().plan(&input, owner, &mut outbox),
+                    input.may_place,
+                );
+                // One whose writes hang holds back no other.
+                self.follow_job(
+                    world,
+                    owner,
+                    &pass,
+                    priority,
+                    pass.has_pods_to_place && !sender.has_unanswered(subject),
+                );
+                if pass.has_pods_to_place && !may_place {
+                    self.held_back.insert((priority, owner.clone()));
+                }
+                pass
+            }
+            _ => self.plan_other(subject, world, inputs, &refusals, &hidden, &mut outbox, now),
+        };
+        pass.effort += refusals.len();
+        let sent = outbox.offered;
+        self.sender = sender;
+        for lane in [Lane::Urgent, Lane::Bulk] {
+            let urgency = self.urgency(cache.world(), subject);
+            // One that has only used up its own share is planned again when one of its writes is answered.
+            let is_full = !self.sender.free_after(&sent.actions).has(lane);
+            match self.waiting.entry(lane).or_default() {
+                queue if sent.lacking.contains(&lane) && is_full => {
+                    queue.push(subject, urgency, pass.backlog)
+                }
+                queue => queue.remove(subject),
+            }
+        }
+        if let Subject::Job(owner) = subject
+            && !pass.is_unfinished
+            && !sent.lacking.contains(&Lane::Urgent)
+        {
+            self.failing_over.remove(owner);
+        }
+        started.extend(self.sender.send(cache, subject, sent, now.moment));
+        self.alarms.set(subject, earliest(earliest(pass.wake, retry), now.take_alarm()));
+        if pass.is_unfinished {
+            self.add(cache.world(), [subject.clone()]);
+        }
+        pass.effort
+    }
+
+    fn follow_job(&mut self, world: &World, owner: &Owner, pass: &Pass, priority: i32, is_placing: bool) {
+        if let Some(before) = self.placing.remove(owner) {
+            self.placing_by_priority.remove(&(before, owner.clone()));
+        }
+        if is_placing {
+            self.placing.insert(owner.clone(), priority);
+            self.placing_by_priority.insert((priority, owner.clone()));
+        }
+        for (jobs, is_member) in [
+            (&mut self.waiting_for_room, pass.waits_for_room),
+            (&mut self.depending_on_nodes, pass.depends_on_nodes),
+        ] {
+            if is_member {
+                jobs.insert(owner.clone())
+            } else {
+                jobs.remove(owner)
+            };
+        }
+        let link = Link::Owner(owner.clone());
+        if world.job(owner).is_none() && world.pods.count(&link) + world.registrations.count(&link) == 0 {
+            self.planners.remove(owner);
+        }
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "each kind of subject reads a few of them")]
+    fn plan_other(
+        &mut self,
+        subject: &Subject,
+        world: &World,
+        inputs: &mut PlanInputs,
+        refusals: &[Refusal],
+        hidden: &[Target],
+        outbox: &mut Outbox,
+        now: &Now,
+    ) -> Pass {
+        let mut effort = 0;
+        let mut plan = match subject {
             Subject::Node(name) => {
-                let plan = node::plan(world, name, counsel.monitor.node(name), now);
-                self.newcomers.planned(world, name, &plan, now.moment);
+                let mut plan = node::plan(world, name, inputs.monitor.node(name), now);
+                if !plan.actions.is_empty() && world.node(name).is_none_or(|node| node.status.phase.is_none())
+                {
+                    let until = *self.new_nodes.entry(name.clone()).or_insert(now.moment) + INTRODUCTION;
+                    plan.wake = earliest(plan.wake, Some(until).filter(|&until| until > now.moment));
+                } else {
+                    self.new_nodes.remove(name);
+                }
                 plan
             }
-            Subject::Registration(key) => counsel.orphans.plan(world, key, now),
-            Subject::Service(name) => catalog::service::plan(world, name, refusals),
+            Subject::Service(name) => {
+                effort = world.registrations.count(&Link::Service(name.clone()));
+                let pause = PAUSE_PER_REGISTRATION
+                    .saturating_mul(effort.try_into().unwrap_or(u32::MAX))
+                    .min(LONGEST_PAUSE);
+                self.paused_services
+                    .set(subject, (effort >= FEWEST_REGISTRATIONS).then(|| now.moment + pause));
+                self.hurry_unless_filling(world, name, outbox);
+                catalog::service::plan(world, name, refusals)
+            }
             Subject::Files(pod) => {
-                files::plan(&files::Input { world, refusals, hidden, now }, &mut self.studio, pod)
+                files::plan(&files::Input { world, refusals, hidden, now }, &mut self.renders, pod)
             }
-            Subject::Job(owner) => {
-                let (settings, hearing_since) = (counsel.settings, counsel.monitor.hearing_since());
-                let findings = &self.findings;
-                job::plan(
-                    &job::Input {
-                        world,
-                        settings,
-                        refusals,
-                        hidden,
-                        findings,
-                        allowance,
-                        hearing_since,
-                        now,
-                    },
-                    owner,
-                )
-            }
+            Subject::Registration(key) => inputs.orphans.plan(world, key, now),
+            Subject::Job(_) => return Pass::default(),
+        };
+        for action in plan.actions.drain(..) {
+            outbox.offer(action);
+        }
+        self.pass_on(world, subject, plan.checked);
+        Pass { wake: plan.wake, effort, ..Pass::default() }
+    }
+
+    /// New endpoints wait for one another only while one of the Service's own Jobs has more on their way.
+    fn hurry_unless_filling(&self, world: &World, service: &Key, outbox: &mut Outbox) {
+        let jobs: Vec<_> = world
+            .jobs
+            .linked(Link::Service(service.clone()))
+            .map(|job| Subject::Job(job.meta.as_owner()))
+            .collect();
+        let mut writes = outbox.in_flight.into_iter().flatten();
+        if let Some((target, _)) =
+            writes.find(|(_, write)| write.lane == Lane::Bulk && jobs.contains(&write.subject))
+        {
+            outbox.offered.awaited.insert(target.clone());
+        } else if !jobs
+            .iter()
+            .any(|job| self.waiting.get(&Lane::Bulk).is_some_and(|queue| queue.contains(job)))
+        {
+            outbox.routine_from = Moment::default();
         }
     }
 
-    /// Passes a finding on to the Jobs that depend on its subject, if it is new.
-    fn report(&mut self, world: &World, subject: &Subject, finding: Option<Finding>) {
-        if self.findings.get(subject) == finding.as_ref() {
+    /// Tells the Jobs that depend on a Service or on a pod's files what its plan has found, if that is news.
+    fn pass_on(&mut self, world: &World, subject: &Subject, checked: Option<Checked>) {
+        if self.problems.get(subject) == checked.as_ref() {
             return;
         }
-        // Not knowing changes nothing in a Job's status.
-        let Some(finding) = finding else { return drop(self.findings.remove(subject)) };
         // A name that only users' registrations hold has no Job to say this on.
-        if let (Subject::Service(name), Err(problem)) = (subject, &finding) {
+        if let (Subject::Service(name), Some(Err(problem))) = (subject, &checked) {
             tracing::warn!(service = %name, reason = ?problem.reason, "{problem}");
         }
-        self.findings.insert(subject.clone(), finding);
-        let jobs = match subject {
-            Subject::Service(name) => {
-                world.jobs.linked(Link::Service(name.clone())).map(|it| it.meta.as_owner()).collect()
-            }
-            Subject::Files(pod) => Vec::from_iter(world.pods.get(pod).and_then(|it| it.owner.clone())),
-            _ => Vec::new(),
+        match checked {
+            Some(checked) => self.problems.insert(subject.clone(), checked),
+            None => self.problems.remove(subject),
         };
-        self.agenda.add(jobs.into_iter().map(Subject::Job));
+        if let Subject::Service(name) = subject {
+            for job in world.jobs.linked(Link::Service(name.clone())) {
+                self.note_job(world, job.meta.as_owner(), JobChanges::default());
+            }
+        } else if let Subject::Files(key) = subject
+            && let Some(pod) = world.pods.get(key)
+            && let Some(owner) = pod.owner.clone()
+        {
+            self.note_job(
+                world,
+                owner,
+                JobChanges { pods: vec![PodChange::of(pod)], ..JobChanges::default() },
+            );
+        }
     }
-}
 
-fn priority(world: &World, subject: &Subject) -> Option<i32> {
-    if let Subject::Job(owner) = subject { Some(job::priority(world, owner)) } else { None }
+    /// Plans each Job that has nothing left to do from nothing, and says how that differs from what was kept.
+    pub fn audit(
+        &self,
+        world: &World,
+        settings: &Settings,
+        hearing_since: Moment,
+        now: &Now,
+    ) -> Result<(), String> {
+        for (owner, kept) in &self.planners {
+            let subject = Subject::Job(owner.clone());
+            let is_busy = self.due.contains(&subject)
+                || self.sender.is_busy_with(&subject)
+                || self.alarms.of(&subject).is_some_and(|at| at <= now.moment)
+                || self.waiting.values().any(|queue| queue.contains(&subject))
+                || self.placing.contains_key(owner);
+            // A periodic Job keeps nothing, and its times are on a clock that can be set.
+            let is_periodic = world
+                .job(owner)
+                .is_some_and(|job| job.parsed.as_ref().is_ok_and(|parsed| parsed.timetable.is_some()));
+            if is_busy || is_periodic || kept.is_pausing() || world.room.version > self.room_version {
+                continue;
+            }
+            let (refusals, hidden) = self.sender.refusals_of(&subject);
+            let refusals = Refusals::new(&refusals);
+            let input = job::Input {
+                hidden: &hidden,
+                problems: &self.problems,
+                hearing_since,
+                ..job::Input::new(world, settings, &refusals, now)
+            };
+            let (mut fresh, mut outbox) = (JobPlanner::default(), self.sender.outbox(world, &subject, now));
+            outbox.free = Capacity::UNLIMITED;
+            fresh.plan(&input, owner, &mut outbox);
+            now.take_alarm();
+            if let Some(difference) = kept.difference(&fresh) {
+                return Err(format!(
+                    "what is kept of {} differs from a recomputation: {difference}",
+                    owner.job
+                ));
+            }
+            if let Some(action) = outbox.offered.actions.first() {
+                return Err(format!("only a recomputation of {} asks for {:?}", owner.job, action.write));
+            }
+        }
+        Ok(())
+    }
 }

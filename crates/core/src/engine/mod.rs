@@ -2,10 +2,9 @@
 //!
 //! The real process and the simulation drive this same engine, one with sockets and one with a seed.
 
-mod agenda;
 mod leader;
-mod newcomers;
-mod pace;
+mod queue;
+mod sending;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -13,7 +12,7 @@ use crate::{
     Settings,
     catalog::Orphans,
     election::{Leadership, Term},
-    engine::leader::{Counsel, LeaderState},
+    engine::leader::{LeaderState, PlanInputs},
     files::{Done, Task},
     liveness::{Monitor, Probe, ProbeResult},
     object::{Kind, Namespace, Target},
@@ -54,7 +53,7 @@ pub struct Engine {
     /// Until when we can hear, if nothing more arrives; `None` while we cannot.
     hearing_until: Option<Moment>,
     orphans: Orphans,
-    reign: Option<LeaderState>,
+    leader: Option<LeaderState>,
 }
 
 impl Engine {
@@ -66,7 +65,7 @@ impl Engine {
             monitor_due: None,
             hearing_until: None,
             orphans: Orphans::default(),
-            reign: None,
+            leader: None,
         }
     }
 
@@ -80,7 +79,7 @@ impl Engine {
 
     /// How many subjects wait for capacity to write.
     pub fn queue_length(&self) -> usize {
-        self.reign.as_ref().map_or(0, LeaderState::queue_length)
+        self.leader.as_ref().map_or(0, LeaderState::queue_length)
     }
 
     pub fn observe(&mut self, update: Update, now: Moment) {
@@ -100,34 +99,40 @@ impl Engine {
         if let Some((sent, reply)) = &outcome.dry_run {
             self.cache.record_dry_run(sent, reply, now);
         }
-        if let Some(reign) = &mut self.reign {
-            reign.finished(&mut self.cache, target, &outcome.result, now);
+        if let Some(leader) = &mut self.leader {
+            leader.finished(&mut self.cache, target, &outcome.result, now);
         }
     }
 
     /// Reports a rendering of the current term.
     pub fn rendered(&mut self, done: Done) {
-        if let Some(reign) = &mut self.reign {
-            reign.rendered(done);
+        if let Some(leader) = &mut self.leader {
+            leader.rendered(self.cache.world(), done);
         }
     }
 
     /// Plans everything again. No change should need this; it is the net under the triggers.
     pub fn resync(&mut self) {
         self.orphans.prune(self.cache.world());
-        if let Some(reign) = &mut self.reign {
-            reign.resync(self.cache.world());
+        if let Some(leader) = &mut self.leader {
+            leader.resync(self.cache.world());
         }
+    }
+
+    /// For tests, after a step: checks that what the Jobs' planners have kept is what they would work out from nothing.
+    pub fn audit(&self, now: &Now) -> Result<(), String> {
+        let Some(leader) = &self.leader else { return Ok(()) };
+        leader.audit(self.cache.world(), &self.settings, self.monitor.hearing_since(), now)
     }
 
     pub fn step(&mut self, leadership: &Leadership, now: &Now) -> Step {
         let fresh_until = self.cache.fresh_until().filter(|&limit| now.moment < limit);
         let term = leadership.term_at(now.moment).filter(|_| fresh_until.is_some());
-        if self.reign.as_ref().map(|reign| reign.term) != term {
-            if let Some(over) = self.reign.take() {
+        if self.leader.as_ref().map(|leader| leader.term) != term {
+            if let Some(over) = self.leader.take() {
                 over.end(&mut self.cache, now.moment);
             }
-            self.reign = term.map(|term| LeaderState::begin(term, self.cache.world()));
+            self.leader = term.map(|term| LeaderState::begin(term, self.cache.world()));
         }
 
         let mut step = Step { term, relist: self.cache.take_lagging(now.moment), ..Step::default() };
@@ -146,14 +151,17 @@ impl Engine {
         }
         step.wake = earliest(self.monitor_due, self.hearing_until);
 
-        if let Some(reign) = &mut self.reign {
-            reign.note(self.cache.world(), touched);
-            let mut counsel =
-                Counsel { settings: &self.settings, monitor: &self.monitor, orphans: &mut self.orphans };
-            step.writes = reign.work(&mut self.cache, &mut counsel, now);
-            step.renders = reign.take_renders();
+        if let Some(leader) = &mut self.leader {
+            leader.note(self.cache.world(), touched, now.moment);
+            let mut inputs =
+                PlanInputs { settings: &self.settings, monitor: &self.monitor, orphans: &mut self.orphans };
+            step.writes = leader.work(&mut self.cache, &mut inputs, now);
+            step.renders = leader.take_renders();
             let term_ends = earliest(leadership.leads_until(), fresh_until);
-            step.wake = earliest(earliest(step.wake, term_ends), reign.next_due());
+            // The pods that this step has booked are news to the planners too.
+            let booked = self.cache.take_touched();
+            leader.note(self.cache.world(), booked, now.moment);
+            step.wake = earliest(earliest(step.wake, term_ends), leader.next_due());
         }
         step
     }

@@ -13,7 +13,7 @@ use k8s_openapi::{
 
 use crate::{
     object::{
-        Key, Kind,
+        Key, Kind, Labels,
         names::{self, Digest},
     },
     spec::{
@@ -41,7 +41,7 @@ pub fn mount(world: &World, templates: &[FileTemplate], metadata: &mut ObjectMet
         let own: Vec<_> = templates.iter().filter(|template| reaches(&template.file, container)).collect();
         let mut mounts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for template in &own {
-            let kind = template.kind_for(pod_labels);
+            let kind = template.kind_for(&Labels::new(Some(pod_labels)));
             let Some(path) = path_of(&template.file) else {
                 container.env_from.get_or_insert_default().push(template.variables(kind, pod));
                 continue;

@@ -36,7 +36,7 @@ use crate::{
     time::Now,
     world::{
         Access, JobView, Link, PodView, Stage, Versions, World,
-        finding::{Problem, Reason},
+        problem::{Problem, Reason},
     },
     writes::{Action, Confirm, Lane, Plan, Refusal, Write},
 };
@@ -160,9 +160,9 @@ pub fn plan(input: &Input, renders: &mut RenderQueue, key: &Key) -> Plan {
         plan.actions.push(Action::new(Lane::Bulk, Write::MarkPod(pod.meta.clone(), marks)));
     }
     if let Some(problem) = statuses.iter().filter_map(|(_, status)| status.problem()).min() {
-        plan.finding = Some(Err(problem.clone()));
+        plan.checked = Some(Err(problem.clone()));
     } else if statuses.iter().all(|(_, status)| *status != FileStatus::Unknown) {
-        plan.finding = Some(Ok(()));
+        plan.checked = Some(Ok(()));
     }
     plan.wake = input.now.take_alarm();
     plan

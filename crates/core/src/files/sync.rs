@@ -14,7 +14,7 @@ use crate::{
     spec::FileTemplate,
     world::{
         Items, Origin, Stamp, StoredFile,
-        finding::{Problem, Reason},
+        problem::{Problem, Reason},
     },
     writes::{Action, FileObject, Lane, Write},
 };

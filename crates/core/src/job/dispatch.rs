@@ -8,11 +8,7 @@ use std::time::Duration;
 
 use drover_api::{Dispatch, JobResult, JobSpec, JobStatus, Parameterized, PayloadRule, build};
 
-use super::{
-    Input,
-    report::{self, State, Summary},
-    versions,
-};
+use super::{Input, versions};
 use crate::{
     condition,
     object::{
@@ -20,6 +16,7 @@ use crate::{
         names::{self, Digest},
     },
     spec::ParsedSpec,
+    status::job::{State, Summary},
     world::JobView,
     writes::{Action, Confirm, Lane, Write},
 };
@@ -37,7 +34,7 @@ pub fn admit(
 ) -> Option<Action> {
     let (world, now) = (input.world, input.now);
     let say = |summary: Summary, result| {
-        report::write(input, job, before, build!(JobStatus { result, ..before.clone() }), &summary)
+        input.say(job, before, build!(JobStatus { result, ..before.clone() }), &summary)
     };
     if before.result.is_some() {
         let ready = condition::find(&before.conditions, "Ready")?;

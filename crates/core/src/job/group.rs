@@ -1,282 +1,380 @@
-//! Plans one group: compares the instances that are wanted with the pods that exist.
+//! Keeps the report of each of a group's instances, and plans again those that a change has touched.
 
-use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use drover_api::{Claim, GroupStatus, JobType, WaitReason, build};
-
-use super::{
-    Context, Draft,
-    attempts::AttemptLog,
-    batch::Record,
-    cull::cull,
-    deadlines,
-    homes::Homes,
-    launch::Launcher,
-    rollout::Rollout,
-    roster::Roster,
-    slot::{Attempt, Slot, Standing},
-    stop::Cause,
-    taken_down::TakenDown,
-    waiting::WaitList,
-};
+use super::{INSTANCE_EFFORT, Input, Pass, pods::PodPlanner, roster};
 use crate::{
-    spec::TaskGroup,
-    world::{PodView, Stage, drain},
+    object::{Key, Target},
+    reconcile::{
+        self, Decision, GroupContext, InstanceId, InstanceView, Membership, Records, Step,
+        stop::{self, Progress},
+    },
+    schedule::{
+        Budget, InstanceQueue, Line, Obstacle, Rank, Scheduled, Scheduler, Watch, placement::Placers,
+    },
+    status::{InstanceReport, Outstanding},
+    time::{Alarms, earliest},
+    world::PodChange,
+    writes::{Capacity, Offer, Outbox, Write},
 };
 
-pub struct GroupPlanner<'a, 'd> {
-    pub cx: &'a Context<'a>,
-    pub draft: &'d mut Draft,
-    pub name: &'a str,
-    pub before: Option<&'a GroupStatus>,
-    /// The attempts that are safely stored, and those that this plan will store.
-    pub recorded: AttemptLog,
-    pub attempts: AttemptLog,
-    pub claims: BTreeMap<u16, Claim>,
-    /// The homes that are safely stored, and those that this plan will store.
-    pub stored_homes: Homes,
-    pub homes: Homes,
-    pub taken_down: TakenDown,
-    /// Few plans need these, and finding them takes a look at every pod.
-    pub namesakes: OnceCell<Vec<&'a PodView>>,
-    pub waiting: WaitList,
-    pub launcher: Launcher<'a>,
-    /// The instances with no live pod that this plan is getting one for.
-    pub filling: BTreeSet<u16>,
-    /// Zero for a group that is suspended or no longer in the spec.
-    pub count: u16,
+/// What the groups of a Job share during a pass.
+pub struct Shared<'s, 'a> {
+    pub input: &'s Input<'s>,
+    pub placers: &'s mut Placers,
+    pub pods: &'s mut PodPlanner,
+    pub outbox: &'s mut Outbox<'a>,
+    pub pass: &'s mut Pass,
+    /// Some report is no longer what it was.
+    pub has_changed: bool,
 }
 
-/// `None` once a group has left the spec and nothing remains of it.
-pub fn plan<'a>(
-    cx: &'a Context<'a>,
-    draft: &mut Draft,
-    name: &'a str,
-    pods: Vec<Attempt<'a>>,
-) -> Option<GroupStatus> {
-    let target = cx.course.parsed.group(name);
-    let before = cx.status.groups.iter().find(|group| group.name == name);
-    let recorded = AttemptLog::read(before.map_or(&[], |it| &it.attempts));
-    let has_claims = target.is_none_or(|target| target.is_at_most_one(cx.settings));
-    let claims = before.filter(|_| has_claims).into_iter().flat_map(|it| &it.claims);
-    let homes = Homes::read(before.map_or(&[], |group| &group.homes));
-    // A revert brings back a version's pods, not the count that it had then.
-    let count = target.map_or(0, |target| cx.parsed.group(name).unwrap_or(target).count);
-    let mut planner = GroupPlanner {
-        cx,
-        draft,
-        name,
-        before,
-        attempts: recorded.clone(),
-        recorded,
-        claims: claims.map(|claim| (claim.instance, claim.clone())).collect(),
-        stored_homes: homes.clone(),
-        homes,
-        taken_down: TakenDown::read(before),
-        namesakes: OnceCell::new(),
-        waiting: WaitList::default(),
-        launcher: Launcher::default(),
-        filling: BTreeSet::new(),
-        count: if cx.suspended { 0 } else { count },
-    };
-    let mut roster = planner.roster(pods, target);
-    planner.review_homes(&roster, target);
-    let record =
-        target.filter(|it| it.type_.is_batch()).map(|target| planner.record_outcomes(&mut roster, target));
-    roster.surplus.iter().for_each(|slot| planner.wind_down(slot, target));
-    let mut status = build!(GroupStatus { name: name.to_owned(), ..GroupStatus::default() });
-    match target {
-        Some(target) => planner.run(&roster, target, &mut status),
-        None if roster.surplus.is_empty() && planner.homes.is_empty() && !cx.releases.name_group(name) => {
-            return None;
-        }
-        None => {}
+impl Shared<'_, '_> {
+    fn has_effort_left(&self) -> bool {
+        self.pass.effort + self.placers.effort < self.input.effort
     }
-    if let Some((target, record)) = target.zip(record) {
-        planner.report_outcomes(&roster, (target, count), &record, &mut status);
-    }
-    Some(planner.report(&roster, target, status))
 }
 
-impl<'a> GroupPlanner<'a, '_> {
-    fn wind_down(&mut self, slot: &Slot<'a>, target: Option<&TaskGroup>) {
-        let held = self.review_claim(slot, target).map(|claim| claim.attempt);
-        for &attempt in &slot.attempts {
-            // The claim must be released first, while the pod is still there to prove that it may be.
-            if !(self.must_go(attempt) || (attempt.pod.has_ended() && held == Some(attempt.number()))) {
-                self.retire(attempt, Cause::Unwanted);
-            }
+#[derive(Debug, Default)]
+pub struct GroupPlanner {
+    pub stored: Records,
+    pub reports: BTreeMap<InstanceId, InstanceReport>,
+    /// The sum over the reports.
+    budget: Budget,
+    /// From the last survey: the instances of a per-node group, and the pods that break a distinctness rule.
+    roster: BTreeMap<InstanceId, Membership>,
+    crowded: BTreeSet<Key>,
+    /// The instances to reconcile again, and what makes one so.
+    changed: BTreeSet<InstanceId>,
+    alarms: Alarms<InstanceId>,
+    awaiting: BTreeSet<(Target, InstanceId)>,
+    /// Those that have been given a turn, and have not yet used it.
+    granted: BTreeSet<InstanceId>,
+    /// Those that may have had a turn, and say what else was in their way.
+    blocked: BTreeSet<InstanceId>,
+    /// Those whose pod this pass creates. The world shows it only afterwards, so they must keep their room.
+    launched: BTreeSet<InstanceId>,
+    queue: InstanceQueue,
+}
+
+impl GroupPlanner {
+    /// Marks the instances whose stored record has changed, or all of them.
+    pub fn read_status(&mut self, group: &GroupContext, all: bool) {
+        let before = std::mem::replace(&mut self.stored, Records::read(group));
+        self.changed
+            .extend(self.reports.keys().filter(|id| all || before.get(id) != self.stored.get(id)).cloned());
+        if group.per_node_target().is_none() {
+            let claimed =
+                self.stored.numbered().filter(|(_, record)| record.claim.is_some()).map(|(index, _)| index);
+            let indexes = claimed
+                .filter(|&index| index >= group.wanted())
+                .chain(0..if all { group.wanted() } else { 0 });
+            self.changed.extend(indexes.map(|index| InstanceId { index, node: None }));
         }
     }
 
-    /// Gaps are filled before anything is replaced, and a failover comes before a new instance.
-    fn run(&mut self, roster: &Roster<'a>, target: &'a TaskGroup, status: &mut GroupStatus) {
-        let wanted = &roster.wanted;
-        self.review_taken_down(roster, target);
-        let mut rollout = Rollout::new(self.cx, target, self.before, roster, &self.taken_down.unavailable);
-        let mut order: Vec<_> = wanted.iter().collect();
-        order.sort_by_key(|slot| (!self.claims.contains_key(&slot.index), slot.stranded().is_none()));
-        let mut standing = Vec::new();
-        for slot in order {
-            let head = match target.is_at_most_one(self.cx.settings) {
-                true => self.keep_one(slot, &mut rollout),
-                false => self.keep(slot, &mut rollout),
-            };
-            let Some(head) = head else { continue };
-            if self.must_go(head) {
-                if head.displaced {
-                    self.taken_down.add(slot);
-                }
-                continue;
+    /// Returns whether one of the pods is of an instance that the roster lacks.
+    pub fn mark_changes(&mut self, group: &GroupContext, pods: &[PodChange], outbox: &Outbox) -> bool {
+        let (is_per_node, mut is_unknown) = (group.per_node_target().is_some(), false);
+        for pod in pods {
+            if let Some((_, index)) = pod.instance.as_ref().filter(|(name, _)| name == group.name) {
+                let id = InstanceId { index: *index, node: pod.node.clone().filter(|_| is_per_node) };
+                is_unknown |= is_per_node && !self.roster.contains_key(&id);
+                self.changed.insert(id);
             }
-            // A refusal stays on show while its pod is being tried again.
-            if head.pod.stage == Stage::Assumed {
-                self.show_refusal(slot.index, &head.instance.template);
-            }
-            self.show_trouble(head);
-            standing.extend((head.pod.stage != Stage::Assumed).then_some((slot, head)));
         }
-        self.replace(wanted, standing, &mut rollout);
-        roster.idle.iter().for_each(|slot| self.leave_idle(slot, &rollout));
-        if target.type_ == JobType::System
-            && wanted.is_empty()
-            && roster.idle.is_empty()
-            && !self.cx.suspended
-        {
-            let explanation = self.placer(target).closed_nodes();
-            self.draft.remark = Some(format!("group {}: {explanation}", self.name));
-        }
-
-        let stable = rollout.stable_template(wanted, !self.filling.is_empty());
-        let is_proven = stable.as_ref() == Some(&target.hash);
-        let failure = if is_proven { None } else { self.failure(roster, &rollout) };
-        status.failed_on = if failure.is_some() || (self.cx.course.is_only_late && !is_proven) {
-            deadlines::unhealthy(roster, &rollout).write()
-        } else {
-            rollout.failed_on.write()
-        };
-        self.draft.progress.push(rollout.progress(roster, stable.as_ref(), failure));
-        if rollout.is_on_probation() {
-            self.draft.catalog.canaries.insert(self.name.to_owned(), target.hash.clone());
-        }
-        status.stable_template = stable.map(String::from);
+        self.changed.extend(std::iter::from_fn(|| self.alarms.pop_due(group.cx.now.moment)));
+        self.changed.extend(
+            self.awaiting.extract_if(.., |(target, _)| !outbox.is_in_flight(target)).map(|(_, id)| id),
+        );
+        is_unknown
     }
 
-    /// An instance on a node that takes no new pod keeps the pod that it has, unless that is of an abandoned
-    /// version and may be why the node is not ready.
-    fn leave_idle(&mut self, slot: &Slot<'a>, rollout: &Rollout<'a>) {
-        let target = rollout.target;
-        if rollout.held_up.contains(&slot.index) {
-            self.show_held_up(slot);
-        }
-        for attempt in slot.all(Standing::Live).chain(slot.all(Standing::Lost)) {
-            if self.must_go(attempt) {
-                continue;
-            }
-            if attempt.is_on_unwell_node()
-                && self.taken_down.stored.contains(slot)
-                && rollout.is_abandoned(attempt)
-            {
-                self.retire(attempt, Cause::Abandoned);
-            } else if attempt.standing == Standing::Live
-                && (attempt.is_stale() || !attempt.runs(&target.hash))
-            {
-                let message = || format!("{} is replaced once its node takes new pods", attempt.describe());
-                self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
-            }
-        }
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
     }
 
-    /// Keeps an ordinary instance running. Returns the pod that stands for it, if that is settled.
-    fn keep(&mut self, slot: &Slot<'a>, rollout: &mut Rollout<'a>) -> Option<Attempt<'a>> {
-        let head = slot.head();
-        let mut culled = cull(slot, rollout, self.cx.now);
-        for older in
-            slot.all(Standing::Live).filter(|it| head.is_some_and(|head| it.number() < head.number()))
-        {
-            if self.must_go(older) {
-                culled.retain(|(attempt, _)| attempt.number() != older.number());
-            }
-        }
-        for &(attempt, cause) in &culled {
-            self.retire(attempt, cause);
-        }
-        let Some(head) = head else {
-            self.fill(slot, rollout);
-            return None;
-        };
-        let is_culled = culled.iter().any(|(attempt, _)| attempt.number() == head.number());
-        (!is_culled && self.unblock(slot, head, rollout.target)).then_some(head)
+    pub fn has_watchers(&self) -> bool {
+        self.queue.has_watchers()
     }
 
-    /// Stops the pod if its node's drain has reached its deadline or a person has asked, and says whether so.
-    fn must_go(&mut self, attempt: Attempt) -> bool {
-        let is_system = self.cx.parsed.spec.type_.is_per_node();
-        let cause = match attempt.node {
-            _ if attempt.standing != Standing::Live => return false,
-            Some(node) if drain::is_overdue(node, is_system, self.cx.now) => Cause::Deadline,
-            _ if attempt.pod.is_asked_to_stop => Cause::Requested,
-            _ if self.is_released_attempt(attempt.instance.index, attempt.number()) => Cause::Released,
-            _ => return false,
-        };
-        self.retire(attempt, cause);
-        true
-    }
-
-    fn report_outcomes(
+    /// Returns the effort that it took.
+    pub fn survey<'a>(
         &mut self,
-        roster: &Roster,
-        (target, count): (&'a TaskGroup, u16),
-        record: &Record,
-        status: &mut GroupStatus,
-    ) {
-        (status.completed, status.failed) = record.totals(count);
-        status.outcomes = Some(record.write(target));
-        status.desired = status.completed + status.failed;
-        let is_interrupted = roster.idle.iter().any(|slot| !slot.attempts.is_empty());
-        let has_nowhere_to_run =
-            target.type_.is_per_node() && status.desired == 0 && roster.wanted.is_empty();
-        let is_outstanding = if target.type_.is_per_node() {
-            !roster.wanted.is_empty() || (self.cx.suspended && !self.has_finished(target))
-        } else {
-            status.desired < count.into()
-        };
-        self.draft.has_work_left |= is_interrupted || has_nowhere_to_run || is_outstanding;
-        for slot in roster.idle.iter().filter(|slot| slot.head().is_none() && !slot.attempts.is_empty()) {
-            let message = || format!("node {} takes no new pod", slot.node.as_deref().unwrap_or_default());
-            self.waiting.add(WaitReason::WaitingForNode, slot.index, message);
-        }
-        if has_nowhere_to_run && !is_interrupted && !self.cx.suspended {
-            let explanation = self.placer(target).closed_nodes();
-            self.waiting.add(WaitReason::Unplaceable, 0, || explanation.to_string());
-        }
+        group: &'a GroupContext<'a>,
+        placers: &mut Placers,
+        room_version: u64,
+    ) -> usize {
+        let world = group.cx.world;
+        self.queue.wake_watchers(&world.room, room_version);
+        let roster = group
+            .per_node_target()
+            .map(|target| roster::per_node(group, target, &self.stored, placers))
+            .unwrap_or_default();
+        let before = std::mem::replace(&mut self.roster, roster);
+        let differs = |id: &&InstanceId| before.get(id) != self.roster.get(id);
+        self.changed.extend(before.keys().chain(self.roster.keys()).filter(differs).cloned());
+
+        let before = std::mem::replace(&mut self.crowded, roster::crowded_pods(group));
+        let instances = before
+            .symmetric_difference(&self.crowded)
+            .filter_map(|key| world.pods.get(key)?.instance.as_ref());
+        self.changed.extend(instances.map(|instance| InstanceId { index: instance.index, node: None }));
+        self.roster.len() * 2 + self.reports.len() / 8
     }
 
-    fn report(self, roster: &Roster, target: Option<&TaskGroup>, mut status: GroupStatus) -> GroupStatus {
-        let live = |slot: &Slot| slot.all(Standing::Live).filter(|it| it.pod.stage != Stage::Assumed).count();
-        // A pod that stays on a node that takes no new one still counts.
-        let counted = || roster.wanted.iter().chain(roster.idle.iter().filter(|slot| live(slot) > 0));
-        for slot in counted() {
-            let is_current = |it: Attempt| target.is_some_and(|target| it.runs(&target.hash));
-            status.desired += 1;
-            status.ready += u32::from(slot.all(Standing::Live).any(|it| it.is_ready()));
-            status.updated += u32::from(live(slot) > 0 && slot.all(Standing::Live).all(is_current));
-            self.draft.is_migrating |= slot.all(Standing::Live).any(|it| it.displaced);
-            self.draft.is_refreshing |= slot.all(Standing::Live).any(|it| it.pod.is_stale());
-            status.restarting += u32::from(slot.all(Standing::Live).any(|it| it.must_restart));
+    /// Returns whether it got through all that there is to do.
+    pub fn plan<'a>(&mut self, group: &'a GroupContext<'a>, shared: &mut Shared) -> bool {
+        // The budget is right only once every change is counted, so nothing is scheduled before.
+        while shared.has_effort_left()
+            && let Some(id) = self.changed.pop_first()
+        {
+            self.plan_instance(group, id, false, shared);
         }
-        status.replicas = counted().chain(&roster.surplus).map(|slot| u32::from(live(slot) > 0)).sum();
-        let highest = roster.all().map(|slot| slot.index.saturating_add(1)).max().unwrap_or(0);
-        build!(GroupStatus {
-            attempts: self.attempts.write(highest),
-            claims: self.claims.into_values().collect(),
-            homes: self.homes.write(),
-            taken_down: self.taken_down.recorded.write(),
-            waiting: self.waiting.into_status(),
-            ..status
-        })
+        if self.changed.is_empty() {
+            self.queue.wake_first_of_each_line();
+            while shared.has_effort_left()
+                && let Some(id) = self.queue.pop()
+            {
+                if !self.launched.contains(&id) {
+                    self.plan_instance(group, id, true, shared);
+                }
+            }
+            self.launched.clear();
+        }
+        if self.changed.is_empty() && self.queue.backlog() == 0 {
+            shared.placers.forget_idle(group);
+        }
+        self.changed.is_empty() && !self.queue.has_ready()
+    }
+
+    pub fn describe_waiting(&self, group: &GroupContext, pass: &mut Pass) {
+        pass.wake = earliest(pass.wake, self.alarms.next());
+        pass.waits_for_room |= self.queue.waits_for_room();
+        pass.has_pods_to_place |= self
+            .queue
+            .obstacles()
+            .any(|obstacle| matches!(obstacle, Obstacle::CapacityToCreate(_) | Obstacle::Admission(_)));
+        pass.depends_on_nodes |= group.per_node_target().is_some()
+            || group
+                .target
+                .into_iter()
+                .chain(group.fallback)
+                .any(|template| template.volume_claims(&group.cx.owner.job).next().is_some());
+        // A pod, its registration, and that one's health.
+        pass.backlog += 3 * self.queue.backlog();
+    }
+
+    /// `None` if there is no such instance any more.
+    fn read<'a>(&self, group: &'a GroupContext<'a>, id: &InstanceId) -> Option<InstanceView<'a>> {
+        let membership = match (group.per_node_target(), &id.node) {
+            (Some(_), _) => *self.roster.get(id)?,
+            (None, Some(_)) => return None,
+            (None, None) if id.index < group.wanted() => Membership::Wanted,
+            (None, None) => Membership::Surplus,
+        };
+        let instance = InstanceView::read(group, id.clone(), membership, self.stored.get(id), &self.crowded);
+        let is_gone = id.node.is_none()
+            && membership == Membership::Surplus
+            && instance.pods.is_empty()
+            && instance.stored.claim.is_none();
+        (!is_gone).then_some(instance)
+    }
+
+    fn plan_instance<'a>(
+        &mut self,
+        group: &'a GroupContext<'a>,
+        id: InstanceId,
+        may_schedule: bool,
+        shared: &mut Shared,
+    ) {
+        shared.pass.effort += INSTANCE_EFFORT;
+        let before = self.reports.remove(&id);
+        let (budget_before, held_before) = (
+            before.as_ref().map(|report| report.budget).unwrap_or_default(),
+            shared.placers.release(group.id, &id),
+        );
+        self.budget -= budget_before;
+        let was_granted = self.granted.remove(&id);
+        self.blocked.remove(&id);
+
+        let instance = self.read(group, &id);
+        let decision = instance.as_ref().map(reconcile::reconcile).unwrap_or_default();
+        let budget = instance
+            .as_ref()
+            .zip(group.target)
+            .map(|(instance, target)| Budget::of(instance, target, None))
+            .unwrap_or_default();
+        // A turn that was due before this was known may no longer be.
+        if !may_schedule && budget.exceeds(budget_before) {
+            self.changed.extend(std::mem::take(&mut self.granted));
+        }
+        if !may_schedule && budget.exceeds(if was_granted { Budget::default() } else { budget_before }) {
+            self.changed.extend(std::mem::take(&mut self.blocked));
+        }
+        let is_active = !decision.stops.is_empty() || !matches!(decision.step, Step::Keep | Step::Wait(_));
+        let report = match &instance {
+            Some(instance) if is_active && !may_schedule => {
+                self.queue.push(id.clone(), Rank::of(instance, &decision.step));
+                self.budget += budget;
+                self.reports.insert(id, InstanceReport { budget, ..before.unwrap_or_default() });
+                group.cx.now.take_alarm();
+                return;
+            }
+            Some(instance) => {
+                let last = before.as_ref().and_then(|report| report.outstanding.as_ref());
+                Some(self.carry_out(
+                    instance,
+                    decision,
+                    budget,
+                    last.is_some_and(|last| last.unplaced.is_some()),
+                    shared,
+                ))
+            }
+            None => {
+                self.queue.remove(&id);
+                None
+            }
+        };
+        self.alarms.set(&id, group.cx.now.take_alarm());
+        let [stopped, stopping] = [&before, &report].map(|report| {
+            report.iter().flat_map(|report| &report.outstanding).flat_map(|outstanding| &outstanding.stopping)
+        });
+        for key in stopped.filter(|key| !stopping.clone().any(|still| still == *key)) {
+            shared.pods.set_stopping(key, None);
+        }
+        shared.has_changed |= before != report;
+        let budget = report.as_ref().map(|report| report.budget).unwrap_or_default();
+        // What it has given back may help one that was tried before it.
+        shared.pass.is_unfinished |=
+            may_schedule && (budget_before.exceeds(budget) || (held_before.is_some() && before != report));
+        self.budget += budget;
+        self.reports.extend(report.map(|report| (id, report)));
+    }
+
+    /// Schedules the step, advances the stops, and offers all writes.
+    fn carry_out<'a>(
+        &mut self,
+        instance: &InstanceView<'a>,
+        decision: Decision<'a>,
+        budget: Budget,
+        was_unplaced: bool,
+        shared: &mut Shared,
+    ) -> InstanceReport {
+        let (id, mut report) = (&instance.id, InstanceReport { budget, ..InstanceReport::of(instance) });
+        let mut scheduled =
+            Scheduled { stops: decision.stops, waits: decision.troubles, ..Scheduled::default() };
+        if let Step::Wait(wait) = &decision.step {
+            scheduled.waits.push(wait.clone());
+        }
+        if let Some(target) = instance.group.target {
+            let free = shared.outbox.free;
+            let capacity = Capacity { bulk: if shared.input.may_place { free.bulk } else { 0 }, ..free };
+            let scheduler = Scheduler {
+                instance,
+                target,
+                others: self.budget,
+                records: &self.stored,
+                placers: shared.placers,
+                capacity,
+                was_unplaced,
+                scheduled,
+            };
+            scheduled = scheduler.schedule(&decision.step);
+            if scheduled.under_way.is_some() {
+                report.budget = Budget::of(instance, target, scheduled.under_way);
+                report.is_refilling |= !report.has_live_pod;
+            }
+        }
+        let Scheduled { mut actions, mut obstacles, waits, unplaced, mut confirms, .. } = scheduled;
+        confirms.extend_from_slice(&instance.claim_review.confirms);
+        let mut outstanding = Outstanding {
+            waits,
+            unplaced,
+            confirms,
+            failure: instance.failure.clone(),
+            ..Outstanding::default()
+        };
+        for stop in scheduled.stops {
+            let pod = stop.pod;
+            let is_cut_short = stop.is_overdue()
+                && pod.must_move
+                && instance.head().is_some_and(|head| head.number() == pod.number());
+            report.record.is_taken_down |= is_cut_short && instance.membership == Membership::Wanted;
+            match stop::advance(instance, stop) {
+                Progress::Done => {}
+                Progress::Refused(wait) => outstanding.waits.push(wait),
+                Progress::AwaitsRecord => outstanding.awaits_record = true,
+                Progress::Withdrawing { guard, deletion, wait } => {
+                    shared.pods.set_stopping(&pod.pod.meta.key, Some(guard));
+                    outstanding.stopping.push(pod.pod.meta.key.clone());
+                    outstanding.waits.extend(wait);
+                    actions.extend(deletion.map(|deletion| *deletion));
+                }
+            }
+        }
+        report.record.is_taken_down |= scheduled.is_taken_down;
+        if let Some(released) = report.record.claim.take_if(|_| scheduled.is_claim_released) {
+            report.record.saw(released.attempt);
+        }
+        report.record.claim = scheduled.new_claim.map(Box::new).or(report.record.claim);
+        if report.record.is_taken_down
+            && !instance.record.is_taken_down
+            && let Some(target) = instance.group.target
+        {
+            report.budget = Budget::of(instance, target, Some(target));
+        }
+
+        outstanding.has_writes = !actions.is_empty();
+        for action in actions {
+            let is_launch = matches!(action.write, Write::CreatePod(_));
+            match shared.outbox.offer(action) {
+                Offer::InFlight(target) => {
+                    self.awaiting.insert((target, id.clone()));
+                    self.launched.extend(is_launch.then(|| id.clone()));
+                }
+                Offer::NoCapacity(lane) => obstacles.push(Obstacle::Capacity(lane)),
+                Offer::Delayed => {}
+            }
+        }
+        let lacking = obstacles.iter().find_map(|obstacle| {
+            if let Obstacle::CapacityToCreate(lane) = obstacle { Some(*lane) } else { None }
+        });
+        shared.outbox.offered.lacking.extend(lacking.filter(|&lane| !shared.outbox.free.has(lane)));
+        let needs_turn = match decision.step {
+            Step::Keep | Step::Wait(_) => false,
+            Step::Start(_) => instance.group.fallback.is_some(),
+            Step::Replace(_) | Step::Relocate(_) => true,
+        };
+        if needs_turn && scheduled.under_way.is_some() && lacking.is_none() {
+            self.granted.insert(id.clone());
+        } else if needs_turn && (outstanding.unplaced.is_some() || !outstanding.waits.is_empty()) {
+            self.blocked.insert(id.clone());
+        }
+        if self.launched.contains(id) {
+            self.queue.remove(id);
+        } else {
+            let line = Line { rank: Rank::of(instance, &decision.step), budget: report.budget, obstacles };
+            self.queue.sleep(id, line, watch_of(instance, &decision.step, scheduled.watch));
+        }
+        report.outstanding = (outstanding != Outstanding::default()).then(|| Box::new(outstanding));
+        report
+    }
+}
+
+/// An instance hears of a node through its pods there. One that has none must watch the nodes that it reads.
+fn watch_of(instance: &InstanceView, step: &Step, scheduled: Option<Watch>) -> Option<Watch> {
+    if instance.record.claim.is_some() && matches!(step, Step::Wait(_)) {
+        return Some(Watch::AllNodes);
+    }
+    let node = instance
+        .id
+        .node
+        .clone()
+        .filter(|_| instance.pods.is_empty())
+        .or_else(|| instance.departed?.pod.node.clone());
+    match (scheduled, node.filter(|_| instance.is_counted()).map(Watch::Node)) {
+        (Some(one), Some(other)) if one != other => Some(Watch::AllNodes),
+        (one, other) => one.or(other),
     }
 }

@@ -1,303 +1,302 @@
-//! Plans one Job: its versions, its pods, its registrations and its status.
+//! Plans one Job: its versions, its instances, its pods' registrations and its status.
 //!
-//! An *instance* is one index of one group. An *attempt* is one pod of an instance.
+//! A [`JobPlanner`] keeps what it has worked out, and redoes only what a change touches. That is only a cache: a
+//! new one, which knows nothing, comes to the same plan.
 
-mod admission;
-mod aside;
-mod at_most_one;
-mod attempts;
-mod batch;
-mod cull;
-mod deadlines;
-mod deployment;
 mod dispatch;
-mod failed_pods;
-mod failover;
+mod fingerprint;
 mod group;
-mod homes;
-mod instances;
-mod launch;
 mod periodic;
-mod pod;
-mod replace;
-mod report;
-mod retry;
-mod rivals;
-mod rollout;
+mod pods;
 mod roster;
-mod run;
-mod slot;
-mod stop;
-mod sweep;
-mod taken_down;
+mod running;
+mod validation;
 mod versions;
-mod waiting;
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::{collections::BTreeMap, time::Duration};
 
-use drover_api::JobStatus;
+use drover_api::{JobResult, JobStatus};
 
-pub use self::{
-    admission::dry_runs,
-    deployment::parse_revert,
-    dispatch::check as check_dispatch,
-    homes::{entries as release_entries, parse_entry as parse_release},
+pub use self::{dispatch::check as check_dispatch, validation::dry_runs};
+use self::{group::GroupPlanner, pods::PodPlanner, running::StatusTimer};
+pub use crate::reconcile::{
+    homes::{parse_release, release_entries},
+    parse_revert,
 };
-use self::{
-    deployment::{Course, Progress},
-    homes::Releases,
-    report::State,
-};
-pub use crate::spec::{ParsedSpec, SpecError, TaskGroup, policy::Policy};
 use crate::{
     Settings,
-    catalog::{self, Overlay},
-    object::{Owner, Target, Uid},
-    placement::Ledger,
-    time::{Moment, Now},
-    world::{Departure, JobView, Link, Versions, World, finding::Findings},
-    writes::{Action, Confirm, Lane, Plan, Refusal, Write},
+    object::{Kind, Meta, Owner, Target},
+    reconcile::{DeploymentView, JobContext, homes::Releases},
+    schedule::placement::Placers,
+    spec::ParsedSpec,
+    status::job::{self as status, State, Summary},
+    time::{Moment, Now, earliest},
+    world::{JobChanges, JobView, Link, PodChange, Versions, World, problem::Problems},
+    writes::{Action, Confirm, Lane, Outbox, Refusals, Write},
 };
+
+/// Long enough to read the log of a night's failure the next morning.
+const FAILED_RETENTION: Duration = Duration::from_secs(24 * 3600);
+const RETENTION: Duration = Duration::from_secs(4 * 3600);
+/// What planning one instance or pod counts for, where a look at one node counts for 1.
+pub const INSTANCE_EFFORT: usize = 8;
 
 pub struct Input<'a> {
     pub world: &'a World,
     pub settings: &'a Settings,
     /// This Job's writes that the API server has refused.
-    pub refusals: &'a [Refusal],
+    pub refusals: &'a Refusals<'a>,
     /// Objects that we cannot create, since they exist, and cannot see, since they lack our label.
     pub hidden: &'a [Target],
-    pub findings: &'a Findings,
-    pub allowance: Allowance,
+    pub problems: &'a Problems,
     /// When our last outage ended.
     pub hearing_since: Moment,
     pub now: &'a Now,
+    /// How much work to do before other Jobs get their turn.
+    pub effort: usize,
+    /// Unless this is set, only failovers get new pods.
+    pub may_place: bool,
+    /// How many Jobs wait for room. The more there are, the less often each says anew why.
+    pub jobs_waiting_for_room: usize,
 }
 
-/// How many pods one plan may create. There is no point in placing more than can be written.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Allowance {
-    pub urgent: usize,
-    pub bulk: usize,
-}
-
-impl Allowance {
-    pub fn has(self, lane: Lane) -> bool {
-        (if lane == Lane::Urgent { self.urgent } else { self.bulk }) > 0
-    }
-
-    pub fn take(&mut self, lane: Lane) {
-        let left = if lane == Lane::Urgent { &mut self.urgent } else { &mut self.bulk };
-        *left = left.saturating_sub(1);
-    }
-}
-
-/// What every group of a sound Job is planned from.
-struct Context<'a> {
-    world: &'a World,
-    settings: &'a Settings,
-    refusals: &'a [Refusal],
-    findings: &'a Findings,
-    now: &'a Now,
-    job: &'a JobView,
-    owner: Owner,
-    /// The spec. After a revert, the course has another version to run.
-    parsed: &'a ParsedSpec,
-    course: &'a Course<'a>,
-    suspended: bool,
-    /// The UIDs of the pods that are in the catalog. Only a plan that stops a pod asks.
-    registered: OnceCell<BTreeSet<Uid>>,
-    status: &'a JobStatus,
-    versions: &'a Versions<'a>,
-    releases: Releases<'a>,
-}
-
-impl<'a> Context<'a> {
-    /// For a Job that is not suspended, and has no releases.
-    fn new(
-        input: &Input<'a>,
-        job: &'a JobView,
-        status: &'a JobStatus,
-        parsed: &'a ParsedSpec,
-        course: &'a Course<'a>,
-        versions: &'a Versions<'a>,
-    ) -> Self {
-        let &Input { world, settings, refusals, findings, now, .. } = input;
+impl<'a> Input<'a> {
+    /// For a Job that is planned by itself, and at one go.
+    pub fn new(world: &'a World, settings: &'a Settings, refusals: &'a Refusals<'a>, now: &'a Now) -> Self {
+        static NO_PROBLEMS: Problems = Problems::new();
+        let (hidden, problems, hearing_since) = (&[], &NO_PROBLEMS, Moment::default());
         Self {
             world,
             settings,
             refusals,
-            findings,
+            hidden,
+            problems,
+            hearing_since,
             now,
-            job,
-            owner: job.meta.as_owner(),
-            parsed,
-            course,
-            suspended: false,
-            registered: OnceCell::new(),
-            status,
-            versions,
-            releases: Releases::default(),
+            effort: usize::MAX,
+            may_place: true,
+            jobs_waiting_for_room: 0,
         }
     }
 
-    fn departure(&self, group: &str, index: u16) -> Option<&Departure> {
-        self.job.departures.get(group)?.get(&index)
+    /// `parsed` is the Job's own spec, or for a dispatch the one that it has pinned.
+    fn context(&self, job: &'a JobView, status: &'a JobStatus, parsed: &'a ParsedSpec) -> JobContext<'a> {
+        let &Self { world, settings, refusals, problems, now, .. } = self;
+        let (owner, own) = (job.meta.as_owner(), job.parsed.as_deref().ok());
+        let versions = Versions::new(world, &owner, own);
+        let deployment = DeploymentView::new(job, status, parsed, &versions, self.hearing_since);
+        let releases = Releases::parse(job, status);
+        JobContext {
+            world,
+            settings,
+            problems,
+            refusals,
+            now,
+            job,
+            owner,
+            status,
+            parsed,
+            versions: versions.running(deployment.running),
+            bad_request: deployment.bad_request.clone().or(releases.as_ref().err().cloned()),
+            deployment,
+            releases: releases.unwrap_or_default(),
+            is_suspended: own.is_some_and(|own| own.spec.suspend),
+        }
     }
 
-    fn is_registered(&self, pod: &Uid) -> bool {
-        let all = || {
-            let own = self.world.registrations.linked(Link::Owner(self.owner.clone()));
-            let specs = own.filter(|it| !it.meta.deleting).filter_map(|it| it.spec.as_ref());
-            specs.filter_map(|spec| spec.pod_ref.as_ref()?.uid.as_deref()).map(Uid::from).collect()
+    fn say(&self, job: &JobView, before: &JobStatus, status: JobStatus, summary: &Summary) -> Option<Action> {
+        status::write(self.world, self.problems, self.now, job, before, status, summary)
+    }
+}
+
+/// What a pass leaves to be done. Its writes are in the outbox.
+#[derive(Debug, Default)]
+pub struct Pass {
+    pub wake: Option<Moment>,
+    pub effort: usize,
+    /// There is more to do at once.
+    pub is_unfinished: bool,
+    /// It has pods to place as soon as it may write them, so that no lower priority should take their room.
+    pub has_pods_to_place: bool,
+    pub waits_for_room: bool,
+    /// A change to any node or volume may change its plan.
+    pub depends_on_nodes: bool,
+    /// About how many writes it has left to make.
+    pub backlog: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct JobPlanner {
+    /// Of all that every instance reads. When it changes, each is planned again.
+    fingerprint: Option<u64>,
+    is_rewritten: bool,
+    changes: Vec<PodChange>,
+    groups: BTreeMap<String, GroupPlanner>,
+    pods: PodPlanner,
+    placers: Placers,
+    status: StatusTimer,
+}
+
+impl JobPlanner {
+    pub fn note(&mut self, changes: JobChanges) {
+        self.is_rewritten |= changes.is_rewritten;
+        self.changes.extend(changes.pods);
+        self.status.is_due = true;
+    }
+
+    /// Has the next pass work everything out again.
+    pub fn forget(&mut self) {
+        self.fingerprint = None;
+    }
+
+    pub fn plan(&mut self, input: &Input, owner: &Owner, outbox: &mut Outbox) -> Pass {
+        let job = input.world.job(owner);
+        let versions = Versions::new(input.world, owner, job.and_then(|job| job.parsed.as_deref().ok()));
+        let actions = match job.map(|job| (job, own_work(input, job, &versions))) {
+            Some((job, Work::Run(status, parsed))) => {
+                return self.plan_running(input, &input.context(job, status, parsed), outbox);
+            }
+            Some((_, Work::Write(actions))) => actions,
+            None => remains(input.world, owner),
         };
-        self.registered.get_or_init(all).contains(pod)
+        for action in actions {
+            outbox.offer(action);
+        }
+        // The catalog follows the pods whatever state their Job is in.
+        let (wake, mut pass) = (input.now.take_alarm(), Pass::default());
+        if self.renew(input.world, owner, fingerprint::of_job(input, job, &versions)) {
+            (self.groups, self.placers) = Default::default();
+            self.pods.forget_stops();
+        }
+        self.pods.note(self.changes.drain(..).map(|change| change.key));
+        let pods = pods::Context { input, owner, job, versions: &versions, groups: None };
+        self.pods.wake(input, outbox);
+        self.pods.plan_backlog(&pods, outbox, &mut pass);
+        self.pods.plan_changed(&pods, outbox, &mut pass);
+        pass.wake = earliest(pass.wake, wake);
+        pass
     }
 
-    /// From the Job's own spec, whichever version runs.
-    fn restart_request(&self, group: &str) -> Option<u64> {
-        self.job.parsed.as_ref().ok()?.spec.restart_requests.get(group).copied()
+    /// If the fingerprint is new, counts every pod as changed. Returns whether so.
+    fn renew(&mut self, world: &World, owner: &Owner, fingerprint: u64) -> bool {
+        if self.fingerprint.replace(fingerprint) == Some(fingerprint) {
+            return false;
+        }
+        self.changes.extend(world.pods_of(owner).map(PodChange::of));
+        self.pods.note(
+            world
+                .registrations
+                .linked(Link::Owner(owner.clone()))
+                .map(|registration| registration.pod_or_own_key()),
+        );
+        self.placers.forget_all();
+        true
     }
-}
 
-/// The plan so far.
-#[derive(Default)]
-struct Draft {
-    actions: Vec<Action>,
-    /// What must hold for the new status to be written.
-    status_confirms: Vec<Confirm>,
-    ledger: Ledger,
-    allowance: Allowance,
-    catalog: Overlay,
-    progress: Vec<Progress>,
-    /// A pod is on its way to being stopped.
-    busy: bool,
-    /// A pod cannot be stopped until the status has recorded its attempt.
-    awaits_record: bool,
-    is_migrating: bool,
-    /// Pods are being replaced for their files.
-    is_refreshing: bool,
-    remark: Option<String>,
-    /// Some batch instance has not finished.
-    has_work_left: bool,
-    /// Which nodes have an instance depends on a dry run that is under way, so there is no status to write yet.
-    awaits_instances: bool,
-    needs_room: bool,
-    truncated: bool,
-}
-
-pub fn plan(input: &Input, owner: &Owner) -> Plan {
-    let mut draft = Draft { allowance: input.allowance, ..Draft::default() };
-    match input.world.job(owner) {
-        None => draft.actions = sweep::remains(input, owner),
-        Some(job) => plan_job(input, job, &mut draft),
+    /// How its instances differ from those of another planner of the same Job, if they do.
+    pub fn difference(&self, other: &Self) -> Option<String> {
+        let [own, theirs] = [self, other]
+            .map(|planner| planner.groups.values().flat_map(|group| &group.reports).collect::<Vec<_>>());
+        let unlike =
+            own.iter().zip(&theirs).find(|(own, theirs)| own != theirs).map(|pair| format!("{pair:#?}"));
+        unlike.or_else(|| {
+            (own.len() != theirs.len()).then(|| format!("{} instances against {}", own.len(), theirs.len()))
+        })
     }
-    draft.actions.extend(sweep::stuck(input, owner));
-    let Draft { actions, needs_room, truncated, .. } = draft;
-    Plan { actions, wake: input.now.take_alarm(), needs_room, truncated, finding: None }
+
+    /// Whether it has put off its status, or the look at all of its instances that comes before.
+    pub fn is_pausing(&self) -> bool {
+        self.status.is_pausing
+    }
 }
 
 /// The highest priority of the Job's groups. When room is short, Jobs are planned in this order.
 pub fn priority(world: &World, owner: &Owner) -> i32 {
-    let own = world.job(owner).and_then(|job| job.parsed.as_deref().ok()).filter(|it| !it.groups.is_empty());
-    let pinned = || world.revisions.linked(Link::Owner(owner.clone())).find_map(|it| it.parsed.as_deref());
+    let own =
+        world.job(owner).and_then(|job| job.parsed.as_deref().ok()).filter(|own| !own.groups.is_empty());
+    let pinned =
+        || world.revisions.linked(Link::Owner(owner.clone())).find_map(|revision| revision.parsed.as_deref());
     own.or_else(pinned)
         .iter()
         .flat_map(|parsed| &parsed.groups)
-        .map(|it| world.priority(it))
+        .map(|group| world.priority(group))
         .max()
         .unwrap_or(0)
 }
 
-fn plan_job(input: &Input, job: &JobView, draft: &mut Draft) {
-    let (world, now) = (input.world, input.now);
-    let versions = Versions::new(world, &job.meta.as_owner(), job.parsed.as_deref().ok());
-    let say = |status: &JobStatus, summary| report::write(input, job, status, status.clone(), &summary);
-    let mut actions = Vec::new();
-    match (job.status.as_ref().filter(|_| !job.meta.deleting), job.parsed.as_deref()) {
-        (None, _) => {}
-        (Some(status), Err(error)) => {
-            actions.extend(say(status, State::Stalled.because("InvalidSpec", error)))
-        }
-        (Some(status), Ok(own)) => {
-            let pinned = versions.readable().next().map(|stored| stored.parsed);
-            let parsed = if own.spec.dispatch.is_some() { pinned } else { Some(own) };
-            draft.actions.extend(expiry(world, job, parsed.unwrap_or(own), now));
-            match (parsed, &own.spec.dispatch, &own.timetable) {
-                _ if !draft.actions.is_empty() => return,
-                (None, Some(dispatch), _) => {
-                    actions.extend(dispatch::admit(input, job, status, &own.spec, dispatch))
-                }
-                (_, _, Some(timetable)) => actions = periodic::plan(input, job, status, own, timetable),
-                (Some(parsed), ..) if own.spec.parameterized.is_none() => {
-                    return run::plan(input, job, status, (parsed, own.spec.suspend), versions, draft);
-                }
-                _ if own.spec.suspend => {
-                    actions.extend(say(status, State::Ready.because("Suspended", "dispatches wait")))
-                }
-                _ => {
-                    let validation = admission::validate(input, job, status, own);
-                    let ready = || State::Ready.because("AwaitingDispatch", "it runs when it is dispatched");
-                    actions = validation.dry_runs;
-                    actions.extend(say(status, validation.problem.unwrap_or_else(ready)));
-                }
-            }
-        }
-    }
-    // The catalog follows the pods whatever state their Job is in.
-    draft.actions = catalog::derive(world, job, &versions, &draft.catalog, input.refusals).actions;
-    draft.actions.extend(actions);
+enum Work<'a> {
+    /// The Job runs pods of this spec.
+    Run(&'a JobStatus, &'a ParsedSpec),
+    /// It has none to run, or cannot be read.
+    Write(Vec<Action>),
 }
 
-/// Deletes a Job that has been finished for its retention time.
-fn expiry(world: &World, job: &JobView, parsed: &ParsedSpec, now: &Now) -> Option<Action> {
-    let status = job.status.as_ref()?;
+fn own_work<'a>(input: &Input, job: &'a JobView, versions: &Versions<'a>) -> Work<'a> {
+    let Some(status) = job.status.as_ref().filter(|_| !job.meta.deleting) else {
+        return Work::Write(Vec::new());
+    };
+    let say = |summary| Vec::from_iter(input.say(job, status, status.clone(), &summary));
+    let own = match job.parsed.as_deref() {
+        Ok(own) => own,
+        Err(error) => return Work::Write(say(State::Stalled.because("InvalidSpec", error))),
+    };
+    let pinned =
+        own.spec.dispatch.as_ref().and_then(|_| versions.readable().next()).map(|stored| stored.parsed);
+    Work::Write(if is_expired(input, job, status, pinned.unwrap_or(own)) {
+        vec![Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone()))]
+    } else if let (None, Some(dispatch)) = (pinned, &own.spec.dispatch) {
+        Vec::from_iter(dispatch::admit(input, job, status, &own.spec, dispatch))
+    } else if let Some(timetable) = &own.timetable {
+        periodic::plan(input, job, status, own, timetable)
+    } else if own.spec.parameterized.is_none() {
+        return Work::Run(status, pinned.unwrap_or(own));
+    } else if own.spec.suspend {
+        say(State::Ready.because("Suspended", "dispatches wait"))
+    } else {
+        let mut validation = validation::validate(input, job, status, own);
+        let ready = || State::Ready.because("AwaitingDispatch", "it runs when it is dispatched");
+        validation.dry_runs.extend(say(validation.problem.unwrap_or_else(ready)));
+        validation.dry_runs
+    })
+}
+
+/// Whether the Job has been finished for its retention time.
+///
+/// Whatever applied a Job would apply it again, and it would run again. So by default only those go that
+/// nothing applies: dispatches with generated names, and runs that have outlived their periodic Job.
+fn is_expired(input: &Input, job: &JobView, status: &JobStatus, parsed: &ParsedSpec) -> bool {
+    let Some(result) = status.result.filter(|_| status.observed_generation == job.meta.generation) else {
+        return false;
+    };
     // Until its parent has recorded it, a run's existence is all that keeps its time from being run again.
     let schedule =
-        job.parent.as_ref().and_then(|parent| world.job(parent)?.status.as_ref()?.schedule.as_ref());
+        job.parent.as_ref().and_then(|parent| input.world.job(parent)?.status.as_ref()?.schedule.as_ref());
     let is_recorded =
         schedule.is_none_or(|schedule| job.scheduled_for <= schedule.last.as_ref().map(|last| last.0));
-    let is_finished =
-        is_recorded && status.result.is_some() && status.observed_generation == job.meta.generation;
-    let retention = parsed.retention(job).filter(|_| is_finished)?;
-    now.poll_deadline(job.stage_since + retention)
-        .then(|| Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone())))
+    let is_disposable = (job.scheduled_for.is_some() && job.parent.is_none())
+        || (parsed.spec.dispatch.is_some() && job.has_generated_name);
+    let default =
+        if result == JobResult::Failed { FAILED_RETENTION } else { RETENTION }.max(parsed.pod_retention());
+    let retention = parsed.spec.retention.job.map(|given| given.0).or(is_disposable.then_some(default));
+    is_recorded && retention.is_some_and(|retention| input.now.poll_deadline(job.stage_since + retention))
 }
 
-const DEFAULT_RETENTION_SECONDS: u64 = 4 * 3600;
-/// Long enough to read the log of a night's failure the next morning.
-const FAILED_RETENTION_SECONDS: u64 = 24 * 3600;
-
-impl ParsedSpec {
-    /// How long the Job is kept once it has finished; `None` if time does not end it.
-    ///
-    /// Whatever applied a Job would apply it again, and it would run again. So by default only those go that
-    /// nothing applies: dispatches with generated names, and runs that have outlived their periodic Job.
-    pub fn retention(&self, job: &JobView) -> Option<std::time::Duration> {
-        if let Some(given) = self.spec.retention.job {
-            return Some(given.0);
-        }
-        let is_orphaned_run = job.scheduled_for.is_some() && job.parent.is_none();
-        let is_unnamed_dispatch = self.spec.dispatch.is_some() && job.has_generated_name;
-        let has_failed = job.result() == Some(drover_api::JobResult::Failed);
-        let seconds = if has_failed { FAILED_RETENTION_SECONDS } else { DEFAULT_RETENTION_SECONDS };
-        (is_orphaned_run || is_unnamed_dispatch)
-            .then(|| std::time::Duration::from_secs(seconds).max(self.pod_retention()))
-    }
+/// Deletes the runs and versions of a Job that is gone. The garbage collector would get there too, but it takes
+/// up to half a minute to learn of a new kind.
+fn remains(world: &World, owner: &Owner) -> Vec<Action> {
+    let link = || Link::Owner(owner.clone());
+    let runs = world.jobs.linked(link()).filter_map(|run| collect(owner, &run.meta, Write::DeleteJob));
+    runs.chain(
+        world
+            .revisions
+            .linked(link())
+            .filter_map(|revision| collect(owner, &revision.meta, Write::DeleteRevision)),
+    )
+    .collect()
 }
 
-impl TaskGroup {
-    /// Whether it is safe for a new pod of an instance to run beside the old one, as a canary must.
-    fn may_overlap(&self, cx: &Context) -> bool {
-        self.type_ == drover_api::JobType::Service
-            && !self.is_at_most_one(cx.settings)
-            && cx.world.single_writer_claim(self, &cx.owner.job).is_none()
-    }
-
-    /// Whether a replacement starts before the old pod stops. Pods that share a writable host path may fight
-    /// over a lock or a socket there.
-    fn starts_first(&self, cx: &Context) -> bool {
-        self.spec.update.order == drover_api::UpdateOrder::StartFirst
-            && !self.host_paths.has_writable
-            && self.may_overlap(cx)
-    }
+fn collect(owner: &Owner, object: &Meta, delete: impl Fn(Meta) -> Write) -> Option<Action> {
+    let gone = Confirm::Gone(Kind::Job, owner.job.clone(), owner.uid.clone());
+    (!object.deleting && !object.uid.is_empty())
+        .then(|| Action::new(Lane::Bulk, delete(object.clone())).confirming([gone]))
 }

@@ -6,13 +6,11 @@
 use drover_api::{Job, JobResult, JobSpec, JobStatus, Periodic, Schedule, WaitReason, build, labels};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
-use super::{
-    Input, admission,
-    report::{self, State},
-};
+use super::{Input, validation};
 use crate::{
     object::{Key, Kind, names},
     spec::{ParsedSpec, cron::Timetable},
+    status::job::State,
     world::{JobView, Link, World},
     writes::{Action, Confirm, Denial, Lane, Note, Write},
 };
@@ -27,9 +25,9 @@ pub fn plan(
     let (now, Some(periodic)) = (input.now, &parsed.spec.periodic) else { return Vec::new() };
     let runs: Vec<_> = input.world.jobs.linked(Link::Owner(job.meta.as_owner())).collect();
     let stored = before.schedule.clone().unwrap_or_default();
-    let (mut last, mut next) = (stored.last.map(|it| it.0), stored.next.map(|it| it.0));
+    let (mut last, mut next) = (stored.last.map(|time| time.0), stored.next.map(|time| time.0));
     let mut actions = expired(&runs, periodic, last);
-    let validation = admission::validate(input, job, before, parsed);
+    let validation = validation::validate(input, job, before, parsed);
     actions.extend(validation.dry_runs);
     let mut may_launch = validation.problem.is_none();
     for run in runs.iter().filter(|run| run.scheduled_for <= last && is_obsolete(input.world, run, parsed)) {
@@ -74,7 +72,10 @@ pub fn plan(
         }
         if made.is_some() || skipped.is_some() {
             (last, next) = (Some(time), timetable.first_after(time));
-            next.inspect(|&next| _ = now.poll_wall_time(next));
+            if let Some(next) = next {
+                // For the alarm.
+                now.poll_wall_time(next);
+            }
         } else {
             let message =
                 format!("Created Job {} for {time}.", run.metadata.name.as_deref().unwrap_or_default());
@@ -85,7 +86,10 @@ pub fn plan(
     }
 
     let summary = match (
-        input.refusals.iter().find(|it| it.target.kind == Kind::Job && it.target.key != job.meta.key),
+        input
+            .refusals
+            .others()
+            .find(|refusal| refusal.target.kind == Kind::Job && refusal.target.key != job.meta.key),
         next,
     ) {
         (Some(refusal), _) => State::Stalled.because("RunRefused", refusal.message()),
@@ -102,7 +106,7 @@ pub fn plan(
         schedule: Some(build!(Schedule { last: last.map(Time), next: next.map(Time) })),
         ..JobStatus::default()
     });
-    actions.extend(report::write(input, job, before, status, &summary).map(|write| write.noting(note)));
+    actions.extend(input.say(job, before, status, &summary).map(|write| write.noting(note)));
     actions
 }
 

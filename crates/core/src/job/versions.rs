@@ -1,81 +1,81 @@
-//! A Job's versions, kept as ControllerRevisions: older pods are replaced and registered from them.
+//! Stores a Job's versions as ControllerRevisions, and deletes the old ones that nothing needs.
 
-use drover_api::{GroupStatus, JobSpec, JobStatus, labels};
+use std::{cell::LazyCell, collections::BTreeSet};
+
+use drover_api::{JobSpec, labels};
 use k8s_openapi::{api::apps::v1::ControllerRevision, apimachinery::pkg::runtime::RawExtension};
 
 use crate::{
-    object::{
-        Key, Kind, Target, TemplateHash,
-        names::{self},
-    },
-    spec::ParsedSpec,
-    world::{JobView, RevisionView, Versions},
+    object::{Key, Kind, Target, names},
+    reconcile::JobContext,
+    spec::TaskGroup,
+    world::{JobView, RevisionView},
     writes::{Action, Confirm, Lane, Note, Write},
 };
 
 /// How many versions are kept, besides those that pods still run.
 const HISTORY: usize = 6;
 
-impl Versions<'_> {
-    /// Stores `parsed` as the newest version, and drops old ones that are not `in_use`.
-    pub fn record(
-        &self,
-        job: &JobView,
-        status: &JobStatus,
-        parsed: &ParsedSpec,
-        in_use: &[(&str, &TemplateHash)],
-        hidden: &[Target],
-    ) -> Vec<Action> {
-        let number = self.number(parsed);
-        let write = match self.holding(parsed) {
-            Some(stored) if stored.number == number => None,
-            Some(stored) => {
-                let renumbered = ControllerRevision { revision: number, ..(*stored.stored).clone() };
-                Some(Write::ReplaceRevision(Box::new(renumbered)))
+/// Makes the spec the newest version, unless it is.
+pub fn store(cx: &JobContext, hidden: &[Target]) -> Option<Action> {
+    let (job, number) = (&cx.job.meta, cx.versions.number(cx.parsed));
+    let write = match cx.versions.holding(cx.parsed) {
+        Some(stored) if stored.number == number => return None,
+        Some(stored) => Write::ReplaceRevision(Box::new(ControllerRevision {
+            revision: number,
+            ..(*stored.stored).clone()
+        })),
+        None => {
+            let target =
+                Target { kind: Kind::Revision, key: job.key.sibling(&cx.versions.name(job, cx.parsed)) };
+            let new = revision(cx.job, &target.key, &cx.parsed.spec, number);
+            if hidden.contains(&target) {
+                return Some(Action::new(
+                    Lane::Bulk,
+                    Write::Relabel(target, job.uid.clone(), new.metadata.labels.unwrap_or_default()),
+                ));
             }
-            None => {
-                let key = job.meta.key.sibling(&self.name(&job.meta, parsed));
-                let new = revision(job, &key, &parsed.spec, number);
-                let target = Target { kind: Kind::Revision, key };
-                if hidden.contains(&target) {
-                    let labels = new.metadata.labels.unwrap_or_default();
-                    return vec![Action::new(
-                        Lane::Bulk,
-                        Write::Relabel(target, job.meta.uid.clone(), labels),
-                    )];
-                }
-                Some(Write::CreateRevision(Box::new(new)))
-            }
-        };
-        let unchanged = || [Confirm::JobUnchanged(job.meta.clone())];
-        if let Some(write) = write {
-            let note =
-                Note::normal(Kind::Job, &job.meta, "NewVersion", &format!("The spec is version {number}."));
-            return vec![Action::new(Lane::Urgent, write).confirming(unchanged()).noting([note])];
+            Write::CreateRevision(Box::new(new))
         }
-        let needed = |revision: &RevisionView| {
-            let mut groups = revision.parsed.iter().flat_map(|parsed| &parsed.groups);
-            let is_stable = status.stable_revision.as_deref() == Some(&revision.meta.key.name);
-            is_stable
-                || self
-                    .current
-                    .zip(revision.parsed.as_deref())
-                    .is_some_and(|(running, stored)| running.version == stored.version)
-                || groups.any(|task_group| {
-                    let newest = self.task_group(&task_group.spec.name, &task_group.hash);
-                    let is_stable =
-                        |it: &&GroupStatus| it.stable_template.as_deref() == Some(&task_group.hash);
-                    let is_stable =
-                        status.groups.iter().filter(is_stable).any(|it| it.name == task_group.spec.name);
-                    (is_stable || in_use.contains(&(&task_group.spec.name, &task_group.hash)))
-                        && newest.is_some_and(|newest| std::ptr::eq(newest, task_group))
-                })
-        };
-        let expired = self.stored.iter().skip(HISTORY).filter(|it| !it.meta.deleting && !needed(it));
-        expired
-            .map(|it| Action::new(Lane::Bulk, Write::DeleteRevision(it.meta.clone())).confirming(unchanged()))
-            .collect()
-    }
+    };
+    let note = Note::normal(Kind::Job, job, "NewVersion", &format!("The spec is version {number}."));
+    // A first version cannot pass for a later one, however late it is stored.
+    let unchanged = (job.generation > 1 || number > 1).then(|| Confirm::JobUnchanged(job.clone()));
+    Some(Action::new(Lane::Urgent, write).confirming(unchanged).noting([note]))
+}
+
+pub fn collect(cx: &JobContext) -> Vec<Action> {
+    let in_use = LazyCell::new(|| {
+        let pods =
+            cx.world.pods_of(&cx.owner).filter(|pod| !pod.is_kept()).filter_map(|pod| pod.instance.as_ref());
+        let stable = cx
+            .status
+            .groups
+            .iter()
+            .filter_map(|group| Some((&*group.name, group.stable_template.as_deref()?)));
+        pods.map(|instance| (&*instance.group, &*instance.template)).chain(stable).collect::<BTreeSet<_>>()
+    });
+    let is_newest_in_use = |template: &TaskGroup| {
+        let newest = cx.versions.task_group(&template.spec.name, &template.hash);
+        newest.is_some_and(|newest| std::ptr::eq(newest, template))
+            && in_use.contains(&(&*template.spec.name, &*template.hash))
+    };
+    let is_needed = |revision: &RevisionView| {
+        cx.status.stable_revision.as_deref() == Some(&revision.meta.key.name)
+            || revision.parsed.as_ref().is_some_and(|stored| {
+                stored.version == cx.deployment.running.version || stored.groups.iter().any(is_newest_in_use)
+            })
+    };
+    let is_stored =
+        cx.versions.holding(cx.parsed).is_some_and(|own| own.number == cx.versions.number(cx.parsed));
+    let expired = cx
+        .versions
+        .stored
+        .iter()
+        .skip(HISTORY)
+        .filter(|old| is_stored && !old.meta.deleting && !is_needed(old));
+    let delete = |old: &&RevisionView| Action::new(Lane::Bulk, Write::DeleteRevision(old.meta.clone()));
+    expired.map(|old| delete(old).confirming([Confirm::JobUnchanged(cx.job.meta.clone())])).collect()
 }
 
 pub fn revision(job: &JobView, key: &Key, spec: &JobSpec, number: i64) -> ControllerRevision {

@@ -8,6 +8,7 @@ use std::{
 use drover_api::{Protocol, labels};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
+use vecmap::VecMap;
 
 use super::{HostPort, NodeName, TemplateHash};
 
@@ -19,8 +20,8 @@ pub struct Instance {
     pub index: u16,
     pub attempt: u32,
     pub template: TemplateHash,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub ports: BTreeMap<String, AssignedPort>,
+    #[serde(default, skip_serializing_if = "VecMap::is_empty")]
+    pub ports: VecMap<String, AssignedPort>,
     /// Where the attempts just before this one failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failures: Option<Failures>,
@@ -43,8 +44,9 @@ pub struct FileMarks {
 impl FileMarks {
     pub fn of(pod: &ObjectMeta) -> Self {
         let annotation = |name| pod.annotations.as_ref()?.get(name);
-        let stale = annotation(labels::STALE_FILES).into_iter().flat_map(|it| it.split_terminator(','));
-        let updates = annotation(labels::FILE_UPDATES).and_then(|it| it.parse().ok()).unwrap_or_default();
+        let stale = annotation(labels::STALE_FILES).into_iter().flat_map(|list| list.split_terminator(','));
+        let updates =
+            annotation(labels::FILE_UPDATES).and_then(|count| count.parse().ok()).unwrap_or_default();
         Self { stale: stale.map(str::to_owned).collect(), updates }
     }
 
@@ -52,8 +54,11 @@ impl FileMarks {
     pub fn to_annotations(&self) -> BTreeMap<&'static str, Option<String>> {
         let stale = Vec::from_iter(self.stale.iter().map(String::as_str)).join(",");
         let updates = (self.updates > 0).then(|| self.updates.to_string());
-        [(labels::STALE_FILES, Some(stale).filter(|it| !it.is_empty())), (labels::FILE_UPDATES, updates)]
-            .into()
+        [
+            (labels::STALE_FILES, Some(stale).filter(|names| !names.is_empty())),
+            (labels::FILE_UPDATES, updates),
+        ]
+        .into()
     }
 }
 

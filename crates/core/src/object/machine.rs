@@ -53,13 +53,20 @@ impl Machine {
                 .addresses
                 .iter()
                 .flatten()
-                .filter(|it| it.type_ == type_)
-                .find_map(|it| it.address.parse().ok())
+                .filter(|entry| entry.type_ == type_)
+                .find_map(|entry| entry.address.parse().ok())
         };
-        let ready =
-            status.conditions.iter().flatten().find(|it| it.type_ == "Ready").map(|it| it.status.as_str());
-        let port =
-            status.daemon_endpoints.as_ref().and_then(|it| it.kubelet_endpoint.as_ref()).map(|it| it.port);
+        let ready = status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == "Ready")
+            .map(|condition| condition.status.as_str());
+        let port = status
+            .daemon_endpoints
+            .as_ref()
+            .and_then(|endpoints| endpoints.kubelet_endpoint.as_ref())
+            .map(|endpoint| endpoint.port);
         let info = status.node_info.clone().unwrap_or_default();
         let capacity = |name: &str| status.capacity.as_ref()?.get(name)?.0.parse().ok();
         let system = System {

@@ -2,6 +2,7 @@
 
 mod id;
 mod instance;
+mod labels;
 mod machine;
 pub mod names;
 mod needs;
@@ -10,6 +11,7 @@ pub mod owner;
 pub use self::{
     id::{Key, Kind, Meta, Namespace, NodeName, Target, TemplateHash, Uid, Version},
     instance::{AssignedPort, Failures, FileMarks, Instance, Window},
+    labels::Labels,
     machine::Machine,
     needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
     owner::Owner,

@@ -32,15 +32,11 @@ impl Digest {
     }
 
     pub fn hex(&self, bytes: usize) -> String {
-        let digits = self.0.iter().take(bytes).flat_map(|byte| [byte >> 4, byte & 0xf]);
-        let mut hex = String::with_capacity(2 * bytes);
-        digits.for_each(|digit| hex.push(char::from(b"0123456789abcdef"[usize::from(digit)])));
-        hex
+        hex::encode(&self.0[..bytes.min(self.0.len())])
     }
 
     pub fn uuid(&self) -> String {
-        let hex = self.hex(16);
-        [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+        uuid::Uuid::from_bytes(std::array::from_fn(|byte| self.0[byte])).to_string()
     }
 
     pub fn number(&self) -> usize {

@@ -33,13 +33,13 @@ impl Resources {
 
     /// A limit stands in for a missing request.
     fn requested(requirements: Option<&ResourceRequirements>) -> Self {
-        let mut amounts = Self::parse(requirements.and_then(|it| it.limits.as_ref()));
-        amounts.replace(&Self::parse(requirements.and_then(|it| it.requests.as_ref())));
+        let mut amounts = Self::parse(requirements.and_then(|resources| resources.limits.as_ref()));
+        amounts.replace(&Self::parse(requirements.and_then(|resources| resources.requests.as_ref())));
         amounts
     }
 
     pub fn get(&self, name: &str) -> Amount {
-        self.iter().find(|(it, _)| *it == name).map(|(_, amount)| amount).unwrap_or_default()
+        self.iter().find(|(own, _)| *own == name).map(|(_, amount)| amount).unwrap_or_default()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Amount)> {
@@ -47,8 +47,8 @@ impl Resources {
     }
 
     fn entry(&mut self, name: &str) -> &mut Amount {
-        let position = self.0.binary_search_by(|(it, _)| (**it).cmp(name)).unwrap_or_else(|position| {
-            let usual = [CPU, MEMORY, PODS].into_iter().find(|it| *it == name);
+        let position = self.0.binary_search_by(|(own, _)| (**own).cmp(name)).unwrap_or_else(|position| {
+            let usual = [CPU, MEMORY, PODS].into_iter().find(|usual| *usual == name);
             self.0.insert(
                 position,
                 (usual.map_or_else(|| name.to_owned().into(), Cow::Borrowed), Amount::default()),
@@ -137,7 +137,8 @@ impl Needs {
 
     fn ports(spec: &PodSpec) -> Vec<HostPort> {
         let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
-        let declared = spec.containers.iter().chain(sidecars).flat_map(|it| it.ports.iter().flatten());
+        let declared =
+            spec.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten());
         declared
             .filter_map(|port| {
                 let shared = (spec.host_network == Some(true)).then_some(port.container_port);

@@ -43,7 +43,8 @@ pub fn refers_to<K: Resource<DynamicType = ()>>(reference: &OwnerReference) -> b
 
 /// The object's controller, if that is of this kind.
 pub fn controller<K: Resource<DynamicType = ()>>(metadata: &ObjectMeta) -> Option<(Key, Uid)> {
-    let controller = metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true))?;
+    let controller =
+        metadata.owner_references.iter().flatten().find(|reference| reference.controller == Some(true))?;
     refers_to::<K>(controller)
         .then(|| (Key::of(metadata).sibling(&controller.name), controller.uid.as_str().into()))
 }

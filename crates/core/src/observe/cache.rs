@@ -99,7 +99,8 @@ impl Cache {
             return None;
         }
         let mut before = std::mem::take(&mut self.secret_feeds);
-        self.secret_feeds = wanted.iter().map(|it| (it.clone(), before.remove(it).flatten())).collect();
+        self.secret_feeds =
+            wanted.iter().map(|namespace| (namespace.clone(), before.remove(namespace).flatten())).collect();
         before.keys().for_each(|namespace| self.world.set_secret_access(namespace, None));
         Some(wanted)
     }
@@ -131,7 +132,7 @@ impl Cache {
             Update::Listed(_, version, objects) => self.replace(kind, namespace, version, objects, now),
             Update::Changed(object) if self.is_news(&object) => self.world.put(object, now),
             Update::Deleted(object)
-                if self.world.meta(&object.target()).is_none_or(|it| Some(it.version) <= version) =>
+                if self.world.meta(&object.target()).is_none_or(|known| Some(known.version) <= version) =>
             {
                 // The final state of a pod says whether it is known to have stopped.
                 let target = object.target();

@@ -1,4 +1,4 @@
-//! Sums the creates and deletes of a rehearsal up as one step for each instance.
+//! Sums the creates and deletes of a preview up as one step for each instance.
 
 use std::collections::BTreeMap;
 
@@ -88,7 +88,7 @@ impl Journal {
         let instance = pod.instance.as_ref()?;
         let (group, index) = (instance.group.clone(), instance.index);
         let is_opposite =
-            |&position: &usize| self.steps[position].as_ref().is_some_and(|it| it.change != change);
+            |&position: &usize| self.steps[position].as_ref().is_some_and(|step| step.change != change);
         if let Some(position) = self.open.remove(&(group.clone(), index)).filter(is_opposite) {
             let step = self.steps[position].as_mut()?;
             step.change = Change::Replace;

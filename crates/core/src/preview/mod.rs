@@ -4,7 +4,7 @@
 //! Job moves. So what is blocked at the end is blocked even if all else goes well.
 
 mod journal;
-mod rehearsal;
+mod model;
 mod stand_in;
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use serde::Serialize;
 
 pub use self::journal::{Change, Step};
-use self::rehearsal::Rehearsal;
+use self::model::Model;
 use crate::{
     Settings, condition,
     world::{DryRunReply, JobView, Object},
@@ -75,7 +75,7 @@ pub struct Blocked {
 /// A pod of each group, whose dry run shows what admission makes of the template.
 pub fn templates(input: &Input) -> Vec<(PodAttempt, Pod)> {
     let mut templates = Vec::new();
-    for action in Rehearsal::new(input, view(input.job)).dry_runs() {
+    for action in Model::new(input, view(input.job)).dry_runs() {
         if let (Some(attempt), Write::DryRunPod(pod)) = (action.attempt, action.write) {
             templates.push((attempt, *pod));
         }
@@ -85,12 +85,12 @@ pub fn templates(input: &Input) -> Vec<(PodAttempt, Pod)> {
 
 pub fn preview(input: &Input) -> Preview {
     let (job, spec) = (input.job, &input.job.spec);
-    let own = rehearse(input, job);
+    let own = simulate(input, job);
     if own.stalled || spec.suspend || (spec.periodic.is_none() && spec.parameterized.is_none()) {
         return own;
     }
     let spec = build!(JobSpec { periodic: None, parameterized: None, ..spec.clone() });
-    let run = rehearse(input, &Job { metadata: job.metadata.clone(), spec, status: None });
+    let run = simulate(input, &Job { metadata: job.metadata.clone(), spec, status: None });
     Preview { reason: own.reason, message: own.message, is_one_run: true, ..run }
 }
 
@@ -99,8 +99,8 @@ fn view(job: &Job) -> JobView {
     JobView::new(&job.metadata, Ok(job.spec.clone()), Some(status), Default::default())
 }
 
-fn rehearse(input: &Input, job: &Job) -> Preview {
-    let (mut preview, status) = Rehearsal::new(input, view(job)).run();
+fn simulate(input: &Input, job: &Job) -> Preview {
+    let (mut preview, status) = Model::new(input, view(job)).run();
     if !input.sees_nodes {
         for step in &mut preview.steps {
             step.to = None;
@@ -109,9 +109,10 @@ fn rehearse(input: &Input, job: &Job) -> Preview {
     if let Some(ready) = condition::find(&status.conditions, "Ready") {
         (preview.reason, preview.message) = (ready.reason.clone(), ready.message.clone());
     }
-    preview.stalled = condition::find(&status.conditions, "Stalled").is_some_and(|it| it.status == "True");
+    preview.stalled =
+        condition::find(&status.conditions, "Stalled").is_some_and(|condition| condition.status == "True");
     for group in status.groups.into_iter().filter(|_| !preview.truncated) {
-        for waiting in group.waiting.into_iter().filter(|it| it.reason.is_obstacle()) {
+        for waiting in group.waiting.into_iter().filter(|waiting| waiting.reason.is_obstacle()) {
             let (reason, message) = (waiting.reason, waiting.message);
             if job.spec.type_ == JobType::Batch && reason == WaitReason::Unplaceable && group.replicas > 0 {
                 preview.queued.push(group.name.clone());

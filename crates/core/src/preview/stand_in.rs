@@ -1,5 +1,5 @@
 //! Stand-ins for the nodes, for a user who may not list them. Every stand-in is healthy, has room, and suits
-//! every group, so a rehearsal on them shows which pods would change, though not where they would go.
+//! every group, so a preview on them shows which pods would change, though not where they would go.
 
 use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
 

@@ -3,13 +3,16 @@
 //! The kubelet never updates a file that is mounted by itself, and updates a volume only as a whole. So a
 //! file that is updated in place makes a volume of its directory, and any other is mounted by itself.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use drover_api::{File, Group, OnChange, labels};
 use drover_template::{Reads, Template};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
-use crate::{object::Kind, spec::SpecError};
+use crate::{
+    object::{Kind, Labels},
+    spec::SpecError,
+};
 
 /// The key under which a mounted file's content is stored.
 pub const CONTENT: &str = "content";
@@ -31,7 +34,8 @@ impl FileTemplate {
     pub fn all(group: &Group, field: &str) -> Result<Vec<Self>, SpecError> {
         let form = |(position, file): (usize, &File)| {
             let at = |name, problem| SpecError::new(&format!("{field}.files[{position}].{name}"), problem);
-            let known = |name: &&String| containers(&group.template.spec).any(|it| it.name == **name);
+            let known =
+                |name: &&String| containers(&group.template.spec).any(|container| container.name == **name);
             if let Some(name) = file.containers.iter().find(|name| !known(name)) {
                 return Err(at("containers", format!("the template has no container {name}")));
             }
@@ -52,8 +56,8 @@ impl FileTemplate {
     }
 
     /// The kind of object that holds its content for the pod with these labels.
-    pub fn kind_for(&self, pod_labels: &BTreeMap<String, String>) -> Kind {
-        let keys_are_secret = self.reads_keys() && pod_labels.contains_key(labels::SECRET_FILES);
+    pub fn kind_for(&self, pod_labels: &Labels) -> Kind {
+        let keys_are_secret = self.reads_keys() && pod_labels.get(labels::SECRET_FILES).is_some();
         if keys_are_secret { Kind::Secret } else { self.kind() }
     }
 
@@ -70,12 +74,15 @@ impl FileTemplate {
     }
 
     pub fn debounce(&self) -> Duration {
-        self.file.debounce.map_or(if self.restarts() { RESTART_DEBOUNCE } else { UPDATE_DEBOUNCE }, |it| it.0)
+        self.file
+            .debounce
+            .map_or(if self.restarts() { RESTART_DEBOUNCE } else { UPDATE_DEBOUNCE }, |given| given.0)
     }
 
     /// The container whose variables the template reads.
     pub fn container<'a>(&self, spec: &'a PodSpec) -> Option<&'a Container> {
-        containers(spec).find(|it| self.file.containers.first().is_none_or(|name| it.name == *name))
+        containers(spec)
+            .find(|container| self.file.containers.first().is_none_or(|name| container.name == *name))
     }
 
     /// The containers that get the file.
@@ -104,7 +111,7 @@ pub fn directory_of(file: &File) -> Option<&Path> {
 /// Why a container could not have the file at its path.
 fn misplacement(group: &Group, file: &File) -> Option<String> {
     let path = path_of(file)?;
-    if file.path.iter().flat_map(|it| it.split('/')).any(|part| part == "." || part.starts_with("..")) {
+    if file.path.iter().flat_map(|whole| whole.split('/')).any(|part| part == "." || part.starts_with("..")) {
         return Some("no part of it may be . or start with ..".to_owned());
     }
     let hides = |directory: &&Path| SYSTEM_MOUNTS.iter().any(|mount| Path::new(mount).starts_with(directory));
@@ -114,13 +121,13 @@ fn misplacement(group: &Group, file: &File) -> Option<String> {
             directory.display()
         ));
     }
-    for container in containers(&group.template.spec).filter(|it| reaches(file, it)) {
-        for other in group.files.iter().filter(|it| it.name != file.name && reaches(it, container)) {
-            if path_of(other).is_some_and(|it| path.starts_with(it)) {
+    for container in containers(&group.template.spec).filter(|container| reaches(file, container)) {
+        for other in group.files.iter().filter(|other| other.name != file.name && reaches(other, container)) {
+            if path_of(other).is_some_and(|above| path.starts_with(above)) {
                 return Some(format!("the file {} is at that path or above it", other.name));
             }
             if file.on_change == OnChange::Ignore
-                && directory_of(other).is_some_and(|it| path.starts_with(it))
+                && directory_of(other).is_some_and(|directory| path.starts_with(directory))
             {
                 return Some(format!(
                     "it would be updated together with the file {}, despite onChange: Ignore",
@@ -130,7 +137,7 @@ fn misplacement(group: &Group, file: &File) -> Option<String> {
         }
         let taken = directory_of(file).unwrap_or(path);
         let mut mounts = container.volume_mounts.iter().flatten();
-        if let Some(mount) = mounts.find(|it| Path::new(&it.mount_path).starts_with(taken)) {
+        if let Some(mount) = mounts.find(|existing| Path::new(&existing.mount_path).starts_with(taken)) {
             return Some(format!(
                 "it is mounted at {}, where container {} has the volume {}",
                 taken.display(),

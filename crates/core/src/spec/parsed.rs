@@ -60,10 +60,13 @@ pub struct TaskGroup {
 
 impl ParsedSpec {
     pub fn new(spec: JobSpec) -> Result<Self, SpecError> {
-        let groups = spec.groups.iter().enumerate().map(|(position, it)| TaskGroup::new(&spec, position, it));
+        let groups =
+            spec.groups.iter().enumerate().map(|(position, group)| TaskGroup::new(&spec, position, group));
         let groups = groups.collect::<Result<_, _>>()?;
-        let declared =
-            spec.parameterized.iter().flat_map(|it| it.meta_required.iter().chain(&it.meta_optional));
+        let declared = spec
+            .parameterized
+            .iter()
+            .flat_map(|parameters| parameters.meta_required.iter().chain(&parameters.meta_optional));
         if let Some((first, second)) = same_variable(spec.meta.keys().chain(declared)) {
             return Err(SpecError::new(
                 "spec.meta",
@@ -80,8 +83,11 @@ impl ParsedSpec {
 
     /// The services that are to have a Kubernetes Service.
     pub fn exposed(&self) -> impl Iterator<Item = (&Group, &Service)> {
-        let services =
-            self.spec.groups.iter().flat_map(|group| group.services.iter().map(move |it| (group, it)));
+        let services = self
+            .spec
+            .groups
+            .iter()
+            .flat_map(|group| group.services.iter().map(move |service| (group, service)));
         services.filter(|(_, service)| service.expose != Expose::None)
     }
 
@@ -163,7 +169,7 @@ impl TaskGroup {
         let path = spec
             .parameterized
             .as_ref()
-            .and_then(|it| it.payload_path.as_deref())
+            .and_then(|parameters| parameters.payload_path.as_deref())
             .unwrap_or(DEFAULT_PAYLOAD_PATH);
         Ok(Self {
             spec: group.clone(),
@@ -176,7 +182,10 @@ impl TaskGroup {
             meta: spec.meta.clone(),
             files,
             host_paths: HostPaths::of(&group.template.spec),
-            payload: spec.dispatch.as_ref().and_then(|it| Some((path.to_owned(), it.payload.clone()?))),
+            payload: spec
+                .dispatch
+                .as_ref()
+                .and_then(|dispatch| Some((path.to_owned(), dispatch.payload.clone()?))),
         })
     }
 

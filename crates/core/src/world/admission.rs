@@ -11,7 +11,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 
-use super::{Link, NODE_NAME_FIELD, PodView, Subject, World};
+use super::{Link, NODE_NAME_FIELD, PodView, World};
 use crate::{
     object::{Instance, Needs, Owner, TemplateHash, Version},
     spec::ParsedSpec,
@@ -87,8 +87,18 @@ pub struct Admission {
     pub checked: Moment,
     /// The last dry run got no answer.
     pub was_lost: bool,
+    /// Counts the changes to what `pod` needs and where it may run.
+    pub changes: u32,
     /// When the Job was edited, if that was after the last check.
     pub edited: Option<Moment>,
+}
+
+impl Admission {
+    fn record(&mut self, pod: Option<AdmittedPod>, was_lost: bool, now: Moment) {
+        let [old, new] = [&self.pod, &pod].map(|pod| pod.as_ref().map(|pod| (&pod.needs, &pod.spec)));
+        let changes = self.changes.wrapping_add(u32::from(old != new));
+        *self = Self { pod, checked: now, was_lost, changes, edited: None };
+    }
 }
 
 /// Of one Job, by group and template.
@@ -119,10 +129,10 @@ impl World {
         let known = self.admission_entry(&owner, &instance);
         let pod = match reply {
             DryRunReply::Admitted(pod) => Some(AdmittedPod::new(pod, &instance)),
-            DryRunReply::OverQuota | DryRunReply::Lost => known.pod.take(),
+            DryRunReply::OverQuota | DryRunReply::Lost => known.pod.clone(),
         };
-        *known = Admission { pod, checked: now, was_lost: matches!(reply, DryRunReply::Lost), edited: None };
-        self.touched.subjects.insert(Subject::Job(owner));
+        known.record(pod, matches!(reply, DryRunReply::Lost), now);
+        self.touched.job(&owner).is_rewritten = true;
     }
 
     /// Learns from a pod that the API server has stored. A pod that it has yet to see is instead given the
@@ -142,7 +152,7 @@ impl World {
         let Some(admitted) = admitted.filter(|_| is_new) else { return };
         let known = self.admission_entry(owner, instance);
         if known.pod.as_ref().is_none_or(|other| other.created <= admitted.created) {
-            *known = Admission { pod: Some(*admitted), checked: now, was_lost: false, edited: None };
+            known.record(Some(*admitted), false, now);
         }
     }
 

@@ -1,13 +1,15 @@
 //! Applies a change to the world, and works out whose plans it makes out of date.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_api::NodePhase;
 
 use super::{
-    Access, Document, JobView, LeaseView, Link, NodeView, Object, PodView, RegistrationView, RevisionView,
-    Role, Row, ServiceView, SliceView, Stage, Volume, VolumeClaim, World,
+    Access, Document, JobView, LeaseView, Link, NodeView, Object, PodView, Priority, RegistrationView,
+    RevisionView, Role, Row, ServiceView, SliceView, Stage, Volume, VolumeClaim, World,
 };
 use crate::{
-    object::{Key, Kind, Machine, Namespace, NodeName, Owner, Target},
+    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, names},
     time::Moment,
 };
 
@@ -25,18 +27,93 @@ pub enum Subject {
     Files(Key),
 }
 
+impl Subject {
+    /// Empty for a node.
+    pub fn namespace(&self) -> Namespace {
+        match self {
+            Self::Node(_) => Namespace::default(),
+            Self::Job(Owner { job: key, .. })
+            | Self::Registration(key)
+            | Self::Service(key)
+            | Self::Files(key) => key.namespace(),
+        }
+    }
+}
+
 /// What has changed since it was last asked.
 #[derive(Debug, Default)]
 pub struct Touched {
+    /// All but the Jobs.
     pub subjects: BTreeSet<Subject>,
-    /// Something changed that could let a blocked instance be placed.
-    pub room: bool,
+    pub jobs: BTreeMap<Owner, JobChanges>,
+    /// A pod has given back its room.
+    pub is_room_freed: bool,
     /// A Kubernetes node or a Node changed.
     pub liveness: bool,
     /// The nodes whose lease changed.
     pub leases: BTreeSet<NodeName>,
     /// Where a ConfigMap or a Secret that templates may read changed.
     pub sources: BTreeSet<Namespace>,
+}
+
+#[derive(Debug, Default)]
+pub struct JobChanges {
+    /// The Job itself changed, its status say, or something that all of its instances read.
+    pub is_rewritten: bool,
+    /// The pods that changed, or whose node or registrations did.
+    pub pods: Vec<PodChange>,
+    /// One of those pods is on a node that is not Ready.
+    pub is_failover: bool,
+}
+
+#[derive(Debug)]
+pub struct PodChange {
+    pub key: Key,
+    pub node: Option<NodeName>,
+    /// Its group and index.
+    pub instance: Option<(String, u16)>,
+}
+
+impl PodChange {
+    pub fn of(pod: &PodView) -> Self {
+        let instance = pod.instance.as_ref().map(|instance| (instance.group.clone(), instance.index));
+        Self { key: pod.meta.key.clone(), node: pod.node.clone(), instance }
+    }
+
+    /// The pods that the Job's claims on this node stand for, whether or not they exist.
+    fn claimed_on<'a>(node: &'a NodeName, job: &'a JobView) -> impl Iterator<Item = Self> + 'a {
+        let groups = job.status.iter().flat_map(|status| &status.groups);
+        let claims = groups.flat_map(|group| group.claims.iter().map(move |claim| (&group.name, claim)));
+        claims.filter(move |(_, claim)| claim.node == **node).map(|(group, claim)| {
+            let allocation = names::allocation(&job.meta.uid, group, claim.instance, claim.attempt);
+            let key = names::pod(&job.meta.key, group, claim.instance, &allocation);
+            Self { key, node: Some(node.clone()), instance: Some((group.clone(), claim.instance)) }
+        })
+    }
+
+    /// For a pod that may be gone.
+    pub fn named(world: &World, key: Key) -> Self {
+        world.pods.get(&key).map_or(Self { key, node: None, instance: None }, Self::of)
+    }
+}
+
+impl Touched {
+    pub(super) fn job(&mut self, owner: &Owner) -> &mut JobChanges {
+        self.jobs.entry(owner.clone()).or_default()
+    }
+
+    fn pod(&mut self, pod: &PodView) {
+        self.subjects.extend(files_subject(pod));
+        if let Some(owner) = &pod.owner {
+            self.job(owner).pods.push(PodChange::of(pod));
+        }
+    }
+
+    fn users_registrations<'a>(&mut self, registrations: impl Iterator<Item = &'a RegistrationView>) {
+        self.subjects.extend(
+            registrations.filter(|registration| registration.owner.is_none()).map(registration_subject),
+        );
+    }
 }
 
 impl World {
@@ -52,7 +129,7 @@ impl World {
             Object::Revision(row) => self.set_revision(&key, Some(row)),
             Object::VolumeClaim(row) => self.set_volume_claim(&key, Some(row)),
             Object::Volume(row) => self.set_volume(&key, Some(row)),
-            Object::Priority(row) => drop(self.priorities.set(&key, Some(row))),
+            Object::Priority(row) => self.set_priority(&key, Some(row)),
             Object::Service(row) => self.set_service(&key, Some(row)),
             Object::Slice(row) => self.set_slice(&key, Some(row)),
             Object::ConfigMap(row) => self.set_document(Kind::ConfigMap, &key, Some(row)),
@@ -71,7 +148,7 @@ impl World {
             Kind::Revision => self.set_revision(key, None),
             Kind::VolumeClaim => self.set_volume_claim(key, None),
             Kind::Volume => self.set_volume(key, None),
-            Kind::Priority => drop(self.priorities.set(key, None)),
+            Kind::Priority => self.set_priority(key, None),
             Kind::Service => self.set_service(key, None),
             Kind::Slice => self.set_slice(key, None),
             Kind::ConfigMap | Kind::Secret => self.set_document(*kind, key, None),
@@ -88,14 +165,19 @@ impl World {
             return;
         }
         let is_here = |key: &Key| key.namespace() == *namespace;
-        let known: Vec<_> = self.secrets.iter().map(|it| it.meta.key.clone()).filter(is_here).collect();
-        for key in known.iter().filter(|_| access != Some(Access::Granted)) {
-            self.set_document(Kind::Secret, key, None);
+        if access != Some(Access::Granted) {
+            let known: Vec<_> =
+                self.secrets.iter().map(|secret| secret.meta.key.clone()).filter(is_here).collect();
+            for key in known {
+                self.set_document(Kind::Secret, &key, None);
+            }
         }
-        let pods = self.pods.iter().filter(|pod| is_here(&pod.meta.key));
-        let jobs = self.jobs.linked(Link::Secrets).filter(|job| is_here(&job.meta.key));
-        let jobs = jobs.map(|job| Subject::Job(job.meta.as_owner()));
-        self.touched.subjects.extend(pods.filter_map(files_subject).chain(jobs));
+        self.touched
+            .subjects
+            .extend(self.pods.iter().filter(|pod| is_here(&pod.meta.key)).filter_map(files_subject));
+        for job in self.jobs.linked(Link::Secrets).filter(|job| is_here(&job.meta.key)) {
+            self.touched.job(&job.meta.as_owner()).is_rewritten = true;
+        }
         self.touched.sources.insert(namespace.clone());
     }
 
@@ -105,12 +187,13 @@ impl World {
 
     /// Everything there is to plan.
     pub fn subjects(&self) -> BTreeSet<Subject> {
-        let nodes = self.nodes.iter().map(|it| &it.meta).chain(self.machines.iter().map(|it| &it.meta));
+        let nodes =
+            self.nodes.iter().map(|node| &node.meta).chain(self.machines.iter().map(|machine| &machine.meta));
         let owners =
             (self.jobs.iter().flat_map(|job| job.parent.clone().into_iter().chain([job.meta.as_owner()])))
                 .chain(self.pods.iter().filter_map(|pod| pod.owner.clone()))
                 .chain(self.revisions.iter().filter_map(|revision| revision.owner.clone()));
-        let services = self.services.iter().filter(|it| it.ours.is_some());
+        let services = self.services.iter().filter(|service| service.ours.is_some());
         let documents = self.config_maps.iter().chain(self.secrets.iter());
         (nodes.map(|meta| Subject::Node(meta.key.node_name())))
             .chain(owners.map(Subject::Job))
@@ -118,9 +201,9 @@ impl World {
             .chain(self.registrations.iter().flat_map(service_subjects))
             .chain(self.jobs.iter().flat_map(service_subjects))
             .chain(self.slices.iter().flat_map(service_subjects))
-            .chain(services.map(|it| Subject::Service(it.meta.key.clone())))
+            .chain(services.map(|service| Subject::Service(service.meta.key.clone())))
             .chain(self.pods.iter().filter_map(files_subject))
-            .chain(documents.filter_map(|it| Some(Subject::Files(it.file()?.pod.clone()))))
+            .chain(documents.filter_map(|document| Some(Subject::Files(document.file()?.pod.clone()))))
             .collect()
     }
 
@@ -132,59 +215,72 @@ impl World {
             self.review_admissions(&before.meta.as_owner(), now);
         }
         for job in previous.iter().chain(self.jobs.get(key)) {
-            self.touched.subjects.insert(Subject::Job(job.meta.as_owner()));
-            // A claim keeps the Node of a deleted machine from being collected, and a run's end lets its
-            // parent launch the next.
+            let owner = job.meta.as_owner();
+            self.touched.job(&owner).is_rewritten = true;
             for link in job.links() {
                 match link {
-                    Link::Node(name) => self.touched.subjects.extend([Subject::Node(name)]),
-                    Link::Owner(parent) => self.touched.subjects.extend([Subject::Job(parent)]),
-                    Link::Service(name) => {
-                        self.touched.subjects.extend(is_edited.then_some(Subject::Service(name)))
+                    // A claim keeps the Node of a deleted machine from being collected.
+                    Link::Node(name) => _ = self.touched.subjects.insert(Subject::Node(name)),
+                    // A run's end lets its parent launch the next.
+                    Link::Owner(parent) => _ = self.touched.job(&parent),
+                    Link::Service(name) if is_edited => {
+                        _ = self.touched.subjects.insert(Subject::Service(name))
                     }
                     Link::Secrets => self.secrets_in_doubt |= is_edited,
-                    Link::Pod(_) | Link::Template(_) | Link::Path(_) | Link::Nominated | Link::Repelling => {}
+                    _ => {}
                 }
             }
             if is_edited {
-                let link = || Link::Owner(job.meta.as_owner());
+                let link = || Link::Owner(owner.clone());
                 self.touched.subjects.extend(self.pods.linked(link()).filter_map(files_subject));
                 self.touched.subjects.extend(self.registrations.linked(link()).flat_map(service_subjects));
             }
+            let finished_runs = self.jobs.linked(Link::Owner(owner)).filter(|run| run.result().is_some());
+            for child in finished_runs.chain(self.jobs.linked(Link::Template(key.clone()))) {
+                self.touched.job(&child.meta.as_owner());
+            }
         }
-        let runs =
-            self.jobs.get(key).into_iter().flat_map(|job| self.jobs.linked(Link::Owner(job.meta.as_owner())));
-        let finished = runs.filter(|run| run.result().is_some());
-        self.touched.subjects.extend(finished.map(|run| Subject::Job(run.meta.as_owner())));
-        let dispatches = self.jobs.linked(Link::Template(key.clone()));
-        self.touched.subjects.extend(dispatches.map(|job| Subject::Job(job.meta.as_owner())));
     }
 
     fn set_node(&mut self, key: &Key, row: Option<NodeView>) {
+        if row.as_ref().is_some_and(NodeView::is_down) {
+            self.down_nodes.insert(key.node_name());
+        } else {
+            self.down_nodes.remove(&key.node_name());
+        }
         self.nodes.set(key, row);
         self.touch_node(&key.node_name());
     }
 
     fn set_machine(&mut self, key: &Key, row: Option<Machine>) {
         let previous = self.machines.set(key, row);
-        if previous.as_ref().map(|it| &it.facts) != self.machines.get(key).map(|it| &it.facts) {
+        if previous.as_ref().map(|machine| &machine.facts)
+            != self.machines.get(key).map(|machine| &machine.facts)
+        {
             self.touch_node(&key.node_name());
         }
     }
 
     fn touch_node(&mut self, name: &NodeName) {
-        let link = || Link::Node(name.clone());
-        let touched = &mut self.touched;
-        (touched.room, touched.liveness) = (true, true);
+        self.room.change(name);
+        self.room.nodes_changed_at = self.room.version;
+        if self.machine(name).is_none() {
+            self.room.forget_if_empty(name);
+        }
+        let is_unwell = self.node(name).is_some_and(|node| node.status.phase != Some(NodePhase::Ready));
+        let (touched, link) = (&mut self.touched, || Link::Node(name.clone()));
+        touched.liveness = true;
         touched.subjects.insert(Subject::Node(name.clone()));
-        touched.subjects.extend(self.jobs.linked(link()).map(|job| Subject::Job(job.meta.as_owner())));
-        touched.subjects.extend(self.registrations.linked(link()).map(registration_subject));
+        touched.users_registrations(self.registrations.linked(link()));
+        for job in self.jobs.linked(link()) {
+            touched.job(&job.meta.as_owner()).pods.extend(PodChange::claimed_on(name, job));
+        }
         for pod in self.pods.linked(link()) {
-            touched
-                .subjects
-                .extend(pod.owner.clone().map(Subject::Job).into_iter().chain(files_subject(pod)));
-            let registrations = self.registrations.linked(Link::Pod(pod.meta.key.clone()));
-            touched.subjects.extend(registrations.map(registration_subject));
+            touched.pod(pod);
+            touched.users_registrations(self.registrations.linked(Link::Pod(pod.meta.key.clone())));
+            if let Some(owner) = &pod.owner {
+                touched.job(owner).is_failover |= is_unwell;
+            }
         }
     }
 
@@ -196,6 +292,7 @@ impl World {
 
     fn set_pod(&mut self, key: &Key, mut row: Option<PodView>, now: Moment) {
         if let Some(pod) = &mut row {
+            self.share_names(&mut pod.meta, &mut pod.owner);
             self.apply_admission(pod, now);
         }
         let previous = self.pods.set(key, row);
@@ -203,28 +300,25 @@ impl World {
             self.forget_admissions_if_gone(owner);
         }
         let current = self.pods.get(key);
-        if let Some((pod, node)) = previous.as_ref().and_then(|pod| Some((pod, pod.occupies()?))) {
-            let usage = self.usage.entry(node.clone()).or_default();
-            usage.remove(&pod.needs);
-            if usage.is_empty() {
-                self.usage.remove(node);
+        let has_moved = previous.as_ref().map(footprint) != current.map(footprint);
+        if has_moved {
+            previous.iter().for_each(|pod| self.room.remove(pod));
+            current.iter().for_each(|pod| self.room.add(pod));
+            self.touched.is_room_freed |= previous.is_some();
+        }
+        for pod in previous.iter().chain(current) {
+            self.touched.pod(pod);
+            let node = pod.node.as_ref().and_then(|name| self.nodes.get(&name.key()));
+            let draining = node.filter(|node| node.drain().is_some());
+            self.touched.subjects.extend(draining.map(|node| Subject::Node(node.meta.key.node_name())));
+            if has_moved && pod.nominated.is_some() {
+                self.room.change_all();
+            } else if has_moved && (draining.is_some() || !pod.anti_affinity.is_empty()) {
+                // Either can change which nodes a System Job belongs on.
+                self.room.nodes_changed_at = self.room.version;
             }
         }
-        if let Some((pod, node)) = current.and_then(|pod| Some((pod, pod.occupies()?))) {
-            self.usage.entry(node.clone()).or_default().add(&pod.needs);
-        }
-        // Arrivals count too: one can meet a pod affinity, and any changes what a blocked Job reports.
-        self.touched.room |= previous.as_ref().map(footprint) != current.map(footprint);
-        let nodes = previous.iter().chain(current).filter_map(|pod| pod.node.clone());
-        let draining =
-            nodes.filter(|name| self.nodes.get(&name.key()).is_some_and(|node| node.drain().is_some()));
-        self.touched.subjects.extend(draining.map(Subject::Node));
-        let owners = previous.iter().chain(current).filter_map(|pod| pod.owner.clone());
-        self.touched.subjects.extend(owners.map(Subject::Job));
-        self.touched.subjects.extend(previous.iter().chain(current).filter_map(files_subject));
-        self.touched
-            .subjects
-            .extend(self.registrations.linked(Link::Pod(key.clone())).map(registration_subject));
+        self.touched.users_registrations(self.registrations.linked(Link::Pod(key.clone())));
 
         // A pod that is kept for its log departs when it stops, and not again when it is deleted.
         let previous = previous.filter(|pod| pod.stage != Stage::Assumed && !pod.is_kept());
@@ -240,34 +334,61 @@ impl World {
         }
     }
 
-    fn set_registration(&mut self, key: &Key, row: Option<RegistrationView>, now: Moment) {
+    fn set_registration(&mut self, key: &Key, mut row: Option<RegistrationView>, now: Moment) {
+        if let Some(registration) = &mut row {
+            self.share_names(&mut registration.meta, &mut registration.owner);
+        }
         let is_withdrawn = row.as_ref().is_none_or(|row| row.meta.deleting);
-        self.catalog_version =
-            self.catalog_version.max(row.as_ref().map(|it| it.meta.version).unwrap_or_default());
+        self.catalog_version = self
+            .catalog_version
+            .max(row.as_ref().map(|registration| registration.meta.version).unwrap_or_default());
         let previous = self.registrations.set(key, row);
-        let withdrawn =
-            previous.as_ref().filter(|it| is_withdrawn && !it.meta.deleting && it.owner.is_some());
-        if let Some(pod) = withdrawn.and_then(|it| self.pods.get_mut(&it.pod()?)) {
+        let withdrawn = previous.as_ref().filter(|registration| {
+            is_withdrawn && !registration.meta.deleting && registration.owner.is_some()
+        });
+        if let Some(pod) = withdrawn.and_then(|registration| self.pods.get_mut(&registration.pod()?)) {
             pod.withdrawn = now;
         }
-        // A foreign registration may have been holding a name that a Job wants.
-        self.touched.room |= previous.as_ref().is_some_and(|it| it.owner.is_none());
+        // A user's registration may have been holding a name that a Job wants.
+        if previous.as_ref().is_some_and(|gone| gone.owner.is_none()) && self.registrations.get(key).is_none()
+        {
+            self.room.change_all();
+        }
         for registration in previous.iter().chain(self.registrations.get(key)) {
-            self.touched
-                .subjects
-                .extend(service_subjects(registration).chain([registration_subject(registration)]));
+            self.touched.subjects.extend(service_subjects(registration));
+            let Some(owner) = &registration.owner else {
+                self.touched.subjects.insert(registration_subject(registration));
+                continue;
+            };
+            let pod = PodChange::named(self, registration.pod_or_own_key());
+            self.touched.job(owner).pods.push(pod);
+        }
+    }
+
+    /// Has the objects of a Job share its copy of its names, which saves a tenth of their memory.
+    fn share_names(&self, meta: &mut Meta, owner: &mut Option<Owner>) {
+        if let Some(job) = owner.as_ref().and_then(|owner| self.job(owner)) {
+            meta.key.namespace.clone_from(&job.meta.key.namespace);
+            *owner = Some(job.meta.as_owner());
         }
     }
 
     fn set_revision(&mut self, key: &Key, row: Option<RevisionView>) {
         let previous = self.revisions.set(key, row);
-        for owner in previous.iter().chain(self.revisions.get(key)).filter_map(|it| it.owner.clone()) {
+        for owner in
+            previous.iter().chain(self.revisions.get(key)).filter_map(|revision| revision.owner.as_ref())
+        {
             self.touched
                 .subjects
                 .extend(self.pods.linked(Link::Owner(owner.clone())).filter_map(files_subject));
-            self.touched.subjects.insert(Subject::Job(owner));
+            self.touched.job(owner).is_rewritten = true;
             self.secrets_in_doubt = true;
         }
+    }
+
+    fn set_priority(&mut self, key: &Key, row: Option<Priority>) {
+        self.priorities.set(key, row);
+        self.room.change_all();
     }
 
     fn set_service(&mut self, key: &Key, row: Option<ServiceView>) {
@@ -294,18 +415,26 @@ impl World {
 
     fn set_volume_claim(&mut self, key: &Key, row: Option<VolumeClaim>) {
         self.volume_claims.set(key, row);
-        self.touched.room = true;
+        self.room.change_all();
     }
 
     fn set_volume(&mut self, key: &Key, row: Option<Volume>) {
         self.volumes.set(key, row);
-        self.touched.room = true;
+        self.room.change_all();
     }
 }
 
 /// All of a pod that bears on where others can go.
 fn footprint(pod: &PodView) -> impl PartialEq + '_ {
-    (pod.occupies(), &pod.nominated, &pod.needs, &pod.labels)
+    (
+        pod.occupies(),
+        &pod.nominated,
+        &pod.needs,
+        &pod.labels,
+        pod.is_leaving(),
+        pod.meta.deleting,
+        pod.owner.as_ref().zip(pod.instance.as_ref().map(|instance| &instance.group)),
+    )
 }
 
 fn registration_subject(registration: &RegistrationView) -> Subject {
@@ -321,5 +450,5 @@ fn service_subjects(row: &impl Row) -> impl Iterator<Item = Subject> {
 }
 
 fn files_subject(pod: &PodView) -> Option<Subject> {
-    pod.instance.as_ref().filter(|it| it.files).map(|_| Subject::Files(pod.meta.key.clone()))
+    pod.instance.as_ref().filter(|instance| instance.files).map(|_| Subject::Files(pod.meta.key.clone()))
 }

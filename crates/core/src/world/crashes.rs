@@ -23,15 +23,16 @@ impl Crashes {
     pub fn observe<'a>(containers: impl Iterator<Item = &'a ContainerStatus> + Clone, now: Moment) -> Self {
         let is_down = |container: &ContainerStatus| {
             container.state.as_ref().is_some_and(|state| {
-                state.terminated.as_ref().is_some_and(|it| it.exit_code != 0)
+                state.terminated.as_ref().is_some_and(|exit| exit.exit_code != 0)
                     || state
                         .waiting
                         .as_ref()
-                        .is_some_and(|it| it.reason.as_deref() == Some("CrashLoopBackOff"))
+                        .is_some_and(|waiting| waiting.reason.as_deref() == Some("CrashLoopBackOff"))
             })
         };
-        let crashes =
-            |it: &ContainerStatus| usize::try_from(it.restart_count).unwrap_or(0) + usize::from(is_down(it));
+        let crashes = |container: &ContainerStatus| {
+            usize::try_from(container.restart_count).unwrap_or(0) + usize::from(is_down(container))
+        };
         let count = containers.clone().map(crashes).max().unwrap_or(0);
         let recent = if containers.into_iter().any(is_down) { count.min(REMEMBERED) } else { 0 };
         Self { count, times: vec![now; recent] }

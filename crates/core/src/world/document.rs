@@ -127,7 +127,7 @@ impl Document {
         let meta = Meta::of(&metadata);
         metadata.managed_fields = None;
         let annotation = |name| metadata.annotations.as_ref()?.get(name);
-        let label = metadata.labels.as_ref().and_then(|it| it.get(labels::FILES)).map(String::as_str);
+        let label = metadata.labels.as_ref().and_then(|all| all.get(labels::FILES)).map(String::as_str);
         let stamp = annotation(labels::STAMP).and_then(|json| serde_json::from_str(json).ok());
         let pod = owner::controller::<Pod>(&metadata).filter(|_| label == Some(RENDERED) || stamp.is_some());
         let role = match pod {
@@ -136,7 +136,7 @@ impl Document {
                 Role::File(Box::new(StoredFile { pod, pod_uid, digest, stamp, metadata, since: now }))
             }
             None if matches!(label, Some(SOURCE | KEYS)) => {
-                let path = annotation(labels::PATH).map_or(&*meta.key.name, |it| it.trim_matches('/'));
+                let path = annotation(labels::PATH).map_or(&*meta.key.name, |path| path.trim_matches('/'));
                 let shared_with =
                     annotation(labels::SHARED_WITH).into_iter().flat_map(|list| list.split(','));
                 Role::Source(Arc::new(Source {

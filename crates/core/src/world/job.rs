@@ -107,7 +107,7 @@ impl JobView {
         (
             suspended,
             empty_groups,
-            self.status.as_ref().map(|it| (&it.deployment, it.running_version, it.result)),
+            self.status.as_ref().map(|status| (&status.deployment, status.running_version, status.result)),
         )
     }
 

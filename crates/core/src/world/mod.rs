@@ -5,20 +5,21 @@ mod change;
 mod crashes;
 mod document;
 pub mod drain;
-pub mod finding;
 mod job;
 mod node;
 mod object;
 mod pod;
 mod pod_status;
 mod priority;
+pub mod problem;
 mod registration;
+mod room;
 mod service;
 mod table;
 mod versions;
 mod volume;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -28,7 +29,7 @@ use self::{
 };
 pub use self::{
     admission::{Admission, AdmittedPod, DryRunReply},
-    change::{Subject, Touched},
+    change::{JobChanges, PodChange, Subject, Touched},
     crashes::Crashes,
     document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
     job::{Departure, JobView, RevisionView},
@@ -37,13 +38,14 @@ pub use self::{
     pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
     priority::Priority,
     registration::RegistrationView,
+    room::{GroupId, Room},
     service::{OwnSlice, SERVICE_NAME, ServiceView, SliceView, holder_kind},
     table::Link,
     versions::{Stored, Versions},
     volume::{Volume, VolumeClaim},
 };
 use crate::{
-    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, Usage, Version},
+    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, Version},
     spec::{TaskGroup, rules::Site},
 };
 
@@ -63,6 +65,8 @@ pub struct World {
     pub slices: Table<SliceView>,
     pub config_maps: Table<Document>,
     pub secrets: Table<Document>,
+    pub room: Room,
+    pub down_nodes: BTreeSet<NodeName>,
     /// The newest change to any registration.
     pub catalog_version: Version,
     /// Whoever carries out the plans reports the replies to dry runs. A preview is given them beforehand
@@ -71,7 +75,6 @@ pub struct World {
     admissions: BTreeMap<Owner, Admissions>,
     secret_access: BTreeMap<Namespace, Access>,
     secrets_in_doubt: bool,
-    usage: HashMap<NodeName, Usage>,
     touched: Touched,
 }
 
@@ -101,13 +104,16 @@ impl World {
         self.leases.get(&name.key())?.renewed
     }
 
-    /// What the node's pods take, ours and everyone else's, including those we have only asked for.
-    pub fn usage(&self, name: &NodeName) -> Option<&Usage> {
-        self.usage.get(name)
-    }
-
     pub fn job(&self, owner: &Owner) -> Option<&JobView> {
         self.jobs.get(&owner.job).filter(|job| job.meta.uid == owner.uid)
+    }
+
+    pub fn pods_of(&self, owner: &Owner) -> impl Iterator<Item = &PodView> + use<'_> {
+        self.pods.linked(Link::Owner(owner.clone()))
+    }
+
+    pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &PodView> + use<'_> {
+        self.pods.linked(Link::Node(node.clone()))
     }
 
     /// The pod's node, if that is Down. What such a pod's status says is only what it last said.
@@ -119,7 +125,7 @@ impl World {
     pub fn priority(&self, task_group: &TaskGroup) -> i32 {
         let class = task_group.spec.template.spec.priority_class_name.as_deref();
         let named = class.and_then(|name| self.priorities.get(&Key::global(name)));
-        named.or_else(|| self.priorities.iter().find(|it| it.is_default)).map_or(0, |it| it.value)
+        named.or_else(|| self.priorities.iter().find(|class| class.is_default)).map_or(0, |class| class.value)
     }
 
     /// `None` until the API server has answered.
@@ -130,9 +136,11 @@ impl World {
     /// The namespaces in which some version of some Job reads Secrets, unless that cannot have changed
     /// since it was last asked.
     pub fn review_secrets(&mut self) -> Option<BTreeSet<Namespace>> {
-        std::mem::take(&mut self.secrets_in_doubt).then_some(())?;
-        let jobs = self.jobs.linked(Link::Secrets).map(|it| &it.meta);
-        let revisions = self.revisions.linked(Link::Secrets).map(|it| &it.meta);
+        if !std::mem::take(&mut self.secrets_in_doubt) {
+            return None;
+        }
+        let jobs = self.jobs.linked(Link::Secrets).map(|job| &job.meta);
+        let revisions = self.revisions.linked(Link::Secrets).map(|revision| &revision.meta);
         Some(jobs.chain(revisions).map(|meta| meta.key.namespace()).collect())
     }
 

@@ -32,7 +32,10 @@ impl LeaseView {
     pub fn new(lease: Lease) -> Self {
         let spec = lease.spec.unwrap_or_default();
         let meta = Meta::of(&lease.metadata);
-        let seconds = spec.lease_duration_seconds.and_then(|it| u64::try_from(it).ok()).filter(|&it| it > 0);
+        let seconds = spec
+            .lease_duration_seconds
+            .and_then(|seconds| u64::try_from(seconds).ok())
+            .filter(|&seconds| seconds > 0);
         Self {
             meta: Meta { key: Key::global(&meta.key.name), ..meta },
             renewed: spec.renew_time.map(|time| time.0),

@@ -1,6 +1,6 @@
 //! A pod, reduced to what decisions read.
 
-use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use drover_api::labels;
 use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec, PodStatus};
@@ -10,7 +10,7 @@ use super::{
     pod_status::{COLLECTED, containers, ending, has_started, is_about_to_end, last_exit, stage, trouble},
 };
 use crate::{
-    object::{FileMarks, Instance, Meta, Needs, NodeName, Owner},
+    object::{FileMarks, Instance, Labels, Meta, Needs, NodeName, Owner},
     time::Moment,
 };
 
@@ -53,7 +53,7 @@ pub struct PodView {
     pub instance: Option<Instance>,
     pub marks: FileMarks,
     pub is_asked_to_stop: bool,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     /// The node that it is bound or pinned to.
     pub node: Option<NodeName>,
     pub bound: bool,
@@ -98,18 +98,18 @@ pub struct PodView {
 
 impl PodView {
     pub fn new(pod: Pod, now: Moment) -> Self {
-        let unlabelled = Self::unlabelled(&pod, now);
-        let admitted =
-            unlabelled.instance.as_ref().map(|instance| Box::new(AdmittedPod::new(&pod, instance)));
-        Self { labels: pod.metadata.labels.unwrap_or_default(), admitted, ..unlabelled }
+        let view = Self::read(&pod, now);
+        Self {
+            admitted: view.instance.as_ref().map(|instance| Box::new(AdmittedPod::new(&pod, instance))),
+            ..view
+        }
     }
 
     pub fn assumed(pod: &Pod, now: Moment) -> Self {
-        let labels = pod.metadata.labels.clone().unwrap_or_default();
-        Self { stage: Stage::Assumed, labels, ..Self::unlabelled(pod, now) }
+        Self { stage: Stage::Assumed, ..Self::read(pod, now) }
     }
 
-    fn unlabelled(pod: &Pod, now: Moment) -> Self {
+    fn read(pod: &Pod, now: Moment) -> Self {
         let (spec, status) = &(PodSpec::default(), PodStatus::default());
         let (spec, status) = (pod.spec.as_ref().unwrap_or(spec), pod.status.as_ref().unwrap_or(status));
         let meta = Meta::of(&pod.metadata);
@@ -120,8 +120,8 @@ impl PodView {
         let node = bound.or_else(|| pinned_node(spec)).map(NodeName::from);
         let nominated = status.nominated_node_name.as_deref().filter(|_| node.is_none() && !meta.deleting);
         let (stage, is_about_to_end) = (stage(spec, status), is_about_to_end(spec, status));
-        let running =
-            containers(status).filter(|it| it.state.as_ref().is_some_and(|it| it.running.is_some()));
+        let running = containers(status)
+            .filter(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()));
         let failure = owner.as_ref().and(annotation(labels::FAILURE)).cloned();
         let is_halted = failure.is_some() && spec.active_deadline_seconds == Some(HALTING_DEADLINE);
         let is_leaving = meta.deleting || is_halted;
@@ -131,11 +131,11 @@ impl PodView {
             has_started: has_started(status),
             instance: owner.as_ref().and(record).and_then(|json| serde_json::from_str(json).ok()),
             marks: FileMarks::of(&pod.metadata),
-            is_asked_to_stop: annotation(labels::STOP).is_some_and(|it| it == "true"),
+            is_asked_to_stop: annotation(labels::STOP).is_some_and(|value| value == "true"),
             trouble: owner.as_ref().and_then(|_| trouble(stage, status)),
             last_exit: owner.as_ref().and_then(|_| last_exit(status)),
             owner,
-            labels: BTreeMap::new(),
+            labels: Labels::new(pod.metadata.labels.as_ref()),
             node,
             bound: bound.is_some(),
             nominated: nominated.map(NodeName::from),
@@ -153,16 +153,16 @@ impl PodView {
             withdrawn: now,
             deleting_since: is_leaving.then_some(now),
             forced: pod.metadata.deletion_grace_period_seconds == Some(0),
-            running: running.map(|it| it.name.clone()).collect(),
-            address: status.pod_ip.as_deref().and_then(|it| it.parse().ok()),
-            host_address: status.host_ip.as_deref().and_then(|it| it.parse().ok()),
+            running: running.map(|container| container.name.clone()).collect(),
+            address: status.pod_ip.as_deref().and_then(|address| address.parse().ok()),
+            host_address: status.host_ip.as_deref().and_then(|address| address.parse().ok()),
             meta,
         }
     }
 
     /// Whether it is to be replaced because its files have changed.
     pub fn is_stale(&self) -> bool {
-        !self.marks.stale.is_empty() && self.instance.as_ref().is_some_and(|it| it.files)
+        !self.marks.stale.is_empty() && self.instance.as_ref().is_some_and(|instance| instance.files)
     }
 
     /// It is being deleted or halted, so how it ends says nothing of its workload.
@@ -196,8 +196,11 @@ fn pinned_node(spec: &PodSpec) -> Option<&str> {
     let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
     let terms = &affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms;
     let [term] = terms.as_slice() else { return None };
-    let field =
-        term.match_fields.iter().flatten().find(|it| it.key == NODE_NAME_FIELD && it.operator == "In")?;
+    let field = term
+        .match_fields
+        .iter()
+        .flatten()
+        .find(|field| field.key == NODE_NAME_FIELD && field.operator == "In")?;
     field.values.as_ref()?.first().map(String::as_str)
 }
 
@@ -218,6 +221,18 @@ impl Row for PodView {
     fn links(&self) -> Vec<Link> {
         let place = self.node.clone().map(Link::Node).or(self.nominated.as_ref().map(|_| Link::Nominated));
         let mut links: Vec<_> = self.owner.clone().map(Link::Owner).into_iter().chain(place).collect();
+        match (&self.owner, &self.instance) {
+            (Some(owner), Some(instance)) => links.push(Link::Instance(owner.job.clone(), instance.index)),
+            // A pod that has outlived its Job is known by its labels.
+            _ => {
+                let index = self.labels.get(labels::INDEX).and_then(|index| index.parse().ok());
+                let job = self.labels.get(labels::JOB).map(|name| self.meta.key.sibling(name));
+                links.extend(job.zip(index).map(|(job, index)| Link::Instance(job, index)));
+            }
+        }
+        if self.stage == Stage::Assumed {
+            links.push(Link::Assumed);
+        }
         if !self.anti_affinity.is_empty() {
             links.push(Link::Repelling);
         }
@@ -226,6 +241,8 @@ impl Row for PodView {
 
     fn inherit(&mut self, previous: &Self) {
         let now = self.first_seen;
+        // The indexes hold this copy of the name.
+        self.meta.key = previous.meta.key.clone();
         let was_ready = previous.stage == Stage::Ready;
         let lasted = if was_ready { now.since(previous.since) } else { Duration::ZERO };
         self.longest_ready = if self.stage == previous.stage {

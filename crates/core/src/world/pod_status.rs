@@ -16,9 +16,9 @@ fn condition<'a>(status: &'a PodStatus, type_: &str) -> Option<&'a PodCondition>
 
 /// Readiness leaves out the `Ready` condition, which Kubernetes clears on every pod of a silent node.
 pub fn stage(spec: &PodSpec, status: &PodStatus) -> Stage {
-    let holds = |type_: &str| condition(status, type_).is_some_and(|it| it.status == "True");
-    let refused =
-        condition(status, "PodScheduled").is_some_and(|it| it.reason.as_deref() == Some("Unschedulable"));
+    let holds = |type_: &str| condition(status, type_).is_some_and(|found| found.status == "True");
+    let refused = condition(status, "PodScheduled")
+        .is_some_and(|found| found.reason.as_deref() == Some("Unschedulable"));
     let gates_open = spec.readiness_gates.iter().flatten().all(|gate| holds(&gate.condition_type));
     match status.phase.as_deref() {
         Some("Succeeded") => Stage::Succeeded,
@@ -36,14 +36,21 @@ pub fn stage(spec: &PodSpec, status: &PodStatus) -> Stage {
 /// The kubelet reports the exit of a container that it will not restart before it reports the pod's end.
 /// Taking that for a crash loop would cost the pod, and its log.
 pub fn is_about_to_end(spec: &PodSpec, status: &PodStatus) -> bool {
-    let exit = |it: &ContainerStatus| Some(it.state.as_ref()?.terminated.as_ref()?.exit_code);
+    let exit = |container: &ContainerStatus| Some(container.state.as_ref()?.terminated.as_ref()?.exit_code);
     let is_sidecar = |name: &str| {
-        spec.init_containers.iter().flatten().any(|it| it.name == name && it.restart_policy.is_some())
+        spec.init_containers
+            .iter()
+            .flatten()
+            .any(|container| container.name == name && container.restart_policy.is_some())
     };
-    let mut steps = status.init_container_statuses.iter().flatten().filter(|it| !is_sidecar(&it.name));
+    let mut steps =
+        status.init_container_statuses.iter().flatten().filter(|container| !is_sidecar(&container.name));
     spec.restart_policy.as_deref() == Some("Never")
-        && (status.container_statuses.as_ref().is_some_and(|all| all.iter().all(|it| exit(it).is_some()))
-            || steps.any(|it| exit(it).is_some_and(|code| code != 0)))
+        && (status
+            .container_statuses
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|container| exit(container).is_some()))
+            || steps.any(|container| exit(container).is_some_and(|code| code != 0)))
 }
 
 pub fn has_started(status: &PodStatus) -> bool {
@@ -62,13 +69,16 @@ pub fn has_started(status: &PodStatus) -> bool {
 
 pub fn last_exit(status: &PodStatus) -> Option<String> {
     containers(status).find_map(|container| {
-        let exit =
-            container.state.iter().chain(&container.last_state).find_map(|it| it.terminated.as_ref())?;
+        let exit = container
+            .state
+            .iter()
+            .chain(&container.last_state)
+            .find_map(|state| state.terminated.as_ref())?;
         let reason = exit
             .reason
             .as_deref()
-            .filter(|it| *it != "Error")
-            .map(|it| format!(" ({it})"))
+            .filter(|reason| *reason != "Error")
+            .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
         (exit.exit_code != 0)
             .then(|| format!("container {} exited with code {}{reason}", container.name, exit.exit_code))
@@ -77,7 +87,8 @@ pub fn last_exit(status: &PodStatus) -> Option<String> {
 
 pub fn ending(stage: Stage, status: &PodStatus) -> Option<Ending> {
     let refused = status.reason.as_deref().is_some_and(|reason| !["", "DeadlineExceeded"].contains(&reason));
-    let disrupted = refused || condition(status, "DisruptionTarget").is_some_and(|it| it.status == "True");
+    let disrupted =
+        refused || condition(status, "DisruptionTarget").is_some_and(|found| found.status == "True");
     match stage {
         Stage::Succeeded | Stage::Failed if disrupted => Some(Ending::Disrupted),
         Stage::Succeeded => Some(Ending::Succeeded),
@@ -91,7 +102,7 @@ pub fn trouble(stage: Stage, status: &PodStatus) -> Option<String> {
     match stage {
         Stage::Unschedulable => condition(status, "PodScheduled")?.message.clone(),
         Stage::Succeeded | Stage::Failed => {
-            let cause = condition(status, "DisruptionTarget").and_then(|it| it.reason.as_deref());
+            let cause = condition(status, "DisruptionTarget").and_then(|found| found.reason.as_deref());
             if cause == Some("DeletionByPodGC") {
                 return Some(COLLECTED.to_owned());
             }
@@ -99,7 +110,8 @@ pub fn trouble(stage: Stage, status: &PodStatus) -> Option<String> {
                 Some(message) => format!("{reason}: {message}"),
                 None => reason.clone(),
             });
-            let exits = containers(status).filter_map(|it| Some((&it.name, state(it).terminated?.exit_code)));
+            let exits = containers(status)
+                .filter_map(|container| Some((&container.name, state(container).terminated?.exit_code)));
             let exit = exits.max_by_key(|(_, code)| *code != 0);
             refusal.or_else(|| exit.map(|(name, code)| format!("container {name} exited with code {code}")))
         }
@@ -108,7 +120,7 @@ pub fn trouble(stage: Stage, status: &PodStatus) -> Option<String> {
             let reason = waiting.reason?;
             // Other messages change from one try to the next, and each change would be a write.
             let detail = waiting.message.filter(|_| reason == "CreateContainerConfigError");
-            let detail = detail.map(|it| format!(": {it}")).unwrap_or_default();
+            let detail = detail.map(|message| format!(": {message}")).unwrap_or_default();
             // The kubelet alternates between these two for as long as a pull fails.
             let reason = if reason == "ErrImagePull" { "ImagePullBackOff" } else { &reason };
             let routine = ["ContainerCreating", "PodInitializing"].contains(&reason);

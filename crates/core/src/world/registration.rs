@@ -4,14 +4,15 @@ use drover_api::{Health, ServiceRegistrationSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Link, Row};
-use crate::object::{Key, Meta, NodeName, Owner};
+use crate::object::{Key, Labels, Meta, NodeName, Owner};
 
 #[derive(Clone, Debug)]
 pub struct RegistrationView {
     pub meta: Meta,
     pub owner: Option<Owner>,
-    /// As stored, so that a repair keeps what others have added.
-    pub metadata: Box<ObjectMeta>,
+    pub labels: Labels,
+    /// As stored, if others have added anything but labels, so that a repair keeps that.
+    pub added: Option<Box<ObjectMeta>>,
     /// `None` if it cannot be read.
     pub spec: Option<ServiceRegistrationSpec>,
     pub health: Option<Health>,
@@ -20,17 +21,30 @@ pub struct RegistrationView {
 impl RegistrationView {
     pub fn new(metadata: ObjectMeta, spec: Option<ServiceRegistrationSpec>, health: Option<Health>) -> Self {
         let (meta, owner) = (Meta::of(&metadata), Owner::of(&metadata));
-        Self {
-            meta,
-            owner,
-            metadata: Box::new(ObjectMeta { managed_fields: None, ..metadata }),
-            spec,
-            health,
-        }
+        let is_plain = metadata.annotations.is_none()
+            && metadata.finalizers.is_none()
+            && metadata.owner_references == owner.as_ref().map(|owner| vec![owner.to_reference()]);
+        let labels = Labels::new(metadata.labels.as_ref());
+        let added = (!is_plain).then(|| Box::new(ObjectMeta { managed_fields: None, ..metadata }));
+        Self { meta, owner, labels, added, spec, health }
+    }
+
+    /// For an update that fails unless the registration is still as observed.
+    pub fn to_metadata(&self) -> ObjectMeta {
+        self.added.as_deref().cloned().unwrap_or_else(|| ObjectMeta {
+            labels: Some(self.labels.to_map()),
+            owner_references: self.owner.as_ref().map(|owner| vec![owner.to_reference()]),
+            ..self.meta.to_precondition()
+        })
     }
 
     pub fn pod(&self) -> Option<Key> {
         Some(self.meta.key.sibling(&self.spec.as_ref()?.pod_ref.as_ref()?.name))
+    }
+
+    /// One of a Job's that names no pod is planned as if it named one that is gone.
+    pub fn pod_or_own_key(&self) -> Key {
+        self.pod().unwrap_or_else(|| self.meta.key.clone())
     }
 
     pub fn node(&self) -> Option<NodeName> {
@@ -43,11 +57,18 @@ impl Row for RegistrationView {
         &self.meta
     }
 
-    /// A Job's registrations are planned with the Job, so only users' are found by pod and node.
+    fn inherit(&mut self, previous: &Self) {
+        // The indexes hold this copy of the name.
+        self.meta.key = previous.meta.key.clone();
+    }
+
+    /// A Job's registrations are planned with their pods, so only users' are found by node.
     fn links(&self) -> Vec<Link> {
         let service = self.spec.iter().map(|spec| Link::Service(self.meta.key.sibling(&spec.service)));
         match &self.owner {
-            Some(owner) => service.chain([Link::Owner(owner.clone())]).collect(),
+            Some(owner) => {
+                service.chain([Link::Owner(owner.clone()), Link::Pod(self.pod_or_own_key())]).collect()
+            }
             None => service.chain(self.pod().map(Link::Pod)).chain(self.node().map(Link::Node)).collect(),
         }
     }

@@ -27,9 +27,10 @@ impl ServiceView {
     /// one of those counts too, together with our label.
     pub fn new(mut service: Service) -> Self {
         let (label, value) = labels::MANAGED_BY;
-        let is_labelled = service.labels().get(label).is_some_and(|it| it == value);
-        let mut holders = service.owner_references().iter().filter(|it| holder_kind(it).is_some());
-        let is_ours = holders.any(|it| is_labelled || it.controller == Some(true));
+        let is_labelled = service.labels().get(label).is_some_and(|actual| actual == value);
+        let mut holders =
+            service.owner_references().iter().filter(|reference| holder_kind(reference).is_some());
+        let is_ours = holders.any(|reference| is_labelled || reference.controller == Some(true));
         (service.metadata.managed_fields, service.status) = (None, None);
         Self { meta: Meta::of(&service.metadata), ours: is_ours.then(|| Arc::new(service)) }
     }
@@ -69,7 +70,7 @@ impl SliceView {
         let service = owner::controller::<Service>(&slice.metadata)
             .filter(|(service, uid)| meta.key.name.starts_with(&names::slice_prefix(service, uid)));
         let foreign_to =
-            slice.labels().get(SERVICE_NAME).filter(|_| service.is_none()).map(|it| meta.key.sibling(it));
+            slice.labels().get(SERVICE_NAME).filter(|_| service.is_none()).map(|name| meta.key.sibling(name));
         slice.metadata.managed_fields = None;
         let own = |(service, service_uid)| OwnSlice { service, service_uid, stored: Arc::new(slice) };
         Self { meta, ours: service.map(own), foreign_to }
@@ -82,6 +83,6 @@ impl Row for SliceView {
     }
 
     fn links(&self) -> Vec<Link> {
-        self.ours.iter().map(|it| &it.service).chain(&self.foreign_to).cloned().map(Link::Service).collect()
+        self.ours.iter().map(|own| &own.service).chain(&self.foreign_to).cloned().map(Link::Service).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! The rows of one kind, by name and by what they point at.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use crate::object::{Key, Meta, NodeName, Owner};
 
@@ -10,6 +10,8 @@ pub enum Link {
     Owner(Owner),
     Node(NodeName),
     Pod(Key),
+    /// The instances with this index, of any group of any Job that has had this name.
+    Instance(Key, u16),
     /// The parameterized Job that a dispatch names.
     Template(Key),
     /// A name in the catalog.
@@ -20,6 +22,8 @@ pub enum Link {
     Secrets,
     /// All pods for which a scheduler is making room on some node.
     Nominated,
+    /// All pods that we have asked for, and not yet seen.
+    Assumed,
     /// All pods with a required anti-affinity.
     Repelling,
 }
@@ -36,55 +40,71 @@ pub trait Row {
 }
 
 /// Where a row is kept. The indexes hold this, so that following one costs no lookup.
-type Slot = usize;
+type Position = usize;
 
 /// The hash maps are only looked into. All that is iterated is ordered by key, so plans are deterministic.
 #[derive(Debug)]
 pub struct Table<T> {
-    rows: Vec<Option<T>>,
-    vacant: Vec<Slot>,
-    slots: HashMap<Key, Slot>,
-    ordered: BTreeMap<Key, Slot>,
-    index: HashMap<Link, BTreeMap<Key, Slot>>,
+    /// Boxed, so that growing the list copies little.
+    rows: Vec<Option<Box<T>>>,
+    vacant: Vec<Position>,
+    positions: HashMap<Key, Position>,
+    ordered: BTreeMap<Key, Position>,
+    /// Most links have one row, and a sorted list holds that in far less memory than a tree.
+    index: HashMap<Link, Vec<Position>>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        let (slots, ordered, index) = Default::default();
-        Self { rows: Vec::new(), vacant: Vec::new(), slots, ordered, index }
+        let (positions, ordered, index) = Default::default();
+        Self { rows: Vec::new(), vacant: Vec::new(), positions, ordered, index }
     }
 }
 
 impl<T: Row> Table<T> {
     pub fn get(&self, key: &Key) -> Option<&T> {
-        self.at(self.slots.get(key)?)
+        self.at(self.positions.get(key)?)
     }
 
     /// For changes that leave the row's links as they are.
     pub(super) fn get_mut(&mut self, key: &Key) -> Option<&mut T> {
-        self.rows[*self.slots.get(key)?].as_mut()
+        self.rows[*self.positions.get(key)?].as_deref_mut()
     }
 
     pub fn len(&self) -> usize {
-        self.slots.len()
+        self.positions.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.positions.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.ordered.values().filter_map(|slot| self.at(slot))
+        self.ordered.values().filter_map(|position| self.at(position))
+    }
+
+    /// All rows, from `first` on and then around to it again.
+    pub fn iter_from(&self, first: &Key) -> impl Iterator<Item = &T> + use<'_, T> {
+        let around = self.ordered.range(first..).chain(self.ordered.range(..first));
+        around.filter_map(|(_, position)| self.at(position))
+    }
+
+    pub fn nth_key(&self, number: usize) -> Option<&Key> {
+        self.ordered.keys().nth(number)
     }
 
     pub fn linked(&self, link: Link) -> impl Iterator<Item = &T> {
-        self.index.get(&link).into_iter().flat_map(BTreeMap::values).filter_map(|slot| self.at(slot))
+        self.index.get(&link).into_iter().flatten().filter_map(|position| self.at(position))
     }
 
     pub fn count(&self, link: &Link) -> usize {
-        self.index.get(link).map_or(0, BTreeMap::len)
+        self.index.get(link).map_or(0, Vec::len)
     }
 
     /// Stores `row`, or with `None` removes the one at `key`. Returns the row that was there.
     pub(super) fn set(&mut self, key: &Key, mut row: Option<T>) -> Option<T> {
-        let slot = self.slots.get(key).copied().unwrap_or_else(|| self.occupy(key));
-        let previous = self.rows[slot].take();
+        let position = self.positions.get(key).copied().unwrap_or_else(|| self.occupy(key));
+        let previous = self.rows[position].take().map(|row| *row);
         if let (Some(row), Some(previous)) = (&mut row, &previous)
             && previous.meta().uid == row.meta().uid
         {
@@ -92,39 +112,51 @@ impl<T: Row> Table<T> {
         }
         let [before, after] = [&previous, &row].map(|row| row.as_ref().map(Row::links).unwrap_or_default());
         if before != after {
-            before.iter().for_each(|link| self.unlink(link, key));
+            for link in before {
+                self.set_link(link, key, None);
+            }
             for link in after {
-                self.index.entry(link).or_default().insert(key.clone(), slot);
+                self.set_link(link, key, Some(position));
             }
         }
         if row.is_none() {
-            self.slots.remove(key);
+            self.positions.remove(key);
             self.ordered.remove(key);
-            self.vacant.push(slot);
+            self.vacant.push(position);
         }
-        self.rows[slot] = row;
+        self.rows[position] = row.map(Box::new);
         previous
     }
 
-    fn at(&self, slot: &Slot) -> Option<&T> {
-        self.rows[*slot].as_ref()
+    fn at(&self, position: &Position) -> Option<&T> {
+        self.rows[*position].as_deref()
     }
 
-    fn occupy(&mut self, key: &Key) -> Slot {
-        let slot = self.vacant.pop().unwrap_or_else(|| {
+    fn occupy(&mut self, key: &Key) -> Position {
+        let position = self.vacant.pop().unwrap_or_else(|| {
             self.rows.push(None);
             self.rows.len() - 1
         });
-        self.slots.insert(key.clone(), slot);
-        self.ordered.insert(key.clone(), slot);
-        slot
+        self.positions.insert(key.clone(), position);
+        self.ordered.insert(key.clone(), position);
+        position
     }
 
-    fn unlink(&mut self, link: &Link, key: &Key) {
-        let Some(keys) = self.index.get_mut(link) else { return };
-        keys.remove(key);
-        if keys.is_empty() {
-            self.index.remove(link);
+    /// Adds or removes the link of the row that is being set, which is the one row that is not in its place.
+    fn set_link(&mut self, link: Link, key: &Key, position: Option<Position>) {
+        let mut entry = match self.index.entry(link) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => entry.insert_entry(Vec::with_capacity(1)),
+        };
+        let list = entry.get_mut();
+        let key_at = |&other: &Position| self.rows[other].as_ref().map_or(key, |row| &row.meta().key);
+        match (list.binary_search_by_key(&key, key_at), position) {
+            (Err(place), Some(position)) => list.insert(place, position),
+            (Ok(place), None) => _ = list.remove(place),
+            _ => {}
+        }
+        if list.is_empty() {
+            entry.remove();
         }
     }
 }

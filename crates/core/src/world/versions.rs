@@ -32,8 +32,10 @@ impl<'a> Versions<'a> {
 
     /// The newest form of the group that has this template.
     pub fn task_group(&self, group: &str, template: &TemplateHash) -> Option<&'a TaskGroup> {
-        let parsed_specs =
-            self.current.into_iter().chain(self.stored.iter().filter_map(|it| it.parsed.as_deref()));
+        let parsed_specs = self
+            .current
+            .into_iter()
+            .chain(self.stored.iter().filter_map(|revision| revision.parsed.as_deref()));
         parsed_specs.filter_map(|parsed| parsed.group(group)).find(|task_group| task_group.hash == *template)
     }
 
@@ -47,15 +49,19 @@ impl<'a> Versions<'a> {
 
     /// The newest first.
     pub fn readable(&self) -> impl Iterator<Item = Stored<'a>> + '_ {
-        self.stored.iter().filter_map(|it| {
-            Some(Stored { name: &it.meta.key.name, number: it.number, parsed: it.parsed.as_deref()? })
+        self.stored.iter().filter_map(|revision| {
+            Some(Stored {
+                name: &revision.meta.key.name,
+                number: revision.number,
+                parsed: revision.parsed.as_deref()?,
+            })
         })
     }
 
     /// The name of the revision that holds `parsed`, or will.
     pub fn name(&self, job: &Meta, parsed: &ParsedSpec) -> String {
         let fresh = || names::revision(&job.key, &job.uid, &Digest::of(&[&parsed.version]));
-        self.holding(parsed).map_or_else(fresh, |it| it.meta.key.clone()).name.to_string()
+        self.holding(parsed).map_or_else(fresh, |revision| revision.meta.key.clone()).name.to_string()
     }
 
     /// Puts `parsed` first among the versions that pods are looked up in.
@@ -68,14 +74,14 @@ impl<'a> Versions<'a> {
         self.stored
             .iter()
             .copied()
-            .find(|it| it.parsed.as_ref().is_some_and(|it| it.version == parsed.version))
+            .find(|revision| revision.parsed.as_ref().is_some_and(|stored| stored.version == parsed.version))
     }
 
     /// The number that `parsed` has, or will have: going back to an older spec makes it the newest.
     pub fn number(&self, parsed: &ParsedSpec) -> i64 {
         let own = self.holding(parsed);
-        let others = self.stored.iter().filter(|it| own.is_none_or(|own| own.meta.key != it.meta.key));
-        let next = others.map(|it| it.number).max().unwrap_or(0).saturating_add(1);
+        let others = self.stored.iter().filter(|other| own.is_none_or(|own| own.meta.key != other.meta.key));
+        let next = others.map(|other| other.number).max().unwrap_or(0).saturating_add(1);
         own.map_or(next, |own| own.number.max(next))
     }
 }

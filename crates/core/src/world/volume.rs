@@ -20,8 +20,8 @@ impl VolumeClaim {
         Self {
             meta: Meta::of(&claim.metadata),
             volume: spec.volume_name.as_deref().filter(|name| !name.is_empty()).map(Key::global),
-            shared: modes.iter().any(|it| it == "ReadWriteMany")
-                || modes.iter().all(|it| it == "ReadOnlyMany"),
+            shared: modes.iter().any(|mode| mode == "ReadWriteMany")
+                || modes.iter().all(|mode| mode == "ReadOnlyMany"),
         }
     }
 }

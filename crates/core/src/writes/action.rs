@@ -151,13 +151,19 @@ impl Write {
         let (kind, key) = match self {
             Self::CreatePod(pod) | Self::DryRunPod(pod) => (Kind::Pod, Key::of(&pod.metadata)),
             Self::DeletePod { pod, .. } | Self::RecordFailure { pod, .. } => (Kind::Pod, pod.key.clone()),
-            Self::CreateRevision(it) | Self::ReplaceRevision(it) => (Kind::Revision, Key::of(&it.metadata)),
+            Self::CreateRevision(object) | Self::ReplaceRevision(object) => {
+                (Kind::Revision, Key::of(&object.metadata))
+            }
             Self::EvictPod(pod) | Self::MarkPod(pod, _) => (Kind::Pod, pod.key.clone()),
-            Self::CreateService(it) | Self::ReplaceService(it) => (Kind::Service, Key::of(&it.metadata)),
+            Self::CreateService(object) | Self::ReplaceService(object) => {
+                (Kind::Service, Key::of(&object.metadata))
+            }
             Self::DeleteService(meta) => (Kind::Service, meta.key.clone()),
-            Self::CreateSlice(it) | Self::ReplaceSlice(it) => (Kind::Slice, Key::of(&it.metadata)),
+            Self::CreateSlice(object) | Self::ReplaceSlice(object) => {
+                (Kind::Slice, Key::of(&object.metadata))
+            }
             Self::DeleteSlice(meta) => (Kind::Slice, meta.key.clone()),
-            Self::CreateFile(it) | Self::ReplaceFile(it) => (it.kind, Key::of(&it.metadata)),
+            Self::CreateFile(object) | Self::ReplaceFile(object) => (object.kind, Key::of(&object.metadata)),
             Self::DeleteFile(kind, meta) => (*kind, meta.key.clone()),
             Self::Relabel(target, ..) => return target.clone(),
             Self::CreateJob(job) => (Kind::Job, Key::of(&job.metadata)),
@@ -168,8 +174,8 @@ impl Write {
             Self::SetNodeStatus(meta, _) | Self::ClearForceDown(meta) | Self::DeleteNode(meta) => {
                 (Kind::Node, meta.key.clone())
             }
-            Self::CreateRegistration(it) | Self::ReplaceRegistration(it) => {
-                (Kind::Registration, Key::of(&it.metadata))
+            Self::CreateRegistration(object) | Self::ReplaceRegistration(object) => {
+                (Kind::Registration, Key::of(&object.metadata))
             }
             Self::SetHealth(meta, _) | Self::DeleteRegistration(meta) => {
                 (Kind::Registration, meta.key.clone())

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A live read that must agree with the cache before a write is sent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Confirm {
     /// The node's lease still has this `renewTime`.
     Heartbeat(NodeName, Option<Timestamp>),
@@ -68,21 +68,25 @@ impl Confirm {
             (Self::Heartbeat(..) | Self::MachineGone(_) | Self::PodGone(..), _) => found.is_none(),
             (Self::Gone(_, _, uid), _) => meta.is_none_or(|meta| meta.uid != *uid),
             (Self::Unchanged(kind, cached), _) => {
-                meta.map_or(*kind != Kind::Job, |it| it.version == cached.version)
+                meta.map_or(*kind != Kind::Job, |live| live.version == cached.version)
             }
             (Self::JobUnchanged(cached), _) => {
                 meta.is_some_and(|meta| meta.uid == cached.uid && meta.generation == cached.generation)
             }
             (Self::Claimed(cached, group, claim), Some(Object::Job(job))) => {
                 let mut groups = job.status.iter().flat_map(|status| &status.groups);
-                job.meta.uid == cached.uid && groups.any(|it| it.name == *group && it.claims.contains(claim))
+                job.meta.uid == cached.uid
+                    && groups.any(|stored| stored.name == *group && stored.claims.contains(claim))
             }
             (Self::Untried(cached, group, index, attempt), Some(Object::Job(job))) => {
-                let groups =
-                    job.status.iter().flat_map(|status| &status.groups).filter(|it| it.name == *group);
+                let groups = job
+                    .status
+                    .iter()
+                    .flat_map(|status| &status.groups)
+                    .filter(|stored| stored.name == *group);
                 let mut attempts = groups.flat_map(|group| &group.attempts);
                 job.meta.uid == cached.uid
-                    && !attempts.any(|it| it.instances.contains(*index) && it.next > *attempt)
+                    && !attempts.any(|entry| entry.instances.contains(*index) && entry.next > *attempt)
             }
             (Self::Claimed(..) | Self::Untried(..) | Self::Admissible(..) | Self::Evictable(_), _) => false,
         }

@@ -42,9 +42,8 @@ impl FileObject {
     }
 
     pub fn labels(pod: &PodView) -> BTreeMap<String, String> {
-        let shared = [labels::JOB, labels::GROUP]
-            .into_iter()
-            .filter_map(|key| Some((key, pod.labels.get(key)?.as_str())));
+        let shared =
+            [labels::JOB, labels::GROUP].into_iter().filter_map(|key| Some((key, pod.labels.get(key)?)));
         shared
             .chain([(labels::FILES, RENDERED)])
             .map(|(key, value)| (key.to_owned(), value.to_owned()))

@@ -43,14 +43,14 @@ impl QuotaShortage {
 /// One pod stops, and another starts in its place. By default the two are alike.
 ///
 /// Both are measured by their templates: what admission adds to one, it adds to the other.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exchange {
     old: Charge,
     new: Charge,
 }
 
 /// What a quota charges for one pod.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Charge {
     requests: Resources,
     limits: Resources,

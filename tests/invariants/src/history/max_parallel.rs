@@ -66,7 +66,7 @@ impl Replacements {
         }
     }
 
-    pub fn check(&mut self, change: &GroupChange, checks_group_budget: bool) -> Result<(), Violation> {
+    pub fn check(&mut self, change: &GroupChange) -> Result<(), Violation> {
         let GroupChange { job, group, clock, .. } = *change;
         let count = if job.spec.suspend { 0 } else { job.spec.count_of(group) };
         if count < std::mem::replace(&mut self.count, count) || count == 0 {
@@ -108,7 +108,7 @@ impl Replacements {
                 continue;
             }
             let Some(original) = self.begin_replacement(change, pods, new.copied()) else { continue };
-            if !checks_group_budget || !clock.has_heard_of(self.tightened) {
+            if !clock.has_heard_of(self.tightened) {
                 continue;
             }
             let mut unavailable = Vec::new();

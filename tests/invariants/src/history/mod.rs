@@ -53,8 +53,6 @@ pub struct History {
     late_writes: Duration,
     /// While set, each change must also pass [`undisturbed`](crate::undisturbed).
     pub is_undisturbed: bool,
-    /// Whether [`GroupBudget`](crate::Invariant::GroupBudget) is checked.
-    pub checks_group_budget: bool,
     cluster: Cluster,
     unchecked: Vec<Change>,
     has_new_containers: bool,
@@ -107,7 +105,6 @@ impl History {
         Self {
             late_writes,
             is_undisturbed: false,
-            checks_group_budget: false,
             cluster: Cluster::default(),
             unchecked: Vec::new(),
             has_new_containers: false,
@@ -207,7 +204,7 @@ impl History {
                     .check(&change, memory.shutdown_delay.unwrap_or_default())
                     .map_err(within_job)?;
                 if !job.spec.type_.is_batch() {
-                    memory.replacements.check(&change, self.checks_group_budget).map_err(within_job)?;
+                    memory.replacements.check(&change).map_err(within_job)?;
                     memory.spread.check(&change).map_err(within_job)?;
                 }
             }

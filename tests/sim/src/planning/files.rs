@@ -37,7 +37,7 @@ fn rendered(template: &str, container: &str) -> Result<BTreeMap<String, String>,
         );
         plan.actions.iter().for_each(|action| drop(scene.store.execute(&action.write)));
         studio.take_tasks().into_iter().for_each(|task| drop(studio.finished(task.run())));
-        if let Some(finding) = plan.finding {
+        if let Some(finding) = plan.checked {
             return finding
                 .map(|()| scene.store.all::<ConfigMap>()[0].data.clone().unwrap())
                 .map_err(|it| it.to_string());

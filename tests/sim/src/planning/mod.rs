@@ -7,4 +7,5 @@ mod jobs;
 mod placement;
 mod ports;
 mod preview;
+mod ranking;
 mod rules;

@@ -20,7 +20,6 @@ use crate::{
 fn running(job: Job) -> Sim {
     let mut sim = Sim::new(0, 3, secs(40));
     sim.fence = true;
-    sim.history.checks_group_budget = true;
     sim.store.create(job).unwrap();
     sim.converge();
     sim.run(secs(15));

@@ -105,15 +105,15 @@ impl Check {
             (_, None) => false,
             (Test::Equal(other, true), actual) => actual == resolve(other).as_deref(),
             (Test::Order(other, accepts), Some(actual)) => {
-                resolve(other).is_some_and(|it| accepts(order(actual, &it)))
+                resolve(other).is_some_and(|value| accepts(order(actual, &value)))
             }
             (Test::Matches(regex), Some(actual)) => regex.is_match(actual),
             (Test::Version(range), Some(actual)) => range.contains(actual),
             (Test::ContainsAll(wanted), Some(actual)) => {
-                wanted.iter().all(|it| members(actual).any(|has| has == it))
+                wanted.iter().all(|needle| members(actual).any(|has| has == needle))
             }
             (Test::ContainsAny(wanted), Some(actual)) => {
-                wanted.iter().any(|it| members(actual).any(|has| has == it))
+                wanted.iter().any(|needle| members(actual).any(|has| has == needle))
             }
         }
     }

@@ -5,17 +5,15 @@ mod check;
 mod spread;
 mod version;
 
-use std::{borrow::Cow, collections::BTreeMap};
-
 use drover_api::{Affinity, Algorithm, Constraint, Operator, Spread};
 
-pub use self::attribute::{Attribute, Site};
-use self::{check::Check, spread::SpreadRule};
+use self::check::Check;
+pub use self::{
+    attribute::{Attribute, Site},
+    spread::SpreadRule,
+};
 
 const DEFAULT_WEIGHT: i32 = 50;
-
-/// Instances by the value of some attribute on their nodes.
-pub type Counts<'a> = BTreeMap<Cow<'a, str>, u32>;
 
 /// What is wrong with one field of one rule.
 #[derive(Debug)]
@@ -120,8 +118,8 @@ impl Rules {
         !self.constraints.is_empty() || !self.distinct.is_empty() || !self.host_networks.is_empty()
     }
 
-    pub fn has_preferences(&self) -> bool {
-        !self.affinities.is_empty() || !self.spreads.is_empty()
+    pub fn has_affinities(&self) -> bool {
+        !self.affinities.is_empty()
     }
 
     pub fn attraction(&self, site: Site) -> Option<f64> {

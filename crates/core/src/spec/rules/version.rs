@@ -21,8 +21,9 @@ impl Version {
 
     /// Missing parts are zero.
     fn compare_first(&self, other: &Self, parts: usize) -> Ordering {
-        let padded =
-            |it: &Self| it.parts.iter().copied().chain(std::iter::repeat(0)).take(parts).collect::<Vec<_>>();
+        let padded = |version: &Self| {
+            version.parts.iter().copied().chain(std::iter::repeat(0)).take(parts).collect::<Vec<_>>()
+        };
         padded(self).cmp(&padded(other))
     }
 

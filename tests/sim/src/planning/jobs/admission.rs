@@ -74,7 +74,7 @@ fn a_pod_whose_create_is_unanswered_holds_the_room_that_it_will_need() {
         _ => None,
     });
     scene.put(Object::Pod(sent.unwrap()));
-    assert_eq!(scene.world().usage(&"n1".into()).unwrap().resources.get("cpu").to_string(), "2500m");
+    assert_eq!(scene.world().room.on(&"n1".into()).unwrap().usage.resources.get("cpu").to_string(), "2500m");
 }
 
 #[test]

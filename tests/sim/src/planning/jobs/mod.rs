@@ -2,6 +2,7 @@
 
 mod admission;
 mod batch;
+mod budget;
 mod deployments;
 mod failures;
 mod homes;

@@ -1,0 +1,322 @@
+//! Starts the next attempt of an instance, or says why it must wait.
+
+use drover_api::{Claim, WaitReason, build, labels};
+use k8s_openapi::api::core::v1::Pod;
+
+use super::{
+    Obstacle, Scheduler, Watch, admission,
+    placement::{Placement, Request},
+    pod, rivals,
+};
+use crate::{
+    object::{Failures, Instance, Kind, names},
+    reconcile::{Attempt, Wait, homes},
+    spec::TaskGroup,
+    writes::{Action, Confirm, Exchange, Guard, Lane, Note, PodAttempt, Write},
+};
+
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// The instance has no live pod.
+    Fill,
+    /// This pod is outdated, or must leave its node.
+    Succeed(Attempt<'a>),
+    /// kube-scheduler will not bind this pod.
+    Relocate(Attempt<'a>),
+    /// Only record where an at-most-one instance will run.
+    Claim,
+    /// Create the pod that this stored claim stands for.
+    ClaimedPod(&'a Claim),
+}
+
+impl<'a> Scheduler<'_, 'a> {
+    pub(super) fn launch(&mut self, template: &'a TaskGroup, purpose: Purpose, request: &Request) {
+        let (instance, cx) = (self.instance, self.instance.cx);
+        let is_failover = instance.stranded().is_some() && instance.head().is_none();
+        let lane = if is_failover { Lane::Urgent } else { Lane::Bulk };
+        let failure = match purpose {
+            Purpose::Relocate(stuck) => stuck.retry(template, cx.now).map(|retry| (stuck, retry)),
+            _ => instance.failure_of(template),
+        };
+        if let Some(wait) = failure.as_ref().and_then(|(failed, retry)| retry.wait(*failed, cx.now)) {
+            return self.scheduled.waits.push(wait);
+        }
+        if self.wait_out_refusal(template, lane) {
+            return;
+        }
+        if !is_failover && (self.wait_for_dry_run(template) || self.wait_for_first_pod(template)) {
+            self.scheduled.under_way = Some(template);
+            return;
+        }
+        // One that still fits nowhere goes on saying so, and holds back no lower priority.
+        if !self.capacity.has(lane) && (!self.was_unplaced || self.fits(template, request)) {
+            self.scheduled.under_way = Some(template);
+            return self.blocked_by(Obstacle::CapacityToCreate(lane));
+        }
+        let (failed, failures) = failure.map(|(failed, retry)| (failed, retry.failures)).unzip();
+        let attempt =
+            if let Purpose::ClaimedPod(claim) = purpose { claim.attempt } else { self.next_attempt() };
+        let avoid = failures.as_ref().map(|failures| failures.nodes.clone()).unwrap_or_default();
+        let Some(placement) = self.place(template, attempt, Request { avoid, ..request.clone() }) else {
+            return;
+        };
+        self.placers.hold(instance, template, &placement, true);
+        self.scheduled.under_way = Some(template);
+        let confirms = match purpose {
+            Purpose::Claim => {
+                self.scheduled.new_claim = Some(build!(Claim {
+                    instance: instance.id.index,
+                    node: placement.node.to_string(),
+                    attempt
+                }));
+                return;
+            }
+            Purpose::ClaimedPod(claim) => {
+                vec![Confirm::Claimed(cx.job.meta.clone(), instance.group.name.to_owned(), claim.clone())]
+            }
+            _ => self.unseen_past(attempt, template),
+        };
+        let (pod, about) = self.render(template, attempt, failures, &placement);
+        let note = self.announcement(purpose, failed).map(|why| {
+            let message = format!(
+                "Created pod {} on node {}: {why}.",
+                pod.metadata.name.as_deref().unwrap_or_default(),
+                placement.node
+            );
+            Note::normal(Kind::Job, &cx.job.meta, "PodReplaced", &message)
+        });
+        let create = Action::new(lane, Write::CreatePod(pod)).confirming(confirms).noting(note);
+        self.scheduled.actions.push(Action { attempt: Some(about), ..create });
+    }
+
+    /// What makes a stop depend on the API server accepting the pod that is to follow it. `None` if that
+    /// pod would have nowhere to go.
+    pub(super) fn guard_for_successor(&mut self, old: Attempt, new: &'a TaskGroup) -> Option<Guard> {
+        if self.wait_out_refusal(new, Lane::Bulk) || self.wait_for_dry_run(new) {
+            return None;
+        }
+        let attempt = self.next_attempt();
+        let placement = self.place(new, attempt, Request::instead_of(old.pod))?;
+        // Room elsewhere is taken, so that two instances do not both stop for the same vacancy.
+        self.placers.hold(self.instance, new, &placement, old.pod.node.as_ref() != Some(&placement.node));
+        let counts_neighbours = self.placers.search(self.instance.group, new).counts_neighbours();
+        self.watch(if counts_neighbours { Watch::AllNodes } else { Watch::Node(placement.node.clone()) });
+        let (pod, about) = self.render(new, attempt, None, &placement);
+        let exchange =
+            Exchange::new(&self.instance.template_of(old, new).spec.template.spec, &new.spec.template.spec);
+        Some(Guard { confirm: vec![Confirm::Admissible(pod, exchange)], attempt: Some(about) })
+    }
+
+    /// If no node does, the instance waits for room.
+    pub(super) fn fits(&mut self, template: &'a TaskGroup, request: &Request) -> bool {
+        self.choose(template, request).is_some()
+    }
+
+    /// Whether this instance's pod was refused by a quota that one pod less would satisfy.
+    pub(super) fn needs_quota(&self, template: &TaskGroup) -> bool {
+        let mut refusals = self.instance.cx.refusals.of_template(self.instance.group.name, &template.hash);
+        refusals.any(|refusal| refusal.index() == Some(self.instance.id.index) && refusal.one_less_would_do())
+    }
+
+    /// A template that was refused is tried again with one pod, not with all. A failover waits only for
+    /// its own refusal, since removing its original may be what lifts that. Returns whether the instance waits.
+    fn wait_out_refusal(&mut self, template: &TaskGroup, lane: Lane) -> bool {
+        let (instance, cx) = (self.instance, self.instance.cx);
+        let Some(wait) = instance.refusal(&template.hash) else { return false };
+        self.scheduled.waits.push(wait);
+        let refusals = cx.refusals.of_template(instance.group.name, &template.hash);
+        let mut binding =
+            refusals.filter(|refusal| lane == Lane::Bulk || refusal.index() == Some(instance.id.index));
+        if binding.any(|refusal| !cx.now.poll_deadline(refusal.until)) {
+            return true;
+        }
+        let is_on_trial = lane == Lane::Bulk && self.placers.is_pod_on_its_way(instance.group, template);
+        if is_on_trial {
+            self.blocked_by(Obstacle::Refusal(template.hash.clone()));
+        }
+        is_on_trial
+    }
+
+    /// Asks about a template of which nothing is known. Returns whether its pods must wait for the answer.
+    fn wait_for_dry_run(&mut self, template: &TaskGroup) -> bool {
+        let cx = self.instance.cx;
+        if !cx.world.answers_dry_runs || cx.admission(template).is_some() {
+            return false;
+        }
+        self.ask(template);
+        self.blocked_by(Obstacle::Admission(template.hash.clone()));
+        if cx.status.observed_generation == cx.job.meta.generation
+            && let Some(message) = self.instance.group.stored_wait(WaitReason::Unplaceable)
+        {
+            self.scheduled.waits.push(Wait::new(WaitReason::Unplaceable, message));
+        }
+        true
+    }
+
+    /// Admission may have changed since the last answer, and one real pod shows that before a whole scale-up
+    /// is placed by it. Returns whether this pod must let another go first.
+    fn wait_for_first_pod(&mut self, template: &TaskGroup) -> bool {
+        let waits = admission::is_in_doubt(self.instance.cx, template)
+            && self.placers.is_pod_on_its_way(self.instance.group, template);
+        if waits {
+            self.blocked_by(Obstacle::Admission(template.hash.clone()));
+        }
+        waits
+    }
+
+    fn ask(&mut self, template: &TaskGroup) {
+        if self.placers.asked.insert((self.instance.group.id, template.hash.clone())) {
+            self.scheduled.actions.extend(admission::dry_run(self.instance.cx, template));
+        }
+    }
+
+    /// A name that some other pod holds is passed over, never taken from it.
+    fn next_attempt(&self) -> u32 {
+        let instance = self.instance;
+        let is_free = |attempt: &u32| {
+            instance.cx.world.pods.get(&instance.group.pod_key(instance.id.index, *attempt)).is_none()
+        };
+        (instance.record.next_attempt..u32::MAX).find(is_free).unwrap_or(u32::MAX)
+    }
+
+    /// What to confirm of a past that our caches may not have caught up with: that the last pod is gone, if the
+    /// Job's status is all that tells us of it, and for batch work that it was not finished and collected.
+    fn unseen_past(&self, attempt: u32, template: &TaskGroup) -> Vec<Confirm> {
+        let (group, index, job) = (self.instance.group, self.instance.id.index, &self.instance.cx.job.meta);
+        let previous = attempt
+            .checked_sub(1)
+            .filter(|&previous| group.departure(index).is_none_or(|gone| gone.attempt < previous));
+        let unseen = previous
+            .map(|previous| group.pod_key(index, previous))
+            .filter(|key| group.cx.world.pods.get(key).is_none());
+        match unseen {
+            Some(key) if template.type_.is_batch() => {
+                vec![Confirm::PodGone(key, None), Confirm::Unchanged(Kind::Job, job.clone())]
+            }
+            Some(key) => vec![Confirm::PodGone(key, None)],
+            None if template.type_.is_batch() => {
+                vec![Confirm::Untried(job.clone(), group.name.to_owned(), index, attempt)]
+            }
+            None => Vec::new(),
+        }
+    }
+
+    fn choose(&mut self, template: &'a TaskGroup, request: &Request) -> Option<Placement<'a>> {
+        let mut search = self.placers.search(self.instance.group, template);
+        if let Some(placement) = search.choose(request) {
+            return Some(placement);
+        }
+        let (counts_neighbours, hash) = (search.counts_neighbours(), template.hash.clone());
+        if let Some(node) = &request.only {
+            self.blocked_by(Obstacle::RoomOfItsOwn(hash));
+            self.watch(if counts_neighbours { Watch::AllNodes } else { Watch::Node(node.clone()) });
+            return None;
+        }
+        // Its old pod leaves it room, or a place in a domain, that no other instance could have.
+        let own =
+            request.replacing.as_ref().and_then(|key| self.instance.cx.world.pods.get(key)?.node.clone());
+        if own.as_ref().is_some_and(|own| counts_neighbours && search.has_room_anywhere(own, request)) {
+            self.blocked_by(Obstacle::RoomOfItsOwn(hash));
+            self.watch(Watch::AllNodes);
+            return None;
+        }
+        self.blocked_by(Obstacle::Room(hash));
+        if let Some(own) = own {
+            self.watch(Watch::Node(own));
+        }
+        None
+    }
+
+    fn place(
+        &mut self,
+        template: &'a TaskGroup,
+        attempt: u32,
+        mut request: Request,
+    ) -> Option<Placement<'a>> {
+        let (instance, cx, group) = (self.instance, self.instance.cx, self.instance.group);
+        let home = homes::of(instance, template);
+        if home.zip(request.only.as_ref()).is_some_and(|(home, claimed)| home != claimed) {
+            return None;
+        }
+        if let Some(missing) =
+            template.volume_claims(&cx.owner.job).find(|key| cx.world.volume_claims.get(key).is_none())
+        {
+            let message = format!("the PersistentVolumeClaim {} does not exist", missing.name);
+            self.scheduled.waits.push(Wait::new(WaitReason::WaitingForVolume, message));
+            return None;
+        }
+        request.only = instance.id.node.as_ref().or(home).cloned().or(request.only);
+        request.seed = names::allocation(&cx.owner.uid, group.name, instance.id.index, attempt).number();
+        if let Some(placement) = self.choose(template, &request) {
+            let Some(rival) = rivals::find(instance, template, &placement.node, request.replacing.as_ref())
+            else {
+                return Some(placement);
+            };
+            self.scheduled.waits.push(Wait::new(WaitReason::AtMostOne, rival));
+            self.watch(Watch::AllNodes);
+            return None;
+        }
+        if admission::is_recheck_due(group, template, self.placers, &request) {
+            self.ask(template);
+        }
+        if home.is_some() {
+            let explanation = self.placers.search(group, template).explain(&request);
+            self.scheduled.waits.extend(homes::wait(instance, template, &explanation.to_string()));
+        } else {
+            self.scheduled.unplaced.get_or_insert((template.hash.clone(), request));
+        }
+        None
+    }
+
+    fn render(
+        &self,
+        template: &TaskGroup,
+        attempt: u32,
+        failures: Option<Failures>,
+        at: &Placement,
+    ) -> (Box<Pod>, PodAttempt) {
+        let (cx, group, index) =
+            (self.instance.cx, self.instance.group.name.to_owned(), self.instance.id.index);
+        let files = !template.files.is_empty();
+        let (echo, ports) = (files && self.is_for_new_files(), at.ports.clone().into_iter().collect());
+        let record =
+            Instance { group, index, attempt, template: template.hash.clone(), ports, failures, files, echo };
+        let mut pod = pod::render(cx, template, &record, at);
+        if let Some(request) = cx.restart_request(&record.group) {
+            pod.metadata
+                .labels
+                .get_or_insert_default()
+                .insert(labels::RESTART.to_owned(), request.to_string());
+        }
+        (Box::new(pod), PodAttempt { group: record.group, index, template: record.template })
+    }
+
+    /// Whether the instance's next pod is started for new content. So is a canary that has to start again
+    /// because the pod beside it was.
+    fn is_for_new_files(&self) -> bool {
+        let instance = self.instance;
+        instance.pods.iter().any(|pod| pod.pod.is_stale() && !pod.is_on_down_node())
+            || (instance.pods.is_empty()
+                && instance.group.departure(instance.id.index).is_some_and(|gone| gone.stale))
+            || (instance.cx.deployment.holds_canaries
+                && instance.head().is_some_and(|head| head.instance.echo))
+    }
+
+    /// Why the pod is created, unless it is the instance's first.
+    fn announcement(&self, purpose: Purpose, failed: Option<Attempt>) -> Option<String> {
+        Some(match (failed, purpose, self.instance.stranded()) {
+            (Some(failed), ..) => format!("{failed} failed ({})", failed.steady_cause()),
+            (_, Purpose::Succeed(old), _) if old.must_move => format!("{old} must move"),
+            (_, Purpose::Succeed(old), _) if old.must_restart => format!("{old} is restarted on request"),
+            (_, Purpose::Succeed(old), _) if old.pod.is_stale() => {
+                format!("{old} has files that have changed")
+            }
+            (_, Purpose::Succeed(old), _) => format!("{old} is outdated"),
+            (_, _, Some(lost)) => format!("{lost} is lost"),
+            _ if self.instance.record.next_attempt > 0 => {
+                format!("instance {} had no pod", self.instance.id.index)
+            }
+            _ => return None,
+        })
+    }
+}
