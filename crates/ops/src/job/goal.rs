@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_api::{DeploymentState, GoDuration, Job, JobStatus, WaitReason};
+use drover_api::{DeploymentState, GoDuration, Instances, Job, JobStatus, WaitReason};
 use drover_core::spec::Policy;
 use kube::ResourceExt;
 
@@ -51,7 +51,7 @@ impl JobWaitEnd {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Elapsed {
-    /// Since the status last changed.
+    /// Since the status last [moved](has_moved).
     pub quiet: Duration,
     /// Since its counts were last ones that had not been seen. A crash loop changes them without progress.
     pub stuck: Duration,
@@ -130,6 +130,14 @@ pub fn check(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
                 obstacle(seen, status, elapsed)
             }
         }
+        "DeploymentFailed"
+            if goal == Goal::Settle && is_restarting(status) && !has_failed_instances(status) =>
+        {
+            obstacle(seen, status, elapsed)
+        }
+        "AwaitingPromotion" if goal == Goal::Settle && is_restarting(status) => {
+            obstacle(seen, status, elapsed)
+        }
         "Reverted" | "DeploymentFailed" => {
             match status.deployment.as_ref().and_then(|deployment| deployment.failure.as_ref()) {
                 Some(cause) if !message.contains(cause) => {
@@ -152,6 +160,21 @@ pub fn promotion_hint(job: &Job) -> String {
 
 fn is_restarting(status: &JobStatus) -> bool {
     status.groups.iter().any(|group| group.restarting > 0)
+}
+
+fn has_failed_instances(status: &JobStatus) -> bool {
+    status.groups.iter().any(|group| group.failed_on != Instances::default())
+}
+
+/// Whether more has changed than words. What nodes have free is in those, and changes with every other Job.
+pub fn has_moved(before: Option<&JobStatus>, after: Option<&JobStatus>) -> bool {
+    let without_words = |status: &JobStatus| {
+        let mut status = status.clone();
+        status.groups.iter_mut().flat_map(|group| &mut group.waiting).for_each(|wait| wait.message.clear());
+        status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+        status
+    };
+    before.map(without_words) != after.map(without_words)
 }
 
 fn is_settled(status: &JobStatus) -> bool {
@@ -348,6 +371,36 @@ mod tests {
         assert_eq!(ending(&scene, Goal::Settle, 600), None);
         scene.finish_deletions();
         assert_eq!(ending(&scene, Goal::Settle, 600), Some(JobWaitEnd::Failed));
+    }
+
+    #[test]
+    fn a_restart_is_followed_to_its_end_beside_canaries_and_after_an_update_that_fitted_nowhere() {
+        for (group, cpu) in [("{update: {canary: 1}}", "1m"), ("{}", "900")] {
+            let (mut scene, mut updated) = (running(group), version("v2", 1, group));
+            updated.spec.groups[0].template.spec.containers[0].resources =
+                yaml(&format!("requests: {{cpu: '{cpu}'}}"));
+            scene.apply(updated.clone());
+            scene.start_all();
+            scene.wait(secs(600));
+            assert!(ending(&scene, RUN, 0).is_some(), "{}", scene.summary("web"));
+            updated.spec.restart_requests = yaml("app: 1");
+            scene.apply(updated);
+            assert_eq!(ending(&scene, Goal::Settle, 1), None, "{}", scene.summary("web"));
+        }
+    }
+
+    #[test]
+    fn a_job_has_not_moved_when_only_the_room_that_it_lacks_has() {
+        let (mut scene, mut huge) = (Scene::new(1), version("v1", 1, "{}"));
+        huge.spec.groups[0].template.spec.containers[0].resources = yaml("requests: {cpu: '900'}");
+        scene.apply(huge);
+        let before = scene.status("web");
+        scene.add_node("n2", "{}", "{}");
+        scene.settle();
+        assert_ne!(scene.status("web"), before);
+        assert!(!has_moved(Some(&before), Some(&scene.status("web"))));
+        scene.apply(version("v2", 1, "{}"));
+        assert!(has_moved(Some(&before), Some(&scene.status("web"))));
     }
 
     #[test]

@@ -122,7 +122,7 @@ impl<'a> Waiter<'a> {
         let namespace = self.written.namespace().unwrap_or_default();
         let found: Option<Job> = session.find(&namespace, &self.written.name_any()).await?;
         if let Some(job) = &found {
-            if job.status != self.seen.status {
+            if goal::has_moved(self.seen.status.as_ref(), job.status.as_ref()) {
                 (self.changed, self.leader_checks, self.absences) = (Instant::now(), 0, 0);
             }
             if let Some(status) = &job.status
