@@ -245,6 +245,9 @@ impl GroupPlanner {
         }
         shared.has_changed |= before != report;
         let budget = report.as_ref().map(|report| report.budget).unwrap_or_default();
+        if budget.exceeds(budget_before) {
+            self.changed.extend(self.blocked.extract_if(.., |other| *other != id));
+        }
         // What it has given back may help one that was tried before it.
         shared.pass.is_unfinished |=
             may_schedule && (budget_before.exceeds(budget) || (held_before.is_some() && before != report));

@@ -166,8 +166,11 @@ impl<'a> Scheduler<'_, 'a> {
             // A canary never stands in for its instance. It is started again beside the new pod.
             return self.start_beside(head, stable);
         }
+        // A pod that has begun to make way would come back into the catalog if it got a canary now.
+        let is_making_way = instance.stored.is_taken_down && (head.is_stale() || head.must_move);
         if !head.runs(target) && !instance.all(PodState::Live).any(|pod| instance.is_canary(pod)) {
             match self.turn_to_update() {
+                Turn::Granted if instance.group.canaries > 0 && is_making_way => {}
                 Turn::Granted if instance.group.canaries > 0 => self.start_beside(head, target),
                 Turn::Granted => self.succeed(head, target),
                 Turn::Awaited => self.blocked_by(Obstacle::TurnToUpdate),

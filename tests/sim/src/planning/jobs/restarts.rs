@@ -133,3 +133,16 @@ fn a_pod_that_is_asked_to_stop_takes_over_from_no_other() {
     let registered: Vec<_> = registrations.iter().map(|it| &it.spec.pod_ref.as_ref().unwrap().name).collect();
     assert_eq!(registered, [&old]);
 }
+
+#[test]
+fn a_pod_that_has_left_the_catalog_to_restart_gets_no_canary() {
+    let group = "{shutdownDelay: 30s, update: {canary: 1, order: StopFirst}}";
+    let mut scene = running(1, 1, group);
+    scene.wait(secs(10));
+    for image in ["v1", "v2"] {
+        let mut job = version(image, 1, group);
+        job.spec.restart_requests.insert("app".to_owned(), 1);
+        scene.apply(job);
+        assert_eq!((scene.layout().as_str(), scene.store.all::<ServiceRegistration>().len()), ("0:v1@n1", 0));
+    }
+}
