@@ -51,7 +51,9 @@ pub struct GroupPlanner {
     /// Those that have been given a turn, and have not yet used it.
     granted: BTreeSet<InstanceId>,
     /// Those that may have had a turn, and say what else was in their way.
-    blocked: BTreeSet<InstanceId>,
+    blocked: BTreeMap<InstanceId, Rank>,
+    /// More of the budget has been taken since those were scheduled.
+    is_budget_tighter: bool,
     /// Those whose pod this pass creates. The world shows it only afterwards, so they must keep their room.
     launched: BTreeSet<InstanceId>,
     queue: InstanceQueue,
@@ -134,7 +136,7 @@ impl GroupPlanner {
         if self.changed.is_empty() {
             self.queue.wake_first_of_each_line();
             while shared.has_effort_left()
-                && let Some(id) = self.queue.pop()
+                && let Some(id) = self.next_to_schedule()
             {
                 if !self.launched.contains(&id) {
                     self.plan_instance(group, id, true, shared);
@@ -145,7 +147,16 @@ impl GroupPlanner {
         if self.changed.is_empty() && self.queue.backlog() == 0 {
             shared.placers.forget_idle(group);
         }
-        self.changed.is_empty() && !self.queue.has_ready()
+        self.changed.is_empty() && !self.queue.has_ready() && !self.is_budget_tighter
+    }
+
+    fn next_to_schedule(&mut self) -> Option<InstanceId> {
+        if !self.queue.has_ready() && std::mem::take(&mut self.is_budget_tighter) {
+            for (id, rank) in std::mem::take(&mut self.blocked) {
+                self.queue.push(id, rank);
+            }
+        }
+        self.queue.pop()
     }
 
     pub fn describe_waiting(&self, group: &GroupContext, pass: &mut Pass) {
@@ -210,7 +221,7 @@ impl GroupPlanner {
             self.changed.extend(std::mem::take(&mut self.granted));
         }
         if !may_schedule && budget.exceeds(if was_granted { Budget::default() } else { budget_before }) {
-            self.changed.extend(std::mem::take(&mut self.blocked));
+            self.changed.extend(std::mem::take(&mut self.blocked).into_keys());
         }
         let is_active = !decision.stops.is_empty() || !matches!(decision.step, Step::Keep | Step::Wait(_));
         let report = match &instance {
@@ -245,9 +256,7 @@ impl GroupPlanner {
         }
         shared.has_changed |= before != report;
         let budget = report.as_ref().map(|report| report.budget).unwrap_or_default();
-        if budget.exceeds(budget_before) {
-            self.changed.extend(self.blocked.extract_if(.., |other| *other != id));
-        }
+        self.is_budget_tighter |= budget.exceeds(budget_before);
         // What it has given back may help one that was tried before it.
         shared.pass.is_unfinished |=
             may_schedule && (budget_before.exceeds(budget) || (held_before.is_some() && before != report));
@@ -352,7 +361,7 @@ impl GroupPlanner {
         if needs_turn && scheduled.under_way.is_some() && lacking.is_none() {
             self.granted.insert(id.clone());
         } else if needs_turn && (outstanding.unplaced.is_some() || !outstanding.waits.is_empty()) {
-            self.blocked.insert(id.clone());
+            self.blocked.insert(id.clone(), Rank::of(instance, &decision.step));
         }
         if self.launched.contains(id) {
             self.queue.remove(id);
