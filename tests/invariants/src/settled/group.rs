@@ -195,7 +195,7 @@ impl<'a> GroupCheck<'a> {
         let Some(&pod) = live.last() else { return Ok(self.must_run(instance).then_some(Problem::Missing)) };
         let is_outdated = (pod.record.template != self.template && !self.is_held())
             || needs_restart(&pod.pod, self.job, self.group);
-        Ok(if !pod.is_ready() && !(self.has_failed() && is_on_trial(pod)) {
+        Ok(if !(pod.is_ready() || (self.has_failed() && is_on_trial(pod))) {
             Some(Problem::Unready)
         } else if live.len() > 1 {
             Some(Problem::Overlapping)
