@@ -17,6 +17,10 @@ impl Moment {
     pub fn since(self, earlier: Self) -> Duration {
         self.0.saturating_sub(earlier.0)
     }
+
+    pub fn rounded_up_to_a_second(self) -> Self {
+        Self(Duration::from_secs(self.0.as_secs().saturating_add((self.0.subsec_nanos() > 0).into())))
+    }
 }
 
 impl Add<Duration> for Moment {

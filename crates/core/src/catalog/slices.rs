@@ -4,17 +4,17 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use drover_api::{Health, ServiceEndpoint, ServiceRegistrationSpec, build, labels};
+use drover_api::{Health, ServiceEndpoint, build, labels};
 use k8s_openapi::api::{
-    core::v1::{ObjectReference, Service},
-    discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice},
+    core::v1::Service,
+    discovery::v1::{EndpointPort, EndpointSlice},
 };
 use kube_core::ResourceExt;
 
 use super::{entry::is_routable, service::Port};
 use crate::{
-    object::{Key, Kind, Meta, names, owner},
-    world::{Link, OwnSlice, RegistrationView, SERVICE_NAME, World},
+    object::{Key, Kind, Meta, names, owner, protocol_named},
+    world::{EndpointView, Link, OwnSlice, RegistrationView, SERVICE_NAME, World},
     writes::{Action, Confirm, Lane, Write},
 };
 
@@ -25,31 +25,60 @@ const MANAGED_BY: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "dro
 const HEADLESS: &str = "service.kubernetes.io/headless";
 
 /// What all endpoints of a slice have in common.
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 struct Shape {
-    family: String,
-    name: String,
-    protocol: String,
-    number: i32,
+    family: &'static str,
+    port: Port,
+    target_port: u16,
 }
 
 impl Shape {
     fn of(slice: &EndpointSlice) -> Option<Self> {
-        let [port] = slice.ports.as_deref()? else { return None };
-        let (name, protocol) = (port.name.clone()?, port.protocol.clone()?);
-        Some(Self { family: slice.address_type.clone(), name, protocol, number: port.port? })
+        let [only] = slice.ports.as_deref()? else { return None };
+        let (_, number) = only.name.as_deref()?.split_once('-')?;
+        Some(Self {
+            family: ["IPv4", "IPv6"].into_iter().find(|family| *family == slice.address_type)?,
+            port: Port { number: number.parse().ok()?, protocol: protocol_named(only.protocol.as_deref()) },
+            target_port: only.port?.try_into().ok()?,
+        })
     }
 }
 
+/// An endpoint that a slice is to have.
+#[derive(Clone, Copy)]
+struct Wanted<'a> {
+    address: IpAddr,
+    is_ready: bool,
+    registration: &'a RegistrationView,
+}
+
+impl Wanted<'_> {
+    fn view(&self) -> EndpointView {
+        let backend = Some(self.registration.backend_id);
+        EndpointView { address: Some(self.address), is_ready: self.is_ready, backend }
+    }
+}
+
+type Pool<'a> = BTreeMap<Shape, BTreeMap<IpAddr, Wanted<'a>>>;
+
 struct Draft<'a> {
-    stored: Option<&'a EndpointSlice>,
+    stored: Option<&'a OwnSlice>,
     shape: Option<Shape>,
-    endpoints: Vec<Endpoint>,
+    endpoints: Vec<Wanted<'a>>,
 }
 
 impl Draft<'_> {
     fn is_unchanged(&self) -> bool {
-        self.stored.is_some_and(|stored| stored.endpoints == self.endpoints)
+        self.stored.is_some_and(|stored| {
+            self.endpoints.iter().map(Wanted::view).eq(stored.endpoints.iter().copied())
+        })
+    }
+
+    /// Whether it takes an address out of service.
+    fn withdraws(&self) -> bool {
+        let stays = |address| self.endpoints.iter().any(|new| new.is_ready && Some(new.address) == address);
+        let mut stored = self.stored.iter().flat_map(|stored| &stored.endpoints);
+        !self.is_unchanged() && stored.any(|old| old.is_ready && !stays(old.address))
     }
 }
 
@@ -76,17 +105,17 @@ pub(super) fn plan(
 ) -> Vec<Action> {
     let mut unplaced = wanted(members);
     let stored = own(world, &service.key).filter(|(_, own)| own.service_uid == service.uid);
-    let mut drafts: Vec<_> = stored.map(|(_, own)| kept(&own.stored, &mut unplaced)).collect();
+    let mut drafts: Vec<_> = stored.map(|(_, own)| kept(own, &mut unplaced)).collect();
     keep_until_moved(&mut drafts, &unplaced);
     for (shape, endpoints) in unplaced {
         let mut endpoints = endpoints.into_values().peekable();
         while endpoints.peek().is_some() {
-            let position = with_room(&drafts, &shape).unwrap_or_else(|| {
+            let position = with_room(&drafts, shape).unwrap_or_else(|| {
                 drafts.push(Draft { stored: None, shape: None, endpoints: Vec::new() });
                 drafts.len() - 1
             });
             let Some(draft) = drafts.get_mut(position) else { break };
-            draft.shape = Some(shape.clone());
+            draft.shape = Some(shape);
             draft.endpoints.extend(endpoints.by_ref().take(MAX_ENDPOINTS - draft.endpoints.len()));
         }
     }
@@ -101,12 +130,10 @@ fn own<'a>(world: &'a World, name: &Key) -> impl Iterator<Item = (&'a Meta, &'a 
     slices.filter_map(|slice| Some((&slice.meta, slice.ours.as_ref()?)))
 }
 
-type Pool = BTreeMap<Shape, BTreeMap<IpAddr, Endpoint>>;
-
 /// A registration that has no health yet is about to get it, and waiting for that saves a write.
-fn wanted(members: &[(Port, &RegistrationView)]) -> Pool {
+fn wanted<'a>(members: &[(Port, &'a RegistrationView)]) -> Pool<'a> {
     let mut pool = Pool::new();
-    for (port, registration) in members {
+    for &(port, registration) in members {
         let (Some(spec), Some(health)) = (&registration.spec, registration.health) else { continue };
         let target =
             spec.endpoint.unwrap_or(build!(ServiceEndpoint { address: spec.address, port: spec.port }));
@@ -114,85 +141,56 @@ fn wanted(members: &[(Port, &RegistrationView)]) -> Pool {
         if !is_routable(address) {
             continue;
         }
-        let shape = Shape {
-            family: if address.is_ipv4() { "IPv4" } else { "IPv6" }.to_owned(),
-            name: port.name(),
-            protocol: port.protocol.to_string(),
-            number: target.port.into(),
-        };
-        let endpoints = pool.entry(shape).or_default();
-        if !endpoints.get(&address).is_some_and(is_ready) {
-            endpoints
-                .insert(address, endpoint(&registration.meta.key, spec, address, health == Health::Passing));
+        let shape =
+            Shape { family: if address.is_ipv4() { "IPv4" } else { "IPv6" }, port, target_port: target.port };
+        let endpoint = Wanted { address, is_ready: health == Health::Passing, registration };
+        let first = pool.entry(shape).or_default().entry(address).or_insert(endpoint);
+        if !first.is_ready {
+            *first = endpoint;
         }
     }
     pool
 }
 
-fn endpoint(key: &Key, spec: &ServiceRegistrationSpec, address: IpAddr, ready: bool) -> Endpoint {
-    Endpoint {
-        addresses: vec![address.to_string()],
-        conditions: Some(EndpointConditions {
-            ready: Some(ready),
-            serving: Some(ready),
-            terminating: Some(false),
-        }),
-        node_name: spec.node_name.clone(),
-        target_ref: spec.pod_ref.as_ref().map(|pod| ObjectReference {
-            kind: Some("Pod".to_owned()),
-            namespace: Some(key.namespace().into()),
-            name: Some(pod.name.clone()),
-            uid: pod.uid.clone().filter(|uid| !uid.is_empty()),
-            ..ObjectReference::default()
-        }),
-        ..Endpoint::default()
-    }
-}
-
-fn is_ready(endpoint: &Endpoint) -> bool {
-    endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false)
-}
-
 /// The slice with those of its endpoints that are still wanted, which are taken from the pool.
-fn kept<'a>(stored: &'a EndpointSlice, pool: &mut Pool) -> Draft<'a> {
-    let shape = Shape::of(stored);
-    let mut wanted = shape.as_ref().and_then(|shape| pool.get_mut(shape));
-    let take = |endpoint: &Endpoint| wanted.as_mut()?.remove(&endpoint.addresses.first()?.parse().ok()?);
+fn kept<'a>(stored: &'a OwnSlice, pool: &mut Pool<'a>) -> Draft<'a> {
+    let shape = Shape::of(&stored.frame);
+    let mut wanted = shape.and_then(|shape| pool.get_mut(&shape));
+    let take = |endpoint: &EndpointView| wanted.as_mut()?.remove(&endpoint.address?);
     let endpoints = stored.endpoints.iter().filter_map(take).take(MAX_ENDPOINTS).collect();
     Draft { stored: Some(stored), shape, endpoints }
 }
 
 /// A ready pod whose port changes must go to another slice, and no two slices are written at once. So its old
 /// endpoint stays until the new one is stored, and the Service is never without it.
-fn keep_until_moved(drafts: &mut [Draft], unplaced: &Pool) {
+fn keep_until_moved<'a>(drafts: &mut [Draft<'a>], unplaced: &Pool<'a>) {
     let mut arriving = BTreeMap::new();
     for (shape, endpoints) in unplaced {
-        for pod in endpoints.values().filter_map(ready_pod) {
-            arriving.insert((&shape.name, pod), shape);
+        for new in
+            endpoints.values().filter(|new| new.is_ready && new.registration.backend().pod_uid.is_some())
+        {
+            arriving.insert((shape.port, new.registration.backend_id), (*shape, *new));
         }
     }
     for draft in drafts {
-        let (Some(stored), Some(shape)) = (draft.stored, &draft.shape) else { continue };
+        let (Some(stored), Some(shape)) = (draft.stored, draft.shape) else { continue };
         for old in &stored.endpoints {
-            let destination = ready_pod(old).and_then(|pod| arriving.get(&(&shape.name, pod)));
-            let is_moving = destination.is_some_and(|&destination| destination != shape);
-            if is_moving && !draft.endpoints.iter().any(|kept| kept.addresses == old.addresses) {
-                draft.endpoints.push(old.clone());
+            if let EndpointView { address: Some(address), is_ready: true, backend: Some(backend) } = *old
+                && let Some(&(destination, new)) = arriving.get(&(shape.port, backend))
+                && destination != shape
+                && draft.endpoints.iter().all(|kept| kept.address != address)
+            {
+                draft.endpoints.push(Wanted { address, ..new });
             }
         }
     }
 }
 
-/// The UID of the pod behind a ready endpoint.
-fn ready_pod(endpoint: &Endpoint) -> Option<&str> {
-    endpoint.target_ref.as_ref().filter(|_| is_ready(endpoint))?.uid.as_deref()
-}
-
 /// Best is a slice that is being written anyway. An empty one can take any shape of its family.
-fn with_room(drafts: &[Draft], shape: &Shape) -> Option<usize> {
+fn with_room(drafts: &[Draft], shape: Shape) -> Option<usize> {
     let fits = |draft: &Draft| match draft.endpoints.len() {
-        0 => draft.stored.is_some_and(|stored| stored.address_type == shape.family),
-        count => count < MAX_ENDPOINTS && draft.shape.as_ref() == Some(shape),
+        0 => draft.stored.is_some_and(|stored| stored.frame.address_type == shape.family),
+        count => count < MAX_ENDPOINTS && draft.shape == Some(shape),
     };
     let candidates = drafts.iter().enumerate().filter(|(_, draft)| fits(draft));
     candidates
@@ -206,31 +204,28 @@ fn write(
     draft: Draft,
     free: &mut impl Iterator<Item = Key>,
 ) -> Option<Action> {
-    let Draft { stored, shape, endpoints } = draft;
+    let stored = draft.stored.map(|stored| &*stored.frame);
     // Taking an address out of service is what cannot wait.
-    let mut serving =
-        stored.into_iter().flat_map(|stored| &stored.endpoints).filter(|endpoint| is_ready(endpoint));
-    let withdraws =
-        serving.any(|old| !endpoints.iter().any(|new| new.addresses == old.addresses && is_ready(new)));
-    let lane = if withdraws { Lane::Urgent } else { Lane::Bulk };
-    let Some(shape) = shape.filter(|_| !endpoints.is_empty()) else {
+    let lane = if draft.withdraws() { Lane::Urgent } else { Lane::Bulk };
+    let Some(shape) = draft.shape.filter(|_| !draft.endpoints.is_empty()) else {
         return Some(Action::new(lane, Write::DeleteSlice(Meta::of(&stored?.metadata))));
     };
     let port = EndpointPort {
-        name: Some(shape.name),
-        port: Some(shape.number),
-        protocol: Some(shape.protocol),
+        name: Some(shape.port.name()),
+        port: Some(shape.target_port.into()),
+        protocol: Some(shape.port.protocol.to_string()),
         app_protocol: None,
     };
     let mut slice = EndpointSlice {
-        metadata: stored
-            .map(|stored| stored.metadata.clone())
-            .or_else(|| Some(free.next()?.to_metadata()))?,
-        address_type: shape.family,
-        endpoints,
+        metadata: match stored {
+            Some(stored) => stored.metadata.clone(),
+            None => free.next()?.to_metadata(),
+        },
+        address_type: shape.family.to_owned(),
+        endpoints: Vec::new(),
         ports: Some(vec![port]),
     };
-    let name = &*service.key.name;
+    let (name, namespace) = (&*service.key.name, service.key.namespace());
     for (key, value) in [(SERVICE_NAME, name), (labels::SERVICE, name), MANAGED_BY] {
         slice.labels_mut().insert(key.to_owned(), value.to_owned());
     }
@@ -239,12 +234,17 @@ fn write(
     } else {
         slice.labels_mut().remove(HEADLESS);
     }
-    let write = |write| Action { is_routine: !withdraws, ..Action::new(lane, write) };
-    match stored {
-        Some(stored) => (slice != *stored).then(|| write(Write::ReplaceSlice(Box::new(slice)))),
-        None => {
-            slice.owner_references_mut().push(owner::reference::<Service>(&service.key, &service.uid));
-            Some(write(Write::CreateSlice(Box::new(slice))))
-        }
+    if stored == Some(&slice) && draft.is_unchanged() {
+        return None;
     }
+    for Wanted { address, is_ready, registration } in draft.endpoints {
+        slice.endpoints.push(registration.backend().to_endpoint(&namespace, address, is_ready));
+    }
+    let write = if stored.is_some() {
+        Write::ReplaceSlice(Box::new(slice))
+    } else {
+        slice.owner_references_mut().push(owner::reference::<Service>(&service.key, &service.uid));
+        Write::CreateSlice(Box::new(slice))
+    };
+    Some(Action { is_routine: lane == Lane::Bulk, ..Action::new(lane, write) })
 }

@@ -139,12 +139,13 @@ impl Engine {
         step.secrets = self.cache.review_secrets();
         let mut touched = self.cache.take_touched();
         // Renewals are most of what a quiet cluster has to say, and a round looks at every node.
-        let is_routine = |name| self.monitor.take_renewal(self.cache.world(), name, now.moment);
-        if touched.liveness || !touched.leases.iter().all(is_routine) {
-            self.monitor_due = Some(now.moment);
+        for name in &touched.nodes {
+            if self.monitor.note(self.cache.world(), name, now.moment) {
+                self.monitor_due = Some(now.moment);
+            }
         }
         for hearing in self.hearing_changes(leadership, now.moment) {
-            let round = self.monitor.advance(self.cache.world(), &self.settings, hearing, now);
+            let round = self.monitor.advance(&self.settings, hearing, now);
             self.monitor_due = now.take_alarm();
             step.probes.extend(round.probes);
             touched.subjects.extend(round.changed.into_iter().map(Subject::Node));

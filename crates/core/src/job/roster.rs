@@ -1,9 +1,10 @@
 //! What no instance can tell by itself: which instances a per-node group has, and which pods must move since
 //! too many share a domain.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::JobType;
+use foldhash::HashMap;
 
 use crate::{
     object::{Key, NodeName},
@@ -93,7 +94,7 @@ pub fn crowded_pods(group: &GroupContext) -> BTreeSet<Key> {
     };
     let mut pods: Vec<_> = attempts(group).filter(is_counted).collect();
     pods.sort_by_key(|pod| (pod.instance.index, pod.number()));
-    let mut counts = HashMap::<_, u32>::new();
+    let mut counts = HashMap::<_, u32>::default();
     for pod in pods {
         let Some(site) = pod.pod.node.as_ref().and_then(|node| group.cx.world.site(node)) else { continue };
         let domains = || {

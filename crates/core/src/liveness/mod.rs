@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use drover_api::NodePhase;
 
-use self::{brake::NodeCounts, readiness::Readiness};
+use self::{brake::NodeCounts, node_liveness::NodeFacts, readiness::Readiness};
 pub use self::{
     node_liveness::NodeLiveness,
     readiness::NotReady,
@@ -125,20 +125,22 @@ impl Monitor {
         }
     }
 
-    /// Takes in a change of one lease, if it is a punctual renewal, which bears on no verdict and no probe.
-    /// Returns whether so. Anything else calls for a [round](Self::advance).
-    pub fn take_renewal(&mut self, world: &World, name: &NodeName, now: Moment) -> bool {
-        let Some(liveness) = self.nodes.get_mut(name) else { return false };
-        if !self.hearing || !liveness.is_steady(name, world, now) {
-            return false;
+    /// Takes in a change to one node's objects. Returns whether it calls for a [round](Self::advance), as all but a
+    /// punctual renewal does.
+    pub fn note(&mut self, world: &World, name: &NodeName, now: Moment) -> bool {
+        let Some(facts) = NodeFacts::read(world, name) else { return self.nodes.remove(name).is_some() };
+        let liveness = self.nodes.entry(name.clone()).or_insert_with(|| NodeLiveness::new(now));
+        let is_routine = self.hearing && liveness.is_routine(facts, now);
+        liveness.facts = facts;
+        if is_routine {
+            liveness.observe(true, now);
         }
-        liveness.observe(name, world, true, now);
-        true
+        !is_routine
     }
 
     /// `hearing` says whether a renewal made now would reach us.
-    pub fn advance(&mut self, world: &World, settings: &Settings, hearing: bool, now: &Now) -> Round {
-        self.observe(world, hearing, now.moment);
+    pub fn advance(&mut self, settings: &Settings, hearing: bool, now: &Now) -> Round {
+        self.observe(hearing, now.moment);
         let mut round = Round::default();
         if !hearing {
             for (name, liveness) in &mut self.nodes {
@@ -146,51 +148,38 @@ impl Monitor {
             }
             return round;
         }
-        let network = self.check_network(world, settings, now);
+        let network = self.check_network(settings, now);
         self.set_brake(network.counts.calls_for_brake(), now.moment);
-        self.probe(world, &network, now, &mut round);
+        self.probe(&network, now, &mut round);
         self.judge(settings, network.is_complete(), now, &mut round);
-        self.judge_readiness(world, settings, now, &mut round);
+        self.judge_readiness(settings, now, &mut round);
         round
     }
 
-    fn observe(&mut self, world: &World, hearing: bool, now: Moment) {
+    fn observe(&mut self, hearing: bool, now: Moment) {
         let outage_ended = hearing && !self.hearing;
         self.hearing = hearing;
         if outage_ended {
             self.hearing_since = now;
         }
-        self.nodes.retain(|name, _| world.machine(name).is_some() || world.node(name).is_some());
-        for meta in world
-            .machines
-            .iter()
-            .map(|machine| &machine.meta)
-            .chain(world.nodes.iter().map(|node| &node.meta))
-        {
-            self.nodes.entry(meta.key.node_name()).or_insert_with(|| NodeLiveness::new(now));
-        }
-        for (name, liveness) in &mut self.nodes {
-            liveness.observe(name, world, hearing, now);
+        for liveness in self.nodes.values_mut() {
+            liveness.observe(hearing, now);
             if outage_ended {
                 liveness.restart_timers(now);
                 // While the API server was away, a kubelet could not take back what it had said.
                 liveness.readiness = Readiness::default();
             }
-            liveness.stays_down |= liveness.is_stored_as(NodePhase::Down, world.node(name));
+            liveness.stays_down |= liveness.is_stored_as(NodePhase::Down);
         }
     }
 
-    fn check_network(&self, world: &World, settings: &Settings, now: &Now) -> NetworkCheck {
+    fn check_network(&self, settings: &Settings, now: &Now) -> NetworkCheck {
         let mut network = NetworkCheck::default();
         let mut probeable = Vec::new();
-        for (name, liveness) in &self.nodes {
-            let node = world.node(name);
-            if world.machine(name).is_none() || liveness.is_stored_as(NodePhase::Down, node) {
-                continue;
-            }
+        for (name, liveness) in self.nodes.iter().filter(|(_, liveness)| liveness.is_member()) {
             network.counts.nodes += 1;
             // A stored Suspect outlives our own count, which a restart or an outage resets.
-            let suspect = liveness.is_stored_as(NodePhase::Suspect, node);
+            let suspect = liveness.is_stored_as(NodePhase::Suspect);
             let overdue = liveness.silent_from + liveness.timing.overdue();
             if suspect || now.poll_deadline(overdue) {
                 network.counts.late += 1;
@@ -234,12 +223,12 @@ impl Monitor {
         }
     }
 
-    fn probe(&mut self, world: &World, network: &NetworkCheck, now: &Now, round: &mut Round) {
+    fn probe(&mut self, network: &NetworkCheck, now: &Now, round: &mut Round) {
         for (name, liveness) in &mut self.nodes {
-            let Some(address) = world.machine(name).and_then(|machine| machine.kubelet()) else { continue };
+            let Some(address) = liveness.facts.kubelet else { continue };
             let (due, limit) = match network.urgent.get(name) {
                 Some(&from) => (liveness.host.next_urgent_probe(liveness.timing, from), MAX_PROBES),
-                None if world.node(name).is_some_and(|node| node.is_down()) => continue,
+                None if liveness.facts.phase == Some(NodePhase::Down) => continue,
                 None => (liveness.host.next_routine_probe(), MAX_ROUTINE_PROBES),
             };
             if now.poll_deadline(due) && self.probes_in_flight < limit {
@@ -294,18 +283,15 @@ impl Monitor {
 
     /// Nodes that are Down for not being ready still count towards the brake. Otherwise a fault that spreads
     /// slowly, such as a bad upgrade of the runtime, would take every node out of the catalog in turn.
-    fn judge_readiness(&mut self, world: &World, settings: &Settings, now: &Now, round: &mut Round) {
-        let ready = |name: &NodeName| world.machine(name).and_then(|machine| machine.facts.ready);
+    fn judge_readiness(&mut self, settings: &Settings, now: &Now, round: &mut Round) {
         let (mut nodes, mut not_ready) = (0, 0);
-        for (name, liveness) in &self.nodes {
-            if world.machine(name).is_some() && !liveness.is_stored_as(NodePhase::Down, world.node(name)) {
-                nodes += 1;
-                not_ready += usize::from(ready(name) == Some(false));
-            }
+        for liveness in self.nodes.values().filter(|liveness| liveness.is_member()) {
+            nodes += 1;
+            not_ready += usize::from(liveness.facts.ready == Some(false));
         }
         self.most_are_not_ready = brake::is_most(not_ready, nodes);
-        for (name, liveness) in &mut self.nodes {
-            if liveness.readiness.judge(ready(name), self.most_are_not_ready, settings.max_silence, now) {
+        for (name, NodeLiveness { readiness, facts, .. }) in &mut self.nodes {
+            if readiness.judge(facts.ready, self.most_are_not_ready, settings.max_silence, now) {
                 round.changed.push(name.clone());
             }
         }

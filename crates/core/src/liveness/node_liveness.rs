@@ -1,17 +1,55 @@
 //! What we have heard from one node, and when.
 
+use std::net::SocketAddr;
+
 use drover_api::NodePhase;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Readiness, Round, Timing, Verdict, host::Host};
 use crate::{
-    object::NodeName,
+    object::{Machine, NodeName},
     time::Moment,
     world::{NodeView, World},
 };
 
+/// All that the monitor reads of a node's three objects. It keeps a copy, so that a round looks nothing up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NodeFacts {
+    /// From the Kubernetes node.
+    pub is_registered: bool,
+    pub kubelet: Option<SocketAddr>,
+    pub ready: Option<bool>,
+    /// From the Node.
+    pub phase: Option<NodePhase>,
+    last_heartbeat: Option<Timestamp>,
+    is_settled: bool,
+    is_forced_down: bool,
+    /// From the lease.
+    renewed: Option<Timestamp>,
+    timing: Option<Timing>,
+}
+
+impl NodeFacts {
+    /// `None` if there is neither a Kubernetes node nor a Node of this name.
+    pub fn read(world: &World, name: &NodeName) -> Option<Self> {
+        let (machine, node, lease) = (world.machine(name), world.node(name), world.leases.get(&name.key()));
+        (machine.is_some() || node.is_some()).then(|| Self {
+            is_registered: machine.is_some(),
+            kubelet: machine.and_then(Machine::kubelet),
+            ready: machine.and_then(|machine| machine.facts.ready),
+            phase: node.and_then(|node| node.status.phase),
+            last_heartbeat: node.and_then(NodeView::last_heartbeat),
+            is_settled: node.is_some_and(NodeView::is_settled),
+            is_forced_down: node.is_some_and(NodeView::is_forced_down),
+            renewed: lease.and_then(|lease| lease.renewed),
+            timing: lease.map(|lease| Timing::new(lease.duration)),
+        })
+    }
+}
+
 #[derive(Debug)]
 pub struct NodeLiveness {
+    pub(super) facts: NodeFacts,
     /// What its lease and the probes show.
     pub verdict: Verdict,
     pub readiness: Readiness,
@@ -34,6 +72,7 @@ pub struct NodeLiveness {
 impl NodeLiveness {
     pub(super) fn new(now: Moment) -> Self {
         Self {
+            facts: NodeFacts::default(),
             verdict: Verdict::Unheard,
             readiness: Readiness::default(),
             timing: Timing::new(None),
@@ -48,38 +87,43 @@ impl NodeLiveness {
         }
     }
 
-    pub(super) fn observe(&mut self, name: &NodeName, world: &World, hearing: bool, now: Moment) {
-        let forced = world.node(name).is_some_and(|node| node.is_forced_down());
+    /// Takes in what is new in its facts.
+    pub(super) fn observe(&mut self, hearing: bool, now: Moment) {
         // A deleted lease is no renewal.
-        if let Some(lease) = world.leases.get(&name.key()).filter(|lease| lease.renewed.is_some()) {
-            self.timing = Timing::new(lease.duration);
-            if lease.renewed != self.heartbeat {
+        if let NodeFacts { renewed: renewed @ Some(_), timing: Some(timing), .. } = self.facts {
+            self.timing = timing;
+            if renewed != self.heartbeat {
                 // The first sight of a lease is no renewal.
                 self.force_lapsed |= self.was_forced && self.heartbeat.is_some();
-                self.heartbeat = lease.renewed;
+                self.heartbeat = renewed;
                 self.heard = now;
                 self.host.renewed(now);
                 self.restart_timers(now);
             }
         }
-        self.force_lapsed &= forced;
+        self.force_lapsed &= self.facts.is_forced_down;
         // While we are deaf, a renewal that reaches us may be older than the word that it would undo.
-        self.was_forced = forced && hearing;
+        self.was_forced = self.facts.is_forced_down && hearing;
     }
 
-    /// Whether all was well with the node before its lease changed, and its timers stay the same.
-    pub(super) fn is_steady(&self, name: &NodeName, world: &World, now: Moment) -> bool {
-        let is_ready = |node: &NodeView| node.is_settled() && !node.is_forced_down();
-        self.verdict == Verdict::Alive
+    /// Whether all was well with the node, and its new facts differ only by a renewal.
+    pub(super) fn is_routine(&self, facts: NodeFacts, now: Moment) -> bool {
+        facts == NodeFacts { renewed: facts.renewed, ..self.facts }
+            && facts.is_settled
+            && !facts.is_forced_down
+            && self.verdict == Verdict::Alive
             && now < self.silent_from + self.timing.overdue()
             && self.host.is_steady()
-            && world.node(name).is_some_and(is_ready)
-            && world.leases.get(&name.key()).is_some_and(|lease| Timing::new(lease.duration) == self.timing)
     }
 
     /// Whether the present silence has been written down with this phase.
-    pub(super) fn is_stored_as(&self, phase: NodePhase, node: Option<&NodeView>) -> bool {
-        node.is_some_and(|node| node.status.phase == Some(phase) && node.last_heartbeat() == self.heartbeat)
+    pub(super) fn is_stored_as(&self, phase: NodePhase) -> bool {
+        self.facts.phase == Some(phase) && self.facts.last_heartbeat == self.heartbeat
+    }
+
+    /// Whether the brake counts it among the cluster's nodes.
+    pub(super) fn is_member(&self) -> bool {
+        self.facts.is_registered && !self.is_stored_as(NodePhase::Down)
     }
 
     pub(super) fn restart_timers(&mut self, now: Moment) {

@@ -1,7 +1,10 @@
 //! How objects are named and told apart.
+//!
+//! A name is one shared pointer, so it is cheap to copy, and two copies are equal without a look at their text.
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{fmt, ops::Deref};
 
+use arcstr::ArcStr;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +15,7 @@ macro_rules! text_id {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
         #[serde(from = "String", into = "String")]
-        pub struct $name(Arc<str>);
+        pub struct $name(ArcStr);
 
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
@@ -129,8 +132,8 @@ impl Kind {
 /// A namespace and a name. Nodes, their leases and volumes have no namespace here.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Key {
-    pub name: Arc<str>,
-    pub namespace: Option<Arc<str>>,
+    pub name: ArcStr,
+    pub namespace: Option<ArcStr>,
 }
 
 impl Key {

@@ -132,6 +132,7 @@ impl Needs {
         }
         total.combine(&Resources::parse(spec.overhead.as_ref()), Amount::plus);
         *total.entry(PODS) = Amount::units(1);
+        total.0.shrink_to_fit();
         total
     }
 

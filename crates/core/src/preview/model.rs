@@ -173,7 +173,7 @@ impl<'a> Model<'a> {
         let is_silent = self.world.down_node_of(&pod).is_some();
         let stage = if is_silent { pod.stage } else { Stage::Succeeded };
         let meta = Meta { deleting: true, ..pod.meta.clone() };
-        let pod = Object::Pod(PodView { meta, stage, running: Vec::new(), ..pod });
+        let pod = Object::Pod(PodView { meta, stage, running: Box::default(), ..pod });
         let target = pod.target();
         self.put(pod);
         if force || !is_silent {

@@ -52,11 +52,11 @@ fn missing_file<'a>(instance: &InstanceView<'a>, head: Attempt) -> Option<&'a st
 }
 
 fn is_slow(instance: &InstanceView, head: Attempt) -> bool {
-    instance
-        .group
-        .stored_wait(WaitReason::SlowStart)
-        .is_some_and(|message| message.starts_with(&head.to_string()))
-        || instance.cx.now.poll_deadline(head.pod.since + USUAL_START)
+    let stored = instance.group.stored_wait(WaitReason::SlowStart);
+    // Pods that were created together become slow together, in one write of the status.
+    let deadline = (head.pod.since + USUAL_START).rounded_up_to_a_second();
+    instance.cx.now.poll_deadline(deadline)
+        || stored.is_some_and(|message| message.starts_with(&head.to_string()))
 }
 
 impl InstanceView<'_> {

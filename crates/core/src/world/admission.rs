@@ -4,7 +4,7 @@
 //! imitates none of them. It reads the result off the newest pod of the template, or off the reply to a
 //! dry run. Forgetting this is safe: it costs one more dry run.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::{
     api::core::v1::{Pod, PodSpec},
@@ -25,7 +25,7 @@ const OUTAGE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernet
 /// A pod as the API server admitted it, less what Drover chose for that one instance.
 #[derive(Clone, Debug)]
 pub struct AdmittedPod {
-    pub needs: Needs,
+    pub needs: Arc<Needs>,
     /// Only the fields that say where it may run.
     pub spec: PodSpec,
     /// By the API server's clock, and compared only with that of another pod.
@@ -50,7 +50,11 @@ impl AdmittedPod {
             ..PodSpec::default()
         };
         unpin(&mut spec);
-        Self { needs, spec, created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0) }
+        Self {
+            needs: Arc::new(needs),
+            spec,
+            created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0),
+        }
     }
 }
 
@@ -140,16 +144,21 @@ impl World {
     pub(super) fn apply_admission(&mut self, pod: &mut PodView, now: Moment) {
         let admitted = pod.admitted.take();
         let (Some(owner), Some(instance)) = (&pod.owner, &pod.instance) else { return };
-        if pod.meta.version == Version::default() {
-            let known = self.admission(owner, &instance.group, &instance.template);
-            if let Some(expected) = known.and_then(|known| known.pod.as_ref()) {
-                pod.needs.adopt(&expected.needs);
+        let is_assumed = pod.meta.version == Version::default();
+        let known = self.admission(owner, &instance.group, &instance.template);
+        if let Some(expected) = known.and_then(|known| known.pod.as_ref()) {
+            if pod.needs == expected.needs {
+                pod.needs = expected.needs.clone();
+            } else if is_assumed {
+                Arc::make_mut(&mut pod.needs).adopt(&expected.needs);
             }
-            return;
         }
         // Only a pod's first state is admission's work. It may be resized later.
         let is_new = self.pods.get(&pod.meta.key).is_none_or(|seen| seen.meta.uid != pod.meta.uid);
-        let Some(admitted) = admitted.filter(|_| is_new) else { return };
+        let Some(mut admitted) = admitted.filter(|_| is_new && !is_assumed) else { return };
+        if admitted.needs == pod.needs {
+            admitted.needs = pod.needs.clone();
+        }
         let known = self.admission_entry(owner, instance);
         if known.pod.as_ref().is_none_or(|other| other.created <= admitted.created) {
             known.record(Some(*admitted), false, now);

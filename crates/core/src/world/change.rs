@@ -9,7 +9,7 @@ use super::{
     RevisionView, Role, Row, ServiceView, SliceView, Stage, Volume, VolumeClaim, World,
 };
 use crate::{
-    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, names},
+    object::{Key, Kind, Machine, Namespace, NodeName, Owner, Target, names},
     time::Moment,
 };
 
@@ -48,10 +48,8 @@ pub struct Touched {
     pub jobs: BTreeMap<Owner, JobChanges>,
     /// A pod has given back its room.
     pub is_room_freed: bool,
-    /// A Kubernetes node or a Node changed.
-    pub liveness: bool,
-    /// The nodes whose lease changed.
-    pub leases: BTreeSet<NodeName>,
+    /// The nodes whose Kubernetes node, Node or lease changed.
+    pub nodes: BTreeSet<NodeName>,
     /// Where a ConfigMap or a Secret that templates may read changed.
     pub sources: BTreeSet<Namespace>,
 }
@@ -117,7 +115,8 @@ impl Touched {
 }
 
 impl World {
-    pub fn put(&mut self, object: Object, now: Moment) {
+    pub fn put(&mut self, mut object: Object, now: Moment) {
+        self.share_names(&mut object);
         let key = object.target().key;
         match object {
             Object::Job(row) => self.set_job(&key, Some(row), now),
@@ -269,7 +268,7 @@ impl World {
         }
         let is_unwell = self.node(name).is_some_and(|node| node.status.phase != Some(NodePhase::Ready));
         let (touched, link) = (&mut self.touched, || Link::Node(name.clone()));
-        touched.liveness = true;
+        touched.nodes.insert(name.clone());
         touched.subjects.insert(Subject::Node(name.clone()));
         touched.users_registrations(self.registrations.linked(link()));
         for job in self.jobs.linked(link()) {
@@ -286,13 +285,12 @@ impl World {
 
     fn set_lease(&mut self, key: &Key, row: Option<LeaseView>) {
         self.leases.set(key, row);
-        self.touched.leases.insert(key.node_name());
+        self.touched.nodes.insert(key.node_name());
         self.touched.subjects.insert(Subject::Node(key.node_name()));
     }
 
     fn set_pod(&mut self, key: &Key, mut row: Option<PodView>, now: Moment) {
         if let Some(pod) = &mut row {
-            self.share_names(&mut pod.meta, &mut pod.owner);
             self.apply_admission(pod, now);
         }
         let previous = self.pods.set(key, row);
@@ -334,10 +332,7 @@ impl World {
         }
     }
 
-    fn set_registration(&mut self, key: &Key, mut row: Option<RegistrationView>, now: Moment) {
-        if let Some(registration) = &mut row {
-            self.share_names(&mut registration.meta, &mut registration.owner);
-        }
+    fn set_registration(&mut self, key: &Key, row: Option<RegistrationView>, now: Moment) {
         let is_withdrawn = row.as_ref().is_none_or(|row| row.meta.deleting);
         self.catalog_version = self
             .catalog_version
@@ -365,8 +360,26 @@ impl World {
         }
     }
 
-    /// Has the objects of a Job share its copy of its names, which saves a tenth of their memory.
-    fn share_names(&self, meta: &mut Meta, owner: &mut Option<Owner>) {
+    /// Has the object use the world's copies of the names of its node and its Job. That saves a tenth of the
+    /// memory, and finding a row by a shared name does not read the name.
+    fn share_names(&self, object: &mut Object) {
+        let share_node = |name: &NodeName| {
+            let known =
+                self.machine(name).map(|machine| &machine.meta).or(self.node(name).map(|node| &node.meta));
+            known.map_or_else(|| name.clone(), |meta| meta.key.node_name())
+        };
+        let (meta, owner) = match object {
+            Object::Machine(Machine { meta, .. }) | Object::Node(NodeView { meta, .. }) => {
+                meta.key = share_node(&meta.key.node_name()).key();
+                return;
+            }
+            Object::Pod(pod) => {
+                pod.node = pod.node.as_ref().map(share_node);
+                (&mut pod.meta, &mut pod.owner)
+            }
+            Object::Registration(registration) => (&mut registration.meta, &mut registration.owner),
+            _ => return,
+        };
         if let Some(job) = owner.as_ref().and_then(|owner| self.job(owner)) {
             meta.key.namespace.clone_from(&job.meta.key.namespace);
             *owner = Some(job.meta.as_owner());

@@ -5,6 +5,7 @@ mod change;
 mod crashes;
 mod document;
 pub mod drain;
+mod endpoint;
 mod job;
 mod node;
 mod object;
@@ -32,6 +33,7 @@ pub use self::{
     change::{JobChanges, PodChange, Subject, Touched},
     crashes::Crashes,
     document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
+    endpoint::{Backend, BackendId, EndpointView},
     job::{Departure, JobView, RevisionView},
     node::{LeaseView, NodeView},
     object::Object,

@@ -1,6 +1,6 @@
 //! A pod, reduced to what decisions read.
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use drover_api::labels;
 use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec, PodStatus};
@@ -62,7 +62,8 @@ pub struct PodView {
     pub priority: i32,
     /// The pods that must not come near it.
     pub anti_affinity: Vec<PodAffinityTerm>,
-    pub needs: Needs,
+    /// Shared with the other pods of its template that need the same.
+    pub needs: Arc<Needs>,
     /// What admission made of one of our pods. The world takes this, and keeps one for each template.
     pub admitted: Option<Box<AdmittedPod>>,
     pub stage: Stage,
@@ -91,7 +92,7 @@ pub struct PodView {
     pub is_halted: bool,
     /// One of its containers runs, or has run.
     pub has_started: bool,
-    pub running: Vec<String>,
+    pub running: Box<[String]>,
     pub address: Option<IpAddr>,
     pub host_address: Option<IpAddr>,
 }
@@ -115,7 +116,9 @@ impl PodView {
         let meta = Meta::of(&pod.metadata);
         let owner = Owner::of(&pod.metadata);
         let annotation = |name| pod.metadata.annotations.as_ref()?.get(name);
-        let record = annotation(labels::INSTANCE);
+        let record = owner.as_ref().and(annotation(labels::INSTANCE));
+        let mut instance = record.and_then(|json| serde_json::from_str::<Instance>(json).ok());
+        instance.iter_mut().for_each(|instance| instance.ports.shrink_to_fit());
         let bound = spec.node_name.as_deref().filter(|name| !name.is_empty());
         let node = bound.or_else(|| pinned_node(spec)).map(NodeName::from);
         let nominated = status.nominated_node_name.as_deref().filter(|_| node.is_none() && !meta.deleting);
@@ -129,7 +132,7 @@ impl PodView {
             failure,
             is_halted,
             has_started: has_started(status),
-            instance: owner.as_ref().and(record).and_then(|json| serde_json::from_str(json).ok()),
+            instance,
             marks: FileMarks::of(&pod.metadata),
             is_asked_to_stop: annotation(labels::STOP).is_some_and(|value| value == "true"),
             trouble: owner.as_ref().and_then(|_| trouble(stage, status)),
@@ -142,7 +145,7 @@ impl PodView {
             priority: spec.priority.unwrap_or_default(),
             anti_affinity: required_anti_affinity(spec).cloned().unwrap_or_default(),
             admitted: None,
-            needs: Needs::of(spec),
+            needs: Arc::new(Needs::of(spec)),
             stage,
             since: now,
             first_seen: now,

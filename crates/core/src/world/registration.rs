@@ -3,7 +3,7 @@
 use drover_api::{Health, ServiceRegistrationSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Link, Row};
+use super::{Backend, BackendId, Link, Row};
 use crate::object::{Key, Labels, Meta, NodeName, Owner};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct RegistrationView {
     /// `None` if it cannot be read.
     pub spec: Option<ServiceRegistrationSpec>,
     pub health: Option<Health>,
+    pub backend_id: BackendId,
 }
 
 impl RegistrationView {
@@ -26,7 +27,12 @@ impl RegistrationView {
             && metadata.owner_references == owner.as_ref().map(|owner| vec![owner.to_reference()]);
         let labels = Labels::new(metadata.labels.as_ref());
         let added = (!is_plain).then(|| Box::new(ObjectMeta { managed_fields: None, ..metadata }));
-        Self { meta, owner, labels, added, spec, health }
+        let backend_id = backend(spec.as_ref()).id();
+        Self { meta, owner, labels, added, spec, health, backend_id }
+    }
+
+    pub fn backend(&self) -> Backend<'_> {
+        backend(self.spec.as_ref())
     }
 
     /// For an update that fails unless the registration is still as observed.
@@ -50,6 +56,10 @@ impl RegistrationView {
     pub fn node(&self) -> Option<NodeName> {
         self.spec.as_ref()?.node_name.as_deref().map(NodeName::from)
     }
+}
+
+fn backend(spec: Option<&ServiceRegistrationSpec>) -> Backend<'_> {
+    Backend::new(spec.and_then(|spec| spec.node_name.as_deref()), spec.and_then(|spec| spec.pod_ref.as_ref()))
 }
 
 impl Row for RegistrationView {

@@ -1,9 +1,8 @@
 //! What is on each node, and a log of the nodes on which something has changed.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::{collections::BTreeMap, hash::BuildHasher};
+
+use foldhash::{HashMap, quality::FixedState};
 
 use super::PodView;
 use crate::object::{NodeName, Owner, Usage};
@@ -17,11 +16,7 @@ pub struct GroupId {
 
 impl GroupId {
     pub fn new(owner: &Owner, group: &str) -> Self {
-        let hash = |text: &str| {
-            let mut hasher = DefaultHasher::new();
-            text.hash(&mut hasher);
-            hasher.finish()
-        };
+        let hash = |text: &str| FixedState::default().hash_one(text);
         Self { job: hash(&owner.uid), group: hash(group) }
     }
 

@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube_core::ResourceExt;
 
-use super::{Link, Row};
+use super::{EndpointView, Link, Row};
 use crate::object::{Key, Kind, Meta, Uid, names, owner};
 
 /// The label that ties a slice to its Service.
@@ -60,7 +60,9 @@ pub struct SliceView {
 pub struct OwnSlice {
     pub service: Key,
     pub service_uid: Uid,
-    pub stored: Arc<EndpointSlice>,
+    /// As stored, but without its endpoints.
+    pub frame: Arc<EndpointSlice>,
+    pub endpoints: Vec<EndpointView>,
 }
 
 impl SliceView {
@@ -72,7 +74,11 @@ impl SliceView {
         let foreign_to =
             slice.labels().get(SERVICE_NAME).filter(|_| service.is_none()).map(|name| meta.key.sibling(name));
         slice.metadata.managed_fields = None;
-        let own = |(service, service_uid)| OwnSlice { service, service_uid, stored: Arc::new(slice) };
+        let own = |(service, service_uid): (Key, Uid)| {
+            let (whole, namespace) = (std::mem::take(&mut slice.endpoints), service.namespace());
+            let endpoints = whole.iter().map(|endpoint| EndpointView::new(endpoint, &namespace)).collect();
+            OwnSlice { service, service_uid, frame: Arc::new(slice), endpoints }
+        };
         Self { meta, ours: service.map(own), foreign_to }
     }
 }

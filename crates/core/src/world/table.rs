@@ -1,6 +1,8 @@
 //! The rows of one kind, by name and by what they point at.
 
-use std::collections::{BTreeMap, HashMap, hash_map::Entry};
+use std::collections::{BTreeMap, hash_map::Entry};
+
+use foldhash::HashMap;
 
 use crate::object::{Key, Meta, NodeName, Owner};
 

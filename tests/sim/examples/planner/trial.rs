@@ -102,12 +102,18 @@ fn lose_nodes(cluster: &mut Cluster, all_pods: usize) -> Vec<Loss> {
         let pods = cluster.placements.pods_on(node);
         cluster.kill(node);
         cluster.run_until("the node is Down", |cluster| cluster.api_server.down_nodes.contains(&node));
-        cluster.spent.stepping = Duration::ZERO;
-        cluster.run_until("its pods are replaced", |cluster| cluster.placements.is_complete());
-        losses.push(Loss { pods, milliseconds: cluster.spent.stepping.as_secs_f64() * 1000.0 });
+        losses.push(Loss { pods, milliseconds: replace_lost_pods(cluster).as_secs_f64() * 1000.0 });
         settle(cluster, all_pods);
     }
     losses
+}
+
+/// It is kept out of line, so that a profile can tell this time from the rest.
+#[inline(never)]
+fn replace_lost_pods(cluster: &mut Cluster) -> Duration {
+    cluster.spent.stepping = Duration::ZERO;
+    cluster.run_until("its pods are replaced", |cluster| cluster.placements.is_complete());
+    cluster.spent.stepping
 }
 
 fn peak_memory() -> f64 {

@@ -1,7 +1,9 @@
 //! The rules that count pods by domain, such as a node or a rack: distinctness, spreads, pod affinity and
 //! anti-affinity, and topology spread. One kind of counter serves them all.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
+
+use foldhash::HashMap;
 
 use super::{
     Rejection,
@@ -104,7 +106,7 @@ impl Counters {
             rules
                 .map(|rule| Counter {
                     rule,
-                    numbers: HashMap::new(),
+                    numbers: HashMap::default(),
                     domains: Vec::new(),
                     shares: Vec::new(),
                 })

@@ -11,11 +11,12 @@ mod score;
 mod selector;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     net::Ipv4Addr,
 };
 
 use drover_api::NodeSpec;
+use foldhash::HashMap;
 
 use self::{explain::Rejection, placer::Placer};
 pub use self::{filter::Suitability, placer::Search};

@@ -3,13 +3,10 @@
 //! A node is judged again only when something on it has changed. The rules that count pods by domain can only
 //! add so much to a score, so the search stops at the first node that could not beat the best so far.
 
-use std::{
-    borrow::Cow,
-    cmp::Ordering,
-    collections::{BTreeMap, HashMap},
-};
+use std::{borrow::Cow, cmp::Ordering, collections::BTreeMap};
 
 use drover_api::quantity::Amount;
+use foldhash::HashMap;
 
 use super::{
     Holds, Placement, Rejection, Request, Suitability,
@@ -370,7 +367,7 @@ impl<'p, 'a> Search<'p, 'a> {
             usage.to_mut().remove(&pod.needs);
         }
         let nominated =
-            self.nominated.iter().filter(|pod| pod.nominated.as_ref() == Some(node)).map(|pod| &pod.needs);
+            self.nominated.iter().filter(|pod| pod.nominated.as_ref() == Some(node)).map(|pod| &*pod.needs);
         for needs in nominated.chain(self.holds.get(node).into_iter().flatten().map(|hold| &hold.needs)) {
             usage.to_mut().add(needs);
         }
