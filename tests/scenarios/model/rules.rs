@@ -121,7 +121,11 @@ async fn a_blocked_instance_says_why_and_is_placed_once_there_is_room() {
         ("hosts", 4, &["4 ruled out by distinct_hosts (a, b, c, ...)"]),
         ("racks", 4, &["4 ruled out by distinct_property meta.rack"]),
         ("train", 2, &["4 short of nvidia.com/gpu", "1 asked, 0 free at most"]),
-        ("large", 0, &["2 short of cpu (a, b; 6 asked, 3", "2 ruled out by node.datacenter = ", "(c, d)"]),
+        (
+            "large",
+            0,
+            &["2 short of cpu (a, b; 6 cores asked, 3", "2 ruled out by node.datacenter = ", "(c, d)"],
+        ),
     ];
     let mut placed = Vec::new();
     for (name, count, fragments) in explanations {

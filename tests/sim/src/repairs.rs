@@ -2,6 +2,7 @@
 
 use drover_api::{Drain, Job, labels};
 use drover_core::object::Key;
+use drover_testkit::secs;
 use kube_core::ResourceExt;
 
 use crate::{
@@ -23,9 +24,13 @@ impl Sim {
             }
         }
         for job in self.store.all::<Job>() {
-            self.drain_lost_nodes(&job);
             self.release_lost_data(&job);
             self.mend(&job);
+        }
+        // Only the status of the mended Jobs shows which nodes they wait for.
+        self.run(secs(5));
+        for job in self.store.all::<Job>() {
+            self.drain_lost_nodes(&job);
         }
     }
 

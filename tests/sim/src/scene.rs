@@ -139,6 +139,12 @@ impl Scene {
         panic!("the dry runs do not end");
     }
 
+    /// Carries out only the write that stores the Job's version, which its pods wait for.
+    pub fn store_version(&mut self, key: &Key) {
+        let mut writes = self.plan_once(key).actions.into_iter().map(|action| action.write);
+        self.store.execute(&writes.find(|write| matches!(write, Write::CreateRevision(_))).unwrap()).unwrap();
+    }
+
     pub fn plan_once(&mut self, key: &Key) -> Plan {
         let Some(owner) = self.world().jobs.get(key).map(|job| job.meta.as_owner()) else {
             return Plan::default();

@@ -48,8 +48,8 @@ pub struct GroupPlanner {
     changed: BTreeSet<InstanceId>,
     alarms: Alarms<InstanceId>,
     awaiting: BTreeSet<(Target, InstanceId)>,
-    /// Those that have been given a turn, and have not yet used it.
-    granted: BTreeSet<InstanceId>,
+    /// Those that have been given a turn, and have not yet used it, and whether that is to replace a live pod.
+    granted: BTreeMap<InstanceId, bool>,
     /// Those that may have had a turn, and say what else was in their way.
     blocked: BTreeMap<InstanceId, Rank>,
     /// More of the budget has been taken since those were scheduled.
@@ -127,23 +127,16 @@ impl GroupPlanner {
 
     /// Returns whether it got through all that there is to do.
     pub fn plan<'a>(&mut self, group: &'a GroupContext<'a>, shared: &mut Shared) -> bool {
-        // The budget is right only once every change is counted, so nothing is scheduled before.
-        while shared.has_effort_left()
-            && let Some(id) = self.changed.pop_first()
-        {
-            self.plan_instance(group, id, false, shared);
-        }
-        if self.changed.is_empty() {
-            self.queue.wake_first_of_each_line();
-            while shared.has_effort_left()
-                && let Some(id) = self.next_to_schedule()
-            {
-                if !self.launched.contains(&id) {
-                    self.plan_instance(group, id, true, shared);
-                }
+        self.queue.wake_first_of_each_line();
+        while shared.has_effort_left() {
+            // The budget is right only once every change is counted, so nothing is scheduled before.
+            let may_schedule = self.changed.is_empty();
+            let Some(id) = self.changed.pop_first().or_else(|| self.next_to_schedule()) else { break };
+            if !self.launched.contains(&id) {
+                self.plan_instance(group, id, may_schedule, shared);
             }
-            self.launched.clear();
         }
+        self.launched.clear();
         if self.changed.is_empty() && self.queue.backlog() == 0 {
             shared.placers.forget_idle(group);
         }
@@ -206,7 +199,7 @@ impl GroupPlanner {
             shared.placers.release(group.id, &id),
         );
         self.budget -= budget_before;
-        let was_granted = self.granted.remove(&id);
+        self.granted.remove(&id);
         self.blocked.remove(&id);
 
         let instance = self.read(group, &id);
@@ -218,11 +211,10 @@ impl GroupPlanner {
             .unwrap_or_default();
         // A turn that was due before this was known may no longer be.
         if !may_schedule && budget.exceeds(budget_before) {
-            self.changed.extend(std::mem::take(&mut self.granted));
+            self.changed.extend(std::mem::take(&mut self.granted).into_keys());
+            self.is_budget_tighter = true;
         }
-        if !may_schedule && budget.exceeds(if was_granted { Budget::default() } else { budget_before }) {
-            self.changed.extend(std::mem::take(&mut self.blocked).into_keys());
-        }
+        let fills_gap = matches!(decision.step, Step::Start(_));
         let is_active = !decision.stops.is_empty() || !matches!(decision.step, Step::Keep | Step::Wait(_));
         let report = match &instance {
             Some(instance) if is_active && !may_schedule => {
@@ -257,6 +249,10 @@ impl GroupPlanner {
         shared.has_changed |= before != report;
         let budget = report.as_ref().map(|report| report.budget).unwrap_or_default();
         self.is_budget_tighter |= budget.exceeds(budget_before);
+        // A gap is filled in nobody's turn, and may take that of a pod which still serves.
+        if fills_gap && budget.exceeds(budget_before) {
+            self.changed.extend(self.granted.extract_if(.., |_, replaces| *replaces).map(|(id, _)| id));
+        }
         // What it has given back may help one that was tried before it.
         shared.pass.is_unfinished |=
             may_schedule && (budget_before.exceeds(budget) || (held_before.is_some() && before != report));
@@ -359,7 +355,7 @@ impl GroupPlanner {
             Step::Replace(_) | Step::Relocate(_) => true,
         };
         if needs_turn && scheduled.under_way.is_some() && lacking.is_none() {
-            self.granted.insert(id.clone());
+            self.granted.insert(id.clone(), instance.head().is_some());
         } else if needs_turn && (outstanding.unplaced.is_some() || !outstanding.waits.is_empty()) {
             self.blocked.insert(id.clone(), Rank::of(instance, &decision.step));
         }

@@ -77,10 +77,12 @@ impl<'a> InstanceView<'a> {
             let is_given_up = || {
                 change == Change::Migration && now.poll_deadline(head.pod.first_seen + pace.healthy_deadline)
             };
-            if (is_proven && self.all(PodState::Live).any(is_awaited)) || (!is_proven && !is_given_up()) {
+            let is_taking_over =
+                |old: Attempt| is_awaited(old) && self.is_canary(old) == self.is_canary(head);
+            if (is_proven && self.all(PodState::Live).any(is_taking_over)) || (!is_proven && !is_given_up()) {
                 return Availability::Replacing;
             }
-        } else if self.all(PodState::Live).filter(|&pod| !self.is_canary(pod)).count() > 1 {
+        } else if self.stable_pods().count() > 1 {
             // Its last replacement is not over, though the next is due already.
             return Availability::Replacing;
         }

@@ -5,7 +5,7 @@ use drover_api::{GroupStatus, JobStatus, JobType, UpdateOrder, WaitReason};
 use super::{DeploymentView, homes::Releases};
 use crate::{
     Settings,
-    object::{Key, Owner, TemplateHash, names},
+    object::{Key, Kind, Owner, TemplateHash, names},
     spec::{ParsedSpec, TaskGroup},
     time::{Moment, Now},
     world::{
@@ -53,6 +53,15 @@ impl<'a> JobContext<'a> {
         template.spec.update.order == UpdateOrder::StartFirst
             && !template.host_paths.has_writable
             && self.may_overlap(template)
+    }
+
+    /// Whether no stored version has the template yet. If the spec changed again now, nothing would tell how to
+    /// register its pods, render their files or stop them. A version that the API server refuses holds nothing back.
+    pub fn awaits_version(&self, template: &TaskGroup) -> bool {
+        let mut stored =
+            self.versions.readable().filter_map(|version| version.parsed.group(&template.spec.name));
+        !stored.any(|stored| stored.hash == template.hash)
+            && self.refusals.others().all(|refusal| refusal.target.kind != Kind::Revision)
     }
 
     pub fn admission(&self, template: &TaskGroup) -> Option<&'a Admission> {

@@ -49,7 +49,7 @@ fn superseded<'a>(instance: &InstanceView<'a>, head: Attempt<'a>, target: &TaskG
             if is_like_head(pod) && !pod.is_stale() {
                 !pod.must_move || head.is_healthy(policy.migrate.min_healthy_time, now)
             } else {
-                (is_like_head(pod) || !instance.is_canary(head))
+                instance.is_canary(*pod) == instance.is_canary(head)
                     && head.is_healthy(policy.update.min_healthy_time, now)
             }
         };

@@ -127,9 +127,21 @@ impl<'a> InstanceView<'a> {
         self.pods.iter().copied().filter(move |pod| pod.state == state)
     }
 
-    /// The newest live pod.
+    /// The pod that its next step is about, which is the newest live one. A pod of the stable template that had to
+    /// start beside a canary hands that place back once it has come up and needs nothing more.
     pub fn head(&self) -> Option<Attempt<'a>> {
-        self.all(PodState::Live).next_back()
+        let newest = self.all(PodState::Live).next_back()?;
+        let Some(canary) = self.all(PodState::Live).rfind(|&pod| self.is_canary(pod)) else {
+            return Some(newest);
+        };
+        let has_come_up = newest.is_ready() || !newest.pod.longest_ready.is_zero();
+        let must_go = newest.must_move || newest.is_stale() || newest.pod.is_asked_to_stop;
+        Some(if has_come_up && !must_go && self.stable_pods().count() == 1 { canary } else { newest })
+    }
+
+    /// Its live pods, other than canaries.
+    pub fn stable_pods(&self) -> impl DoubleEndedIterator<Item = Attempt<'a>> + '_ {
+        self.all(PodState::Live).filter(|&pod| !self.is_canary(pod))
     }
 
     /// The newest pod, whatever has become of it.
@@ -178,8 +190,7 @@ impl<'a> InstanceView<'a> {
 
     /// The stable template, if `head` is a canary and the instance has no other pod left that can stay.
     pub fn missing_stable_pod(&self, head: Attempt) -> Option<&'a TaskGroup> {
-        let is_covered =
-            || self.all(PodState::Live).any(|pod| !self.is_canary(pod) && !pod.must_move && !pod.is_stale());
+        let is_covered = || self.stable_pods().any(|pod| !pod.must_move && !pod.is_stale());
         self.group.fallback.filter(|_| self.is_canary(head) && !is_covered())
     }
 

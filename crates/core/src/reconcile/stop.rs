@@ -141,7 +141,8 @@ pub fn advance(instance: &InstanceView, stop: Stop) -> Progress {
             return Progress::Refused(wait);
         }
     }
-    let delay = instance.group.template(&attempt.instance.template).map(|own| own.policy.shutdown_delay);
+    let own = instance.group.template(&attempt.instance.template).or(instance.group.target);
+    let delay = own.map(|own| own.policy.shutdown_delay);
     let lingers = attempt.state == PodState::Live
         && matches!(pod.stage, Stage::Ready | Stage::Unready)
         && (registrations(cx, pod).next().is_some()

@@ -9,8 +9,8 @@ use super::{
     pod, rivals,
 };
 use crate::{
-    object::{Failures, Instance, Kind, names},
-    reconcile::{Attempt, Wait, homes},
+    object::{Failures, Instance, Kind, NodeName, names},
+    reconcile::{Attempt, Retry, Wait, homes},
     spec::TaskGroup,
     writes::{Action, Confirm, Exchange, Guard, Lane, Note, PodAttempt, Write},
 };
@@ -38,13 +38,10 @@ impl<'a> Scheduler<'_, 'a> {
             Purpose::Relocate(stuck) => stuck.retry(template, cx.now).map(|retry| (stuck, retry)),
             _ => instance.failure_of(template),
         };
-        if let Some(wait) = failure.as_ref().and_then(|(failed, retry)| retry.wait(*failed, cx.now)) {
-            return self.scheduled.waits.push(wait);
-        }
-        if self.wait_out_refusal(template, lane) {
+        if self.wait_out_failure(failure.as_ref()) || self.wait_out_refusal(template, lane) {
             return;
         }
-        if !is_failover && (self.wait_for_dry_run(template) || self.wait_for_first_pod(template)) {
+        if !is_failover && (self.wait_for_template(template) || self.wait_for_first_pod(template)) {
             self.scheduled.under_way = Some(template);
             return;
         }
@@ -92,15 +89,14 @@ impl<'a> Scheduler<'_, 'a> {
     /// What makes a stop depend on the API server accepting the pod that is to follow it. `None` if that
     /// pod would have nowhere to go.
     pub(super) fn guard_for_successor(&mut self, old: Attempt, new: &'a TaskGroup) -> Option<Guard> {
-        if self.wait_out_refusal(new, Lane::Bulk) || self.wait_for_dry_run(new) {
+        if self.wait_out_refusal(new, Lane::Bulk) || self.wait_for_template(new) {
             return None;
         }
         let attempt = self.next_attempt();
         let placement = self.place(new, attempt, Request::instead_of(old.pod))?;
         // Room elsewhere is taken, so that two instances do not both stop for the same vacancy.
         self.placers.hold(self.instance, new, &placement, old.pod.node.as_ref() != Some(&placement.node));
-        let counts_neighbours = self.placers.search(self.instance.group, new).counts_neighbours();
-        self.watch(if counts_neighbours { Watch::AllNodes } else { Watch::Node(placement.node.clone()) });
+        self.watch_node(new, &placement.node);
         let (pod, about) = self.render(new, attempt, None, &placement);
         let exchange =
             Exchange::new(&self.instance.template_of(old, new).spec.template.spec, &new.spec.template.spec);
@@ -118,9 +114,18 @@ impl<'a> Scheduler<'_, 'a> {
         refusals.any(|refusal| refusal.index() == Some(self.instance.id.index) && refusal.one_less_would_do())
     }
 
+    /// Returns whether the instance waits for the delay that a failed pod has earned.
+    pub(super) fn wait_out_failure(&mut self, failure: Option<&(Attempt, Retry)>) -> bool {
+        let Some(wait) = failure.and_then(|(failed, retry)| retry.wait(*failed, self.instance.cx.now)) else {
+            return false;
+        };
+        self.scheduled.waits.push(wait);
+        true
+    }
+
     /// A template that was refused is tried again with one pod, not with all. A failover waits only for
     /// its own refusal, since removing its original may be what lifts that. Returns whether the instance waits.
-    fn wait_out_refusal(&mut self, template: &TaskGroup, lane: Lane) -> bool {
+    pub(super) fn wait_out_refusal(&mut self, template: &TaskGroup, lane: Lane) -> bool {
         let (instance, cx) = (self.instance, self.instance.cx);
         let Some(wait) = instance.refusal(&template.hash) else { return false };
         self.scheduled.waits.push(wait);
@@ -137,13 +142,17 @@ impl<'a> Scheduler<'_, 'a> {
         is_on_trial
     }
 
-    /// Asks about a template of which nothing is known. Returns whether its pods must wait for the answer.
-    fn wait_for_dry_run(&mut self, template: &TaskGroup) -> bool {
+    /// A template's first pod waits until its version is stored, and until a dry run has shown what admission makes
+    /// of it. Returns whether this pod waits.
+    fn wait_for_template(&mut self, template: &TaskGroup) -> bool {
         let cx = self.instance.cx;
-        if !cx.world.answers_dry_runs || cx.admission(template).is_some() {
+        let is_unknown = cx.admission(template).is_none();
+        if !cx.world.answers_dry_runs || !(is_unknown || cx.awaits_version(template)) {
             return false;
         }
-        self.ask(template);
+        if is_unknown {
+            self.ask(template);
+        }
         self.blocked_by(Obstacle::Admission(template.hash.clone()));
         if cx.status.observed_generation == cx.job.meta.generation
             && let Some(message) = self.instance.group.stored_wait(WaitReason::Unplaceable)
@@ -206,25 +215,25 @@ impl<'a> Scheduler<'_, 'a> {
         if let Some(placement) = search.choose(request) {
             return Some(placement);
         }
-        let (counts_neighbours, hash) = (search.counts_neighbours(), template.hash.clone());
-        if let Some(node) = &request.only {
-            self.blocked_by(Obstacle::RoomOfItsOwn(hash));
-            self.watch(if counts_neighbours { Watch::AllNodes } else { Watch::Node(node.clone()) });
-            return None;
-        }
         // Its old pod leaves it room, or a place in a domain, that no other instance could have.
-        let own =
-            request.replacing.as_ref().and_then(|key| self.instance.cx.world.pods.get(key)?.node.clone());
-        if own.as_ref().is_some_and(|own| counts_neighbours && search.has_room_anywhere(own, request)) {
-            self.blocked_by(Obstacle::RoomOfItsOwn(hash));
-            self.watch(Watch::AllNodes);
-            return None;
-        }
-        self.blocked_by(Obstacle::Room(hash));
-        if let Some(own) = own {
-            self.watch(Watch::Node(own));
+        let old =
+            request.replacing.as_ref().and_then(|key| self.instance.cx.world.pods.get(key)?.node.as_ref());
+        let is_particular = request.only.is_some()
+            || old.is_some_and(|old| search.counts_neighbours() && search.has_room_anywhere(old, request));
+        let hash = template.hash.clone();
+        self.blocked_by(if is_particular { Obstacle::RoomOfItsOwn(hash) } else { Obstacle::Room(hash) });
+        match request.only.as_ref().or(old) {
+            Some(node) if is_particular => self.watch_node(template, node),
+            Some(node) => self.watch(Watch::Node(node.clone())),
+            None => {}
         }
         None
+    }
+
+    /// Whether a pod fits on one node depends on all nodes, if its neighbours count.
+    fn watch_node(&mut self, template: &'a TaskGroup, node: &NodeName) {
+        let counts_neighbours = self.placers.search(self.instance.group, template).counts_neighbours();
+        self.watch(if counts_neighbours { Watch::AllNodes } else { Watch::Node(node.clone()) });
     }
 
     fn place(
@@ -291,15 +300,12 @@ impl<'a> Scheduler<'_, 'a> {
         (Box::new(pod), PodAttempt { group: record.group, index, template: record.template })
     }
 
-    /// Whether the instance's next pod is started for new content. So is a canary that has to start again
-    /// because the pod beside it was.
+    /// Whether the instance's next pod is started for new content.
     fn is_for_new_files(&self) -> bool {
         let instance = self.instance;
         instance.pods.iter().any(|pod| pod.pod.is_stale() && !pod.is_on_down_node())
             || (instance.pods.is_empty()
                 && instance.group.departure(instance.id.index).is_some_and(|gone| gone.stale))
-            || (instance.cx.deployment.holds_canaries
-                && instance.head().is_some_and(|head| head.instance.echo))
     }
 
     /// Why the pod is created, unless it is the instance's first.

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use drover_api::{Claim, WaitReason};
 
-use super::{Budget, Obstacle, Scheduler, Watch, launch::Purpose, placement::Request};
+use super::{Obstacle, Scheduler, Watch, launch::Purpose, placement::Request};
 use crate::{
     reconcile::{
         Attempt, Cause, InstanceId, InstanceView, Membership, PodState, Start, Stop, Wait, at_most_one,
-        availability::Change,
+        availability::{Availability, Change},
         homes,
         stop::{self, Progress},
     },
-    spec::TaskGroup,
-    writes::Confirm,
+    spec::{Policy, TaskGroup},
+    writes::{Confirm, Lane},
 };
 
 /// How long kube-scheduler may refuse a pod before it is moved. Its refusals are often brief, while a
@@ -154,17 +154,43 @@ impl<'a> Scheduler<'_, 'a> {
         if has_turn { Turn::Granted } else { Turn::Awaited }
     }
 
+    /// An instance that is already out of service for this change goes on. One that still serves takes its turn like
+    /// any other, since it may have come to count as being replaced without having had one.
     fn has_turn(&self, change: Change, limit: usize) -> bool {
-        let is_serving = self.instance.head().is_some_and(|head| head.is_ready());
-        Budget::of(self.instance, self.target, None).is_replacing(change)
-            || self.others.has_room(change, limit, is_serving)
+        let instance = self.instance;
+        let is_serving = instance.head().is_some_and(|head| head.is_ready());
+        let is_under_way = (!is_serving || instance.is_still_down)
+            && instance.availability(change, self.target) == Availability::Replacing;
+        is_under_way || self.others.has_room(change, limit, is_serving)
+    }
+
+    /// Whether it is the turn of a pod that must move or restart. If not, the instance waits for that.
+    fn claim_turn(&mut self, pod: Attempt) -> bool {
+        let Policy { update, migrate, .. } = self.target.policy;
+        let may_move = pod.must_move && self.has_turn(Change::Migration, migrate.max_parallel);
+        let may_restart =
+            pod.is_stale() && (!pod.is_ready() || self.has_turn(Change::Update, update.max_parallel));
+        if may_move || may_restart {
+            return true;
+        }
+        if pod.must_move {
+            self.blocked_by(Obstacle::TurnToMigrate);
+        }
+        if pod.is_stale() {
+            self.blocked_by(Obstacle::TurnToRestart);
+        }
+        false
     }
 
     pub(super) fn replace(&mut self, head: Attempt<'a>) {
         let (instance, target) = (self.instance, self.target);
         if let Some(stable) = instance.missing_stable_pod(head) {
-            // A canary never stands in for its instance. It is started again beside the new pod.
-            return self.start_beside(head, stable);
+            // A canary never stands in for its instance.
+            match instance.stable_pods().next_back() {
+                Some(old) if !self.claim_turn(old) => {}
+                old => self.start_beside(old.unwrap_or(head), stable),
+            }
+            return;
         }
         // A pod that has begun to make way would come back into the catalog if it got a canary now.
         let is_making_way = instance.stored.is_taken_down && (head.is_stale() || head.must_move);
@@ -181,17 +207,8 @@ impl<'a> Scheduler<'_, 'a> {
             return;
         }
         let own = instance.template_of(head, target);
-        let may_move = head.must_move && self.has_turn(Change::Migration, target.policy.migrate.max_parallel);
-        let may_restart = head.is_stale()
-            && (!head.is_ready() || self.has_turn(Change::Update, target.policy.update.max_parallel));
-        if may_move || may_restart {
+        if self.claim_turn(head) {
             return self.succeed(head, own);
-        }
-        if head.must_move {
-            self.blocked_by(Obstacle::TurnToMigrate);
-        }
-        if head.is_stale() {
-            self.blocked_by(Obstacle::TurnToRestart);
         }
         self.reschedule(head, own);
     }
@@ -206,6 +223,11 @@ impl<'a> Scheduler<'_, 'a> {
 
     /// Starts the new pod beside the old one where that is possible and safe. Otherwise stops the old one.
     fn succeed(&mut self, old: Attempt<'a>, new: &'a TaskGroup) {
+        if self.wait_out_failure(self.instance.failure_of(new).as_ref())
+            || self.wait_out_refusal(new, Lane::Bulk)
+        {
+            return;
+        }
         let beside = Request::beside(old.pod);
         if self.instance.cx.starts_first(new) && self.fits(new, &beside) {
             self.launch(new, Purpose::Succeed(old), &beside);

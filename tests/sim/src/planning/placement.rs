@@ -28,6 +28,7 @@ fn a_node_is_passed_over_for_the_reason_that_is_reported() {
         ("{}", "{}", with_spec("{nodeName: other}"), "ruled out by nodeName (n)"),
         ("{}", "{}", with_spec("{nodeSelector: {disk: ssd}}"), "ruled out by nodeSelector (n)"),
         ("{metadata: {labels: {cores: '8'}}}", "{}", with_spec(affinity), "ruled out by node affinity (n)"),
+        ("{}", "{}", asking("{cpu: 450}"), "short of cpu (n; 450 cores asked, 4 free at most)"),
         ("{}", "{}", asking("{memory: 9Gi}"), "short of memory (n; 9Gi asked, 8Gi free at most)"),
         ("{}", "{}", asking("{example.com/gpu: 1}"), "short of example.com/gpu (n; 1 asked, 0 free at most)"),
         (

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use drover_api::quantity::Amount;
 
-use crate::object::{HostPort, MEMORY, NodeName};
+use crate::object::{CPU, HostPort, MEMORY, NodeName};
 
 /// How many nodes are named for each reason.
 const EXAMPLES: usize = 3;
@@ -115,7 +115,10 @@ impl fmt::Display for Explanation {
                     resource == MEMORY || resource.contains("storage") || resource.starts_with("hugepages");
                 let show = |amount: Amount| if in_bytes { amount.as_bytes() } else { amount.to_string() };
                 let free = if in_bytes { tally.most_free.in_whole_mebibytes() } else { tally.most_free };
-                write!(f, "; {} asked, {} free at most", show(*asked), show(free))?;
+                let asked = show(*asked);
+                // Whoever writes `cpu: 450` most likely meant 450m.
+                let unit = if resource == CPU && !asked.ends_with('m') { " cores" } else { "" };
+                write!(f, "; {asked}{unit} asked, {} free at most", show(free))?;
             }
             f.write_str(")")?;
         }

@@ -68,6 +68,7 @@ fn a_host_port_that_admission_adds_is_not_shared() {
 fn a_pod_whose_create_is_unanswered_holds_the_room_that_it_will_need() {
     let mut scene = with_admission(1, add_large_sidecar);
     scene.store.create(job("web", 1, "{}")).unwrap();
+    scene.store_version(&web());
     let actions = scene.plan(&web()).actions;
     let sent = actions.iter().find_map(|action| match &action.write {
         Write::CreatePod(pod) => Some(PodView::assumed(pod, Moment::default())),
@@ -182,6 +183,7 @@ fn under_a_full_quota_a_new_template_is_placed_like_the_one_before() {
     scene
         .store
         .edit_spec(&web(), |stored: &mut Job| stored.spec = with_image(job("web", 1, "{}"), "v2").spec);
+    scene.store_version(&web());
     let actions = scene.plan(&web()).actions;
     let node = actions.iter().find_map(|action| match &action.write {
         Write::CreatePod(pod) => pod.spec.as_ref()?.node_name.as_deref(),

@@ -1,7 +1,11 @@
 //! A group's one budget: whatever makes an instance unavailable holds back every kind of replacement.
 
 use drover_api::{Job, NodePhase, ServiceRegistration};
-use drover_core::{object::Key, writes::Write};
+use drover_core::{
+    object::Key,
+    time::Moment,
+    writes::{Denial, Refusal, Write},
+};
 use drover_testkit::secs;
 
 use super::{running, set_drain, set_phase, step, version};
@@ -58,6 +62,39 @@ fn a_restart_and_a_migration_never_each_take_an_instance() {
     assert_eq!(scene.pods().len(), 3, "{}", scene.layout());
     (0..6).for_each(|_| step(&mut scene));
     assert!(scene.summary("web").starts_with("Running"), "{}", scene.summary("web"));
+}
+
+#[test]
+fn an_instance_whose_migration_is_not_over_takes_no_second_turn_beside_another() {
+    let group = "{update: {minHealthyTime: 1s}, constraints: [{operator: distinct_hosts}]}";
+    let mut scene = settled(5, 2, group);
+    set_drain(&mut scene, "n2", "{}");
+    scene.start_all();
+    // The new pod is healthy by the update's time, and not yet by the migration's.
+    scene.wait(secs(2));
+    let mut restarted = version("v1", 2, group);
+    restarted.spec.restart_requests = [("app".to_owned(), 1)].into();
+    scene.apply(restarted);
+    let starting = scene.pods().iter().filter(|pod| pod.status.is_none()).count();
+    assert_eq!(starting, 1, "{}", scene.layout());
+}
+
+#[test]
+fn no_pod_is_made_of_a_version_until_that_is_stored() {
+    let mut scene = settled(1, 1, "{}");
+    let web = Key::new("default", "web");
+    scene.store.edit_spec(&web, |job: &mut Job| job.spec = version("v2", 1, "{}").spec);
+    let creates = |scene: &mut Scene| {
+        scene.plan(&web).actions.iter().any(|action| matches!(action.write, Write::CreatePod(_)))
+    };
+    assert!(!creates(&mut scene));
+
+    // A policy that forbids versions must not stop the Job.
+    let mut writes = scene.plan(&web).actions.into_iter().map(|action| action.write);
+    let target = writes.find(|write| matches!(write, Write::CreateRevision(_))).unwrap().target();
+    let denial = Denial::from_message("forbidden");
+    scene.refusals.push(Refusal { target, attempt: None, denial, until: Moment(scene.elapsed + secs(30)) });
+    assert!(creates(&mut scene));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use drover_core::{object::Key, spec::policy::Policy};
 use drover_testkit::{job, secs, yaml};
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{annotate, running, version};
+use super::{annotate, running, step, version};
 use crate::{Scene, host::Report};
 
 fn tags(scene: &Scene) -> String {
@@ -172,17 +172,39 @@ fn a_canary_that_has_waited_long_survives_a_blip() {
 }
 
 #[test]
-fn a_canary_does_not_take_over_when_the_pod_beside_it_goes() {
+fn a_canary_neither_takes_over_nor_restarts_when_the_pod_beside_it_goes() {
     let mut scene = awaiting_promotion(1);
-    scene.store.delete_pod(&Key::of(&scene.pods()[0].metadata), true);
-    scene.settle();
-    assert_eq!(scene.layout(), "0:v2@n1 0:v1@n1");
-    for _ in 0..2 {
-        scene.start_all();
-        scene.wait(secs(10));
+    let canary = scene.pods()[1].clone();
+    for stable in [0, 1] {
+        scene.store.delete_pod(&Key::of(&scene.pods()[stable].metadata), true);
+        scene.settle();
+        (0..2).for_each(|_| step(&mut scene));
+        assert_eq!(scene.layout(), "0:v2@n1 0:v1@n1");
+        assert_eq!(scene.pods()[0], canary);
+        assert!(scene.summary("web").starts_with("AwaitingPromotion"));
     }
-    assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1");
-    assert!(scene.summary("web").starts_with("AwaitingPromotion"));
+    annotate(&mut scene, labels::PROMOTE, "2");
+    step(&mut scene);
+    assert_eq!(scene.pods(), [canary]);
+    assert!(scene.summary("web").starts_with("Running"), "{}", scene.summary("web"));
+}
+
+#[test]
+fn instances_with_canaries_restart_one_pod_at_a_time() {
+    let group = "{update: {canary: 2}}";
+    let mut scene = running(1, 2, group);
+    let mut job = version("v2", 2, group);
+    scene.apply(job.clone());
+    step(&mut scene);
+    let before = scene.pods();
+    job.spec.restart_requests = [("app".to_owned(), 1)].into();
+    scene.apply(job);
+    for _ in 0..4 {
+        assert_eq!(scene.pods().len(), 5, "{}", scene.layout());
+        step(&mut scene);
+    }
+    assert_eq!(scene.layout(), "0:v1@n1 0:v2@n1 1:v1@n1 1:v2@n1");
+    assert!(scene.pods().iter().all(|pod| !before.contains(pod)));
 }
 
 #[test]

@@ -147,6 +147,7 @@ fn a_pod_that_holds_what_its_successor_needs_stops_first_if_that_would_be_admitt
     let mut scene = running(2, 2, group);
     let key = Key::new("default", "web");
     scene.store.edit_spec(&key, |it: &mut Job| it.spec = version("v2", 2, group).spec);
+    scene.store_version(&key);
     // The turn is stored first.
     for action in scene.plan(&key).actions {
         assert!(!matches!(action.write, Write::DeleteRegistration(_) | Write::DeletePod { .. }));
