@@ -73,7 +73,8 @@ pub fn derive(input: &Input) -> Derived {
             _ => None,
         };
         let Some(action) = action else { continue };
-        if let Some(refusal) = input.refusals.of(&Target { kind: Kind::Registration, key }) {
+        let refusal = input.refusals.of(&Target { kind: Kind::Registration, key });
+        if let Some(refusal) = refusal.filter(|refusal| !refusal.is_over_budget()) {
             derived.obstacle.get_or_insert(bounded(refusal.message()));
         }
         derived.actions.push(action);

@@ -69,7 +69,7 @@ fn missing(world: &World, registration: &RegistrationView) -> Option<(Confirm, S
     }
     let node = registration.node().filter(|name| world.machine(name).is_none())?;
     let why = format!("Node {node} no longer exists.");
-    Some((Confirm::MachineGone(node), why))
+    Some((Confirm::Absent(Kind::Machine, node.key()), why))
 }
 
 fn health(world: &World, registration: &RegistrationView) -> Health {

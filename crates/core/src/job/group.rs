@@ -48,8 +48,8 @@ pub struct GroupPlanner {
     changed: BTreeSet<InstanceId>,
     alarms: Alarms<InstanceId>,
     awaiting: BTreeSet<(Target, InstanceId)>,
-    /// Those that have been given a turn, and have not yet used it, and whether that is to replace a live pod.
-    granted: BTreeMap<InstanceId, bool>,
+    /// Those that have been given a turn, and have not yet used it.
+    granted: BTreeMap<InstanceId, Rank>,
     /// Those that may have had a turn, and say what else was in their way.
     blocked: BTreeMap<InstanceId, Rank>,
     /// More of the budget has been taken since those were scheduled.
@@ -211,29 +211,23 @@ impl GroupPlanner {
             .unwrap_or_default();
         // A turn that was due before this was known may no longer be.
         if !may_schedule && budget.exceeds(budget_before) {
-            self.changed.extend(std::mem::take(&mut self.granted).into_keys());
+            self.revoke_turns(|_, _| true);
             self.is_budget_tighter = true;
         }
-        let fills_gap = matches!(decision.step, Step::Start(_));
         let is_active = !decision.stops.is_empty() || !matches!(decision.step, Step::Keep | Step::Wait(_));
+        let has_turn = before.as_ref().is_some_and(|report| report.record.is_taken_down);
+        let rank =
+            instance.as_ref().map_or(Rank::Gap, |instance| Rank::of(instance, &decision.step, has_turn));
+        let was_unplaced = before.as_ref().is_some_and(InstanceReport::is_unplaced);
         let report = match &instance {
-            Some(instance) if is_active && !may_schedule => {
-                self.queue.push(id.clone(), Rank::of(instance, &decision.step));
+            Some(_) if is_active && !may_schedule => {
+                self.queue.push(id.clone(), rank);
                 self.budget += budget;
                 self.reports.insert(id, InstanceReport { budget, ..before.unwrap_or_default() });
                 group.cx.now.take_alarm();
                 return;
             }
-            Some(instance) => {
-                let last = before.as_ref().and_then(|report| report.outstanding.as_ref());
-                Some(self.carry_out(
-                    instance,
-                    decision,
-                    budget,
-                    last.is_some_and(|last| last.unplaced.is_some()),
-                    shared,
-                ))
-            }
+            Some(instance) => Some(self.carry_out(instance, decision, budget, was_unplaced, shared)),
             None => {
                 self.queue.remove(&id);
                 None
@@ -249,15 +243,29 @@ impl GroupPlanner {
         shared.has_changed |= before != report;
         let budget = report.as_ref().map(|report| report.budget).unwrap_or_default();
         self.is_budget_tighter |= budget.exceeds(budget_before);
-        // A gap is filled in nobody's turn, and may take that of a pod which still serves.
-        if fills_gap && budget.exceeds(budget_before) {
-            self.changed.extend(self.granted.extract_if(.., |_, replaces| *replaces).map(|(id, _)| id));
+        // A gap is filled, and a deadline is met, in nobody's turn. That may take the turn of a pod which still serves.
+        if rank <= Rank::Gap && budget.exceeds(budget_before) {
+            self.revoke_turns(|_, theirs| theirs > Rank::Gap);
+        }
+        // The room that it lacks may be held for one that comes after it.
+        if !was_unplaced
+            && report.as_ref().is_some_and(InstanceReport::is_unplaced)
+            && self.revoke_turns(|other, theirs| (theirs, other) > (rank, &id))
+        {
+            self.changed.insert(id.clone());
         }
         // What it has given back may help one that was tried before it.
         shared.pass.is_unfinished |=
             may_schedule && (budget_before.exceeds(budget) || (held_before.is_some() && before != report));
         self.budget += budget;
         self.reports.extend(report.map(|report| (id, report)));
+    }
+
+    /// Has these instances ask for their turn again, in order. Returns whether there were any.
+    fn revoke_turns(&mut self, is_revoked: impl Fn(&InstanceId, Rank) -> bool) -> bool {
+        let before = self.granted.len();
+        self.changed.extend(self.granted.extract_if(.., |id, rank| is_revoked(id, *rank)).map(|(id, _)| id));
+        self.granted.len() < before
     }
 
     /// Schedules the step, advances the stops, and offers all writes.
@@ -303,12 +311,13 @@ impl GroupPlanner {
             failure: instance.failure.clone(),
             ..Outstanding::default()
         };
+        let mut is_cut_short = false;
         for stop in scheduled.stops {
             let pod = stop.pod;
-            let is_cut_short = stop.is_overdue()
+            is_cut_short |= stop.is_overdue()
                 && pod.must_move
+                && instance.membership == Membership::Wanted
                 && instance.head().is_some_and(|head| head.number() == pod.number());
-            report.record.is_taken_down |= is_cut_short && instance.membership == Membership::Wanted;
             match stop::advance(instance, stop) {
                 Progress::Done => {}
                 Progress::Refused(wait) => outstanding.waits.push(wait),
@@ -321,15 +330,15 @@ impl GroupPlanner {
                 }
             }
         }
-        report.record.is_taken_down |= scheduled.is_taken_down;
+        // A pod that still serves and has lost its turn must not keep a claim on the next.
+        let has_lost_turn = scheduled.under_way.is_none() && obstacles.iter().any(Obstacle::is_turn);
+        report.record.is_taken_down &= instance.is_still_down || !has_lost_turn;
+        report.record.is_taken_down |= scheduled.is_taken_down || is_cut_short;
         if let Some(released) = report.record.claim.take_if(|_| scheduled.is_claim_released) {
             report.record.saw(released.attempt);
         }
         report.record.claim = scheduled.new_claim.map(Box::new).or(report.record.claim);
-        if report.record.is_taken_down
-            && !instance.record.is_taken_down
-            && let Some(target) = instance.group.target
-        {
+        if let Some(target) = instance.group.target.filter(|_| is_cut_short) {
             report.budget = Budget::of(instance, target, Some(target));
         }
 
@@ -354,15 +363,16 @@ impl GroupPlanner {
             Step::Start(_) => instance.group.fallback.is_some(),
             Step::Replace(_) | Step::Relocate(_) => true,
         };
+        let rank = Rank::of(instance, &decision.step, report.record.is_taken_down);
         if needs_turn && scheduled.under_way.is_some() && lacking.is_none() {
-            self.granted.insert(id.clone(), instance.head().is_some());
+            self.granted.insert(id.clone(), rank);
         } else if needs_turn && (outstanding.unplaced.is_some() || !outstanding.waits.is_empty()) {
-            self.blocked.insert(id.clone(), Rank::of(instance, &decision.step));
+            self.blocked.insert(id.clone(), rank);
         }
         if self.launched.contains(id) {
             self.queue.remove(id);
         } else {
-            let line = Line { rank: Rank::of(instance, &decision.step), budget: report.budget, obstacles };
+            let line = Line { rank, budget: report.budget, obstacles };
             self.queue.sleep(id, line, watch_of(instance, &decision.step, scheduled.watch));
         }
         report.outstanding = (outstanding != Outstanding::default()).then(|| Box::new(outstanding));

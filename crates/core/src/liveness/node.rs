@@ -117,7 +117,7 @@ pub fn plan(world: &World, name: &NodeName, liveness: Option<&NodeLiveness>, now
         (Some(node), _) if node.meta.deleting => None,
         (Some(node), _) if machine.is_none() && is_disposable(world, node) => {
             let delete = Action::new(Lane::Bulk, Write::DeleteNode(node.meta.clone()));
-            Some(delete.confirming([Confirm::MachineGone(name.clone())]))
+            Some(delete.confirming([Confirm::Absent(Kind::Machine, name.key())]))
         }
         (Some(node), Some(liveness)) if liveness.verdict != Verdict::Unheard => {
             NodePlanner { world, name, node, machine, liveness, now }.action()
@@ -197,7 +197,7 @@ impl NodePlanner<'_> {
         let is_silent = state.phase != NodePhase::Ready && !rests_on_readiness;
         let mut confirmations = Vec::new();
         if self.machine.is_none() && !status.confirmed_dead {
-            confirmations.push(Confirm::MachineGone(self.name.clone()));
+            confirmations.push(Confirm::Absent(Kind::Machine, self.name.key()));
         } else if is_silent || self.was_silent() {
             confirmations.push(self.same_heartbeat());
         }

@@ -79,6 +79,19 @@ impl<'a> Attempt<'a> {
         self.pod.is_stale() || self.must_restart
     }
 
+    /// For a pod that is being replaced although it works. The words follow its name.
+    pub fn why_due(&self) -> &'static str {
+        if self.must_move {
+            "must move"
+        } else if self.must_restart {
+            "is restarted on request"
+        } else if self.pod.is_stale() {
+            "has files that have changed"
+        } else {
+            "is outdated"
+        }
+    }
+
     pub fn is_on_down_node(&self) -> bool {
         self.node.is_some_and(NodeView::is_down)
     }

@@ -9,7 +9,7 @@ use super::{Attempt, InstanceView, JobContext, PodState, Wait};
 use crate::{
     object::{Kind, Target},
     world::{Ending, Link, PodView, RECOVERY, RegistrationView, Stage},
-    writes::{Action, Confirm, Guard, Lane, Note, Refusal, Write},
+    writes::{Action, Confirm, Guard, Lane, Note, Write},
 };
 
 /// Why a pod is stopped.
@@ -47,14 +47,16 @@ pub enum Cause {
 
 impl Cause {
     /// What to tell the Job's owner, unless it is routine.
-    fn explanation(self) -> Option<&'static str> {
-        Some(match self {
+    fn explanation(self, pod: Attempt) -> Option<String> {
+        Some(String::from(match self {
             Self::Unwanted | Self::Collected => return None,
             Self::Superseded => "a newer pod has taken over",
             Self::Unneeded => "the pod that it was to replace is ready",
             Self::Finished => "its instance has finished",
             Self::GivenUp => "its node has been Down for longer than lostAfter",
-            Self::MakesWay => "its replacement cannot run beside it",
+            Self::MakesWay => {
+                return Some(format!("it {}, and stops before its replacement starts", pod.why_due()));
+            }
             Self::Abandoned => "its version is given up, and its node is not ready",
             Self::CrashLoop => "its containers have used up their restarts",
             Self::Deadline => "its node's drain has reached its deadline",
@@ -62,7 +64,7 @@ impl Cause {
             Self::Released => "its instance is released from the data on that node",
             Self::InTheWay => "it blocks a replacement",
             Self::Dead => "its node is confirmed dead",
-        })
+        }))
     }
 }
 
@@ -127,18 +129,16 @@ pub fn advance(instance: &InstanceView, stop: Stop) -> Progress {
         guard.confirm.push(Confirm::Evictable(pod.meta.clone()));
         let withdrawals = registrations(cx, pod)
             .map(|registration| Target { kind: Kind::Registration, key: registration.meta.key.clone() });
-        let mut refusals = [deletion.write.target()]
-            .into_iter()
-            .chain(withdrawals)
-            .filter_map(|target| cx.refusals.of(&target));
-        let refusal = refusals.find(|refusal| refusal.is_over_budget());
-        wait = refusal.map(|refusal| {
-            Wait::new(WaitReason::DisruptionBudget, format!("{attempt}: {}", refusal.message()))
-        });
-        let is_evicting =
-            |refusal: &&Refusal| refusal.target.kind == Kind::Pod && !cx.now.poll_deadline(refusal.until);
-        if let Some(wait) = wait.take_if(|_| refusal.filter(is_evicting).is_some()) {
-            return Progress::Refused(wait);
+        let refusals =
+            withdrawals.chain([deletion.write.target()]).filter_map(|target| cx.refusals.of(&target));
+        let latest = refusals.filter(|refusal| refusal.is_over_budget()).max_by_key(|refusal| refusal.until);
+        if let Some(refusal) = latest {
+            let refused =
+                Wait::new(WaitReason::DisruptionBudget, format!("{attempt}: {}", refusal.message()));
+            if !cx.now.poll_deadline(refusal.until) {
+                return Progress::Refused(refused);
+            }
+            wait = Some(refused);
         }
     }
     let own = instance.group.template(&attempt.instance.template).or(instance.group.target);
@@ -168,7 +168,7 @@ fn deletion(cx: &JobContext, attempt: Attempt, cause: Cause, force: bool) -> Act
         (Write::DeletePod { pod, force }, "Deleted")
     };
     let note = cause
-        .explanation()
+        .explanation(attempt)
         .map(|why| Note::normal(Kind::Job, job, "PodDeleted", &format!("{verb} {attempt}: {why}.")));
     let down = attempt.node.filter(|node| node.is_down());
     Action::new(if down.is_some() { Lane::Urgent } else { Lane::Bulk }, write)

@@ -200,7 +200,8 @@ impl<'a> Scheduler<'_, 'a> {
             .filter(|key| group.cx.world.pods.get(key).is_none());
         match unseen {
             Some(key) if template.type_.is_batch() => {
-                vec![Confirm::PodGone(key, None), Confirm::Unchanged(Kind::Job, job.clone())]
+                // A pod that has ended may have succeeded.
+                vec![Confirm::Absent(Kind::Pod, key), Confirm::Unchanged(Kind::Job, job.clone())]
             }
             Some(key) => vec![Confirm::PodGone(key, None)],
             None if template.type_.is_batch() => {
@@ -312,12 +313,7 @@ impl<'a> Scheduler<'_, 'a> {
     fn announcement(&self, purpose: Purpose, failed: Option<Attempt>) -> Option<String> {
         Some(match (failed, purpose, self.instance.stranded()) {
             (Some(failed), ..) => format!("{failed} failed ({})", failed.steady_cause()),
-            (_, Purpose::Succeed(old), _) if old.must_move => format!("{old} must move"),
-            (_, Purpose::Succeed(old), _) if old.must_restart => format!("{old} is restarted on request"),
-            (_, Purpose::Succeed(old), _) if old.pod.is_stale() => {
-                format!("{old} has files that have changed")
-            }
-            (_, Purpose::Succeed(old), _) => format!("{old} is outdated"),
+            (_, Purpose::Succeed(old), _) => format!("{old} {}", old.why_due()),
             (_, _, Some(lost)) => format!("{lost} is lost"),
             _ if self.instance.record.next_attempt > 0 => {
                 format!("instance {} had no pod", self.instance.id.index)

@@ -43,6 +43,12 @@ pub enum Obstacle {
     TurnToMigrate,
 }
 
+impl Obstacle {
+    pub fn is_turn(&self) -> bool {
+        matches!(self, Self::TurnToUpdate | Self::TurnToRestart | Self::TurnToMigrate)
+    }
+}
+
 /// The changes of room that may help this instance, though they do not help the others.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Watch {

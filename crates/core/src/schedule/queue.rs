@@ -28,10 +28,11 @@ pub enum Rank {
 }
 
 impl Rank {
-    pub fn of(instance: &InstanceView, step: &Step) -> Self {
+    /// `has_turn` is for a turn that may not be stored yet.
+    pub fn of(instance: &InstanceView, step: &Step, has_turn: bool) -> Self {
         match step {
             Step::Replace(pod) => Self::Replacement {
-                is_new_turn: !instance.stored.is_taken_down,
+                is_new_turn: !has_turn && !instance.stored.is_taken_down,
                 is_serving: pod.is_ready(),
                 may_stay: !pod.must_move,
             },

@@ -161,6 +161,10 @@ impl<'a> Scheduler<'_, 'a> {
         let is_serving = instance.head().is_some_and(|head| head.is_ready());
         let is_under_way = (!is_serving || instance.is_still_down)
             && instance.availability(change, self.target) == Availability::Replacing;
+        // A stored turn does not say which limit it was granted under, and others may have come under the other.
+        let Policy { update, migrate, .. } = self.target.policy;
+        let limit =
+            if instance.stored.is_taken_down { update.max_parallel.max(migrate.max_parallel) } else { limit };
         is_under_way || self.others.has_room(change, limit, is_serving)
     }
 

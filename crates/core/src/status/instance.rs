@@ -92,6 +92,10 @@ impl InstanceReport {
         report
     }
 
+    pub fn is_unplaced(&self) -> bool {
+        self.outstanding.as_ref().is_some_and(|outstanding| outstanding.unplaced.is_some())
+    }
+
     /// Whether the deadlines of a rollout apply to it.
     pub fn is_watched(&self) -> bool {
         self.membership == Membership::Wanted || self.is_held_up

@@ -110,11 +110,12 @@ impl Backoffs {
         over
     }
 
-    /// Until when a write to `target`, now cached at `version`, has to wait. A refused pod is held back by
-    /// the scheduler instead.
+    /// Until when a write to `target`, now cached at `version`, has to wait. A refused pod or eviction is held
+    /// back by its planner instead, so that other writes to the same object go on.
     pub fn delay_of(&self, target: &Target, version: Option<Version>) -> Option<Moment> {
         let backoff = self.entries.get(&(target.clone(), None))?;
-        backoff.stale.is_none_or(|stale| stale == version).then_some(backoff.until)
+        let is_eviction = backoff.refusal.as_ref().is_some_and(|(_, denial)| denial.is_over_budget());
+        (!is_eviction && backoff.stale.is_none_or(|stale| stale == version)).then_some(backoff.until)
     }
 
     pub fn refusals(&self) -> Vec<Refusal> {

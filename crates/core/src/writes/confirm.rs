@@ -14,8 +14,8 @@ use crate::{
 pub enum Confirm {
     /// The node's lease still has this `renewTime`.
     Heartbeat(NodeName, Option<Timestamp>),
-    /// No Kubernetes node has this name.
-    MachineGone(NodeName),
+    /// No object has this name.
+    Absent(Kind, Key),
     /// No unfinished pod has this name and, if one is given, this UID.
     PodGone(Key, Option<Uid>),
     /// The object with this UID is gone.
@@ -39,9 +39,8 @@ impl Confirm {
     pub fn target(&self) -> Target {
         let (kind, key) = match self {
             Self::Heartbeat(node, _) => (Kind::Lease, node.key()),
-            Self::MachineGone(node) => (Kind::Machine, node.key()),
             Self::PodGone(key, _) => (Kind::Pod, key.clone()),
-            Self::Gone(kind, key, _) => (*kind, key.clone()),
+            Self::Absent(kind, key) | Self::Gone(kind, key, _) => (*kind, key.clone()),
             Self::Unchanged(kind, meta) => (*kind, meta.key.clone()),
             Self::JobUnchanged(job) | Self::Claimed(job, ..) | Self::Untried(job, ..) => {
                 (Kind::Job, job.key.clone())
@@ -65,7 +64,7 @@ impl Confirm {
             (Self::PodGone(_, uid), Some(Object::Pod(pod))) => {
                 pod.has_ended() || uid.as_ref().is_some_and(|uid| *uid != pod.meta.uid)
             }
-            (Self::Heartbeat(..) | Self::MachineGone(_) | Self::PodGone(..), _) => found.is_none(),
+            (Self::Heartbeat(..) | Self::Absent(..) | Self::PodGone(..), _) => found.is_none(),
             (Self::Gone(_, _, uid), _) => meta.is_none_or(|meta| meta.uid != *uid),
             (Self::Unchanged(kind, cached), _) => {
                 meta.map_or(*kind != Kind::Job, |live| live.version == cached.version)

@@ -18,6 +18,9 @@ use crate::{
     objects::{needs_restart, readiness, status_of},
 };
 
+/// How far apart the writes of one plan can arrive.
+const WRITE_SKEW: Duration = Duration::from_millis(50);
+
 #[derive(Debug, Default)]
 pub struct Replacements {
     count: u16,
@@ -54,6 +57,7 @@ struct Replacement {
     /// The UID of the pod that is replaced.
     original: String,
     began: Duration,
+    limit: usize,
     /// The controller must have known that it replaces a serving pod.
     is_certain: bool,
 }
@@ -117,7 +121,17 @@ impl Replacements {
                     unavailable.push(other);
                 }
             }
-            let limit = self.limits.for_replacing(change, original);
+            // Writes that were decided together arrive in any order, so another's higher limit may have come last.
+            let mut limit = self.limits.for_replacing(change, original);
+            let is_simultaneous = |time: Duration| clock.now < time + WRITE_SKEW;
+            for other in &unavailable {
+                if let Some(replacement) = &self.instances[*other].replacement
+                    && (is_simultaneous(replacement.began)
+                        || pods_of(other).iter().any(|pod| is_simultaneous(pod.created)))
+                {
+                    limit = limit.max(replacement.limit);
+                }
+            }
             require!(
                 GroupBudget,
                 unavailable.len() < limit,
@@ -133,8 +147,12 @@ impl Replacements {
         let instance = old.instance(change.job);
         let drain = change.cluster.drain(old.node());
         let was_serving = old.is_ready() && !change.cluster.is_down(old.node());
+        // A controller that is in trouble may not know that a pod's node is no longer ready.
+        let is_troubled = change.clock.informed < change.clock.now;
+        let seems_to_serve =
+            |pod: &PodInfo| change.may_serve(pod) || (is_troubled && pod.is_ready() && !pod.is_leaving);
         let has_another =
-            pods.iter().any(|pod| pod.record.attempt > old.record.attempt || change.may_serve(pod));
+            pods.iter().any(|pod| pod.record.attempt > old.record.attempt || seems_to_serve(pod));
         let is_replaced =
             change.is_wanted(instance, self.count) && (drain.is_some() || change.is_outdated(old));
         if !was_serving || has_another || !is_replaced {
@@ -171,8 +189,8 @@ impl Replacements {
             change.serving_since(original).is_some_and(|since| change.clock.has_heard_of(since + longest))
                 && !change.is_outside_the_budget(original, new);
         let original_uid = original.uid().to_owned();
-        availability.replacement =
-            Some(Replacement { original: original_uid, began: change.clock.now, is_certain });
+        let (began, limit) = (change.clock.now, self.limits.for_replacing(change, original));
+        availability.replacement = Some(Replacement { original: original_uid, began, limit, is_certain });
         is_certain.then_some(original)
     }
 }

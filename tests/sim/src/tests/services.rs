@@ -3,7 +3,10 @@
 use drover_api::{Expose, ServiceRegistration};
 use drover_core::object::{Key, Kind};
 use drover_testkit::{job, secs, yaml};
-use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+use k8s_openapi::api::{
+    core::v1::{Pod, Service},
+    discovery::v1::EndpointSlice,
+};
 use kube_core::ResourceExt;
 
 use crate::Sim;
@@ -123,4 +126,20 @@ fn anothers_slice_is_reported_and_ours_go_when_their_service_is_taken_over() {
     );
     assert!(sim.condition("web", "Exposed").starts_with("ServiceClash: the Service web"));
     assert_eq!(sim.store.all::<EndpointSlice>(), foreign);
+}
+
+#[test]
+fn a_pod_that_a_disruption_budget_keeps_has_its_registration_kept_right() {
+    let mut sim = Sim::new(1, 2, secs(40));
+    sim.store.create(job("web", 1, "{}")).unwrap();
+    sim.converge();
+    let registration = sim.store.all::<ServiceRegistration>().remove(0);
+    let (key, host) = (Key::of(&registration.metadata), sim.host_of(&sim.store.all::<Pod>()[0]).unwrap());
+    sim.store.min_available = 2;
+    sim.edit_node(host, |node| node.spec.drain = Some(Default::default()));
+    sim.expect_true_reasons();
+
+    sim.store.edit_spec(&key, |stored: &mut ServiceRegistration| stored.spec.port = 1);
+    sim.run(secs(1));
+    assert_eq!(sim.store.get::<ServiceRegistration>(&key).unwrap().spec, registration.spec);
 }

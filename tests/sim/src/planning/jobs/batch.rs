@@ -4,6 +4,7 @@ use drover_api::{Job, JobResult, JobType, Node, NodePhase, labels};
 use drover_core::{
     object::{Key, Kind},
     spec::cron::Timetable,
+    writes::Write,
 };
 use drover_testkit::{job, secs, yaml};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
@@ -31,6 +32,23 @@ fn a_finished_instance_does_not_run_again_when_its_pod_and_node_go() {
 
     scene.report(0, Report::Succeeded);
     assert_eq!(scene.status("web").result, Some(JobResult::Complete));
+}
+
+#[test]
+fn a_leader_that_has_not_seen_a_pod_succeed_does_not_run_its_instance_again() {
+    let mut scene = Scene::new(1);
+    scene.apply(typed(JobType::Batch, 1));
+    let key = Key::of(&scene.pods()[0].metadata);
+    let succeeded =
+        scene.store.edit(&key, |pod: &mut Pod| pod.status = Some(crate::host::status(Report::Succeeded)));
+    // This leader knows of the pod only from the Job's status.
+    scene.store.remove(Kind::Pod, &key);
+    scene.restart_controller();
+    let actions = scene.plan(&Key::new("default", "web")).actions;
+    let create = actions.iter().find(|action| matches!(action.write, Write::CreatePod(_))).unwrap();
+    let read = create.confirm.iter().find(|confirm| confirm.target().key == key).unwrap();
+    assert!(read.holds(None));
+    assert!(!read.holds(Some(&succeeded.unwrap().view(Default::default()))));
 }
 
 #[test]

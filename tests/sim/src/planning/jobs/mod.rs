@@ -160,6 +160,12 @@ fn a_pod_that_holds_what_its_successor_needs_stops_first_if_that_would_be_admitt
         .find(|it| matches!(it.write, Write::DeleteRegistration(_)))
         .unwrap();
     assert!(stop.confirm.iter().any(|it| matches!(it, Confirm::Admissible(..))));
+    scene.store.execute(&stop.write).unwrap();
+    let notes: Vec<_> = scene.plan(&key).actions.into_iter().flat_map(|action| action.notes).collect();
+    assert!(
+        notes[0].message.ends_with("it is outdated, and stops before its replacement starts."),
+        "{notes:?}"
+    );
 
     scene.settle();
     assert_eq!(scene.layout(), "1:v1@n2");
