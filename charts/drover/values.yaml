@@ -12,6 +12,8 @@ imagePullSecrets: []
 controller:
   # direct: Drover sets nodeName where it can. scheduler: kube-scheduler binds every pod.
   binding: direct
+  # Keep a connection to each kubelet, to notice a dead node in about a second. Without it, only leases tell.
+  nodeLinks: true
   # How long a node that answers probes may go without a heartbeat, or say that it is not ready. At least 50s.
   maxSilence: 90s
   # How long a pod may stay Terminating on a Down node.

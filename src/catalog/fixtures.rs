@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_api::{Health, ServiceRegistrationSpec};
+use drover_api::{Health, ServiceRegistrationSpec, ServiceRegistrationStatus, build};
 use drover_core::{
     catalog::Entry,
     object::{Key, Kind, Version},
@@ -25,7 +25,12 @@ pub fn registration(path: &str, service: &str, version: u64) -> RegistrationView
     };
     let spec: ServiceRegistrationSpec =
         yaml(&format!("{{service: {service}, address: 192.0.2.1, port: 80}}"));
-    RegistrationView::new(metadata, Some(spec), Some(Health::Passing))
+    RegistrationView::new(
+        metadata,
+        Some(spec),
+        build!(ServiceRegistrationStatus { health: Some(Health::Passing) }),
+        Moment::default(),
+    )
 }
 
 pub fn entry(path: &str, service: &str) -> Entry {

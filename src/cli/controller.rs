@@ -2,13 +2,13 @@
 
 use std::{
     io::{self, IsTerminal},
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     path::PathBuf,
     time::Duration,
 };
 
 use drover_api::{GoDuration, Ranges};
-use drover_core::{Binding, Settings, liveness::MIN_UNPROBED_LIMIT};
+use drover_core::{Binding, Replica, Settings, liveness::MIN_UNPROBED_LIMIT, object::Key};
 use tracing_subscriber::EnvFilter;
 
 use super::catalog;
@@ -47,6 +47,12 @@ pub struct Args {
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
 
+    /// The address at which other replicas reach --listen, to tell quickly that a leader is dead [default: that of --listen]
+    #[arg(long, value_name = "IP", env = "DROVER_ADVERTISE_IP", requires = "listen")]
+    advertise_ip: Option<IpAddr>,
+    /// Keep a connection to each kubelet, to notice a dead node in about a second
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
+    node_links: bool,
     /// How pods get onto the nodes that Drover chooses
     #[arg(long, value_enum, default_value_t = BindingFlag::Direct)]
     binding: BindingFlag,
@@ -162,9 +168,16 @@ pub fn run(args: Args) -> Result<(), Error> {
     let runtime = runtime.map_err(Error::Runtime)?;
     let result = runtime.block_on(async {
         let config = kubeconfig::load(args.kubeconfig.as_deref(), args.context).await?;
+        let identity = args.identity.unwrap_or_else(default_identity);
+        let lease_namespace = args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone());
+        let replica =
+            Replica { identity: identity.clone(), lease: Key::new(&lease_namespace, &args.lease_name) };
+        let advertised =
+            args.listen.map(|own| SocketAddr::new(args.advertise_ip.unwrap_or(own.ip()), own.port()));
         let options = Options {
-            identity: args.identity.unwrap_or_else(default_identity),
-            lease_namespace: args.lease_namespace.unwrap_or_else(|| config.default_namespace.clone()),
+            identity,
+            lease_namespace,
+            advertised: advertised.filter(|address| !address.ip().is_unspecified()),
             lease_name: args.lease_name,
             lease_duration: args.lease_duration,
             listen: args.listen,
@@ -179,6 +192,8 @@ pub fn run(args: Args) -> Result<(), Error> {
                 terminating_retention: args.terminating_retention.0,
                 dynamic_ports: args.dynamic_ports,
                 shared_paths: args.shared_paths,
+                node_links: args.node_links,
+                replica: Some(replica),
             },
         };
         Ok(controller::run(config, options).await?)

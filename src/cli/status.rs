@@ -53,6 +53,13 @@ fn page(overview: &Overview, now: Timestamp) -> Page {
         let warning = "With no leader nothing is placed or replaced, and these states may be out of date.";
         page.line("").line(Line::toned(Tone::Bad, warning));
     }
+    if let Some(unlinked) = overview.nodes.as_ref().map(|nodes| nodes.unlinked).filter(|&count| count > 0) {
+        let warning = format!(
+            "Drover has no link to {unlinked} of the nodes, so a failover from them waits for their lease. \
+             `drover node status` shows which."
+        );
+        page.line("").line(Line::toned(Tone::Warn, warning));
+    }
     page.section(
         "Nodes to look at",
         overview.nodes.as_ref().map(|nodes| nodes_table(nodes, now)).unwrap_or_default(),

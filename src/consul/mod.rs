@@ -111,7 +111,7 @@ impl Mirror {
     /// Consul has no fence. A write that still arrives late is undone by the next leader's next pass.
     fn may_write(&self) -> bool {
         let now = self.clock.moment();
-        self.leadership.borrow().term_at(now).is_some()
+        self.leadership.borrow().leads_alone_at(now)
             && self.fit_until.borrow().is_some_and(|limit| now < limit)
     }
 

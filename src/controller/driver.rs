@@ -10,7 +10,7 @@ use drover_core::{
     election::{Leadership, Term},
     engine::Engine,
     files::Done,
-    liveness::{Probe, ProbeResult},
+    liveness::{LinkReport, Probe, ProbeResult},
     object::Kind,
     observe::cache::Update,
     time::Moment,
@@ -22,7 +22,9 @@ use tokio::{
     time::MissedTickBehavior,
 };
 
-use super::{health::LoopStatus, metrics::Metrics, probe, secrets::SecretWatches, writer::Writer};
+use super::{
+    health::LoopStatus, links::Links, metrics::Metrics, probe, secrets::SecretWatches, writer::Writer,
+};
 use crate::{catalog::Catalog, clock::Clock};
 
 /// Updates taken in before planning, so that a burst is planned once. Also the size of their queue.
@@ -65,6 +67,7 @@ pub struct Driver {
     pub updates: mpsc::Receiver<Update>,
     pub relist: BTreeMap<Kind, Arc<Notify>>,
     pub secrets: SecretWatches,
+    pub links: Links,
     pub leadership: watch::Receiver<Leadership>,
     pub fit_until: watch::Sender<Option<Moment>>,
     pub loop_status: watch::Sender<LoopStatus>,
@@ -88,6 +91,7 @@ impl Driver {
                 _ = self.updates.recv_many(&mut updates, BATCH) => {}
                 Some(done) = tasks.writes.join_next() => self.finished(done?, &mut tasks),
                 Some(done) = probes.join_next() => self.probed(done?),
+                report = self.links.next_report() => self.linked(&report?),
                 Some(done) = tasks.renders.join_next() => self.engine.rendered(done?),
                 error = self.secrets.failure() => return Err(error),
                 Some(done) = tasks.events.join_next() => self.published(done?),
@@ -110,6 +114,9 @@ impl Driver {
             }
             while let Some(done) = probes.try_join_next() {
                 self.probed(done?);
+            }
+            while let Some(report) = self.links.try_next_report() {
+                self.linked(&report);
             }
         }
     }
@@ -161,6 +168,9 @@ impl Driver {
         if let Some(namespaces) = step.secrets {
             self.secrets.watch_only(namespaces);
         }
+        for order in step.links {
+            self.links.apply(order);
+        }
         for probe in step.probes {
             probes.spawn(async move {
                 let result = probe::connect(&probe).await;
@@ -211,6 +221,11 @@ impl Driver {
             tracing::debug!(%error, "an Event was dropped");
             self.metrics.dropped_events.inc();
         }
+    }
+
+    fn linked(&mut self, report: &LinkReport) {
+        tracing::debug!(node = %report.node, is_up = report.is_up, "a link changed");
+        self.engine.linked(report, self.clock.moment());
     }
 
     fn probed(&mut self, finished: FinishedProbe) {

@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use drover_core::{
-    election::{Call, Election, Leadership, Reply},
+    election::{Call, Election, Leadership, PROBE_DEADLINE, Reply},
     time::Moment,
 };
 use drover_ops::cluster::connection::{Connection, Error};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::PostParams};
-use tokio::sync::{oneshot, watch};
+use tokio::{
+    net::TcpStream,
+    sync::{oneshot, watch},
+    time::timeout,
+};
 
 use crate::clock::Clock;
 
@@ -38,13 +42,13 @@ impl Candidate {
         // A call may have been cut short above.
         self.election.reply(Reply::Failed, self.clock.moment());
         let release = async {
-            while self.election.may_hold() {
+            while self.election.may_release(self.clock.moment()) {
                 if self.step(false).await.is_err() {
                     self.clock.sleep_until(Some(self.election.next_call())).await;
                 }
             }
         };
-        if tokio::time::timeout(RELEASE_DEADLINE, release).await.is_err() {
+        if timeout(RELEASE_DEADLINE, release).await.is_err() {
             tracing::warn!("could not release the leader Lease; it will expire");
         }
     }
@@ -82,6 +86,10 @@ impl Candidate {
     async fn send(&self, client: kube::Client, call: Call) -> Result<Reply, Error> {
         let (leases, params) = (Api::<Lease>::namespaced(client, &self.namespace), PostParams::default());
         let lease = match call {
+            Call::Probe(holder) => {
+                let connected = timeout(PROBE_DEADLINE, TcpStream::connect(holder)).await;
+                return Ok(Reply::Probed(matches!(connected, Ok(Ok(_)))));
+            }
             Call::Read => leases.get_opt(&self.name).await?,
             Call::Create(mut lease) => {
                 lease.metadata.name = Some(self.name.clone());

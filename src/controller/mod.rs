@@ -5,6 +5,7 @@ mod driver;
 mod election;
 mod event;
 mod health;
+mod links;
 mod metrics;
 mod preflight;
 mod probe;
@@ -23,6 +24,7 @@ use drover_core::{
 };
 use drover_ops::cluster::connection::{self, Connection};
 use kube::Config;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{Notify, mpsc, oneshot, watch},
@@ -30,8 +32,8 @@ use tokio::{
 };
 
 use self::{
-    driver::Driver, election::Candidate, health::LoopStatus, metrics::Metrics, secrets::SecretWatches,
-    watcher::Watcher, writer::Writer,
+    driver::Driver, election::Candidate, health::LoopStatus, links::Links, metrics::Metrics,
+    secrets::SecretWatches, watcher::Watcher, writer::Writer,
 };
 use crate::{catalog::Catalog, clock::Clock, consul, listen, server};
 
@@ -41,6 +43,8 @@ pub struct Options {
     pub lease_name: String,
     pub lease_duration: Duration,
     pub listen: Option<SocketAddr>,
+    /// Where the other replicas reach `listen`.
+    pub advertised: Option<SocketAddr>,
     pub nomad_api: Option<server::Options>,
     pub consul: Option<consul::Options>,
     pub settings: Settings,
@@ -68,6 +72,8 @@ pub enum Error {
     Signals(io::Error),
     #[error("cannot set up metrics: {0}")]
     Metrics(#[from] prometheus::Error),
+    #[error("cannot set up TLS for the links to the kubelets: {0}")]
+    Links(#[from] tokio_rustls::rustls::Error),
     #[error("a background task has stopped")]
     TaskStopped,
 }
@@ -76,6 +82,7 @@ pub enum Error {
 pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let mut stopped = std::pin::pin!(termination().map_err(Error::Signals)?);
     let clock = Clock::start();
+    raise_file_limit();
     let mut metrics = Metrics::new()?;
     let connect = |counters| {
         Connection::new(config.clone())
@@ -144,7 +151,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let identity = options.identity.as_str().into();
     let writer = Writer { connection: writes, clock, leadership: leadership.subscribe(), identity };
     let candidate = Candidate {
-        election: Election::new(options.identity, options.lease_duration),
+        election: Election::new(options.identity, options.advertised, options.lease_duration),
         connection: lease,
         clock,
         namespace: options.lease_namespace,
@@ -165,6 +172,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         updates,
         relist,
         secrets,
+        links: Links::new(clock)?,
         leadership,
         fit_until,
         loop_status,
@@ -183,6 +191,14 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     tasks.abort_all();
     drop(resign);
     election.await.map_err(|_| Error::TaskStopped).and(result)
+}
+
+/// Each node's link is an open file, and container runtimes often leave the soft limit at 1,024.
+fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 fn termination() -> io::Result<impl Future<Output = ()>> {

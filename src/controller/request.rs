@@ -1,10 +1,10 @@
 //! The HTTP request for each write.
 
 use axum::http::{HeaderValue, header::CONTENT_TYPE};
-use drover_api::{ServiceRegistrationStatus, build, labels};
+use drover_api::labels;
 use drover_core::{
     object::{Meta, Target},
-    world::HALTING_DEADLINE,
+    world::{HALTING_DEADLINE, Spare},
     writes::Write,
 };
 use drover_ops::cluster::{connection::Error, resource};
@@ -68,8 +68,13 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
         Write::ReplaceFile(object) => replace(serde_json::to_vec(object)?),
         Write::SetJobStatus(meta, status) => set_status(target, meta, status),
         Write::SetNodeStatus(meta, status) => set_status(target, meta, status),
-        Write::SetHealth(meta, health) => {
-            set_status(target, meta, &build!(ServiceRegistrationStatus { health: Some(*health) }))
+        Write::SetHealth(meta, status) => set_status(target, meta, status),
+        Write::MarkSpare(meta, spare) => {
+            let ObjectMeta { uid, resource_version, .. } = meta.to_precondition();
+            let labels = json!({ labels::SPARE: spare.map(Spare::label) });
+            patch(
+                json!({ "metadata": { "uid": uid, "resourceVersion": resource_version, "labels": labels } }),
+            )
         }
         Write::ClearForceDown(meta) => {
             patch(json!({ "metadata": meta.to_precondition(), "spec": { "forceDown": null } }))

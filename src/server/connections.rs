@@ -9,7 +9,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -29,8 +29,8 @@ use super::{
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 /// Longer than Traefik's 15 s between polls, so that it keeps its connection.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-/// File descriptors that clients may never take from the watches, writes and probes.
-const RESERVED_FILES: u64 = 768;
+/// File descriptors that clients may never take from the watches, writes, probes and the links to 5,000 nodes.
+const RESERVED_FILES: u64 = 768 + 5000;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
@@ -41,15 +41,8 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Raises the process's soft limit on open files if need be: container runtimes often leave it at 1,024.
     pub fn within_file_limit(wanted: usize) -> Self {
-        let limit = getrlimit(Resource::Nofile);
-        let needed = wanted as u64 + RESERVED_FILES;
-        let mut files = limit.current.unwrap_or(u64::MAX);
-        let raised = needed.min(limit.maximum.unwrap_or(u64::MAX));
-        if files < raised && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok() {
-            files = raised;
-        }
+        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let room = files.saturating_sub(RESERVED_FILES).max(files / 4);
         let connections = wanted.min(usize::try_from(room).unwrap_or(usize::MAX));
         if connections < wanted {

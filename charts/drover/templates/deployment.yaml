@@ -21,6 +21,7 @@ spec:
     metadata:
       labels:
         {{- include "drover.labels" . | nindent 8 }}
+        drover.dev/replica-of: {{ include "drover.lease" . | quote }}
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -69,10 +70,22 @@ spec:
       nodeSelector:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.affinity }}
       affinity:
+        {{- with .Values.affinity }}
         {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- end }}
+        {{- if not (hasKey (.Values.affinity | default dict) "podAntiAffinity") }}
+        # The leader deletes a replica on a dead node before Kubernetes knows of the death. Unlike the
+        # spread, this still counts that pod, and so keeps its successor off the same node.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "drover.selector" . | nindent 20 }}
+        {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -94,6 +107,9 @@ spec:
             - --log-format={{ .logFormat }}
             - {{ printf "--log-level=%s" .logLevel | quote }}
             - --binding={{ .binding }}
+            {{- if eq (toString .nodeLinks) "false" }}
+            - --node-links=false
+            {{- end }}
             - --max-silence={{ .maxSilence }}
             - --terminating-retention={{ .terminatingRetention }}
             - --dynamic-ports={{ .dynamicPorts }}
@@ -115,6 +131,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: DROVER_ADVERTISE_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

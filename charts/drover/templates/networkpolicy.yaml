@@ -12,6 +12,13 @@ spec:
       {{- include "drover.selector" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
   ingress:
+    # A standby connects to the leader, to tell whether it is dead.
+    - ports:
+        - port: http
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "drover.selector" . | nindent 14 }}
     - ports:
         - port: http
       {{- with .Values.networkPolicy.metricsFrom }}
@@ -27,6 +34,12 @@ spec:
       {{- end }}
     {{- end }}
   egress:
+    - ports:
+        - port: http
+      to:
+        - podSelector:
+            matchLabels:
+              {{- include "drover.selector" . | nindent 14 }}
     # By port alone: a NetworkPolicy cannot select nodes or the API server.
     - ports:
         {{- range concat .Values.networkPolicy.apiServerPorts .Values.networkPolicy.kubeletPorts | uniq }}

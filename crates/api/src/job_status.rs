@@ -122,6 +122,10 @@ pub struct GroupStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub restarting: u32,
 
+    /// Pods that stand in for instances whose hosts do not answer. No other count includes them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spares: u32,
+
     /// Which batch instances have finished, so that none runs again once its pod is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcomes: Option<Outcomes>,

@@ -8,6 +8,11 @@ pub const GROUP: &str = "drover.dev/group";
 pub const INDEX: &str = "drover.dev/index";
 /// On pods: the group's entry in `spec.restartRequests` when the pod was created, if it had one.
 pub const RESTART: &str = "drover.dev/restart";
+/// On a pod that stands in for one whose host does not answer. Drover removes the label if that node goes Down, and
+/// otherwise deletes the pod. The value is `true`, or `yielding` once other work has asked for its room.
+pub const SPARE: &str = "drover.dev/spare";
+/// On Drover's own pods: the name of their leader Lease. The leader deletes such a pod when its node is Down.
+pub const REPLICA_OF: &str = "drover.dev/replica-of";
 /// On registrations, Services and EndpointSlices: the service's name.
 pub const SERVICE: &str = "drover.dev/service";
 /// On a Job's registrations: the `NOMAD_ALLOC_ID` of their pod.

@@ -41,12 +41,13 @@ pub use job_status::{
     Outcomes, PastVersion, Schedule, WaitReason, Waiting,
 };
 pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
-pub use node::{Drain, Node, NodePhase, NodeSpec, NodeStatus};
+pub use node::{Drain, Failover, Node, NodePhase, NodeSpec, NodeStatus};
 pub use placement::{Affinity, Algorithm, Constraint, Operator, Spread, SpreadTarget};
 pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update, UpdateOrder};
 pub use ranges::{PortRanges, Ranges, RangesError};
 pub use registration::{
-    Health, PodRef, ServiceEndpoint, ServiceRegistration, ServiceRegistrationSpec, ServiceRegistrationStatus,
+    Health, PodRef, Provisional, ServiceEndpoint, ServiceRegistration, ServiceRegistrationSpec,
+    ServiceRegistrationStatus,
 };
 
 #[doc(hidden)]

@@ -159,14 +159,27 @@ pub struct NodeStatus {
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
 
-    /// `Ready`: the node renews its lease. `Suspect`: it is silent or not ready, but may soon be back, so it
-    /// keeps its work and takes no more. `Down`: its work is replaced.
+    /// `Ready`: the node renews its lease. `Suspect`: it is silent, unreachable or not ready, but may soon be back,
+    /// so it keeps its work and takes no more. `Down`: its work is replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<NodePhase>,
 
     /// While Suspect or Down for its silence, the lease's last `renewTime`. Only a different value makes the node Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renew_time: Option<MicroTime>,
+
+    /// The node is Suspect, and its host does not answer while others do. Its registrations are withheld and spares
+    /// stand in for its pods, until it answers, renews its lease or goes Down.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unreachable: bool,
+
+    /// Drover cannot keep a standing connection to the kubelet, so only the lease would show the node's death.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link_down: bool,
+
+    /// The times of the last failover from this node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failover: Option<Failover>,
 
     /// The node is back from being Down, and takes no new work until it has stayed up for a while.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -185,6 +198,28 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// The steps of one failover, by the leader's clock. One that did not happen is left out.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Failover {
+    /// When the node last answered, or renewed its lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_answer: Option<MicroTime>,
+
+    /// When the first of its registrations was withheld.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withdrawn: Option<MicroTime>,
+
+    /// When the first spare for one of its pods was running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spare_running: Option<MicroTime>,
+
+    /// When it went Down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub down: Option<MicroTime>,
 }
 
 /// Whether a node is alive.

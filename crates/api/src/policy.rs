@@ -189,13 +189,17 @@ pub struct Retention {
     pub pods: Option<GoDuration>,
 }
 
-/// What happens to an instance whose node is Down.
+/// What happens to an instance whose node is unreachable or Down.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "self.?replace.orValue(true) || !has(self.lostAfter)",
     "message": "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped",
     "fieldPath": ".lostAfter",
+}, {
+    "rule": "self.?replace.orValue(true) || !self.?spares.orValue(false)",
+    "message": "spares cannot be combined with replace: false, since a spare is a second copy",
+    "fieldPath": ".spares",
 }]))]
 #[non_exhaustive]
 pub struct Disconnect {
@@ -208,4 +212,10 @@ pub struct Disconnect {
     /// ready. By default it is kept until one is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_after: Option<GoDuration>,
+
+    /// Start a second copy, a spare, about a second after an instance's host stops answering. The default is `true`
+    /// for a Service group of two or more that names neither `NOMAD_ALLOC_INDEX` nor `NOMAD_ALLOC_NAME`. A group with a
+    /// single-writer volume or a writable host path never gets one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spares: Option<bool>,
 }

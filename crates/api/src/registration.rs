@@ -193,6 +193,18 @@ pub struct ServiceRegistrationStatus {
     /// `Passing` if the address should get traffic, else `Critical`. Missing health is not passing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Health>,
+
+    /// Set while this rests only on a host that has stopped answering, and is undone if it answers again.
+    /// `Withheld`: the address is on that host, and would otherwise be Passing. `Spare`: it stands in for one there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provisional: Option<Provisional>,
+}
+
+/// How a registration is affected by a node that is unreachable, and not yet Down.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum Provisional {
+    Withheld,
+    Spare,
 }
 
 /// Whether an address should get traffic.

@@ -39,6 +39,18 @@ pub struct Settings {
     pub dynamic_ports: Ranges,
     /// Host paths that hold the same data on every node.
     pub shared_paths: Vec<PathBuf>,
+    /// Whether to keep a standing connection to each kubelet.
+    pub node_links: bool,
+    /// `None` where no replica of Drover runs, as in a preview.
+    pub replica: Option<Replica>,
+}
+
+/// Which of Drover's replicas this is.
+#[derive(Clone, Debug)]
+pub struct Replica {
+    pub identity: String,
+    /// The leader Lease, which it shares with the others.
+    pub lease: object::Key,
 }
 
 /// How a pod gets onto the node that Drover chose.

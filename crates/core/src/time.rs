@@ -60,6 +60,11 @@ impl Now {
         self.poll_deadline(self.moment + time.duration_since(self.wall).try_into().unwrap_or_default())
     }
 
+    /// The time of day at a past moment, for people to read.
+    pub fn wall_at(&self, past: Moment) -> Timestamp {
+        self.wall.checked_sub(self.moment.since(past)).unwrap_or(self.wall)
+    }
+
     /// The first deadline that was asked about and is still ahead.
     pub fn take_alarm(&self) -> Option<Moment> {
         self.alarm.take()

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     Session,
     leader::{self, Leader},
-    node::{self, Scheduling, Summary},
+    node::{self, LinkState, Scheduling, Summary},
     service::{self, Service},
     session::{self, ApiObject, permitted},
 };
@@ -82,6 +82,8 @@ pub struct Nodes {
     pub unknown: usize,
     /// So many are silent that Drover holds back from declaring them Down.
     pub braked: bool,
+    /// Those that Drover has no link to, and whose failover therefore waits for their lease.
+    pub unlinked: usize,
     pub attention: Vec<Summary>,
 }
 
@@ -92,9 +94,10 @@ impl Nodes {
         let (down, unknown) = (count(Some(NodePhase::Down)), count(None));
         let because = |node: &Summary, reason| node.reason.as_deref() == Some(reason);
         let braked = all.iter().any(|node| because(node, "Braked") || because(node, "MostNodesNotReady"));
+        let unlinked = all.iter().filter(|node| node.link == Some(LinkState::Unavailable)).count();
         all.retain(|node| !because(node, "LeaseRenewed") || node.scheduling != Scheduling::Eligible);
         all.sort_by_key(|node| std::cmp::Reverse(node.phase));
-        Self { ready, suspect, down, unknown, braked, attention: all }
+        Self { ready, suspect, down, unknown, braked, unlinked, attention: all }
     }
 }
 

@@ -66,7 +66,7 @@ pub fn table(allocs: &[Alloc], now: Timestamp, with_namespace: bool) -> Table {
             Line::plain(&alloc.job),
             Line::plain(&alloc.group),
             Line::or_dash(alloc.node.as_ref()),
-            state_line(alloc.status),
+            state_line(alloc.status).and(if alloc.spare { " (spare)" } else { "" }),
             Line::plain(alloc.restarts),
             Line::or_dash(alloc.created.map(|time| age(now, time))),
             Line::plain(alloc.message.as_deref().unwrap_or_default()),

@@ -1,9 +1,9 @@
 //! `drover node status`.
 
-use drover_api::NodePhase;
+use drover_api::{Failover, NodePhase};
 use drover_ops::{
     Session,
-    node::{self, Detail, Scheduling, Summary},
+    node::{self, Detail, LinkState, Scheduling, Summary},
 };
 use k8s_openapi::jiff::Timestamp;
 
@@ -44,19 +44,54 @@ pub fn heartbeat_line(node: &Summary, now: Timestamp) -> Line {
     Line::or_dash(node.last_heartbeat.map(|heartbeat| ago(now, heartbeat.time)))
 }
 
+fn link_line(node: &Summary) -> Line {
+    match node.link {
+        Some(LinkState::Up) => Line::plain("Up"),
+        Some(LinkState::Lost) => Line::toned(Tone::Bad, "Lost"),
+        Some(LinkState::Unavailable) => Line::toned(Tone::Warn, "Unavailable"),
+        None => Line::plain("-"),
+    }
+}
+
+fn describe_failover(failover: &Failover, now: Timestamp) -> Option<String> {
+    let start = failover.last_answer.as_ref()?.0;
+    let mut parts = vec![format!("last answer {}", ago(now, start))];
+    let steps = [
+        ("withdrawn", &failover.withdrawn),
+        ("spare running", &failover.spare_running),
+        ("Down", &failover.down),
+    ];
+    for (step, time) in steps {
+        if let Some(time) = time {
+            parts.push(format!("{step} after {:.1} s", time.0.duration_since(start).as_secs_f64()));
+        }
+    }
+    Some(parts.join(", "))
+}
+
 pub fn scheduling_line(node: &Summary) -> Line {
     let tone = if node.scheduling == Scheduling::Eligible { Tone::Plain } else { Tone::Warn };
     Line::toned(tone, format!("{:?}", node.scheduling))
 }
 
 fn table(nodes: &[Summary], now: Timestamp) -> Table {
-    let mut table =
-        Table::new(["NAME", "STATUS", "HEARTBEAT", "SCHEDULING", "DATACENTER", "POOL", "CLASS", "REASON"]);
+    let mut table = Table::new([
+        "NAME",
+        "STATUS",
+        "HEARTBEAT",
+        "LINK",
+        "SCHEDULING",
+        "DATACENTER",
+        "POOL",
+        "CLASS",
+        "REASON",
+    ]);
     for node in nodes {
         table.row([
             Line::plain(&node.name),
             phase_line(node),
             heartbeat_line(node, now),
+            link_line(node),
             scheduling_line(node),
             Line::plain(&node.spec.datacenter),
             Line::plain(&node.spec.pool),
@@ -74,6 +109,7 @@ fn page(detail: &Detail, now: Timestamp) -> Page {
         ("Name", Line::plain(&node.name)),
         ("Status", phase_line(node).and(after(&node.message))),
         ("Heartbeat", heartbeat_line(node, now)),
+        ("Link", link_line(node)),
         ("Scheduling", scheduling_line(node).and(after(&node.drain_message))),
         ("Address", Line::or_dash(detail.address)),
         ("Datacenter", Line::plain(&spec.datacenter)),
@@ -81,6 +117,9 @@ fn page(detail: &Detail, now: Timestamp) -> Page {
         ("Class", Line::or_dash(spec.class.as_ref())),
         ("Taints", Line::list(&detail.taints)),
     ];
+    if let Some(failover) = &node.last_failover {
+        fields.push(("Last failover", Line::or_dash(describe_failover(failover, now))));
+    }
     if spec.force_down {
         fields.push(("Forced down", "until its lease is renewed".into()));
     }
@@ -125,6 +164,6 @@ mod tests {
         let heartbeat = Heartbeat { time: Timestamp::UNIX_EPOCH, age_seconds: 42 };
         let rows = [Summary::of(&node, None, Some(heartbeat))];
         let page = Page::from(table(&rows, Timestamp::from_second(42).unwrap()));
-        assert_eq!(page.words()[1], "n1 Down 42s ago Eligible dc1 default - HostUnreachable");
+        assert_eq!(page.words()[1], "n1 Down 42s ago Lost Eligible dc1 default - HostUnreachable");
     }
 }

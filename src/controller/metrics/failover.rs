@@ -1,6 +1,6 @@
-//! Times failovers: from a node's last heartbeat until an instance that was ready on it is ready elsewhere.
+//! Times failovers: from a node's last sign of life until an instance that was ready on it is ready elsewhere.
 //!
-//! Nobody sees the moment at which a node dies, but it is after the last heartbeat, so this errs on the
+//! Nobody sees the moment at which a node dies, but it is after that sign, so this errs on the
 //! long side. Only the replica that marked the node Down keeps time, so no failover is counted twice.
 
 use std::{collections::BTreeMap, time::Duration};
@@ -27,7 +27,7 @@ struct Loss {
 pub struct Failovers(BTreeMap<Owner, BTreeMap<GroupIndex, Loss>>);
 
 impl Failovers {
-    /// `heard` is when the node, now Down, last renewed its lease.
+    /// `heard` is when the node, now Down, last answered or renewed its lease.
     pub fn begin(&mut self, world: &World, node: &NodeName, heard: Moment) {
         let can_move =
             |job: &JobView| job.parsed.as_ref().is_ok_and(|parsed| !parsed.spec.type_.is_per_node());

@@ -20,9 +20,9 @@ use tokio::runtime::Handle;
 use self::failover::Failovers;
 use crate::{consul, server};
 
-/// In seconds. They are closest where fast and stock kubelets put a failover: near 4 s and near 16 s.
-const FAILOVER_BUCKETS: [f64; 16] =
-    [3., 4., 5., 7.5, 10., 15., 17.5, 20., 25., 30., 45., 60., 90., 120., 300., 900.];
+/// In seconds. They are closest where a failover ends with a spare and without: near 2 s and near 16 s.
+const FAILOVER_BUCKETS: [f64; 19] =
+    [1.5, 2., 2.5, 3., 4., 5., 7.5, 10., 15., 17.5, 20., 25., 30., 45., 60., 90., 120., 300., 900.];
 
 pub struct Metrics {
     pub registry: Registry,
@@ -37,6 +37,9 @@ pub struct Metrics {
     errors: IntCounterVec,
     writes: IntCounterVec,
     collected: Collected,
+    /// By the reason of the Event that tells of it.
+    spares: [(&'static str, IntCounter); 3],
+    links_down: IntGauge,
     failovers: Failovers,
     failover_time: Histogram,
     heartbeat_age: GaugeVec,
@@ -81,9 +84,12 @@ impl Metrics {
             counters("registrations_collected_total", "Registrations that Drover has deleted.", &["reason"])?;
         let [node_down, pod_stopped, orphan] =
             ["node_down", "pod_stopped", "orphan"].map(|reason| collected.with_label_values(&[reason]));
+        let spares = counters("spares_total", "Spares that were started, kept or dropped.", &["outcome"])?;
+        let spares = [("SpareStarted", "started"), ("SpareKept", "kept"), ("SpareDropped", "dropped")]
+            .map(|(reason, outcome)| (reason, spares.with_label_values(&[outcome])));
         let failover_time = HistogramOpts::new(
             "failover_duration_seconds",
-            "Time from a Down node's last heartbeat until an instance that was ready there is ready elsewhere.",
+            "Time from a Down node's last sign of life until an instance that was ready there is ready elsewhere.",
         );
         Ok(Self {
             leader: gauge("leader", "1 while this replica leads.")?,
@@ -101,6 +107,11 @@ impl Metrics {
                 &["purpose", "cause"],
             )?,
             collected: Collected { node_down, pod_stopped, orphan },
+            spares,
+            links_down: gauge(
+                "links_down",
+                "Nodes that are not Down, and whose death only their lease would show.",
+            )?,
             failovers: Failovers::default(),
             failover_time: add(
                 &registry,
@@ -162,21 +173,24 @@ impl Metrics {
 
     fn succeeded(&mut self, engine: &Engine, action: &Action) {
         let world = engine.cache().world();
-        let announces = |reason| action.notes.iter().any(|note| note.reason == reason);
+        let announces = |reason: &str| action.notes.iter().any(|note| note.reason == reason);
         let is_down_node = |confirm: &Confirm| match confirm {
             Confirm::Unchanged(Kind::Node, meta) => {
                 world.nodes.get(&meta.key).is_some_and(|node| node.is_down())
             }
             _ => false,
         };
+        for (reason, counter) in &self.spares {
+            counter.inc_by(announces(reason).into());
+        }
         match &action.write {
             Write::SetNodeStatus(node, _) if announces("NodeDown") => {
                 let name = node.key.node_name();
-                // A node that is not ready still renews its lease, so it has no last heartbeat to time from.
+                // A node that is not ready still renews its lease, so it has no last answer to time from.
                 if let Some(liveness) =
                     engine.monitor().node(&name).filter(|liveness| liveness.verdict != Verdict::Alive)
                 {
-                    self.failovers.begin(world, &name, liveness.heard);
+                    self.failovers.begin(world, &name, liveness.last_sign_of_life());
                 }
             }
             Write::DeleteRegistration(_) if announces("OrphanCollected") => self.collected.orphan.inc(),
@@ -216,6 +230,8 @@ impl Metrics {
         for time in self.failovers.take_ended(world, now) {
             self.failover_time.observe(time.as_secs_f64());
         }
+        self.links_down
+            .set(whole(world.nodes.iter().filter(|node| node.status.link_down && !node.is_down()).count()));
         self.brake.set(engine.monitor().is_braked().into());
         self.queue.set(whole(engine.queue_length()));
         self.tasks.set(whole(self.runtimes.iter().map(|runtime| runtime.metrics().num_alive_tasks()).sum()));

@@ -4,9 +4,18 @@ use drover_api::{GroupStatus, Job, NodePhase};
 
 use crate::{
     FOREIGN, Object, Snapshot, Violation, data,
-    objects::{is_passing, name, phase},
+    objects::{is_passing, is_spare, name, phase},
     snapshot::Change,
 };
+
+/// The most that the faults under way may do to the work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Disturbance {
+    None,
+    /// Spares come and go and registrations are withheld, but no node goes Down and no other pod comes or goes.
+    Provisional,
+    Any,
+}
 
 /// What holds across any change, whatever faults are under way.
 pub fn change(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
@@ -15,7 +24,7 @@ pub fn change(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
 
 /// What holds when only the control plane is in trouble: nothing happens to the work.
 pub fn undisturbed(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
-    before.changes_until(after).iter().try_for_each(disturbs_nothing)
+    before.changes_until(after).iter().try_for_each(|change| disturbs_at_most(Disturbance::None, change))
 }
 
 pub fn is_allowed(change: &Change) -> Result<(), Violation> {
@@ -35,11 +44,20 @@ pub fn is_allowed(change: &Change) -> Result<(), Violation> {
     Ok(())
 }
 
-pub fn disturbs_nothing(change: &Change) -> Result<(), Violation> {
+pub fn disturbs_at_most(allowed: Disturbance, change: &Change) -> Result<(), Violation> {
+    if allowed == Disturbance::Any {
+        return Ok(());
+    }
     let Some(subject) = change.new.as_ref().or(change.old.as_ref()) else { return Ok(()) };
     let subject = name(subject.metadata());
     let is_down = |object: &Option<Object>| matches!(object, Some(Object::Node(node)) if phase(node) == Some(NodePhase::Down));
     require!(Undisturbed, is_down(&change.old) || !is_down(&change.new), "node {subject} went Down");
+    if allowed == Disturbance::Provisional {
+        let is_original = |object: &Option<Object>| matches!(object, Some(Object::Pod(pod)) if pod.metadata.deletion_timestamp.is_none() && !is_spare(pod));
+        let is_untouched = is_original(&change.old) == is_original(&change.new);
+        require!(BlipEndsNothing, is_untouched, "the pod {subject} came or went, and is no spare");
+        return Ok(());
+    }
     let is_work = |object: &Option<Object>| match object {
         Some(Object::Pod(pod)) => pod.metadata.deletion_timestamp.is_none(),
         Some(Object::Registration(entry)) => entry.metadata.deletion_timestamp.is_none() && is_passing(entry),

@@ -32,10 +32,10 @@ mod template;
 mod violation;
 
 pub use self::{
-    change::{change, undisturbed},
+    change::{Disturbance, change, undisturbed},
     cluster::Cluster,
     history::{Clock, History},
-    objects::{has_ended, is_halted, is_kept, is_passing, is_ready, node_of, phase},
+    objects::{has_ended, is_halted, is_kept, is_passing, is_ready, is_spare, node_of, phase},
     settled::{DryRuns, Unknown, settled},
     snapshot::{Object, Snapshot},
     state::state,

@@ -99,6 +99,10 @@ pub fn is_kept(pod: &Pod) -> bool {
     is_halted(pod) && has_ended(pod)
 }
 
+pub fn is_spare(pod: &Pod) -> bool {
+    pod.labels().contains_key(labels::SPARE)
+}
+
 pub fn is_leaving(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some() || is_halted(pod)
 }

@@ -26,6 +26,14 @@ pub enum Invariant {
     /// No node goes Down, and no pod or passing registration comes or goes.
     Undisturbed,
 
+    /// A node that is only unreachable ends no pod but a spare, and so restarts no consumer of its services either.
+    BlipEndsNothing,
+    /// A service's last passing instance is not withheld, nor more than half of them for several nodes on no lease's word.
+    ServiceKeepsInstances,
+    /// An instance that must be alone gets no spare.
+    SpareIsAllowed,
+    /// No spare is left, and no registration is provisional, once no node is unreachable.
+    NoSpareLeft,
     /// Drover keeps no more than `maxParallel` instances stopped for replacement.
     MaxParallel,
     /// A serving instance is replaced only while fewer than `maxParallel` are mid-replacement or down.

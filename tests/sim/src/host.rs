@@ -38,6 +38,8 @@ pub struct Host {
     pub alive: bool,
     pub reaches_api: bool,
     pub answers_probes: bool,
+    /// Its kubelet is listening, and speaks HTTP/2.
+    pub accepts_links: bool,
     /// Without its container runtime, a kubelet renews its lease and does nothing about its pods.
     pub runtime_up: bool,
     pub clock_offset: SignedDuration,
@@ -103,6 +105,7 @@ impl Sim {
             alive: true,
             reaches_api: true,
             answers_probes: true,
+            accepts_links: true,
             runtime_up: true,
             clock_offset: SignedDuration::ZERO,
             hiccup: Duration::ZERO,

@@ -7,6 +7,7 @@ mod convergence;
 mod faults;
 pub mod host;
 mod launches;
+mod links;
 mod network;
 #[cfg(test)]
 mod planning;
@@ -30,6 +31,8 @@ pub fn settings() -> Settings {
     Settings {
         shared_paths: Vec::new(),
         binding: Binding::Direct,
+        node_links: true,
+        replica: None,
         max_silence: secs(90),
         terminating_retention: secs(3600),
         dynamic_ports: "20000-29999".parse().unwrap(),

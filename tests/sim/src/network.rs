@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use drover_core::{
-    election::{Call, Reply, Term},
+    election::{Call, PROBE_DEADLINE, Reply, Term},
     liveness::Timing,
     object::NodeName,
     writes::{Action, Confirm, Failure, Outcome, Write},
@@ -59,20 +59,26 @@ impl Sim {
         let process = self.process(pid);
         let fit = process.engine.cache().fresh_until().is_some_and(|limit| now.moment < limit);
         let (call, deadline) = (process.election.call(fit, &now), process.election.call_deadline());
-        self.request(
-            pid,
-            deadline,
-            move |sim| sim.serve_lease(lease, call),
-            move |sim, reply| {
-                let now = sim.clock(pid).moment;
-                sim.process(pid).election.reply(reply.unwrap_or(Reply::Failed), now);
-                let leaders =
-                    sim.leaders().into_iter().filter(|&leader| sim.replicas[leader].lease == lease).count();
-                assert!(leaders <= 1, "two replicas lead on one Lease");
-                let next = sim.process(pid).election.next_call();
-                sim.on(pid, sim.until(pid, next), move |sim| sim.campaign(pid));
-            },
-        );
+        let Call::Probe(holder) = call else {
+            let serve = move |sim: &mut Self| sim.serve_lease(lease, call);
+            return self.request(pid, deadline, serve, move |sim, reply| {
+                sim.elect(pid, reply.unwrap_or(Reply::Failed))
+            });
+        };
+        let ends = [pid.replica, holder.port().into()].map(|replica| &self.replicas[replica]);
+        let is_cut = ends.iter().any(|end| end.link.black_holed || end.link.cut_from_peer);
+        let has_answered = !is_cut && ends[1].process.is_some();
+        let delay = if is_cut { PROBE_DEADLINE } else { millis(1) };
+        self.on(pid, delay, move |sim| sim.elect(pid, Reply::Probed(has_answered)));
+    }
+
+    fn elect(&mut self, pid: Pid, reply: Reply) {
+        let (now, lease) = (self.clock(pid).moment, self.replicas[pid.replica].lease);
+        self.process(pid).election.reply(reply, now);
+        let leaders = self.sole_leaders().into_iter().filter(|&leader| self.replicas[leader].lease == lease);
+        assert!(leaders.count() <= 1, "two replicas each lead alone on one Lease");
+        let next = self.process(pid).election.next_call();
+        self.on(pid, self.until(pid, next), move |sim| sim.campaign(pid));
     }
 
     pub fn serve_lease(&mut self, which: usize, call: Call) -> Reply {
@@ -97,6 +103,14 @@ impl Sim {
                 "{node} goes Down {heard:?} after an outage"
             );
         }
+        let must_lead_alone = silent_node(&action).is_some()
+            || matches!(action.write, Write::DeletePod { force: true, .. })
+            || action.confirm.iter().any(|confirm| matches!(confirm, Confirm::Claimed(..)));
+        assert!(
+            !must_lead_alone || self.sole_leaders().contains(&pid.replica),
+            "{} is sent while the last leader's term may still run",
+            describe(&action.write)
+        );
         let term = self.process(pid).term;
         self.proceed(PendingAction { pid, term, action, confirmed: 0, seen: Vec::new() });
     }
@@ -225,9 +239,14 @@ fn describe(write: &Write) -> String {
             &status.groups,
         ))
         .unwrap(),
-        Write::SetNodeStatus(_, status) => status.conditions[0].reason.clone(),
+        Write::SetNodeStatus(_, status) => {
+            format!("{} unreachable={}", status.conditions[0].reason, status.unreachable)
+        }
+        Write::SetHealth(_, status) => format!("{:?} {:?}", status.health, status.provisional),
+        Write::MarkSpare(_, spare) => format!("spare={spare:?}"),
         Write::CreatePod(pod) => {
-            format!("{} {:?}", drover_invariants::node_of(pod), pod.metadata.annotations)
+            let spare = if drover_invariants::is_spare(pod) { " spare" } else { "" };
+            format!("{}{spare} {:?}", drover_invariants::node_of(pod), pod.metadata.annotations)
         }
         _ => String::new(),
     };

@@ -2,6 +2,7 @@
 
 use drover_api::{Drain, Job, labels};
 use drover_core::object::Key;
+use drover_invariants::Disturbance;
 use drover_testkit::secs;
 use kube_core::ResourceExt;
 
@@ -44,7 +45,7 @@ impl Sim {
         // A sound version can miss a short deadline too, amid faults, and stays failed until it is edited.
         let deployment = job.status.as_ref().and_then(|status| status.deployment.as_ref());
         let may_have_failed = deployment.is_some_and(|deployment| deployment.failure.is_some())
-            || (group.update.healthy_deadline.is_some() && !self.history.is_undisturbed);
+            || (group.update.healthy_deadline.is_some() && self.history.allowed == Disturbance::Any);
         let is_bad =
             matches!(container.image.as_deref(), Some(BROKEN_IMAGE | CRASHING_IMAGE | FORBIDDEN_IMAGE));
         if may_have_failed || is_bad {

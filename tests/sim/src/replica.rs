@@ -1,20 +1,24 @@
 //! One controller process: the real engine and the real election, with the network between them and
 //! the store played by the simulation.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
 
 use drover_core::{
+    Settings,
     election::{Election, Term},
     engine::Engine,
-    liveness::{Probe, ProbeResult},
-    object::Kind,
+    object::{Key, Kind},
     observe::cache::Update,
     time::{Moment, Now},
 };
 use drover_testkit::{millis, secs};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::{Sim, host::Host};
+use crate::{Sim, links::NodeLink};
 
 /// One life of one replica. Events for an earlier life are dropped, as its sockets would be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +32,9 @@ pub struct Pid {
 pub struct Link {
     pub black_holed: bool,
     pub cut_from_nodes: bool,
+    /// The hosts that this replica alone cannot reach.
+    pub cut_from: BTreeSet<usize>,
+    pub cut_from_peer: bool,
     /// The chance that a request or its reply is lost.
     pub loss: f64,
     /// The most that a request or its reply is delayed.
@@ -50,9 +57,13 @@ pub struct Replica {
 }
 
 impl Replica {
+    pub fn pid(&self, replica: usize) -> Pid {
+        Pid { replica, life: self.life }
+    }
+
     /// Whether it may act on old news, or have its writes arrive late.
     pub fn is_in_trouble(&self, now: Duration) -> bool {
-        let Link { black_holed, loss, delay, lag, frozen, cut_from_nodes: _ } = &self.link;
+        let Link { black_holed, loss, delay, lag, frozen, .. } = &self.link;
         let is_link_sound =
             !black_holed && *loss == 0.0 && delay.is_zero() && lag.is_empty() && frozen.is_empty();
         !is_link_sound || self.paused_until > now || self.lease != 0
@@ -71,6 +82,8 @@ pub struct Process {
     wake: Option<Duration>,
     /// How much of the store's log each watch has delivered. A missing kind must be listed.
     pub cursors: BTreeMap<Kind, usize>,
+    /// By the number of the host.
+    pub links: BTreeMap<usize, NodeLink>,
 }
 
 impl Sim {
@@ -91,16 +104,21 @@ impl Sim {
 
     /// Starts the replica with no memory, ending any process that it had.
     pub fn start_replica(&mut self, replica: usize) {
+        let own =
+            drover_core::Replica { identity: format!("r{replica}"), lease: Key::new("drover", "drover") };
+        // Its port is its number.
+        let address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), replica as u16);
         let state = &mut self.replicas[replica];
         (state.life, state.paused_until) = (state.life + 1, Duration::ZERO);
         state.process = Some(Process {
             steps: 0,
-            engine: Engine::new(crate::settings()),
-            election: Election::new(format!("r{replica}"), secs(10)),
+            engine: Engine::new(Settings { replica: Some(own), ..crate::settings() }),
+            election: Election::new(format!("r{replica}"), Some(address), secs(10)),
             term: None,
             born: self.now,
             wake: None,
             cursors: BTreeMap::new(),
+            links: BTreeMap::new(),
         });
         let pid = Pid { replica, life: state.life };
         self.on(pid, millis(10), move |sim| sim.rewatch(pid));
@@ -117,9 +135,18 @@ impl Sim {
         self.pids().into_iter().filter(leads).map(|pid| pid.replica).collect()
     }
 
+    /// Those that would also send a write which must not meet another leader's.
+    pub fn sole_leaders(&self) -> Vec<usize> {
+        let leads_alone = |pid: &Pid| {
+            let process = self.replicas[pid.replica].process.as_ref().unwrap();
+            process.election.leadership().leads_alone_at(self.clock(*pid).moment)
+        };
+        self.pids().into_iter().filter(leads_alone).map(|pid| pid.replica).collect()
+    }
+
     pub fn pids(&self) -> Vec<Pid> {
         let alive = self.replicas.iter().enumerate().filter(|(_, state)| state.process.is_some());
-        alive.map(|(replica, state)| Pid { replica, life: state.life }).collect()
+        alive.map(|(replica, state)| state.pid(replica)).collect()
     }
 
     pub fn term_of(&self, pid: Pid) -> Option<Term> {
@@ -175,6 +202,7 @@ impl Sim {
             process.cursors.remove(&Kind::Secret);
             self.announce(pid, Kind::Secret, false);
         }
+        step.links.into_iter().for_each(|order| self.order_link(pid, order));
         step.probes.into_iter().for_each(|probe| self.probe(pid, probe));
         step.writes.into_iter().for_each(|action| self.perform(pid, action));
         for task in step.renders {
@@ -198,20 +226,6 @@ impl Sim {
 
     pub fn is_connected(&self, replica: usize) -> bool {
         self.api_up && !self.replicas[replica].link.black_holed
-    }
-
-    fn probe(&mut self, pid: Pid, probe: Probe) {
-        let host = &self.hosts[Host::number(&probe.node).unwrap()];
-        if host.alive && host.answers_probes && !self.replicas[pid.replica].link.cut_from_nodes {
-            self.on(pid, millis(1), move |sim| sim.probed(pid, &probe, ProbeResult::Answered));
-        } else {
-            self.on(pid, probe.timeout, move |sim| sim.probed(pid, &probe, ProbeResult::Silent));
-        }
-    }
-
-    fn probed(&mut self, pid: Pid, probe: &Probe, result: ProbeResult) {
-        let now = self.clock(pid).moment;
-        self.process(pid).engine.probed(probe, result, now);
     }
 
     /// The end of each watch's span: it catches up, or is listed, and shows that it is alive.

@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use drover_invariants::Disturbance;
 use drover_testkit::secs;
 
 use crate::Sim;
@@ -23,6 +24,8 @@ const MOST_FAILURES: usize = 10;
 enum Target {
     /// The controller and the heartbeats. The work must not notice.
     ControlPlane,
+    /// The network between the nodes and the replicas, briefly or in one direction. All that follows must be undone.
+    Links,
     /// The controller, while batch work must run exactly once.
     Launches,
     /// The nodes and the Jobs. The controller always knows the truth, so it is held to the tightest limits.
@@ -56,7 +59,7 @@ pub fn replay(seed: u64) {
 
 fn play(seed: u64, trace: bool) -> Sim {
     use Target::*;
-    let target = [ControlPlane, Launches, Work, ControlPlane, Everything, Everything][(seed % 6) as usize];
+    let target = [ControlPlane, Launches, Work, Links, Everything, Everything][(seed % 6) as usize];
     let mut choices = fastrand::Rng::with_seed(!seed);
     // The cost of a run grows faster than its cluster, and most faults need few nodes.
     let hosts = match choices.u16(..1000) {
@@ -67,6 +70,9 @@ fn play(seed: u64, trace: bool) -> Sim {
     let lease = secs(if choices.u8(..3) == 0 && hosts <= 40 { 8 } else { 40 });
     let mut sim = Sim::new(seed, hosts, lease);
     sim.trace = trace;
+    if target != Links && choices.u8(..6) == 0 {
+        sim.hosts.iter_mut().for_each(|host| host.accepts_links = choices.u8(..3) == 0);
+    }
     sim.fence = choices.bool() || target == Launches;
     sim.say(&format!("{target:?} on {hosts} nodes with leases of {lease:?}; the fence is on: {}", sim.fence));
     if target == Launches {
@@ -76,10 +82,14 @@ fn play(seed: u64, trace: bool) -> Sim {
         sim.populate();
         sim.come_to_rest();
         assert_eq!(sim.kubelet_refusals, 0, "a kubelet had to refuse a pod although nothing had gone wrong");
-        sim.expect_undisturbed(target == ControlPlane);
+        sim.allow(match target {
+            ControlPlane => Disturbance::None,
+            Links => Disturbance::Provisional,
+            _ => Disturbance::Any,
+        });
         sim.inflict_faults(target, choices.usize(3..16));
         sim.repair();
-        if target != ControlPlane && choices.u8(..3) == 0 {
+        if matches!(target, Work | Everything) && choices.u8(..3) == 0 {
             sim.obstruct_the_work();
             sim.expect_true_reasons();
             sim.lift_obstacles();
@@ -95,7 +105,10 @@ impl Sim {
     fn inflict_faults(&mut self, target: Target, count: usize) {
         let mut heartbeats_free_at = Duration::ZERO;
         for _ in 0..count {
-            if target != Target::Work && self.rng.u8(..10) < 4 {
+            if target == Target::Links {
+                let length = self.trouble_the_links();
+                self.run(length);
+            } else if target != Target::Work && self.rng.u8(..10) < 4 {
                 self.trouble_the_controller();
             } else if target != Target::ControlPlane {
                 self.trouble_the_work();

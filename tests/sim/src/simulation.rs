@@ -8,7 +8,7 @@ use std::{
 
 use drover_api::{Job, Node};
 use drover_core::object::{Key, Kind, owner};
-use drover_invariants::{Clock, History, Violation, node_of};
+use drover_invariants::{Clock, Disturbance, History, Violation, node_of};
 use drover_testkit::{millis, secs};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 
@@ -50,6 +50,7 @@ pub struct Sim {
     pub node_hold: Option<Duration>,
     /// Writes that reached the API server, the leader Lease aside.
     pub writes: usize,
+    pub probes: usize,
     pub kubelet_refusals: usize,
     pub history: History,
     /// How much of the store's log the watches and the kubelets have been told of.
@@ -80,6 +81,7 @@ impl Sim {
             crash_after_write: 0.0,
             node_hold: None,
             writes: 0,
+            probes: 0,
             kubelet_refusals: 0,
             history: History::new(LATEST_WRITE),
             announced: 0,
@@ -118,10 +120,10 @@ impl Sim {
         self.now - start
     }
 
-    /// From now on, or with `false` no longer, no node may go Down and no pod or registration may come or go.
-    pub fn expect_undisturbed(&mut self, is_expected: bool) {
+    /// From now on, this is the most that may happen to the work.
+    pub fn allow(&mut self, disturbance: Disturbance) {
         self.propagate();
-        self.history.is_undisturbed = is_expected;
+        self.history.allowed = disturbance;
     }
 
     pub fn node(&self, host: usize) -> Option<&Arc<Node>> {
@@ -159,6 +161,7 @@ impl Sim {
     /// Tells watches and kubelets of new changes, and checks the invariants on them.
     pub fn propagate(&mut self) {
         self.note_trouble();
+        self.review_links();
         if self.announced < self.store.log.len() {
             self.announce_changes();
             if let Err(violation) = self.check() {

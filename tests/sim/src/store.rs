@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
-use drover_api::{Job, Node, ServiceRegistration, ServiceRegistrationStatus, build, labels};
+use drover_api::{Job, Node, ServiceRegistration, labels};
 use drover_core::{
     object::{Key, Kind, Machine, Meta, Target, Version},
     spec::ParsedSpec,
@@ -121,11 +121,12 @@ impl Stored {
                 now,
             )),
             Self::Registration(object) => {
-                let health = object.status.as_ref().and_then(|status| status.health);
+                let status = object.status.clone().unwrap_or_default();
                 Object::Registration(RegistrationView::new(
                     object.metadata.clone(),
                     Some(object.spec.clone()),
-                    health,
+                    status,
+                    now,
                 ))
             }
             Self::Machine(object) => Object::Machine(Machine::new((**object).clone())),
@@ -372,10 +373,16 @@ impl Store {
             Write::SetJobStatus(meta, status) => expect(self, meta)
                 .map(|()| self.edit(&key, |object: &mut Job| object.status = Some((**status).clone()))),
             Write::SetNodeStatus(meta, status) => expect(self, meta)
-                .map(|()| self.edit(&key, |object: &mut Node| object.status = Some(status.clone()))),
-            Write::SetHealth(meta, health) => expect(self, meta).map(|()| {
-                let status = Some(build!(ServiceRegistrationStatus { health: Some(*health) }));
-                self.edit(&key, |object: &mut ServiceRegistration| object.status = status)
+                .map(|()| self.edit(&key, |object: &mut Node| object.status = Some((**status).clone()))),
+            Write::SetHealth(meta, status) => expect(self, meta).map(|()| {
+                self.edit(&key, |object: &mut ServiceRegistration| object.status = Some(status.clone()))
+            }),
+            Write::MarkSpare(meta, spare) => expect(self, meta).map(|()| {
+                self.edit(&key, |pod: &mut Pod| {
+                    pod.labels_mut().remove(labels::SPARE);
+                    pod.labels_mut()
+                        .extend(spare.map(|spare| (labels::SPARE.to_owned(), spare.label().to_owned())));
+                })
             }),
             Write::ClearForceDown(meta) => expect(self, meta)
                 .map(|()| self.edit_spec(&key, |object: &mut Node| object.spec.force_down = false)),

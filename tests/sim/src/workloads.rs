@@ -15,7 +15,7 @@ const RING: &str = r#"{update: {minHealthyTime: 1s}, files: [{name: peers, path:
     template: '{{ range nomadService "web" }}{{ .Address }} {{ end }}|{{ range nomadService "ring" }}{{ .Address }} {{ end }}'}]}"#;
 
 /// Each Job's name, and how its group differs from the plain one.
-const JOBS: [(&str, &str); 10] = [
+const JOBS: [(&str, &str); 11] = [
     (
         "web",
         "{update: {maxParallel: 2, minHealthyTime: 2s}, shutdownDelay: 3s, migrate: {minHealthyTime: 2s}}",
@@ -42,6 +42,11 @@ const JOBS: [(&str, &str); 10] = [
         "db",
         "{update: {minHealthyTime: 1s}, template: {spec: {volumes: [{name: data, hostPath: {path: /srv/db}}], \
          containers: [{name: main, image: v1, volumeMounts: [{name: data, mountPath: /data}]}]}}}",
+    ),
+    (
+        "shard",
+        "{update: {minHealthyTime: 1s}, template: {spec: {containers: [{name: main, image: v1, \
+         args: ['$(NOMAD_ALLOC_INDEX)']}]}}}",
     ),
     ("solo", "{disconnect: {replace: false}, update: {minHealthyTime: 1s}}"),
 ];

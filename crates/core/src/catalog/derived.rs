@@ -68,7 +68,7 @@ pub fn derive(input: &Input) -> Derived {
                 derived.obstacle.get_or_insert(clash);
                 None
             }
-            Some(own) if !own.meta.deleting => repair(job, own, wanted),
+            Some(own) if !own.meta.deleting => repair(world, job, own, wanted),
             None if !job.meta.deleting => Some(create(job, &key, wanted)),
             _ => None,
         };
@@ -151,7 +151,8 @@ fn create(job: &JobView, key: &Key, wanted: Wanted) -> Action {
     metadata.labels = Some(labels_of(job, &wanted).map(owned).into());
     metadata.owner_references = Some(vec![job.meta.as_owner().to_reference()]);
     let registration = ServiceRegistration { metadata, spec: wanted.spec, status: None };
-    Action::new(Lane::Bulk, Write::CreateRegistration(Box::new(registration)))
+    let lane = if wanted.pod.spare.is_some() { Lane::Urgent } else { Lane::Bulk };
+    Action::new(lane, Write::CreateRegistration(Box::new(registration)))
 }
 
 fn is_serving(world: &World, pod: &PodView) -> bool {
@@ -250,9 +251,9 @@ fn is_intact(job: &JobView, existing: &RegistrationView, wanted: &Wanted) -> boo
         && labels_of(job, wanted).iter().all(|(key, value)| existing.labels.get(key) == Some(value))
 }
 
-fn repair(job: &JobView, existing: &RegistrationView, wanted: Wanted) -> Option<Action> {
+fn repair(world: &World, job: &JobView, existing: &RegistrationView, wanted: Wanted) -> Option<Action> {
     if is_intact(job, existing, &wanted) {
-        return set_health(existing, health_of(wanted.pod));
+        return set_health(world, existing, health_of(wanted.pod));
     }
     let mut metadata = existing.to_metadata();
     metadata.labels.get_or_insert_default().extend(labels_of(job, &wanted).map(owned));

@@ -34,12 +34,12 @@ impl Orphans {
             return None;
         }
         let Some((confirm, why)) = missing(world, registration) else {
-            return set_health(registration, health(world, registration));
+            return set_health(world, registration, health(world, registration));
         };
         let since = known.filter(|(uid, _)| *uid == meta.uid).map_or(now.moment, |(_, since)| since);
         self.0.insert(key.clone(), (meta.uid.clone(), since));
         if !now.poll_deadline(since + GRACE) {
-            return set_health(registration, Health::Critical);
+            return set_health(world, registration, Health::Critical);
         }
         let note = Note::normal(Kind::Registration, meta, "OrphanCollected", &why);
         let delete = Action::new(Lane::Urgent, Write::DeleteRegistration(meta.clone()));

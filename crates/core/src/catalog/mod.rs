@@ -8,11 +8,11 @@ mod manual;
 pub mod service;
 mod slices;
 
-use drover_api::Health;
+use drover_api::{Health, Provisional, ServiceRegistrationStatus, build};
 
 pub use self::{entry::Entry, manual::Orphans};
 use crate::{
-    world::{PodView, RegistrationView, Stage},
+    world::{PodView, RegistrationView, Stage, World},
     writes::{Action, Lane, Write},
 };
 
@@ -20,9 +20,25 @@ fn health_of(pod: &PodView) -> Health {
     if pod.stage == Stage::Ready && !pod.is_leaving() { Health::Passing } else { Health::Critical }
 }
 
-fn set_health(registration: &RegistrationView, health: Health) -> Option<Action> {
-    // Taking an address out of service is what cannot wait.
-    let lane = if health == Health::Critical { Lane::Urgent } else { Lane::Bulk };
-    let write = || Action::new(lane, Write::SetHealth(registration.meta.clone(), health));
-    (registration.health != Some(health)).then(write)
+/// `health` is what it would have if no node were unreachable.
+fn set_health(world: &World, registration: &RegistrationView, health: Health) -> Option<Action> {
+    let is_withheld = health == Health::Passing && world.withholds(registration);
+    let pod =
+        registration.pod().filter(|_| registration.owner.is_some()).and_then(|key| world.pods.get(&key));
+    let is_spare = pod.is_some_and(|pod| pod.spare.is_some());
+    let status = build!(ServiceRegistrationStatus {
+        health: Some(if is_withheld { Health::Critical } else { health }),
+        provisional: if is_spare {
+            Some(Provisional::Spare)
+        } else {
+            is_withheld.then_some(Provisional::Withheld)
+        },
+    });
+    if (registration.health, registration.provisional) == (status.health, status.provisional) {
+        return None;
+    }
+    // Taking an address out of service cannot wait, and neither can a failover or its undoing.
+    let is_urgent = status.health == Some(Health::Critical) || is_spare || registration.is_withheld();
+    let lane = if is_urgent { Lane::Urgent } else { Lane::Bulk };
+    Some(Action::new(lane, Write::SetHealth(registration.meta.clone(), status)))
 }

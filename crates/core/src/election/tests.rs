@@ -41,7 +41,7 @@ impl Server {
 }
 
 fn candidate(name: &str) -> Election {
-    Election::new(name.to_owned(), secs(10))
+    Election::new(name.to_owned(), None, secs(10))
 }
 
 fn leads(election: &Election, time: Duration) -> bool {

@@ -17,8 +17,8 @@ use crate::{
     election::Term,
     files::{self, Done, RenderQueue, Task},
     job::{self, INSTANCE_EFFORT, JobPlanner, Pass},
-    liveness::{Monitor, node},
-    object::{Key, NodeName, Owner, Target},
+    liveness::{Monitor, node, replicas},
+    object::{Key, NodeName, Owner, Target, set_member},
     observe::cache::Cache,
     time::{Alarms, Moment, Now, earliest},
     world::{
@@ -78,13 +78,13 @@ pub struct LeaderState {
 }
 
 impl LeaderState {
-    pub fn begin(term: Term, world: &World) -> Self {
+    pub fn begin(term: Term, exclusive_from: Moment, world: &World) -> Self {
         let mut state = Self {
             term,
             due: Queue::default(),
             waiting: BTreeMap::new(),
             alarms: Alarms::default(),
-            sender: Sender::default(),
+            sender: Sender::new(exclusive_from),
             planners: BTreeMap::new(),
             failing_over: BTreeSet::new(),
             placing: BTreeMap::new(),
@@ -323,16 +323,8 @@ impl LeaderState {
             self.placing.insert(owner.clone(), priority);
             self.placing_by_priority.insert((priority, owner.clone()));
         }
-        for (jobs, is_member) in [
-            (&mut self.waiting_for_room, pass.waits_for_room),
-            (&mut self.depending_on_nodes, pass.depends_on_nodes),
-        ] {
-            if is_member {
-                jobs.insert(owner.clone())
-            } else {
-                jobs.remove(owner)
-            };
-        }
+        set_member(&mut self.waiting_for_room, owner, pass.waits_for_room);
+        set_member(&mut self.depending_on_nodes, owner, pass.depends_on_nodes);
         let link = Link::Owner(owner.clone());
         if world.job(owner).is_none() && world.pods.count(&link) + world.registrations.count(&link) == 0 {
             self.planners.remove(owner);
@@ -360,6 +352,9 @@ impl LeaderState {
                     plan.wake = earliest(plan.wake, Some(until).filter(|&until| until > now.moment));
                 } else {
                     self.new_nodes.remove(name);
+                }
+                if let Some(own) = &inputs.settings.replica {
+                    plan.actions.extend(replicas::replace(world, own, name, now));
                 }
                 plan
             }

@@ -14,7 +14,7 @@ use crate::{
     election::{Leadership, Term},
     engine::leader::{LeaderState, PlanInputs},
     files::{Done, Task},
-    liveness::{Monitor, Probe, ProbeResult},
+    liveness::{LinkOrder, LinkReport, Monitor, Probe, ProbeResult},
     object::{Kind, Namespace, Target},
     observe::{
         LONGEST_QUIET,
@@ -25,7 +25,7 @@ use crate::{
     writes::{Action, Outcome},
 };
 
-/// The election reaches the API server every 2 s at most, so this is one lost call and some delay.
+/// The election reaches the API server every second, so this is one lost call and some delay.
 const LONGEST_OUT_OF_TOUCH: Duration = Duration::from_secs(5);
 
 /// What to do now.
@@ -35,6 +35,7 @@ pub struct Step {
     pub term: Option<Term>,
     pub writes: Vec<Action>,
     pub probes: Vec<Probe>,
+    pub links: Vec<LinkOrder>,
     /// Like the writes, these belong to the term.
     pub renders: Vec<Task>,
     pub relist: Vec<Kind>,
@@ -91,6 +92,11 @@ impl Engine {
         self.monitor_due = Some(now);
     }
 
+    pub fn linked(&mut self, report: &LinkReport, now: Moment) {
+        self.monitor.linked(report, now);
+        self.monitor_due = Some(now);
+    }
+
     /// Reports a write of the current term.
     pub fn finished(&mut self, target: &Target, outcome: Outcome, now: Moment) {
         for object in outcome.seen {
@@ -132,7 +138,8 @@ impl Engine {
             if let Some(over) = self.leader.take() {
                 over.end(&mut self.cache, now.moment);
             }
-            self.leader = term.map(|term| LeaderState::begin(term, self.cache.world()));
+            self.leader =
+                term.map(|term| LeaderState::begin(term, leadership.exclusive_from, self.cache.world()));
         }
 
         let mut step = Step { term, relist: self.cache.take_lagging(now.moment), ..Step::default() };
@@ -140,10 +147,11 @@ impl Engine {
         let mut touched = self.cache.take_touched();
         // Renewals are most of what a quiet cluster has to say, and a round looks at every node.
         for name in &touched.nodes {
-            if self.monitor.note(self.cache.world(), name, now.moment) {
+            if self.monitor.note(self.cache.world(), &self.settings, name, now.moment) {
                 self.monitor_due = Some(now.moment);
             }
         }
+        step.links = self.monitor.take_link_orders();
         for hearing in self.hearing_changes(leadership, now.moment) {
             let round = self.monitor.advance(&self.settings, hearing, now);
             self.monitor_due = now.take_alarm();

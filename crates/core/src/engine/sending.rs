@@ -38,14 +38,20 @@ pub struct Sender {
     /// How many subjects wait for capacity.
     queued: usize,
     /// Since when each subject's routine write has waited.
-    withheld: BTreeMap<Subject, Moment>,
+    put_off: BTreeMap<Subject, Moment>,
+    /// When the last leader's term has certainly ended.
+    exclusive_from: Moment,
 }
 
 impl Sender {
+    pub fn new(exclusive_from: Moment) -> Self {
+        Self { exclusive_from, ..Self::default() }
+    }
+
     /// Returns the subjects whose routine writes need wait no longer.
     pub fn begin_step(&mut self, cache: &Cache, queued: usize, now: Moment) -> Vec<Subject> {
         (self.is_lagging, self.queued) = (cache.lag(Kind::Pod, now) >= LONGEST_LAG, queued);
-        if self.is_busy() { Vec::new() } else { std::mem::take(&mut self.withheld).into_keys().collect() }
+        if self.is_busy() { Vec::new() } else { std::mem::take(&mut self.put_off).into_keys().collect() }
     }
 
     pub fn free(&self) -> Capacity {
@@ -67,7 +73,7 @@ impl Sender {
     }
 
     pub fn is_busy_with(&self, subject: &Subject) -> bool {
-        self.withheld.contains_key(subject)
+        self.put_off.contains_key(subject)
             || self.has_unanswered(subject)
             || self.in_flight.values().any(|write| write.waiters.contains(subject))
     }
@@ -115,10 +121,11 @@ impl Sender {
             Capacity { urgent: own.urgent.min(free.urgent), bulk: own.bulk.min(free.bulk) },
         );
         (outbox.in_flight, outbox.backoffs) = (Some(&self.in_flight), backoffs);
+        outbox.exclusive_from = self.exclusive_from;
         if self.is_busy() {
             let wait = WAIT_PER_ROUTINE_WRITE
-                .saturating_mul(self.withheld.len().max(self.queued).try_into().unwrap_or(u32::MAX));
-            outbox.routine_from = self.withheld.get(subject).copied().unwrap_or(now.moment)
+                .saturating_mul(self.put_off.len().max(self.queued).try_into().unwrap_or(u32::MAX));
+            outbox.routine_from = self.put_off.get(subject).copied().unwrap_or(now.moment)
                 + wait.clamp(SHORTEST_WAIT, LONGEST_WAIT);
         }
         outbox
@@ -133,8 +140,8 @@ impl Sender {
         now: Moment,
     ) -> Vec<Action> {
         match offered.is_routine_sent {
-            Some(false) if self.is_busy() => _ = self.withheld.entry(subject.clone()).or_insert(now),
-            Some(_) => _ = self.withheld.remove(subject),
+            Some(false) if self.is_busy() => _ = self.put_off.entry(subject.clone()).or_insert(now),
+            Some(_) => _ = self.put_off.remove(subject),
             None => {}
         }
         for action in &offered.actions {

@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use drover_api::Health;
 use drover_template::{Answer, Query};
 
 use crate::{
@@ -14,6 +15,15 @@ use crate::{
     object::{Key, Kind, Namespace},
     world::{Document, Link, RegistrationView, Subject, Touched, World},
 };
+
+/// Which state of the catalog a file is rendered from.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum View {
+    Current,
+    /// As if no node were unreachable: without spares, and with nothing withheld. A restart cannot be undone, so a
+    /// file that causes one waits for the node to be Down.
+    Committed,
+}
 
 #[derive(Debug)]
 struct CachedAnswer {
@@ -23,14 +33,17 @@ struct CachedAnswer {
 }
 
 #[derive(Debug, Default)]
-pub struct Answers(BTreeMap<Namespace, BTreeMap<Query, CachedAnswer>>);
+pub struct Answers(BTreeMap<Namespace, BTreeMap<(Query, View), CachedAnswer>>);
 
 impl Answers {
-    pub fn get(&mut self, world: &World, pod: &Key, query: &Query) -> Arc<Answer> {
+    pub fn get(&mut self, world: &World, pod: &Key, query: &Query, view: View) -> Arc<Answer> {
         let namespace = pod.namespace();
-        let new =
-            || CachedAnswer { answer: Arc::new(answer(world, &namespace, query)), readers: BTreeSet::new() };
-        let cached = self.0.entry(namespace.clone()).or_default().entry(query.clone()).or_insert_with(new);
+        let new = || CachedAnswer {
+            answer: Arc::new(answer(world, &namespace, query, view)),
+            readers: BTreeSet::new(),
+        };
+        let cached =
+            self.0.entry(namespace.clone()).or_default().entry((query.clone(), view)).or_insert_with(new);
         cached.readers.insert(pod.clone());
         cached.answer.clone()
     }
@@ -42,31 +55,39 @@ impl Answers {
             if let Subject::Service(name) = subject
                 && self.0.contains_key(&name.namespace())
             {
-                suspects.insert((name.namespace(), Query::Service(name.name.to_string())));
-                suspects.insert((name.namespace(), Query::Services));
+                for view in [View::Current, View::Committed] {
+                    suspects.insert((name.namespace(), (Query::Service(name.name.to_string()), view)));
+                    suspects.insert((name.namespace(), (Query::Services, view)));
+                }
             }
         }
         for (namespace, answers) in
             touched.sources.iter().filter_map(|namespace| self.0.get_key_value(namespace))
         {
-            let sources = answers.keys().filter(|query| matches!(query, Query::Variable(_) | Query::Keys(_)));
-            suspects.extend(sources.map(|query| (namespace.clone(), query.clone())));
+            let sources =
+                answers.keys().filter(|(query, _)| matches!(query, Query::Variable(_) | Query::Keys(_)));
+            suspects.extend(sources.map(|asked| (namespace.clone(), asked.clone())));
         }
         let mut readers = BTreeSet::new();
-        for (namespace, query) in suspects {
+        for (namespace, asked) in suspects {
             let Some(answers) = self.0.get_mut(&namespace) else { continue };
-            if answers.get(&query).is_some_and(|cached| *cached.answer != answer(world, &namespace, &query)) {
-                readers.extend(answers.remove(&query).into_iter().flat_map(|cached| cached.readers));
+            let (query, view) = &asked;
+            if answers
+                .get(&asked)
+                .is_some_and(|cached| *cached.answer != answer(world, &namespace, query, *view))
+            {
+                readers.extend(answers.remove(&asked).into_iter().flat_map(|cached| cached.readers));
             }
         }
         readers
     }
 }
 
-fn answer(world: &World, namespace: &Namespace, query: &Query) -> Answer {
+fn answer(world: &World, namespace: &Namespace, query: &Query, view: View) -> Answer {
     match query {
-        Query::Service(name) => entries(world.registrations.linked(Link::Service(namespace.key(name)))),
+        Query::Service(name) => entries(view, world.registrations.linked(Link::Service(namespace.key(name)))),
         Query::Services => entries(
+            view,
             world
                 .registrations
                 .iter()
@@ -79,8 +100,15 @@ fn answer(world: &World, namespace: &Namespace, query: &Query) -> Answer {
 }
 
 /// Within a namespace, the order of names is that of IDs.
-fn entries<'a>(registrations: impl Iterator<Item = &'a RegistrationView>) -> Answer {
-    Answer::Entries(registrations.filter_map(Entry::of).map(Entry::into_instance).collect())
+fn entries<'a>(view: View, registrations: impl Iterator<Item = &'a RegistrationView>) -> Answer {
+    let entry = |registration: &RegistrationView| match view {
+        View::Current => Entry::of(registration),
+        View::Committed => {
+            let is_passing = registration.committed_health()? == Health::Passing;
+            Some(Entry { is_passing, ..Entry::of(registration)? })
+        }
+    };
+    Answer::Entries(registrations.filter_map(entry).map(Entry::into_instance).collect())
 }
 
 fn variable(world: &World, path: &Key) -> Result<Answer, String> {

@@ -120,8 +120,8 @@ impl AffectedServices {
     ) -> bool {
         let is_outside_change = |registration: &RegistrationView| {
             let instance = registration.pod().and_then(|pod| world.pods.get(&pod)?.instance.as_ref());
-            registration.meta.version > origin.catalog
-                && registration.health == Some(Health::Passing)
+            registration.committed_version > origin.catalog
+                && registration.committed_health() == Some(Health::Passing)
                 && !instance.is_some_and(|instance| instance.echo)
         };
         let has_outside_change = |name: &String| {

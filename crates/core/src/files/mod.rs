@@ -17,17 +17,18 @@ use std::{collections::BTreeSet, sync::Arc};
 use drover_api::OnChange;
 use drover_template::{Answer, Facts, Query};
 
+use self::{
+    answers::View,
+    queue::{PodRenders, Urgency},
+    render::RenderState,
+    sync::{FileStatus, FileSync, KUBELET_LAG},
+    variables::Variables,
+};
 pub use self::{
     confinement::confines_runs,
     layout::mount,
     queue::RenderQueue,
     render::{Done, Task},
-};
-use self::{
-    queue::{PodRenders, Urgency},
-    render::RenderState,
-    sync::{FileStatus, FileSync, KUBELET_LAG},
-    variables::Variables,
 };
 use crate::{
     object::{FileMarks, Instance, Key, Kind, Namespace, Target, names},
@@ -83,11 +84,12 @@ impl<'a> Reader<'a> {
     ) -> Facts {
         let reads_env = state.wanted.iter().any(|query| matches!(query, Query::Env(_)));
         let variables = if reads_env { self.variables(template) } else { None };
+        let view = if template.restarts() { View::Committed } else { View::Current };
         let mut facts = Facts::new();
         for query in &state.wanted {
             let mut answer = match (query, &variables) {
                 (Query::Env(name), Some(variables)) => Arc::new(variables.answer(name)),
-                _ => renders.answers.get(world, &self.pod.meta.key, query),
+                _ => renders.answers.get(world, &self.pod.meta.key, query, view),
             };
             if let Query::Variable(path) = query
                 && let Some(why) = confinement::refusal(world, self, template, path, &answer)

@@ -6,7 +6,7 @@ use super::{INSTANCE_EFFORT, Input, Pass, pods::PodPlanner, roster};
 use crate::{
     object::{Key, Target},
     reconcile::{
-        self, Decision, GroupContext, InstanceId, InstanceView, Membership, Records, Step,
+        self, Decision, GroupContext, InstanceId, InstanceView, Membership, Records, Step, spares,
         stop::{self, Progress},
     },
     schedule::{
@@ -181,6 +181,7 @@ impl GroupPlanner {
         let is_gone = id.node.is_none()
             && membership == Membership::Surplus
             && instance.pods.is_empty()
+            && instance.spares.is_empty()
             && instance.stored.claim.is_none();
         (!is_gone).then_some(instance)
     }
@@ -342,6 +343,7 @@ impl GroupPlanner {
             report.budget = Budget::of(instance, target, Some(target));
         }
 
+        actions.extend(spares::keep(instance));
         outstanding.has_writes = !actions.is_empty();
         for action in actions {
             let is_launch = matches!(action.write, Write::CreatePod(_));
@@ -359,7 +361,7 @@ impl GroupPlanner {
         });
         shared.outbox.offered.lacking.extend(lacking.filter(|&lane| !shared.outbox.free.has(lane)));
         let needs_turn = match decision.step {
-            Step::Keep | Step::Wait(_) => false,
+            Step::Keep | Step::Wait(_) | Step::StartSpare(_) => false,
             Step::Start(_) => instance.group.fallback.is_some(),
             Step::Replace(_) | Step::Relocate(_) => true,
         };

@@ -13,7 +13,7 @@ use std::{
 use super::{INSTANCE_EFFORT, Input, Pass, collect};
 use crate::{
     catalog::derived,
-    object::{Key, Kind, Owner, Target},
+    object::{Key, Kind, Owner, Target, set_member},
     reconcile::{GroupContext, JobContext, at_most_one::KUBELET_CATCH_UP},
     time::{Alarms, earliest},
     world::{JobView, Link, PodView, Versions},
@@ -220,14 +220,6 @@ impl PodPlanner {
         }
         actions
     }
-}
-
-fn set_member(set: &mut BTreeSet<Key>, key: &Key, is_member: bool) {
-    if is_member {
-        set.insert(key.clone())
-    } else {
-        set.remove(key)
-    };
 }
 
 /// The deletion of a pod that no instance accounts for, or that no kubelet is going to finish.

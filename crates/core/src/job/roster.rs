@@ -16,7 +16,8 @@ use crate::{
 
 fn attempts<'a>(group: &GroupContext<'a>) -> impl Iterator<Item = Attempt<'a>> {
     let world = group.cx.world;
-    let pods = world.pods_of(&group.cx.owner).filter(|pod| group.owns(pod) && !pod.is_kept());
+    let pods =
+        world.pods_of(&group.cx.owner).filter(|pod| group.owns(pod) && !pod.is_kept() && pod.spare.is_none());
     pods.filter_map(|pod| Attempt::new(world, pod))
 }
 

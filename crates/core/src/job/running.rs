@@ -3,7 +3,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
-use drover_api::{JobResult, WaitReason, Waiting, build};
+use drover_api::{JobResult, JobStatus, WaitReason, Waiting, build};
 
 use super::{
     Input, JobPlanner, Pass, fingerprint,
@@ -265,6 +265,9 @@ fn status_write(
         None => status::summarize(&status, activity, cx.is_suspended),
     };
     let is_routine = !activity.awaits_record && status::only_counts_starts(cx.status, &status, &summary);
+    let claims =
+        |status: &JobStatus| Vec::from_iter(status.groups.iter().flat_map(|group| group.claims.clone()));
+    let is_exclusive = claims(&status) != claims(cx.status);
     let write = input.say(cx.job, cx.status, status, &summary).filter(|_| !activity.awaits_instances)?;
-    Some(Action { is_routine, ..write.confirming(std::mem::take(&mut activity.confirms)) })
+    Some(Action { is_routine, is_exclusive, ..write.confirming(std::mem::take(&mut activity.confirms)) })
 }

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use super::{
-    ProbeResult,
-    timing::{FAILURES_UNTIL_DEAD, Timing},
-};
+use super::{ProbeResult, timing::FAILURES_UNTIL_DEAD};
 use crate::time::{Moment, doubled};
 
 /// Each probe is a line in the kubelet's log, so a healthy host is left alone this long.
@@ -78,7 +75,9 @@ impl Host {
         if superseded {
             return;
         }
-        self.last_result = Some(LastResult { sent, answered });
+        // Probes differ in their timeouts, so an older one can fail last.
+        let latest = self.last_result.filter(|_| !answered).map_or(sent, |last| last.sent.max(sent));
+        self.last_result = Some(LastResult { sent: latest, answered });
         if answered {
             self.trusted = true;
             self.distrusted_since = None;
@@ -137,6 +136,15 @@ impl Host {
             && self.failing.is_some_and(|failing| failing.count >= FAILURES_UNTIL_DEAD)
     }
 
+    /// Whether its probes have failed without a break for this long.
+    pub fn has_failed_for(&self, time: Duration) -> bool {
+        self.failing_since().zip(self.last_result).is_some_and(|(since, last)| last.sent >= since + time)
+    }
+
+    pub fn has_answered_since(&self, time: Moment) -> bool {
+        self.last_result.is_some_and(|last| last.answered && last.sent >= time)
+    }
+
     pub fn next_routine_probe(&self) -> Moment {
         self.after(if self.trusted {
             ROUTINE_PERIOD
@@ -145,15 +153,17 @@ impl Host {
         })
     }
 
-    /// The next probe of a host that is under suspicion. `from` is when the suspicion began.
-    pub fn next_urgent_probe(&self, timing: Timing, from: Moment) -> Moment {
+    /// The next probe of a host that is under suspicion. `from` is when the suspicion began, and a probe that
+    /// is sent at `decisive` settles it.
+    pub fn next_urgent_probe(&self, spacing: Duration, from: Moment, decisive: Option<Moment>) -> Moment {
         if self.last_sent.is_none_or(|sent| sent < from) {
             return from;
         }
         let answered =
             self.last_result.is_some_and(|last| last.answered && Some(last.sent) == self.last_sent);
         let clear = answered || self.is_dead() || (!self.trusted && self.misses >= FAILURES_UNTIL_DEAD);
-        self.after(if clear { SILENT_PERIOD } else { timing.probe_spacing() })
+        let next = self.after(if clear { SILENT_PERIOD } else { spacing });
+        decisive.filter(|&at| Some(at) > self.last_sent).map_or(next, |at| at.min(next))
     }
 
     fn after(&self, pause: Duration) -> Moment {

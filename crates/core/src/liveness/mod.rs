@@ -1,22 +1,31 @@
-//! Decides which nodes are alive, from how long their leases have gone unchanged, from probes, and from
+//! Decides which nodes are alive, from how long their leases have gone unchanged, from links and probes, and from
 //! how long they have said that they are not ready.
+//!
+//! A link and a few probes make a node *unreachable* in about a second, and only what can be undone follows from that.
+//! It is Down only once its lease agrees.
 //!
 //! Every replica runs a [`Monitor`], so a new leader already knows who is silent. All that it holds is
 //! evidence: losing it delays a verdict, and never causes one.
 
+mod blips;
 mod brake;
 mod host;
+mod link;
+mod network;
 pub mod node;
 mod node_liveness;
 mod readiness;
+pub mod replicas;
+mod timeline;
 mod timing;
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use drover_api::NodePhase;
 
-use self::{brake::NodeCounts, node_liveness::NodeFacts, readiness::Readiness};
+use self::{link::NodeLink, network::NetworkCheck, node_liveness::NodeFacts, readiness::Readiness};
 pub use self::{
+    link::{LinkOrder, LinkReport},
     node_liveness::NodeLiveness,
     readiness::NotReady,
     timing::{MIN_UNPROBED_LIMIT, Timing},
@@ -97,6 +106,7 @@ pub struct Monitor {
     most_are_not_ready: bool,
     last_braked_down: Option<Moment>,
     probes_in_flight: usize,
+    link_orders: Vec<LinkOrder>,
 }
 
 impl Monitor {
@@ -115,22 +125,54 @@ impl Monitor {
 
     pub fn probed(&mut self, probe: &Probe, result: ProbeResult) {
         self.probes_in_flight = self.probes_in_flight.saturating_sub(1);
-        let Some(NodeLiveness { host, .. }) = self.nodes.get_mut(&probe.node) else { return };
-        let has_recovered = result == ProbeResult::Answered && host.is_recovery(probe.sent);
-        host.record(probe.sent, result);
+        self.record(&probe.node, probe.sent, result);
+    }
+
+    /// Takes in a link's report, unless the node has been given another link since.
+    pub fn linked(&mut self, report: &LinkReport, now: Moment) {
+        let liveness = self.nodes.get_mut(&report.node);
+        let Some(liveness) = liveness.filter(|liveness| liveness.link.address == Some(report.address)) else {
+            return;
+        };
+        liveness.link.record(report, now);
+        liveness.changed = now;
+        if let Some(answered) = report.last_answer.filter(|_| report.is_up) {
+            self.record(&report.node, answered, ProbeResult::Answered);
+        }
+    }
+
+    pub fn take_link_orders(&mut self) -> Vec<LinkOrder> {
+        std::mem::take(&mut self.link_orders)
+    }
+
+    fn record(&mut self, node: &NodeName, sent: Moment, result: ProbeResult) {
+        let Some(NodeLiveness { host, .. }) = self.nodes.get_mut(node) else { return };
+        let has_recovered = result == ProbeResult::Answered && host.is_recovery(sent);
+        host.record(sent, result);
         if has_recovered {
             for liveness in self.nodes.values_mut() {
-                liveness.host.require_recheck(probe.sent);
+                liveness.host.require_recheck(sent);
             }
         }
     }
 
     /// Takes in a change to one node's objects. Returns whether it calls for a [round](Self::advance), as all but a
     /// punctual renewal does.
-    pub fn note(&mut self, world: &World, name: &NodeName, now: Moment) -> bool {
-        let Some(facts) = NodeFacts::read(world, name) else { return self.nodes.remove(name).is_some() };
+    pub fn note(&mut self, world: &World, settings: &Settings, name: &NodeName, now: Moment) -> bool {
+        let Some(facts) = NodeFacts::read(world, name) else {
+            self.link_orders.push(LinkOrder { node: name.clone(), address: None });
+            return self.nodes.remove(name).is_some();
+        };
         let liveness = self.nodes.entry(name.clone()).or_insert_with(|| NodeLiveness::new(now));
+        let address = facts.kubelet.filter(|_| settings.node_links);
+        if liveness.link.address != address {
+            liveness.link = NodeLink::open(address);
+            self.link_orders.push(LinkOrder { node: name.clone(), address });
+        }
         let is_routine = self.hearing && liveness.is_routine(facts, now);
+        if !facts.is_only_renewed_since(liveness.facts) {
+            liveness.changed = now;
+        }
         liveness.facts = facts;
         if is_routine {
             liveness.observe(true, now);
@@ -144,14 +186,14 @@ impl Monitor {
         let mut round = Round::default();
         if !hearing {
             for (name, liveness) in &mut self.nodes {
-                liveness.set_verdict(name, Verdict::Unheard, &mut round);
+                liveness.set_verdict(name, Verdict::Unheard, now.moment, &mut round);
             }
             return round;
         }
-        let network = self.check_network(settings, now);
+        let network = NetworkCheck::of(&self.nodes, settings, now);
         self.set_brake(network.counts.calls_for_brake(), now.moment);
         self.probe(&network, now, &mut round);
-        self.judge(settings, network.is_complete(), now, &mut round);
+        self.judge(settings, &network, now, &mut round);
         self.judge_readiness(settings, now, &mut round);
         round
     }
@@ -173,42 +215,6 @@ impl Monitor {
         }
     }
 
-    fn check_network(&self, settings: &Settings, now: &Now) -> NetworkCheck {
-        let mut network = NetworkCheck::default();
-        let mut probeable = Vec::new();
-        for (name, liveness) in self.nodes.iter().filter(|(_, liveness)| liveness.is_member()) {
-            network.counts.nodes += 1;
-            // A stored Suspect outlives our own count, which a restart or an outage resets.
-            let suspect = liveness.is_stored_as(NodePhase::Suspect);
-            let overdue = liveness.silent_from + liveness.timing.overdue();
-            if suspect || now.poll_deadline(overdue) {
-                network.counts.late += 1;
-                network.asked = network.asked.max(liveness.host.failing_since());
-                network.urgent.insert(name.clone(), if suspect { liveness.silent_from } else { overdue });
-            } else if liveness.host.trusted
-                || liveness
-                    .host
-                    .distrusted_since
-                    .is_some_and(|at| !now.poll_deadline(at + settings.max_silence))
-            {
-                probeable.push((name, &liveness.host));
-            }
-        }
-        let Some(asked) = network.asked else { return network };
-        network.counts.probeable = probeable.len();
-        for (name, host) in brake::sample(&probeable) {
-            network.urgent.insert((*name).clone(), asked);
-            match host.last_result {
-                Some(result) if result.sent >= asked => {
-                    network.counts.sampled += 1;
-                    network.counts.failed += usize::from(!result.answered);
-                }
-                _ => network.outstanding += 1,
-            }
-        }
-        network
-    }
-
     /// Nodes come back from a wide outage one by one, and the brake lets go when half of them have. The
     /// time under it must not count against the other half.
     fn set_brake(&mut self, on: bool, now: Moment) {
@@ -223,25 +229,38 @@ impl Monitor {
         }
     }
 
+    /// Those that have waited longest go first, so that dead hosts cannot hold all the slots against the others.
     fn probe(&mut self, network: &NetworkCheck, now: &Now, round: &mut Round) {
+        let mut waiting = Vec::new();
         for (name, liveness) in &mut self.nodes {
             let Some(address) = liveness.facts.kubelet else { continue };
-            let (due, limit) = match network.urgent.get(name) {
-                Some(&from) => (liveness.host.next_urgent_probe(liveness.timing, from), MAX_PROBES),
-                None if liveness.facts.phase == Some(NodePhase::Down) => continue,
-                None => (liveness.host.next_routine_probe(), MAX_ROUTINE_PROBES),
+            let (host, pace) = (&liveness.host, liveness.probe_pace(now.moment));
+            let decisive = host.failing_since().map(|since| since + liveness.longest_blip());
+            let (is_routine, due) = match network.urgent.get(name) {
+                Some(&from) => (false, host.next_urgent_probe(pace.spacing, from, decisive)),
+                None if liveness.facts.phase == Some(NodePhase::Down) || liveness.link.replaces_probes() => {
+                    continue;
+                }
+                None => (true, host.next_routine_probe()),
             };
-            if now.poll_deadline(due) && self.probes_in_flight < limit {
-                self.probes_in_flight += 1;
-                liveness.host.sent(now.moment, network.urgent.contains_key(name));
-                now.poll_deadline(now.moment + liveness.timing.probe_spacing());
-                let timeout = liveness.timing.probe_timeout();
-                round.probes.push(Probe { node: name.clone(), address, timeout, sent: now.moment });
+            if now.poll_deadline(due) {
+                let probe = Probe { node: name.clone(), address, timeout: pace.timeout, sent: now.moment };
+                waiting.push(((is_routine, due), probe, pace, &mut liveness.host));
             }
+        }
+        waiting.sort_by_key(|(order, ..)| *order);
+        for ((is_routine, _), probe, pace, host) in waiting {
+            if self.probes_in_flight >= if is_routine { MAX_ROUTINE_PROBES } else { MAX_PROBES } {
+                return;
+            }
+            self.probes_in_flight += 1;
+            host.sent(now.moment, !is_routine);
+            now.poll_deadline(now.moment + pace.spacing);
+            round.probes.push(probe);
         }
     }
 
-    fn judge(&mut self, settings: &Settings, is_network_checked: bool, now: &Now, round: &mut Round) {
+    fn judge(&mut self, settings: &Settings, network: &NetworkCheck, now: &Now, round: &mut Round) {
         let braked = self.braked_since.is_some();
         for (name, liveness) in &mut self.nodes {
             let (timing, host) = (liveness.timing, &liveness.host);
@@ -249,6 +268,7 @@ impl Monitor {
             let poll_silent_for = |limit| now.poll_deadline(liveness.silent_from + limit);
             let poll_unbraked_for = |limit| now.poll_deadline(liveness.unbraked_from + limit);
             let answers = host.trusted && !host.is_dead();
+            let is_gone = host.is_dead() && host.has_failed_for(liveness.longest_blip());
             let verdict = if !poll_silent_for(timing.overdue()) {
                 Verdict::Alive
             } else if !poll_silent_for(timing.ttl()) {
@@ -265,7 +285,7 @@ impl Monitor {
                 } else {
                     Verdict::Suspect(SuspectReason::Braked)
                 }
-            } else if host.is_dead() && is_network_checked && poll_unbraked_for(timing.ttl()) {
+            } else if is_gone && network.is_complete() && poll_unbraked_for(timing.ttl()) {
                 Verdict::Down(DownReason::HostUnreachable)
             } else if poll_unbraked_for(if host.trusted { max_silence } else { timing.unprobed_limit() }) {
                 Verdict::Down(DownReason::SilentTooLong)
@@ -277,7 +297,10 @@ impl Monitor {
             } else {
                 Verdict::Suspect(SuspectReason::HostAnswers)
             };
-            liveness.set_verdict(name, verdict, round);
+            liveness.set_verdict(name, verdict, now.moment, round);
+            if liveness.judge_link(network.may_accuse(verdict != Verdict::Alive), now) {
+                round.changed.push(name.clone());
+            }
         }
     }
 
@@ -295,23 +318,5 @@ impl Monitor {
                 round.changed.push(name.clone());
             }
         }
-    }
-}
-
-/// Who is late, and what the other nodes say of the network.
-#[derive(Debug, Default)]
-struct NetworkCheck {
-    counts: NodeCounts,
-    /// The nodes to probe at once and often, and since when.
-    urgent: BTreeMap<NodeName, Moment>,
-    /// When the most recent of the late nodes began to fail its probes.
-    asked: Option<Moment>,
-    /// Sampled nodes that have not been heard from since.
-    outstanding: usize,
-}
-
-impl NetworkCheck {
-    fn is_complete(&self) -> bool {
-        self.outstanding == 0
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use drover_api::{Node, NodePhase, NodeSpec, NodeStatus, build, labels};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{DownReason, NodeLiveness, NotReady, SuspectReason, Timing, Verdict};
+use super::{DownReason, NodeLiveness, NotReady, SuspectReason, Timing, Verdict, timeline};
 use crate::{
     condition::{self, Conditions},
     object::{Kind, Machine, NodeName},
     time::{Now, doubled},
-    world::{Link, NodeView, World, drain},
+    world::{HOST_SILENT, Link, NodeView, World, drain},
     writes::{Action, Confirm, Lane, Note, Plan, Write},
 };
 
@@ -47,6 +47,11 @@ const UNSEEN: NodeState = NodeState::new(
     NodePhase::Suspect,
     "NoHeartbeatSeen",
     "Kubernetes has lost touch with the node, and Drover has not yet seen it renew its lease.",
+);
+const UNREACHABLE: NodeState = NodeState::new(
+    NodePhase::Suspect,
+    HOST_SILENT,
+    "The host has stopped answering, while others answer. Its pods stay until its lease runs out.",
 );
 const UNREGISTERED: NodeState =
     NodeState::new(NodePhase::Down, "NotRegistered", "No Kubernetes node has this name.");
@@ -182,8 +187,9 @@ impl NodePlanner<'_> {
         }
         let confirmations = self.confirmations(state, &status);
         let notes = self.notes(state, &status);
-        let action = Action::new(Lane::Urgent, Write::SetNodeStatus(meta.clone(), status));
-        Some(action.confirming(confirmations).noting(notes))
+        let is_exclusive = state.phase == NodePhase::Down;
+        let action = Action::new(Lane::Urgent, Write::SetNodeStatus(meta.clone(), Box::new(status)));
+        Some(Action { is_exclusive, ..action.confirming(confirmations).noting(notes) })
     }
 
     fn same_heartbeat(&self) -> Confirm {
@@ -198,7 +204,7 @@ impl NodePlanner<'_> {
         let mut confirmations = Vec::new();
         if self.machine.is_none() && !status.confirmed_dead {
             confirmations.push(Confirm::Absent(Kind::Machine, self.name.key()));
-        } else if is_silent || self.was_silent() {
+        } else if is_silent || self.was_silent() || self.node.status.unreachable {
             confirmations.push(self.same_heartbeat());
         }
         if let Some(machine) = self.machine
@@ -222,8 +228,11 @@ impl NodePlanner<'_> {
         notes
     }
 
+    /// Whether its stored phase rests on its lease.
     fn was_silent(&self) -> bool {
-        matches!(self.node.status.phase, Some(NodePhase::Suspect | NodePhase::Down)) && !self.was_not_ready()
+        matches!(self.node.status.phase, Some(NodePhase::Suspect | NodePhase::Down))
+            && !self.was_not_ready()
+            && !self.node.is_only_unreachable()
     }
 
     fn was_not_ready(&self) -> bool {
@@ -285,8 +294,13 @@ impl NodePlanner<'_> {
         }
         let Some(machine) = self.machine else { return UNREGISTERED };
         // The worst phase wins, and of equals the last.
-        let candidates =
-            [self.readiness_state(machine), lease_state(self.liveness.verdict), self.stored_state()];
+        let unreachable = self.liveness.is_unreachable.then_some(UNREACHABLE);
+        let candidates = [
+            self.readiness_state(machine),
+            unreachable,
+            lease_state(self.liveness.verdict),
+            self.stored_state(),
+        ];
         match candidates.into_iter().flatten().max_by_key(|candidate| candidate.phase) {
             Some(worst) => worst,
             None if self.node.status.phase.is_none() && machine.facts.ready.is_none() => UNSEEN,
@@ -338,6 +352,13 @@ impl NodePlanner<'_> {
                     before.renew_time.clone()
                 }
                 _ => heartbeat,
+            },
+            unreachable: state.phase == NodePhase::Suspect && self.liveness.is_unreachable,
+            link_down: self.liveness.is_link_down,
+            last_failover: if goes_down {
+                Some(timeline::of(self.world, self.name, self.liveness, self.now))
+            } else {
+                before.last_failover.clone()
             },
             settling: state.phase != NodePhase::Down && self.is_settling(),
             flaps: flaps.saturating_add(goes_down.into()),

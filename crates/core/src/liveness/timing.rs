@@ -40,14 +40,31 @@ impl Timing {
         self.lease.max(MIN_UNPROBED_LIMIT)
     }
 
-    /// Probes overlap, and are paced so that enough have failed by the TTL: probing adds no delay.
-    pub fn probe_spacing(self) -> Duration {
-        ((self.ttl() - self.overdue()) / 5).min(Duration::from_secs(1))
+    /// How long a linked host must have failed its probes to be Down. A shorter cut may end before the kubelet next
+    /// tries to renew. It is a period, less the time that the link takes to notice.
+    pub fn longest_blip(self) -> Duration {
+        self.period() * 19 / 20
     }
 
-    pub fn probe_timeout(self) -> Duration {
-        ((self.ttl() - self.overdue()) / 2).min(Duration::from_millis(1500))
+    /// Probes overlap, and are paced so that enough have failed by the TTL: probing adds no delay.
+    pub fn probe_pace(self) -> ProbePace {
+        let window = self.ttl() - self.overdue();
+        ProbePace {
+            spacing: (window / 5).min(Duration::from_secs(1)),
+            timeout: (window / 2).min(Duration::from_millis(1500)),
+        }
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ProbePace {
+    pub spacing: Duration,
+    pub timeout: Duration,
+}
+
+impl ProbePace {
+    /// For a host whose link has fallen quiet. It may be hasty, since all that follows from it can be undone.
+    pub const QUICK: Self = Self { spacing: Duration::from_millis(75), timeout: Duration::from_millis(300) };
 }
 
 #[cfg(test)]
@@ -59,8 +76,8 @@ mod tests {
         for seconds in 1..=600 {
             let timing = Timing::new(Some(Duration::from_secs(seconds)));
             let found_dead = timing.overdue()
-                + timing.probe_spacing() * (FAILURES_UNTIL_DEAD - 1)
-                + timing.probe_timeout();
+                + timing.probe_pace().spacing * (FAILURES_UNTIL_DEAD - 1)
+                + timing.probe_pace().timeout;
             assert!(found_dead < timing.ttl(), "{seconds}s");
         }
     }

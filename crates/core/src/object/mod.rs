@@ -16,3 +16,11 @@ pub use self::{
     needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
     owner::Owner,
 };
+
+pub fn set_member<T: Clone + Ord>(set: &mut std::collections::BTreeSet<T>, member: &T, is_member: bool) {
+    if is_member {
+        set.insert(member.clone());
+    } else {
+        set.remove(member);
+    }
+}

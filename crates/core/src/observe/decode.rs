@@ -1,6 +1,5 @@
 //! Turns the API server's JSON into rows, one object at a time, so that a bad one spoils nothing else.
 
-use drover_api::ServiceRegistrationStatus;
 use k8s_openapi::{Metadata, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -57,9 +56,8 @@ pub fn decode(kind: Kind, json: &str, now: Moment) -> Result<Object, serde_json:
         Kind::Registration => {
             let parts = parts()?;
             let spec = parts.read(kind, "spec", parts.spec).ok();
-            let status: ServiceRegistrationStatus =
-                parts.read(kind, "status", parts.status).unwrap_or_default();
-            Object::Registration(RegistrationView::new(parts.metadata, spec, status.health))
+            let status = parts.read(kind, "status", parts.status).unwrap_or_default();
+            Object::Registration(RegistrationView::new(parts.metadata, spec, status, now))
         }
         Kind::Machine => Object::Machine(Machine::new(built_in(kind, json)?)),
         Kind::Lease => Object::Lease(LeaseView::new(built_in(kind, json)?)),

@@ -101,6 +101,10 @@ impl<'a> Attempt<'a> {
         self.node.is_some_and(|node| node.status.phase != Some(NodePhase::Ready))
     }
 
+    pub fn is_on_unreachable_node(&self) -> bool {
+        self.node.is_some_and(|node| node.status.unreachable)
+    }
+
     pub fn is_on_draining_node(&self) -> bool {
         self.node.is_some_and(|node| node.drain().is_some())
     }

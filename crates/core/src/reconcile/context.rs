@@ -2,7 +2,7 @@
 
 use drover_api::{GroupStatus, JobStatus, JobType, UpdateOrder, WaitReason};
 
-use super::{DeploymentView, homes::Releases};
+use super::{Attempt, DeploymentView, homes::Releases};
 use crate::{
     Settings,
     object::{Key, Kind, Owner, TemplateHash, names},
@@ -155,6 +155,10 @@ impl<'a> GroupContext<'a> {
     /// The newest form of the group that has this template.
     pub fn template(&self, hash: &TemplateHash) -> Option<&'a TaskGroup> {
         self.cx.versions.task_group(self.name, hash)
+    }
+
+    pub fn is_canary(&self, pod: Attempt) -> bool {
+        self.canaries > 0 && self.target.is_some_and(|target| pod.runs(target))
     }
 
     pub fn owns(&self, pod: &PodView) -> bool {

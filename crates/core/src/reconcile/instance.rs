@@ -7,7 +7,7 @@ use drover_api::labels;
 use super::{
     Attempt, GroupContext, JobContext, PodState, Record, Retry,
     at_most_one::{self, ClaimReview},
-    availability, batch, homes,
+    availability, batch, homes, spares,
 };
 use crate::{
     object::{Key, NodeName},
@@ -43,6 +43,8 @@ pub struct InstanceView<'a> {
     pub membership: Membership,
     /// The oldest first.
     pub pods: Vec<Attempt<'a>>,
+    /// These are not among its pods.
+    pub spares: Vec<Attempt<'a>>,
     /// The last pod to go, if it crashed or succeeded and none has come since.
     pub departed: Option<Attempt<'a>>,
     /// What the status has, and what it is to have.
@@ -65,7 +67,8 @@ impl<'a> InstanceView<'a> {
         crowded: &BTreeSet<Key>,
     ) -> Self {
         let cx = group.cx;
-        let pods = read_pods(group, &id, crowded);
+        let mut pods = read_pods(group, &id, crowded);
+        let spares = spares::set_aside(group, &mut pods);
         let mut record = stored.clone();
         pods.iter().filter(|pod| pod.exists()).for_each(|pod| record.saw(pod.number()));
         let departure = group.departure(id.index);
@@ -84,6 +87,7 @@ impl<'a> InstanceView<'a> {
             id,
             membership,
             pods,
+            spares,
             departed,
             stored,
             record,
@@ -185,7 +189,7 @@ impl<'a> InstanceView<'a> {
     }
 
     pub fn is_canary(&self, pod: Attempt) -> bool {
-        self.group.canaries > 0 && self.group.target.is_some_and(|target| pod.runs(target))
+        self.group.is_canary(pod)
     }
 
     /// The stable template, if `head` is a canary and the instance has no other pod left that can stay.

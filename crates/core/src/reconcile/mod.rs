@@ -15,6 +15,7 @@ pub mod homes;
 mod instance;
 mod record;
 mod retry;
+pub mod spares;
 pub mod stop;
 mod trouble;
 
@@ -45,6 +46,8 @@ pub enum Step<'a> {
     Replace(Attempt<'a>),
     /// kube-scheduler will not bind this pod.
     Relocate(Attempt<'a>),
+    /// This pod's node is unreachable, so another is to stand in for it.
+    StartSpare(Attempt<'a>),
     /// It has no live pod, and must not get one yet.
     Wait(Wait),
 }
@@ -102,6 +105,7 @@ pub fn reconcile<'a>(instance: &InstanceView<'a>) -> Decision<'a> {
         (Membership::Surplus, _) | (_, None) => wind_down(instance),
     };
     decision.stops.extend(instance.claim_review.dead_pod.map(|pod| Stop::by_force(pod, Cause::Dead)));
+    spares::review(instance, &mut decision);
     decision
 }
 

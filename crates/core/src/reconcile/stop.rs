@@ -8,7 +8,7 @@ use drover_api::WaitReason;
 use super::{Attempt, InstanceView, JobContext, PodState, Wait};
 use crate::{
     object::{Kind, Target},
-    world::{Ending, Link, PodView, RECOVERY, RegistrationView, Stage},
+    world::{Ending, Link, PodView, RECOVERY, RegistrationView, Spare, Stage},
     writes::{Action, Confirm, Guard, Lane, Note, Write},
 };
 
@@ -43,6 +43,8 @@ pub enum Cause {
     InTheWay,
     /// An operator has vouched that its node is dead.
     Dead,
+    /// It is a spare, and is not needed or cannot stay.
+    SpareDropped,
 }
 
 impl Cause {
@@ -64,6 +66,12 @@ impl Cause {
             Self::Released => "its instance is released from the data on that node",
             Self::InTheWay => "it blocks a replacement",
             Self::Dead => "its node is confirmed dead",
+            Self::SpareDropped if pod.pod.spare == Some(Spare::Yielding) => {
+                "it is a spare, and other work needs its room"
+            }
+            Self::SpareDropped if pod.pod.has_ended() => "it is a spare, and has ended",
+            Self::SpareDropped if pod.is_on_unwell_node() => "it is a spare, and its own node is in trouble",
+            Self::SpareDropped => "it is a spare, and is no longer needed",
         }))
     }
 }
@@ -108,10 +116,8 @@ pub enum Progress {
 pub fn advance(instance: &InstanceView, stop: Stop) -> Progress {
     let Stop { pod: attempt, cause, is_forced, mut guard } = stop;
     let (cx, pod) = (instance.cx, attempt.pod);
-    if !attempt.exists()
-        || !instance.stored.has_seen(attempt.number())
-        || instance.record.home != instance.stored.home
-    {
+    let is_recorded = cause == Cause::SpareDropped || instance.stored.has_seen(attempt.number());
+    if !attempt.exists() || !is_recorded || instance.record.home != instance.stored.home {
         return Progress::AwaitsRecord;
     }
     if pod.forced || (!is_forced && attempt.state == PodState::Leaving) {
@@ -152,7 +158,10 @@ pub fn advance(instance: &InstanceView, stop: Stop) -> Progress {
 }
 
 /// Those that the Job has made for the pod, and that are in the catalog.
-fn registrations<'a>(cx: &JobContext<'a>, pod: &'a PodView) -> impl Iterator<Item = &'a RegistrationView> {
+pub(super) fn registrations<'a>(
+    cx: &JobContext<'a>,
+    pod: &'a PodView,
+) -> impl Iterator<Item = &'a RegistrationView> {
     cx.world.registrations.linked(Link::Pod(pod.meta.key.clone())).filter(|registration| {
         let uid = registration.spec.as_ref().and_then(|spec| spec.pod_ref.as_ref()?.uid.as_deref());
         registration.owner == pod.owner && !registration.meta.deleting && uid == Some(&pod.meta.uid)
@@ -161,15 +170,16 @@ fn registrations<'a>(cx: &JobContext<'a>, pod: &'a PodView) -> impl Iterator<Ite
 
 fn deletion(cx: &JobContext, attempt: Attempt, cause: Cause, force: bool) -> Action {
     let (job, pod) = (&cx.job.meta, attempt.pod.meta.clone());
-    let (write, verb) = if !force && is_worth_keeping(cx, attempt) {
+    let (write, verb) = if !force && attempt.pod.spare.is_none() && is_worth_keeping(cx, attempt) {
         let cause = attempt.pod.last_exit.as_deref().unwrap_or(attempt.cause_of_failure()).to_owned();
         (Write::RecordFailure { pod, cause, halt: true }, "Stopped")
     } else {
         (Write::DeletePod { pod, force }, "Deleted")
     };
+    let reason = if cause == Cause::SpareDropped { "SpareDropped" } else { "PodDeleted" };
     let note = cause
         .explanation(attempt)
-        .map(|why| Note::normal(Kind::Job, job, "PodDeleted", &format!("{verb} {attempt}: {why}.")));
+        .map(|why| Note::normal(Kind::Job, job, reason, &format!("{verb} {attempt}: {why}.")));
     let down = attempt.node.filter(|node| node.is_down());
     Action::new(if down.is_some() { Lane::Urgent } else { Lane::Bulk }, write)
         .confirming((cause != Cause::Collected).then(|| Confirm::JobUnchanged(job.clone())))

@@ -83,7 +83,11 @@ impl<'a> Scheduler<'_, 'a> {
             Note::normal(Kind::Job, &cx.job.meta, "PodReplaced", &message)
         });
         let create = Action::new(lane, Write::CreatePod(pod)).confirming(confirms).noting(note);
-        self.scheduled.actions.push(Action { attempt: Some(about), ..create });
+        let is_exclusive = template.is_never_replaced() || rivals::keeps_data(cx, template);
+        self.scheduled.actions.push(Action { attempt: Some(about), is_exclusive, ..create });
+        if instance.head().is_none() && self.needs_quota(template) {
+            self.ask_spares_for_quota();
+        }
     }
 
     /// What makes a stop depend on the API server accepting the pod that is to follow it. `None` if that
@@ -180,7 +184,7 @@ impl<'a> Scheduler<'_, 'a> {
     }
 
     /// A name that some other pod holds is passed over, never taken from it.
-    fn next_attempt(&self) -> u32 {
+    pub(super) fn next_attempt(&self) -> u32 {
         let instance = self.instance;
         let is_free = |attempt: &u32| {
             instance.cx.world.pods.get(&instance.group.pod_key(instance.id.index, *attempt)).is_none()
@@ -211,7 +215,12 @@ impl<'a> Scheduler<'_, 'a> {
         }
     }
 
-    fn choose(&mut self, template: &'a TaskGroup, request: &Request) -> Option<Placement<'a>> {
+    pub(super) fn port_seed(&self, attempt: u32) -> usize {
+        let instance = self.instance;
+        names::allocation(&instance.cx.owner.uid, instance.group.name, instance.id.index, attempt).number()
+    }
+
+    pub(super) fn choose(&mut self, template: &'a TaskGroup, request: &Request) -> Option<Placement<'a>> {
         let mut search = self.placers.search(self.instance.group, template);
         if let Some(placement) = search.choose(request) {
             return Some(placement);
@@ -256,7 +265,7 @@ impl<'a> Scheduler<'_, 'a> {
             return None;
         }
         request.only = instance.id.node.as_ref().or(home).cloned().or(request.only);
-        request.seed = names::allocation(&cx.owner.uid, group.name, instance.id.index, attempt).number();
+        request.seed = self.port_seed(attempt);
         if let Some(placement) = self.choose(template, &request) {
             let Some(rival) = rivals::find(instance, template, &placement.node, request.replacing.as_ref())
             else {
@@ -265,6 +274,9 @@ impl<'a> Scheduler<'_, 'a> {
             self.scheduled.waits.push(Wait::new(WaitReason::AtMostOne, rival));
             self.watch(Watch::AllNodes);
             return None;
+        }
+        if instance.head().is_none() {
+            self.ask_spares_for_room(template, &request);
         }
         if admission::is_recheck_due(group, template, self.placers, &request) {
             self.ask(template);
@@ -278,7 +290,7 @@ impl<'a> Scheduler<'_, 'a> {
         None
     }
 
-    fn render(
+    pub(super) fn render(
         &self,
         template: &TaskGroup,
         attempt: u32,

@@ -8,6 +8,7 @@ pub mod placement;
 mod pod;
 mod queue;
 mod rivals;
+mod spares;
 mod steps;
 
 use drover_api::Claim;
@@ -97,6 +98,7 @@ impl<'a> Scheduler<'_, 'a> {
             Step::Start(start) => self.start(start),
             Step::Replace(pod) => self.replace(*pod),
             Step::Relocate(pod) => self.relocate(*pod),
+            Step::StartSpare(original) => self.start_spare(*original),
         }
         self.scheduled
     }

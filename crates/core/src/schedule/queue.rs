@@ -18,6 +18,7 @@ pub enum Rank {
     Failover,
     /// It has no pod, or only pods to stop.
     Gap,
+    Spare,
     /// An instance that has been given its turn keeps it. Then comes what costs nothing to replace, since it is
     /// not serving or has to move anyway.
     Replacement {
@@ -36,6 +37,7 @@ impl Rank {
                 is_serving: pod.is_ready(),
                 may_stay: !pod.must_move,
             },
+            Step::StartSpare(_) => Self::Spare,
             _ if instance.record.claim.is_some() => Self::Claimed,
             _ if instance.stranded().is_some() => Self::Failover,
             _ => Self::Gap,

@@ -7,7 +7,7 @@ use drover_api::labels;
 
 use crate::{
     object::{Key, NodeName, names},
-    reconcile::{InstanceView, at_most_one::KUBELET_CATCH_UP},
+    reconcile::{InstanceView, JobContext, at_most_one::KUBELET_CATCH_UP},
     spec::TaskGroup,
     world::{Departure, Link, PodView},
 };
@@ -20,9 +20,7 @@ pub fn find(
     replacing: Option<&Key>,
 ) -> Option<String> {
     let cx = instance.cx;
-    // ReadWriteOnce keeps a volume to one node, and lets any number of pods write it there.
-    let keeps_data = template.local_data(cx.settings).is_some()
-        || cx.world.single_writer_claim(template, &cx.owner.job).is_some();
+    let keeps_data = keeps_data(cx, template);
     if !keeps_data && !template.is_never_replaced() {
         return None;
     }
@@ -46,6 +44,12 @@ pub fn find(
         !template.is_at_most_one(cx.settings) && may_still_be_stopping(instance, template, node);
     is_unconfirmed
         .then(|| format!("its last pod was removed by force, and may still be stopping on node {node}"))
+}
+
+/// ReadWriteOnce keeps a volume to one node, and lets any number of pods write it there.
+pub fn keeps_data(cx: &JobContext, template: &TaskGroup) -> bool {
+    template.local_data(cx.settings).is_some()
+        || cx.world.single_writer_claim(template, &cx.owner.job).is_some()
 }
 
 /// The pods, of any owner, that have this instance's names and have not ended.

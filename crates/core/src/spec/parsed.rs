@@ -29,6 +29,8 @@ use crate::{
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const DEFAULT_RETENTION_SECONDS: u64 = 4 * 3600;
+/// The ways in which a task can learn its instance's number.
+const NAMES_OF_INDEX: [&str; 3] = ["NOMAD_ALLOC_INDEX", "NOMAD_ALLOC_NAME", labels::INDEX];
 const DEFAULT_PAYLOAD_PATH: &str = "/local/payload";
 
 #[derive(Debug)]
@@ -54,6 +56,8 @@ pub struct TaskGroup {
     pub meta: BTreeMap<String, String>,
     pub files: Vec<FileTemplate>,
     pub host_paths: HostPaths,
+    /// Its instances tell themselves apart by number, as shards and brokers do.
+    pub uses_index: bool,
     /// A dispatch's payload: its path in the containers, and its text.
     pub payload: Option<(String, String)>,
 }
@@ -166,6 +170,14 @@ impl TaskGroup {
             (_, false) => Digest::of_json(&(&group.template, ports, &spec.meta, files)),
         };
         let files = FileTemplate::all(group, &path)?;
+        let host_paths = HostPaths::of(&group.template.spec);
+        if group.disconnect.spares == Some(true)
+            && (spec.type_ != JobType::Service || host_paths.has_writable)
+        {
+            let problem = "only a group of a Service Job that mounts no writable host path can have spares";
+            return Err(SpecError::new(&format!("{path}.disconnect.spares"), problem.to_owned()));
+        }
+        let text = serde_json::to_string(&(group, &spec.meta)).unwrap_or_default();
         let path = spec
             .parameterized
             .as_ref()
@@ -181,7 +193,8 @@ impl TaskGroup {
             policy: Policy::new(spec.type_, group),
             meta: spec.meta.clone(),
             files,
-            host_paths: HostPaths::of(&group.template.spec),
+            host_paths,
+            uses_index: NAMES_OF_INDEX.iter().any(|name| text.contains(name)),
             payload: spec
                 .dispatch
                 .as_ref()
@@ -192,6 +205,7 @@ impl TaskGroup {
     /// The labels that all of the group's pods share.
     pub fn labels(&self, job: &Key) -> BTreeMap<String, String> {
         let mut all = self.spec.template.metadata.labels.clone();
+        all.remove(labels::SPARE);
         all.insert(labels::JOB.to_owned(), names::job_label(&job.name));
         all.insert(labels::GROUP.to_owned(), self.spec.name.clone());
         all

@@ -313,6 +313,7 @@ fn count(report: &InstanceReport, status: &mut GroupStatus, activity: &mut Activ
         activity.is_migrating |= report.must_move;
         activity.is_refreshing |= report.has_stale_files;
     }
+    status.spares += u32::from(report.has_spare);
     status.replicas +=
         u32::from(report.is_replica && (is_counted || report.membership == Membership::Surplus));
     if let Some(outstanding) = &report.outstanding {

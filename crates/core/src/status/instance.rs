@@ -20,6 +20,7 @@ pub struct InstanceReport {
     /// It has a live pod that the API server knows of.
     pub is_replica: bool,
     pub is_ready: bool,
+    pub has_spare: bool,
     /// Each of its live pods runs the target.
     pub is_current: bool,
     /// And is healthy, as the target must be before it becomes the stable template.
@@ -69,6 +70,7 @@ impl InstanceReport {
             has_live_pod: instance.head().is_some(),
             is_replica: live().any(|pod| pod.exists()),
             is_ready: live().any(|pod| pod.is_ready()),
+            has_spare: instance.spares.iter().any(|spare| spare.state == PodState::Live && spare.exists()),
             must_move: live().any(|pod| pod.must_move),
             has_stale_files: live().any(|pod| pod.pod.is_stale()),
             must_restart: live().any(|pod| pod.must_restart),

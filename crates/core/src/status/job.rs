@@ -117,6 +117,8 @@ pub fn summarize(status: &JobStatus, activity: &Activity, is_suspended: bool) ->
         failure.into_iter().chain(&activity.remark).fold(counts, |text, more| format!("{text}; {more}"));
     let restarting: u32 = status.groups.iter().map(|group| group.restarting).sum();
     let counts = if restarting == 0 { counts } else { format!("{counts}; {restarting} still to restart") };
+    let spares: u32 = status.groups.iter().map(|group| group.spares).sum();
+    let counts = if spares == 0 { counts } else { format!("{counts}; {spares} with a spare") };
     let unfinished = desired.saturating_sub(completed + failed);
     let reason = match (status.result, state) {
         (Some(JobResult::Failed), _) => return State::Stalled.because("Failed", counts),

@@ -9,7 +9,7 @@ use super::{
     RevisionView, Role, Row, ServiceView, SliceView, Stage, Volume, VolumeClaim, World,
 };
 use crate::{
-    object::{Key, Kind, Machine, Namespace, NodeName, Owner, Target, names},
+    object::{Key, Kind, Machine, Namespace, NodeName, Owner, Target, names, set_member},
     time::Moment,
 };
 
@@ -107,6 +107,17 @@ impl Touched {
         }
     }
 
+    fn registration(&mut self, registration: &RegistrationView, pod: PodChange) {
+        match &registration.owner {
+            Some(owner) => self.job(owner).pods.push(pod),
+            None => _ = self.subjects.insert(registration_subject(registration)),
+        }
+    }
+
+    fn services<'a>(&mut self, registrations: impl Iterator<Item = &'a RegistrationView>) {
+        self.subjects.extend(registrations.flat_map(service_subjects));
+    }
+
     fn users_registrations<'a>(&mut self, registrations: impl Iterator<Item = &'a RegistrationView>) {
         self.subjects.extend(
             registrations.filter(|registration| registration.owner.is_none()).map(registration_subject),
@@ -181,6 +192,12 @@ impl World {
     }
 
     pub fn take_touched(&mut self) -> Touched {
+        for key in self.review_withholding() {
+            if let Some(registration) = self.registrations.get(&key) {
+                self.touched
+                    .registration(registration, PodChange::named(self, registration.pod_or_own_key()));
+            }
+        }
         std::mem::take(&mut self.touched)
     }
 
@@ -232,7 +249,7 @@ impl World {
             if is_edited {
                 let link = || Link::Owner(owner.clone());
                 self.touched.subjects.extend(self.pods.linked(link()).filter_map(files_subject));
-                self.touched.subjects.extend(self.registrations.linked(link()).flat_map(service_subjects));
+                self.touched.services(self.registrations.linked(link()));
             }
             let finished_runs = self.jobs.linked(Link::Owner(owner)).filter(|run| run.result().is_some());
             for child in finished_runs.chain(self.jobs.linked(Link::Template(key.clone()))) {
@@ -242,13 +259,18 @@ impl World {
     }
 
     fn set_node(&mut self, key: &Key, row: Option<NodeView>) {
-        if row.as_ref().is_some_and(NodeView::is_down) {
-            self.down_nodes.insert(key.node_name());
-        } else {
-            self.down_nodes.remove(&key.node_name());
+        let name = key.node_name();
+        let is_unreachable = row.as_ref().is_some_and(|node| node.status.unreachable);
+        if is_unreachable || self.withholding.unreachable_nodes.contains(&name) {
+            self.touched.services(self.registrations.linked(Link::Node(name.clone())));
+            for pod in self.pods.linked(Link::Node(name.clone())) {
+                self.touched.services(self.registrations.linked(Link::Pod(pod.meta.key.clone())));
+            }
         }
+        set_member(&mut self.withholding.unreachable_nodes, &name, is_unreachable);
+        set_member(&mut self.down_nodes, &name, row.as_ref().is_some_and(NodeView::is_down));
         self.nodes.set(key, row);
-        self.touch_node(&key.node_name());
+        self.touch_node(&name);
     }
 
     fn set_machine(&mut self, key: &Key, row: Option<Machine>) {
@@ -308,7 +330,12 @@ impl World {
             self.touched.pod(pod);
             let node = pod.node.as_ref().and_then(|name| self.nodes.get(&name.key()));
             let draining = node.filter(|node| node.drain().is_some());
-            self.touched.subjects.extend(draining.map(|node| Subject::Node(node.meta.key.node_name())));
+            // The plan of a Down node replaces Drover's own pods.
+            let planned = draining.or(node.filter(|node| node.is_down()));
+            self.touched.subjects.extend(planned.map(|node| Subject::Node(node.meta.key.node_name())));
+            if node.is_some_and(|node| node.status.unreachable) {
+                self.touched.services(self.registrations.linked(Link::Pod(key.clone())));
+            }
             if has_moved && pod.nominated.is_some() {
                 self.room.change_all();
             } else if has_moved && (draining.is_some() || !pod.anti_affinity.is_empty()) {
@@ -318,6 +345,14 @@ impl World {
         }
         self.touched.users_registrations(self.registrations.linked(Link::Pod(key.clone())));
 
+        if let Some(spare) = previous.as_ref().filter(|pod| pod.spare.is_some() && !pod.is_spent_spare())
+            && current.map_or(spare.stage != Stage::Assumed, PodView::is_spent_spare)
+            && spare.node.as_ref().and_then(|name| self.node(name)).is_some_and(NodeView::is_settled)
+            && let Some((owner, instance)) = spare.owner.as_ref().zip(spare.instance.as_ref())
+            && let Some(job) = self.jobs.get_mut(&owner.job)
+        {
+            job.spent_spares.insert((instance.group.clone(), instance.index), now);
+        }
         // A pod that is kept for its log departs when it stops, and not again when it is deleted.
         let previous = previous.filter(|pod| pod.stage != Stage::Assumed && !pod.is_kept());
         let gone = previous.and_then(|previous| match current {
@@ -351,12 +386,7 @@ impl World {
         }
         for registration in previous.iter().chain(self.registrations.get(key)) {
             self.touched.subjects.extend(service_subjects(registration));
-            let Some(owner) = &registration.owner else {
-                self.touched.subjects.insert(registration_subject(registration));
-                continue;
-            };
-            let pod = PodChange::named(self, registration.pod_or_own_key());
-            self.touched.job(owner).pods.push(pod);
+            self.touched.registration(registration, PodChange::named(self, registration.pod_or_own_key()));
         }
     }
 

@@ -37,6 +37,8 @@ pub struct JobView {
     pub stage_since: Moment,
     /// The last pod that we saw go, by group and index.
     pub departures: BTreeMap<String, BTreeMap<u16, Departure>>,
+    /// When a spare was last spent on a node that was well, by group and index. Forgetting this costs one more spare.
+    pub spent_spares: BTreeMap<(String, u16), Moment>,
     /// When we first saw each claim, by group, index and attempt.
     claimed: BTreeMap<(String, u16, u32), Moment>,
 }
@@ -92,6 +94,7 @@ impl JobView {
             has_generated_name: metadata.generate_name.is_some(),
             stage_since: now,
             departures: BTreeMap::new(),
+            spent_spares: BTreeMap::new(),
             claimed,
         }
     }
@@ -113,7 +116,8 @@ impl JobView {
 
     pub(super) fn record_departure(&mut self, pod: PodView, at: Moment) {
         let is_ours = pod.owner.as_ref().is_some_and(|owner| owner.uid == self.meta.uid);
-        let Some(instance) = pod.instance.clone().filter(|_| is_ours) else { return };
+        // A spare is no attempt of its instance.
+        let Some(instance) = pod.instance.clone().filter(|_| is_ours && pod.spare.is_none()) else { return };
         let departures = self.departures.entry(instance.group).or_default();
         if departures.get(&instance.index).is_some_and(|last| last.attempt > instance.attempt) {
             return;
@@ -166,6 +170,7 @@ impl Row for JobView {
             *since = previous.claimed.get(id).copied().unwrap_or(*since);
         }
         self.departures.clone_from(&previous.departures);
+        self.spent_spares.clone_from(&previous.spent_spares);
         if let Some(status) = &self.status {
             self.departures.retain(|name, _| status.groups.iter().any(|group| group.name == *name));
         }

@@ -19,6 +19,7 @@ mod service;
 mod table;
 mod versions;
 mod volume;
+mod withholding;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,6 +28,7 @@ use k8s_openapi::jiff::Timestamp;
 use self::{
     admission::Admissions,
     table::{Metas, Row, Table},
+    withholding::Withholding,
 };
 pub use self::{
     admission::{Admission, AdmittedPod, DryRunReply},
@@ -35,9 +37,9 @@ pub use self::{
     document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
     endpoint::{Backend, BackendId, EndpointView},
     job::{Departure, JobView, RevisionView},
-    node::{LeaseView, NodeView},
+    node::{HOST_SILENT, LeaseView, NodeView},
     object::Object,
-    pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Stage},
+    pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Spare, Stage},
     priority::Priority,
     registration::RegistrationView,
     room::{GroupId, Room},
@@ -77,6 +79,7 @@ pub struct World {
     admissions: BTreeMap<Owner, Admissions>,
     secret_access: BTreeMap<Namespace, Access>,
     secrets_in_doubt: bool,
+    withholding: Withholding,
     touched: Touched,
 }
 

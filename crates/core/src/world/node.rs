@@ -9,9 +9,13 @@ use k8s_openapi::{
 
 use super::Row;
 use crate::{
+    condition,
     object::{Key, Machine, Meta},
     time::Moment,
 };
+
+/// The reason of a node that is Suspect only because it is unreachable.
+pub const HOST_SILENT: &str = "HostSilent";
 
 impl Row for Machine {
     fn meta(&self) -> &Meta {
@@ -81,6 +85,11 @@ impl NodeView {
 
     pub fn is_down(&self) -> bool {
         self.status.phase == Some(NodePhase::Down)
+    }
+
+    /// It is unreachable, and its lease has yet to bear that out.
+    pub fn is_only_unreachable(&self) -> bool {
+        condition::find(&self.status.conditions, "Ready").is_some_and(|ready| ready.reason == HOST_SILENT)
     }
 
     /// Ready, and for long enough that what its kubelet last said of its pods can be believed.

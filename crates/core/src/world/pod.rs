@@ -46,6 +46,20 @@ pub enum Stage {
     Failed,
 }
 
+/// The values of the label [`labels::SPARE`].
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Spare {
+    StandingIn,
+    /// Other work has asked for its room.
+    Yielding,
+}
+
+impl Spare {
+    pub fn label(self) -> &'static str {
+        if self == Self::Yielding { "yielding" } else { "true" }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct PodView {
     pub meta: Meta,
@@ -53,6 +67,7 @@ pub struct PodView {
     pub instance: Option<Instance>,
     pub marks: FileMarks,
     pub is_asked_to_stop: bool,
+    pub spare: Option<Spare>,
     pub labels: Labels,
     /// The node that it is bound or pinned to.
     pub node: Option<NodeName>,
@@ -70,6 +85,8 @@ pub struct PodView {
     /// When we first saw it at this stage.
     pub since: Moment,
     pub first_seen: Moment,
+    /// When we first saw it running.
+    pub running_since: Option<Moment>,
     /// The longest that it was ready before its present stage.
     pub longest_ready: Duration,
     pub crashes: Crashes,
@@ -128,17 +145,21 @@ impl PodView {
         let failure = owner.as_ref().and(annotation(labels::FAILURE)).cloned();
         let is_halted = failure.is_some() && spec.active_deadline_seconds == Some(HALTING_DEADLINE);
         let is_leaving = meta.deleting || is_halted;
+        let labels = Labels::new(pod.metadata.labels.as_ref());
+        let is_labelled =
+            |spare: &Spare| instance.is_some() && labels.get(labels::SPARE) == Some(spare.label());
         Self {
             failure,
             is_halted,
             has_started: has_started(status),
+            spare: [Spare::StandingIn, Spare::Yielding].into_iter().find(is_labelled),
             instance,
             marks: FileMarks::of(&pod.metadata),
             is_asked_to_stop: annotation(labels::STOP).is_some_and(|value| value == "true"),
             trouble: owner.as_ref().and_then(|_| trouble(stage, status)),
             last_exit: owner.as_ref().and_then(|_| last_exit(status)),
             owner,
-            labels: Labels::new(pod.metadata.labels.as_ref()),
+            labels,
             node,
             bound: bound.is_some(),
             nominated: nominated.map(NodeName::from),
@@ -149,6 +170,7 @@ impl PodView {
             stage,
             since: now,
             first_seen: now,
+            running_since: matches!(stage, Stage::Unready | Stage::Ready).then_some(now),
             longest_ready: Duration::ZERO,
             crashes: Crashes::observe(containers(status).filter(|_| !is_leaving && !is_about_to_end), now),
             recovered: Moment::default(),
@@ -171,6 +193,11 @@ impl PodView {
     /// It is being deleted or halted, so how it ends says nothing of its workload.
     pub fn is_leaving(&self) -> bool {
         self.meta.deleting || self.is_halted
+    }
+
+    /// It is a spare that will stand in for nothing any more.
+    pub fn is_spent_spare(&self) -> bool {
+        self.spare.is_some_and(|spare| spare == Spare::Yielding || self.is_leaving() || self.has_ended())
     }
 
     /// It has failed and stopped, and only its log is still wanted. To its instance, it is gone.
@@ -236,6 +263,9 @@ impl Row for PodView {
         if self.stage == Stage::Assumed {
             links.push(Link::Assumed);
         }
+        if self.spare.is_some() {
+            links.push(Link::Spare);
+        }
         if !self.anti_affinity.is_empty() {
             links.push(Link::Repelling);
         }
@@ -257,6 +287,7 @@ impl Row for PodView {
         self.crashes = previous.crashes.followed_by(&self.crashes, now);
         (self.first_seen, self.withdrawn) = (previous.first_seen, previous.withdrawn);
         self.ending = previous.ending.or(self.ending);
+        self.running_since = previous.running_since.or(self.running_since);
         if self.stage == previous.stage {
             self.since = previous.since;
         }

@@ -1,10 +1,13 @@
 //! A ServiceRegistration, Drover's own or a user's.
 
-use drover_api::{Health, ServiceRegistrationSpec};
+use drover_api::{Health, Provisional, ServiceRegistrationSpec, ServiceRegistrationStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Backend, BackendId, Link, Row};
-use crate::object::{Key, Labels, Meta, NodeName, Owner};
+use crate::{
+    object::{Key, Labels, Meta, NodeName, Owner, Version},
+    time::Moment,
+};
 
 #[derive(Clone, Debug)]
 pub struct RegistrationView {
@@ -16,11 +19,21 @@ pub struct RegistrationView {
     /// `None` if it cannot be read.
     pub spec: Option<ServiceRegistrationSpec>,
     pub health: Option<Health>,
+    pub provisional: Option<Provisional>,
+    /// When we first saw this version of it.
+    pub since: Moment,
+    /// Its last change that was not provisional, as far as we have seen.
+    pub committed_version: Version,
     pub backend_id: BackendId,
 }
 
 impl RegistrationView {
-    pub fn new(metadata: ObjectMeta, spec: Option<ServiceRegistrationSpec>, health: Option<Health>) -> Self {
+    pub fn new(
+        metadata: ObjectMeta,
+        spec: Option<ServiceRegistrationSpec>,
+        status: ServiceRegistrationStatus,
+        now: Moment,
+    ) -> Self {
         let (meta, owner) = (Meta::of(&metadata), Owner::of(&metadata));
         let is_plain = metadata.annotations.is_none()
             && metadata.finalizers.is_none()
@@ -28,7 +41,33 @@ impl RegistrationView {
         let labels = Labels::new(metadata.labels.as_ref());
         let added = (!is_plain).then(|| Box::new(ObjectMeta { managed_fields: None, ..metadata }));
         let backend_id = backend(spec.as_ref()).id();
-        Self { meta, owner, labels, added, spec, health, backend_id }
+        let (ServiceRegistrationStatus { health, provisional, .. }, committed_version) =
+            (status, meta.version);
+        Self {
+            meta,
+            owner,
+            labels,
+            added,
+            spec,
+            health,
+            provisional,
+            since: now,
+            committed_version,
+            backend_id,
+        }
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.provisional == Some(Provisional::Withheld)
+    }
+
+    /// Its health as it would be if no node were unreachable. A spare's has none.
+    pub fn committed_health(&self) -> Option<Health> {
+        match self.provisional {
+            Some(Provisional::Withheld) => Some(Health::Passing),
+            Some(Provisional::Spare) => None,
+            None => self.health,
+        }
     }
 
     pub fn backend(&self) -> Backend<'_> {
@@ -70,6 +109,9 @@ impl Row for RegistrationView {
     fn inherit(&mut self, previous: &Self) {
         // The indexes hold this copy of the name.
         self.meta.key = previous.meta.key.clone();
+        if self.committed_health() == previous.committed_health() && self.spec == previous.spec {
+            self.committed_version = previous.committed_version;
+        }
     }
 
     /// A Job's registrations are planned with their pods, so only users' are found by node.

@@ -28,6 +28,8 @@ pub enum Link {
     Assumed,
     /// All pods with a required anti-affinity.
     Repelling,
+    /// All spares.
+    Spare,
 }
 
 pub trait Row {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Health, Job, JobStatus, Node, NodeStatus, ServiceRegistration};
+use drover_api::{Job, JobStatus, Node, NodeStatus, ServiceRegistration, ServiceRegistrationStatus};
 use k8s_openapi::api::{
     apps::v1::ControllerRevision,
     core::v1::{Pod, Service},
@@ -10,7 +10,10 @@ use k8s_openapi::api::{
 };
 
 use super::{Confirm, FileObject};
-use crate::object::{FileMarks, Key, Kind, Meta, Target, TemplateHash, Uid};
+use crate::{
+    object::{FileMarks, Key, Kind, Meta, Target, TemplateHash, Uid},
+    world::Spare,
+};
 
 /// One write, and what must still be true when it is sent.
 #[derive(Clone, Debug)]
@@ -24,6 +27,8 @@ pub struct Action {
     pub attempt: Option<PodAttempt>,
     /// It only reports progress: no later step waits for it, so it can give way to those that make some.
     pub is_routine: bool,
+    /// It could do harm beside another leader's writes, so it waits until no earlier term can still be running.
+    pub is_exclusive: bool,
 }
 
 /// Every write is harmless when late or repeated: creates have deterministic names, and the rest carry
@@ -53,12 +58,12 @@ pub enum Write {
     DeleteRevision(Meta),
     SetJobStatus(Meta, Box<JobStatus>),
     CreateNode(Box<Node>),
-    SetNodeStatus(Meta, NodeStatus),
+    SetNodeStatus(Meta, Box<NodeStatus>),
     ClearForceDown(Meta),
     DeleteNode(Meta),
     CreateRegistration(Box<ServiceRegistration>),
     ReplaceRegistration(Box<ServiceRegistration>),
-    SetHealth(Meta, Health),
+    SetHealth(Meta, ServiceRegistrationStatus),
     DeleteRegistration(Meta),
     CreateService(Box<Service>),
     ReplaceService(Box<Service>),
@@ -72,6 +77,8 @@ pub enum Write {
     /// Gives an object back its labels, which we watch it by, provided that its owner has this UID.
     Relabel(Target, Uid, BTreeMap<String, String>),
     MarkPod(Meta, FileMarks),
+    /// Changes a spare's label. With `None` it becomes an ordinary pod.
+    MarkSpare(Meta, Option<Spare>),
 }
 
 /// Urgent writes have capacity of their own, so a failover never queues behind a large job.
@@ -131,7 +138,16 @@ impl Note {
 
 impl Action {
     pub fn new(lane: Lane, write: Write) -> Self {
-        Self { write, confirm: Vec::new(), lane, notes: Vec::new(), attempt: None, is_routine: false }
+        let is_exclusive = matches!(write, Write::DeletePod { force: true, .. });
+        Self {
+            write,
+            confirm: Vec::new(),
+            lane,
+            notes: Vec::new(),
+            attempt: None,
+            is_routine: false,
+            is_exclusive,
+        }
     }
 
     pub fn confirming(mut self, confirm: impl IntoIterator<Item = Confirm>) -> Self {
@@ -154,7 +170,9 @@ impl Write {
             Self::CreateRevision(object) | Self::ReplaceRevision(object) => {
                 (Kind::Revision, Key::of(&object.metadata))
             }
-            Self::EvictPod(pod) | Self::MarkPod(pod, _) => (Kind::Pod, pod.key.clone()),
+            Self::EvictPod(pod) | Self::MarkPod(pod, _) | Self::MarkSpare(pod, _) => {
+                (Kind::Pod, pod.key.clone())
+            }
             Self::CreateService(object) | Self::ReplaceService(object) => {
                 (Kind::Service, Key::of(&object.metadata))
             }
@@ -203,7 +221,8 @@ impl Write {
             | Self::ReplaceFile(_)
             | Self::Relabel(..)
             | Self::RecordFailure { .. }
-            | Self::MarkPod(..) => "update",
+            | Self::MarkPod(..)
+            | Self::MarkSpare(..) => "update",
             Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
             Self::DeletePod { .. }
             | Self::EvictPod(_)

@@ -72,6 +72,7 @@ pub struct Outbox<'a> {
     pub free: Capacity,
     /// Routine writes wait until then.
     pub routine_from: Moment,
+    pub exclusive_from: Moment,
     pub offered: Offered,
 }
 
@@ -85,6 +86,7 @@ impl<'a> Outbox<'a> {
             backoffs: None,
             free,
             routine_from: Moment::default(),
+            exclusive_from: Moment::default(),
             offered: Offered::default(),
         }
     }
@@ -117,6 +119,7 @@ impl<'a> Outbox<'a> {
             backoffs.and_then(|all| all.delay_of(target, self.world.meta(target).map(|meta| meta.version)));
         if retry.is_some_and(|at| !self.now.poll_deadline(at))
             || (action.is_routine && !self.now.poll_deadline(self.routine_from))
+            || (action.is_exclusive && !self.now.poll_deadline(self.exclusive_from))
         {
             return Some(Offer::Delayed);
         }

@@ -31,6 +31,9 @@ pub struct Alloc {
     pub version: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<bool>,
+    /// It stands in for a pod whose node is unreachable.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spare: bool,
     pub node: Option<String>,
     pub status: State,
     /// What is wrong with it.
@@ -101,6 +104,7 @@ impl Alloc {
             template: instance.template,
             version: None,
             canary: None,
+            spare: view.spare.is_some(),
             node: view.node.map(String::from),
             status,
             // Stopping a failed pod overwrites its containers' own account of the failure.

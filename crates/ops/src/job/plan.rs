@@ -67,6 +67,8 @@ pub async fn plan(
         binding: Binding::Direct,
         max_silence: Duration::MAX,
         terminating_retention: Duration::MAX,
+        node_links: false,
+        replica: None,
     };
     let (mut snapshots, mut plans) = (BTreeMap::new(), Vec::new());
     for manifest in &manifests {

@@ -12,7 +12,7 @@ pub(crate) use self::summary::summarize;
 pub use self::{
     drain::{DrainOptions, DrainProgress, DrainStep, Draining, RemainingAlloc, cancel_drain, drain},
     status::{Detail, Resource, status},
-    summary::{Scheduling, Summary, list},
+    summary::{LinkState, Scheduling, Summary, list},
     wait::{Goal, NodeWaitEnd, Progress, wait},
 };
 use crate::{Session, session::Error};

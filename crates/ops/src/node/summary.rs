@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Node, NodePhase, NodeSpec};
+use drover_api::{Failover, Node, NodePhase, NodeSpec};
 use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1 as core},
     apimachinery::pkg::apis::meta::v1::Condition,
@@ -23,12 +23,24 @@ pub struct Summary {
     pub reason: Option<String>,
     pub message: Option<String>,
     pub last_heartbeat: Option<Heartbeat>,
+    pub link: Option<LinkState>,
+    pub last_failover: Option<Failover>,
     pub scheduling: Scheduling,
     /// How the drain stands, while there is one.
     pub drain_message: Option<String>,
     pub confirmed_dead: bool,
     #[serde(flatten)]
     pub spec: NodeSpec,
+}
+
+/// What the leader last stored of its standing connection to the kubelet.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+pub enum LinkState {
+    Up,
+    /// The host has stopped answering.
+    Lost,
+    /// There is none, so only the lease would show the node's death.
+    Unavailable,
 }
 
 /// What an operator has said about new work, the strongest word first.
@@ -99,8 +111,16 @@ impl Summary {
             }
             None => Scheduling::Eligible,
         };
+        let link = node.status.as_ref().and_then(|status| match status.phase? {
+            _ if status.unreachable || ready?.reason == "HostUnreachable" => Some(LinkState::Lost),
+            _ if status.link_down => Some(LinkState::Unavailable),
+            NodePhase::Down => None,
+            NodePhase::Ready | NodePhase::Suspect => Some(LinkState::Up),
+        });
         Self {
             name: node.name_any(),
+            link,
+            last_failover: node.status.as_ref().and_then(|status| status.last_failover.clone()),
             phase: node.status.as_ref().and_then(|status| status.phase),
             reason: ready.map(|ready| ready.reason.clone()),
             message: ready.map(|ready| ready.message.clone()),

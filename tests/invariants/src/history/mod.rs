@@ -1,6 +1,7 @@
 //! What must be true of events as they unfold. These checks remember what they have seen, so they need every
 //! change in turn, and they look only at the Jobs that a change touches.
 
+mod early_action;
 mod max_parallel;
 mod shutdown;
 mod versions;
@@ -17,9 +18,9 @@ use kube_core::ResourceExt;
 
 use self::{max_parallel::Replacements, shutdown::Withdrawals, versions::Spread};
 use crate::{
-    Cluster, DELETED_BY_HAND, Object, Snapshot, Violation, change,
+    Cluster, DELETED_BY_HAND, Disturbance, Object, Snapshot, Violation, change,
     cluster::PodInfo,
-    objects::{has_ended, is_leaving, is_steady, name, owner, readiness, uid},
+    objects::{has_ended, is_leaving, is_spare, is_steady, name, owner, readiness, uid},
     room,
     snapshot::Change,
     state, template,
@@ -51,8 +52,7 @@ impl Clock {
 pub struct History {
     /// How long a write may still arrive that was decided before the Job changed.
     late_writes: Duration,
-    /// While set, each change must also pass [`undisturbed`](crate::undisturbed).
-    pub is_undisturbed: bool,
+    pub allowed: Disturbance,
     cluster: Cluster,
     unchecked: Vec<Change>,
     has_new_containers: bool,
@@ -68,6 +68,7 @@ pub struct History {
 #[derive(Debug, Default)]
 struct GroupHistory {
     generation: Option<i64>,
+    most_instances: u16,
     template: String,
     /// A pod keeps the delay of its own version, so this is the shortest that any version has had.
     shutdown_delay: Option<Duration>,
@@ -104,7 +105,7 @@ impl History {
     pub fn new(late_writes: Duration) -> Self {
         Self {
             late_writes,
-            is_undisturbed: false,
+            allowed: Disturbance::Any,
             cluster: Cluster::default(),
             unchecked: Vec::new(),
             has_new_containers: false,
@@ -160,8 +161,13 @@ impl History {
         let mut touched = Touched::default();
         for change in std::mem::take(&mut self.unchecked) {
             change::is_allowed(&change)?;
-            if self.is_undisturbed {
-                change::disturbs_nothing(&change)?;
+            change::disturbs_at_most(self.allowed, &change)?;
+            // Under other faults, the instance that a decision counted on may fail before the write arrives.
+            if let Some(Object::Registration(new)) = &change.new
+                && self.allowed == Disturbance::Provisional
+                && early_action::is_withheld(new)
+            {
+                early_action::keeps_instances(&self.cluster, new)?;
             }
             self.withdrawals.note(&change, clock);
             self.note(&change, clock, &mut touched);
@@ -188,13 +194,19 @@ impl History {
                 let memory = entry(entry(&mut self.groups, job_uid), &group.name);
                 memory.follow_spec(job, group);
                 let is_member = |pod: &&PodInfo| pod.job == *job_uid && pod.group == group.name;
-                let change = GroupChange {
+                for spare in created.iter().copied().filter(is_member).filter(|pod| is_spare(&pod.pod)) {
+                    early_action::may_have_spare(cluster, spare, memory.most_instances)
+                        .map_err(within_job)?;
+                }
+                // A spare is no pod of its instance until it is kept.
+                let is_own = |pod: &&PodInfo| is_member(pod) && !is_spare(&pod.pod);
+                let mut change = GroupChange {
                     cluster,
                     job,
                     group,
                     template: &memory.template,
-                    pods: pods.iter().copied().filter(is_member).collect(),
-                    created: created.iter().copied().filter(is_member).collect(),
+                    pods: pods.iter().copied().filter(is_own).collect(),
+                    created: created.iter().copied().filter(is_own).collect(),
                     stopped: touched.stopped.iter().filter(is_member).collect(),
                     unsteady: &self.unsteady,
                     clock,
@@ -203,6 +215,7 @@ impl History {
                 self.withdrawals
                     .check(&change, memory.shutdown_delay.unwrap_or_default())
                     .map_err(within_job)?;
+                change.stopped.retain(is_own);
                 if !job.spec.type_.is_batch() {
                     memory.replacements.check(&change).map_err(within_job)?;
                     memory.spread.check(&change).map_err(within_job)?;
@@ -252,6 +265,7 @@ impl GroupHistory {
         if std::mem::replace(&mut self.generation, job.metadata.generation) == job.metadata.generation {
             return;
         }
+        self.most_instances = self.most_instances.max(job.spec.count_of(group));
         let template = template::hash(&job.spec, group);
         if template != self.template {
             self.replacements.follow_new_template();

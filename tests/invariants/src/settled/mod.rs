@@ -20,7 +20,7 @@ use crate::{
     Cluster, Violation,
     cluster::PodInfo,
     data,
-    objects::{is_kept, name, node_of, owner, uid},
+    objects::{is_kept, is_spare, name, node_of, owner, uid},
     room,
 };
 
@@ -36,6 +36,7 @@ pub struct DryRuns {
 /// Everything that is wanted runs, or waits for a reason that the cluster bears out. Returns the rules that
 /// mattered and could not be judged.
 pub fn settled(cluster: &Cluster, dry_runs: &DryRuns) -> Result<BTreeSet<Unknown>, Violation> {
+    nothing_is_provisional(cluster)?;
     let mut unknown = BTreeSet::new();
     for job in cluster.jobs.values() {
         let within_job = |violation: Violation| violation.within(format_args!("job {}", name(&job.metadata)));
@@ -54,6 +55,18 @@ pub fn settled(cluster: &Cluster, dry_runs: &DryRuns) -> Result<BTreeSet<Unknown
     catalog::equals_what_runs(cluster)?;
     services::follow_the_catalog(cluster)?;
     Ok(unknown)
+}
+
+/// A spare that is being deleted on a Down node may stay for as long as any other pod there.
+fn nothing_is_provisional(cluster: &Cluster) -> Result<(), Violation> {
+    for pod in cluster.pods.values().filter(|pod| is_spare(&pod.pod) && !pod.job.is_empty()) {
+        require!(NoSpareLeft, pod.is_leaving && cluster.is_down(pod.node()), "{} is a spare", pod.name());
+    }
+    for registration in cluster.registrations.values() {
+        let provisional = registration.status.as_ref().and_then(|status| status.provisional);
+        require!(NoSpareLeft, provisional.is_none(), "{} is {provisional:?}", name(&registration.metadata));
+    }
+    Ok(())
 }
 
 fn runs_what_is_wanted(

@@ -74,7 +74,8 @@ impl ApiServer {
                 Object::Registration(RegistrationView::new(
                     registration.metadata,
                     Some(registration.spec),
-                    None,
+                    Default::default(),
+                    now,
                 ))
             }
             Write::CreateService(service) | Write::ReplaceService(service) => {
@@ -92,11 +93,11 @@ impl ApiServer {
                 }
                 self.set_status(&target, json!(status), now)
             }
-            Write::SetHealth(_, health) => {
+            Write::SetHealth(_, status) => {
                 self.registered += 1;
                 let ServiceRegistration { mut metadata, spec, .. } = self.take(&target);
                 self.advance(&mut metadata);
-                Object::Registration(RegistrationView::new(metadata, Some(spec), Some(health)))
+                Object::Registration(RegistrationView::new(metadata, Some(spec), status, now))
             }
             Write::DeletePod { force, .. } => {
                 let mut pod: Pod = self.take(&target);

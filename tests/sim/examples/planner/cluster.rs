@@ -8,6 +8,7 @@ use std::{
 };
 
 use drover_core::{
+    Settings,
     election::{Call, Election, Reply},
     engine::Engine,
     liveness::ProbeResult,
@@ -77,8 +78,9 @@ impl Cluster {
             spent: Spent::default(),
             writes: BTreeMap::new(),
             starts_pods,
-            engine: Engine::new(drover_sim::settings()),
-            election: Election::new("leader".to_owned(), LEADER_LEASE),
+            // With no link there is no spare, so all that follows from a node's loss is planned at one moment.
+            engine: Engine::new(Settings { node_links: false, ..drover_sim::settings() }),
+            election: Election::new("leader".to_owned(), None, LEADER_LEASE),
             now: Moment::default(),
             last_write: Moment::default(),
             is_alive: vec![true; nodes],
@@ -93,6 +95,9 @@ impl Cluster {
             cluster.put(Kind::Node, fleet::node(number));
             cluster.renew(number);
         }
+        cluster.run_until("each Node says that it has no link", |cluster| {
+            cluster.engine.cache().world().nodes.iter().all(|node| node.status.link_down)
+        });
         cluster.run_until_rest();
 
         cluster.spent = Spent::default();
@@ -185,7 +190,7 @@ impl Cluster {
     fn keep_leading(&mut self) {
         while self.election.next_call() <= self.now {
             let reply = match self.election.call(true, &time::at(self.now.0)) {
-                Call::Read => Reply::Missing,
+                Call::Read | Call::Probe(_) => Reply::Missing,
                 Call::Create(lease) | Call::Replace(lease) => Reply::Found(lease),
             };
             self.election.reply(reply, self.now);

@@ -35,7 +35,7 @@ impl Sim {
         ][self.rng.usize(..9)];
         // A create that outlives its own deadline is beyond what the fence, and so at-most-one, can stop.
         let slow = self.up_to(secs(if self.fence { 5 } else { 30 }));
-        match self.rng.u8(..12) {
+        match self.rng.u8(..13) {
             0 => {
                 self.for_a_while(&format!("r{replica} is dead"), 30, move |sim, on| {
                     if on { sim.crash(replica) } else { sim.start_replica(replica) }
@@ -71,6 +71,7 @@ impl Sim {
                 self.hosts[host].clock_offset = SignedDuration::from_secs(offset);
                 self.replicas[replica].wall_offset = SignedDuration::from_secs(-offset);
             }
+            11 => self.on_link("is cut from the other", replica, |link, on| link.cut_from_peer = on),
             10 if !self.fence => {
                 self.say("FAULT two leaders from now on");
                 self.replicas[1].lease = 1;

@@ -2,6 +2,7 @@
 
 mod controller;
 mod jobs;
+mod links;
 mod nodes;
 mod obstacles;
 
@@ -14,10 +15,11 @@ use crate::Sim;
 
 impl Sim {
     pub fn trouble_the_work(&mut self) {
-        match self.rng.u8(..10) {
+        match self.rng.u8(..11) {
             0..4 => self.trouble_a_node(),
             4..8 => self.trouble_a_job(),
             8 => self.tamper_with_an_object(),
+            9 => _ = self.trouble_the_links(),
             _ => self.refuse_for_a_while(),
         }
     }

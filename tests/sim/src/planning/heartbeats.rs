@@ -29,10 +29,14 @@ fn only_a_punctual_renewal_of_an_untroubled_node_spares_a_round() {
         };
         scene.store.create(Lease { metadata: Key::global("n1").to_metadata(), spec: spec(0, 40) }).unwrap();
         scene.set_phase("n1", phase);
-        monitor.note(scene.world(), &name, Moment::default());
+        monitor.note(scene.world(), &settings(), &name, Moment::default());
         monitor.advance(&settings(), hearing, &at(secs(0)));
         scene.store.edit(&name.key(), |lease: &mut Lease| lease.spec = spec(second, duration));
-        assert_eq!(monitor.note(scene.world(), &name, Moment(secs(second))), !is_routine, "{case:?}");
+        assert_eq!(
+            monitor.note(scene.world(), &settings(), &name, Moment(secs(second))),
+            !is_routine,
+            "{case:?}"
+        );
         let counted_from = Moment(secs(if is_routine { second } else { 0 }));
         assert_eq!(monitor.node(&name).unwrap().silent_from, counted_from, "{case:?}");
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use drover_api::{GroupStatus, Job, JobType, NodePhase, ServiceRegistration, labels};
 use drover_core::object::{Key, Kind};
-use drover_invariants::{self as invariants, FOREIGN, Invariant, Snapshot, Unknown, Violation, node_of};
+use drover_invariants::{
+    self as invariants, Disturbance, FOREIGN, Invariant, Snapshot, Unknown, Violation, node_of,
+};
 use drover_testkit::{job, secs, yaml};
 use k8s_openapi::api::{core::v1::Pod, discovery::v1::EndpointSlice};
 use kube_core::ResourceExt;
@@ -216,11 +218,60 @@ fn work_that_is_disturbed() {
         let mut sim = abandoned(job("web", 1, "{}"));
         let snapshot = |sim: &Sim| Snapshot { registrations: sim.store.all(), ..sim.snapshot() };
         let before = snapshot(&sim);
-        sim.expect_undisturbed(true);
+        sim.allow(Disturbance::None);
         damage(&mut sim);
         assert_names(invariants::undisturbed(&before, &snapshot(&sim)), Invariant::Undisturbed);
         assert_names(sim.check(), Invariant::Undisturbed);
     }
+}
+
+#[test]
+fn an_original_or_a_consumer_stopped_by_a_blip() {
+    let mut sim = abandoned(job("web", 2, "{}"));
+    sim.allow(Disturbance::Provisional);
+    sim.create_successor(&sim.pod(0), 1, make_spare);
+    sim.check().unwrap();
+    sim.stop(1);
+    assert_names(sim.check(), Invariant::BlipEndsNothing);
+}
+
+#[test]
+fn a_service_emptied_or_halved_on_fast_evidence() {
+    for (count, withheld) in [(1, 1), (3, 2)] {
+        let mut sim = abandoned(job("web", count, "{}"));
+        sim.allow(Disturbance::Provisional);
+        for registration in &sim.store.all::<ServiceRegistration>()[..withheld] {
+            sim.check().unwrap();
+            let node = Key::global(registration.spec.node_name.as_ref().unwrap());
+            sim.store.edit(&node, |node: &mut drover_api::Node| {
+                node.status.as_mut().unwrap().conditions[0].reason = "HostSilent".to_owned()
+            });
+            sim.store.edit(&Key::of(&registration.metadata), |registration: &mut ServiceRegistration| {
+                registration.status = Some(yaml("{health: Critical, provisional: Withheld}"))
+            });
+        }
+        assert_names(sim.check(), Invariant::ServiceKeepsInstances);
+    }
+}
+
+#[test]
+fn a_spare_for_an_instance_that_must_be_alone() {
+    for job in [job("web", 1, "{}"), workload("solo", 2), workload("db", 2), workload("shard", 2)] {
+        let mut sim = abandoned(job);
+        sim.create_successor(&sim.pod(0), 1, make_spare);
+        assert_names(sim.check(), Invariant::SpareIsAllowed);
+    }
+}
+
+#[test]
+fn a_spare_that_is_left_over() {
+    let mut sim = abandoned(job("web", 2, "{}"));
+    sim.create_successor(&sim.pod(0), 1, make_spare);
+    sim.assert_unsettled(Invariant::NoSpareLeft);
+}
+
+fn make_spare(pod: &mut Pod) {
+    pod.labels_mut().insert(labels::SPARE.to_owned(), "true".to_owned());
 }
 
 #[test]

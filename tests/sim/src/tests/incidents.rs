@@ -1,71 +1,37 @@
 //! Failures that users of Nomad, Consul and Kubernetes have reported, where exact timing says more than
 //! a live cluster could. Each runs over several seeds, and so at several points of the heartbeat cycle.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
 
-use drover_api::{NodePhase, ServiceRegistration};
+use drover_api::NodePhase;
 use drover_core::object::{Key, Kind};
-use drover_invariants as invariants;
+use drover_invariants::Disturbance;
 use drover_testkit::{job, millis, secs};
 use k8s_openapi::api::core::v1::Pod;
 
+use super::{STOCK, on_clusters};
 use crate::Sim;
 
-const STOCK: Duration = Duration::from_secs(40);
-
-/// Plays `story` on settled clusters that run `count` instances of one Job.
-fn on_clusters(hosts: usize, lease: Duration, count: u16, group: &str, story: impl Fn(&mut Sim)) {
-    for seed in 0..8 {
-        let mut sim = Sim::new(seed, hosts, lease);
-        sim.store.create(job("web", count, group)).unwrap();
-        sim.converge();
-        let offset = sim.up_to(lease / 4);
-        sim.run(offset);
-        story(&mut sim);
-    }
-}
-
-impl Sim {
-    fn first_pod(&self) -> (Arc<Pod>, usize) {
-        let pod = self.store.all::<Pod>().remove(0);
-        let host = self.host_of(&pod).unwrap();
-        (pod, host)
-    }
-
-    fn keeps(&self, pod: &Pod) -> bool {
-        let current = self.store.get::<Pod>(&Key::of(&pod.metadata));
-        current.is_some_and(|stored| {
-            stored.metadata.uid == pod.metadata.uid && stored.metadata.deletion_timestamp.is_none()
-        })
-    }
-
-    #[track_caller]
-    fn until_phase(&mut self, host: usize, phase: NodePhase, limit: Duration) -> Duration {
-        self.until_true(&format!("n{host} is {phase}"), limit, |sim| sim.phase(host) == Some(phase))
-    }
-
-    fn passing(&self) -> usize {
-        self.store
-            .all::<ServiceRegistration>()
-            .iter()
-            .filter(|registration| invariants::is_passing(registration))
-            .count()
-    }
-
-    fn slow_starts(&mut self, time: Duration) {
-        self.hosts.iter_mut().for_each(|host| host.start_time = Some(time));
-    }
-}
-
 #[test]
-fn a_dead_node_goes_down_at_its_ttl_and_no_later() {
-    for (lease, ttl) in [(STOCK, secs(15)), (secs(8), secs(3))] {
+fn a_dead_node_goes_down_at_its_ttl_or_with_a_link_once_it_has_also_been_unanswered_for_a_period() {
+    for (lease, ttl, has_link) in
+        [(STOCK, secs(15), true), (STOCK, secs(15), false), (secs(8), secs(3), true)]
+    {
         on_clusters(3, lease, 3, "{}", |sim| {
+            if !has_link {
+                sim.hosts[1].accepts_links = false;
+                (0..2).for_each(|replica| sim.start_replica(replica));
+                sim.run(secs(15));
+            }
             sim.kill(1);
-            sim.until_phase(1, NodePhase::Down, ttl + millis(200));
+            let took = sim.until_phase(1, NodePhase::Down, ttl + millis(200));
             let silence = sim.now - sim.hosts[1].last_renewal;
-            assert!((ttl - millis(100)..ttl + millis(200)).contains(&silence), "{silence:?}");
-            sim.until_true("the replacement exists", millis(200), |sim| sim.store.all::<Pod>().len() == 4);
+            assert!(silence >= ttl - millis(100), "{silence:?}");
+            assert!(
+                if has_link { took >= lease / 4 } else { silence < ttl + millis(200) },
+                "{took:?}, {silence:?}"
+            );
+            sim.until_true("the replacement exists", millis(200), |sim| sim.live_pods("web").count() == 3);
         });
     }
 }
@@ -135,8 +101,8 @@ fn a_node_that_dies_with_the_leader_is_down_within_its_ttl() {
     on_clusters(3, STOCK, 3, "{}", |sim| {
         sim.crash(sim.leaders()[0]);
         sim.kill(1);
-        sim.until_true("the standby leads", millis(11_200), |sim| !sim.leaders().is_empty());
-        sim.until_phase(1, NodePhase::Down, secs(7));
+        let took = sim.until_true("the standby leads", secs(2), |sim| !sim.leaders().is_empty());
+        sim.until_phase(1, NodePhase::Down, millis(15_200) - took);
     });
 }
 
@@ -144,7 +110,7 @@ fn a_node_that_dies_with_the_leader_is_down_within_its_ttl() {
 #[test]
 fn a_failover_as_leases_near_expiry_marks_no_healthy_node() {
     on_clusters(3, STOCK, 3, "{}", |sim| {
-        sim.expect_undisturbed(true);
+        sim.allow(Disturbance::None);
         sim.hosts.iter_mut().for_each(|host| host.hiccup = millis(4500));
         for _ in 0..3 {
             let leader = sim.leaders()[0];
@@ -159,7 +125,7 @@ fn a_failover_as_leases_near_expiry_marks_no_healthy_node() {
 #[test]
 fn renewals_that_jitter_around_the_ttl_change_no_registration() {
     on_clusters(3, STOCK, 3, "{}", |sim| {
-        sim.expect_undisturbed(true);
+        sim.allow(Disturbance::None);
         let mut was_suspect = false;
         for _ in 0..150 {
             sim.hosts[1].hiccup = secs(3) + sim.up_to(secs(5));
@@ -261,7 +227,7 @@ fn originals_survive_when_every_eligible_node_is_cut_off_and_healed() {
 #[test]
 fn the_brake_holds_before_the_first_node_of_a_wide_partition_goes_down() {
     on_clusters(20, STOCK, 5, "{}", |sim| {
-        sim.expect_undisturbed(true);
+        sim.allow(Disturbance::Provisional);
         (0..16).for_each(|host| sim.cut(host, true));
         sim.run(secs(60));
         (0..16).for_each(|host| sim.cut(host, false));
@@ -275,7 +241,7 @@ fn the_brake_holds_before_the_first_node_of_a_wide_partition_goes_down() {
 fn a_wide_partition_that_ends_just_before_a_nodes_ttl_costs_nothing() {
     for before_ttl in (0..=20).map(|tenths| millis(tenths * 100)) {
         on_clusters(4, STOCK, 1, "{}", |sim| {
-            sim.expect_undisturbed(true);
+            sim.allow(Disturbance::None);
             let first = sim.hosts.iter().map(|host| host.last_renewal).min().unwrap();
             (0..4).for_each(|host| sim.cut(host, true));
             sim.run(first + secs(15) - before_ttl - sim.now);

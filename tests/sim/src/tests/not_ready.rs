@@ -9,6 +9,7 @@ use drover_api::{
 };
 use drover_core::object::{Key, Kind};
 use drover_invariants as invariants;
+use drover_invariants::Disturbance;
 use drover_testkit::{job, secs};
 use k8s_openapi::api::core::v1::Pod;
 
@@ -66,11 +67,11 @@ fn restarts_of_the_runtime_move_nothing_unless_it_is_down_for_most_of_the_time()
         sim.set_runtime(1, true);
         sim.run(secs(up));
     };
-    sim.expect_undisturbed(true);
+    sim.allow(Disturbance::None);
     for _ in 0..4 {
         restart(&mut sim, 60, 70);
     }
-    sim.expect_undisturbed(false);
+    sim.allow(Disturbance::Any);
     for _ in 0..2 {
         restart(&mut sim, 60, 5);
     }
@@ -80,13 +81,13 @@ fn restarts_of_the_runtime_move_nothing_unless_it_is_down_for_most_of_the_time()
 #[test]
 fn a_fault_of_most_nodes_withdraws_nothing_and_its_time_does_not_count_against_the_last() {
     let mut sim = cluster(3, "{}");
-    sim.expect_undisturbed(true);
+    sim.allow(Disturbance::None);
     (0..3).for_each(|host| sim.set_runtime(host, false));
     sim.run(LIMIT * 3);
     assert_eq!(phases(&sim), [Suspect; 3]);
     (0..2).for_each(|host| sim.set_runtime(host, true));
     sim.run(LIMIT - secs(5));
-    sim.expect_undisturbed(false);
+    sim.allow(Disturbance::Any);
     sim.until_true("the last is Down", secs(6), |sim| phases(sim) == [Ready, Ready, Down]);
 
     // The node that is Down still counts, so a fault that spreads slowly stops at half of the nodes.
@@ -98,7 +99,7 @@ fn a_fault_of_most_nodes_withdraws_nothing_and_its_time_does_not_count_against_t
 #[test]
 fn a_report_that_could_not_be_taken_back_or_that_only_the_cache_holds_moves_nothing() {
     let mut sim = cluster(3, "{}");
-    sim.expect_undisturbed(true);
+    sim.allow(Disturbance::None);
     sim.set_runtime(1, false);
     sim.run(secs(5));
     sim.api_up = false;

@@ -41,6 +41,14 @@ pub struct Request {
     pub replacing: Option<Key>,
     /// That pod stops first, so its room is free.
     pub goes_first: bool,
+    /// The spares whose room counts as free. It needs `only`.
+    pub without: Option<WithoutSpares>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WithoutSpares {
+    Spent,
+    All,
 }
 
 impl Request {

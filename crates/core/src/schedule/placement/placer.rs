@@ -9,7 +9,7 @@ use drover_api::quantity::Amount;
 use foldhash::HashMap;
 
 use super::{
-    Holds, Placement, Rejection, Request, Suitability,
+    Holds, Placement, Rejection, Request, Suitability, WithoutSpares,
     domains::{Counters, Tallies},
     explain::Explanation,
     filter::Filter,
@@ -365,6 +365,12 @@ impl<'p, 'a> Search<'p, 'a> {
             self.replaced(request).filter(|pod| request.goes_first && pod.occupies() == Some(node))
         {
             usage.to_mut().remove(&pod.needs);
+        }
+        if let Some(without) = request.without {
+            let spares = self.world.pods_on(node).filter(|pod| pod.spare.is_some() && !pod.has_ended());
+            for spare in spares.filter(|spare| without == WithoutSpares::All || spare.is_spent_spare()) {
+                usage.to_mut().remove(&spare.needs);
+            }
         }
         let nominated =
             self.nominated.iter().filter(|pod| pod.nominated.as_ref() == Some(node)).map(|pod| &*pod.needs);
