@@ -10,6 +10,10 @@ use rcgen::{
 };
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
+use tokio_rustls::rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 
 use crate::site::Site;
 
@@ -83,6 +87,15 @@ impl Authority {
 }
 
 impl Credential {
+    /// TLS for a server that shows this certificate, and asks its clients for none.
+    pub fn server_config(&self) -> Result<ServerConfig> {
+        let chain = vec![CertificateDer::from_pem_file(&self.certificate)?];
+        let key = PrivateKeyDer::from_pem_file(&self.key)?;
+        #[allow(deprecated, reason = "takes the provider that kube does; naming ring's is deprecated too")]
+        let config = ServerConfig::builder().with_no_client_auth();
+        Ok(config.with_single_cert(chain, key)?)
+    }
+
     /// The `user` section of a kubeconfig.
     pub fn as_user(&self) -> Value {
         json!({"client-certificate": self.certificate, "client-key": self.key})

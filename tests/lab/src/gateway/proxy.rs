@@ -21,13 +21,7 @@ use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        ServerConfig,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    },
-};
+use tokio_rustls::TlsAcceptor;
 
 use super::faults::{Effect, Faults};
 use crate::{listener::Listener, pki::Credential};
@@ -49,11 +43,7 @@ impl Proxy {
         upstream: kube::Client,
         faults: watch::Sender<Faults>,
     ) -> Result<Arc<Self>> {
-        let chain = vec![CertificateDer::from_pem_file(&credential.certificate)?];
-        let key = PrivateKeyDer::from_pem_file(&credential.key)?;
-        #[allow(deprecated, reason = "takes the provider that kube does; naming ring's is deprecated too")]
-        let config = ServerConfig::builder().with_no_client_auth();
-        let tls = Arc::new(config.with_single_cert(chain, key)?).into();
+        let tls = Arc::new(credential.server_config()?).into();
         Ok(Arc::new(Self { tls, authorization: format!("Bearer {token}"), upstream, faults }))
     }
 

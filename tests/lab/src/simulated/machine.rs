@@ -10,11 +10,11 @@ use std::{
 use anyhow::Result;
 use k8s_openapi::{api::core::v1::Pod, jiff::SignedDuration};
 use tokio::{
-    sync::{Notify, RwLock},
+    sync::{Notify, RwLock, watch},
     time::{Instant, timeout},
 };
 
-use super::workload::Workload;
+use super::{port::PortState, workload::Workload};
 use crate::{NodeSpec, RunningPod, listener::Listener, node::Cut, secs};
 
 /// After a boot, a real kubelet renews its Lease about this long before it corrects its pods' status.
@@ -28,6 +28,7 @@ pub(crate) struct Machine {
     pub address: SocketAddr,
     pub(super) lease_seconds: u32,
     pub(super) listener: Listener,
+    pub(super) port: watch::Sender<PortState>,
     pub(super) client: kube::Client,
     /// Wakes the kubelet.
     pub(super) changed: Notify,
@@ -73,6 +74,7 @@ impl Machine {
             address: listener.address,
             lease_seconds,
             listener,
+            port: watch::Sender::default(),
             client,
             changed: Notify::new(),
             reconnected: Notify::new(),
@@ -148,6 +150,7 @@ impl Machine {
             change(state);
             let deaf = state.dead || matches!(state.cut, Cut::Probes | Cut::Everything);
             self.listener.set_deaf(deaf).expect("cannot change a node's network");
+            self.port.send_replace(PortState { is_silent: deaf, boots: state.boots });
             if state.is_connected() && !was_connected {
                 self.reconnected.notify_one();
             }

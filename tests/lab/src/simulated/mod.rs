@@ -8,6 +8,7 @@ mod controls;
 mod heartbeat;
 mod kubelet;
 mod machine;
+mod port;
 mod status;
 mod workload;
 
@@ -25,6 +26,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, WatchEvent, WatchParams},
 };
+use tokio_rustls::TlsAcceptor;
 
 pub use self::controls::SimulatedPod;
 pub(crate) use self::machine::Machine;
@@ -45,6 +47,8 @@ pub(crate) struct Fleet {
     site: Arc<Site>,
     client: Client,
     lease_seconds: u32,
+    /// All kubelets show one certificate.
+    tls: TlsAcceptor,
     roster: Arc<Mutex<Roster>>,
 }
 
@@ -61,6 +65,7 @@ impl Fleet {
         let user = authority.issue(site, USER, Some(MASTERS), &[])?.as_user();
         let client =
             pki::client(site, &authority.kubeconfig(site, control_plane.server.host_address, user)?).await?;
+        let tls = port::acceptor(&authority.issue(site, "kubelet", None, &["kubelet".to_owned()])?)?;
         let roster = Arc::<Mutex<Roster>>::default();
         let (pods, shared) = (Api::all(client.clone()), roster.clone());
         site.runtime.spawn(async move {
@@ -69,7 +74,7 @@ impl Fleet {
                 tokio::time::sleep(RETRY).await;
             }
         });
-        Ok(Self { site: site.clone(), client, lease_seconds: options.lease_seconds, roster })
+        Ok(Self { site: site.clone(), client, lease_seconds: options.lease_seconds, tls, roster })
     }
 
     pub async fn add(&self, spec: NodeSpec) -> Result<Arc<Machine>> {
@@ -91,12 +96,7 @@ impl Fleet {
         let heart = heartbeat::Heart::start(machine.clone()).await?;
         self.site.runtime.spawn(heart.beat());
         self.site.runtime.spawn(kubelet::run(machine.clone()));
-        let host = machine.clone();
-        self.site.runtime.spawn(async move {
-            loop {
-                host.listener.accept().await;
-            }
-        });
+        self.site.runtime.spawn(port::serve(machine.clone(), self.tls.clone()));
         Ok(machine)
     }
 

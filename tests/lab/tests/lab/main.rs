@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod gateways;
+mod kubelet_port;
 mod real_nodes;
 mod simulated_nodes;
 mod spares;
