@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use drover_lab::{
     Lab, Mark, Release, Write, checkout, eventually, holds, secs,
-    story::{Instance, Story, Victim},
+    story::{Instance, Recovery, Story, Victim},
 };
 
 use crate::harness::PATIENCE;
@@ -30,21 +30,25 @@ async fn the_work_of_a_killed_node_serves_again_elsewhere() -> Result<()> {
     let before = lab.mark();
     let recovery = story.kill_node_of(lost).await?;
     assert!(recovery.down > secs(10), "the node was Down before it had missed a heartbeat: {recovery:?}");
-    assert!(recovery.down <= recovery.collected && recovery.down <= recovery.running, "{recovery:?}");
+    a_spare_serves_before_the_node_is_down(&recovery);
     assert!(recovery.serving < secs(45), "no sooner than Kubernetes would notice: {recovery:?}");
     assert_ne!(recovery.replacement.node, lost.node);
     knows_itself_and_serves_on_its_node(lab, &recovery.replacement).await?;
 
     // The original is given up only for a replacement that has proved itself.
-    let pod_writes = eventually("the original is deleted", PATIENCE, async || {
+    let pod_writes = eventually("the spare takes the original's place", PATIENCE, async || {
         let writes =
             work(lab, before).into_iter().filter(|write| write.resource == "pods" && write.succeeded());
         let writes: Vec<_> = writes.map(|write| (write.verb, write.name)).collect();
-        (writes.len() >= 2).then_some(writes)
+        (writes.len() >= 3).then_some(writes)
     })
     .await;
     let (replacement, original) = (recovery.replacement.pod.clone(), lost.pod.clone());
-    assert_eq!(pod_writes, [("create".to_owned(), replacement), ("delete".to_owned(), original)]);
+    // The spare's loss of its label and the original's deletion may come in either order.
+    assert_eq!(pod_writes[0], ("create".to_owned(), replacement.clone()));
+    let mut at_down = pod_writes[1..].to_vec();
+    at_down.sort();
+    assert_eq!(at_down, [("delete".to_owned(), original), ("patch".to_owned(), replacement)]);
     runs_only(lab, &instances, lost, &recovery.replacement).await;
 
     // Kubernetes marks the node and its pods at 50 s, and Drover has nothing to add to that either.
@@ -73,7 +77,7 @@ async fn the_work_and_the_replica_on_the_leaders_node_are_both_replaced() -> Res
     let standby = release.replicas().await?.into_iter().find(|replica| replica.node != lost.node);
 
     let recovery = story.kill_node_of(lost).await?;
-    assert!(recovery.down <= recovery.collected && recovery.down <= recovery.running, "{recovery:?}");
+    a_spare_serves_before_the_node_is_down(&recovery);
     assert!(recovery.serving < secs(45), "no sooner than Kubernetes would notice: {recovery:?}");
     assert_eq!(Some(release.leader().await?), standby);
 
@@ -87,6 +91,15 @@ async fn the_work_and_the_replica_on_the_leaders_node_are_both_replaced() -> Res
     runs_only(lab, &instances, lost, &recovery.replacement).await;
     assert_eq!(lab.forbidden_to(Release::USER), [""; 0]);
     Ok(())
+}
+
+#[track_caller]
+fn a_spare_serves_before_the_node_is_down(recovery: &Recovery) {
+    let Recovery { suspect, withdrawn, running, serving, down, collected, .. } = *recovery;
+    assert!(suspect.is_some_and(|suspect| suspect < down) && withdrawn < down, "{recovery:?}");
+    assert!(recovery.was_spare && running <= serving && serving < down && down <= collected, "{recovery:?}");
+    let last_failure = recovery.requests.expect("requests flow on real nodes").last_failure;
+    assert!(last_failure.is_some_and(|sent| sent < down), "{recovery:?}");
 }
 
 fn is_renewal(write: &Write) -> bool {

@@ -1,14 +1,15 @@
 //! `make demo`: tells [`drover_lab::story`] on a terminal.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
-use drover_lab::story::{Instance, Story, Victim};
+use drover_lab::story::{Instance, Recovery, Requests, Story, Victim};
 use drover_lab::{Lab, Result, checkout, real_nodes_possible};
 
 const NODES: usize = 3;
 
-/// Runs a web job on a local cluster, kills a node, and times the recovery.
+/// Runs a web job on a local cluster, kills a node while requests flow, and times the recovery.
 #[derive(Parser)]
 #[command(name = "demo")]
 struct Options {
@@ -76,19 +77,36 @@ async fn tell(story: &Story, victim: Victim) -> Result<()> {
     let node = &lost.node;
     println!("Killing {node} just after its next heartbeat, the worst moment");
     let recovery = story.kill_node_of(lost).await?;
-    let mut timeline = [
-        (recovery.down, format!("{node} is Down")),
-        (recovery.collected, format!("the registration of {} is collected", lost.address)),
-        (recovery.running, format!("the replacement is running on {}", recovery.replacement.node)),
-        (recovery.serving, "the replacement is registered and serving".to_owned()),
-    ];
-    timeline.sort_by_key(|(time, _)| *time);
     println!("  {:4.1} s  {node} is killed", 0.0);
-    for (time, event) in timeline {
+    for (time, event) in timeline(lost, &recovery) {
         println!("  {:4.1} s  {event}", time.as_secs_f64());
     }
     show(&recovery.replacement);
+    if let Some(Requests { service, sent, failed, .. }) = recovery.requests {
+        println!("{failed} of {sent} requests to the Service at http://{service}/ failed");
+    }
     Ok(())
+}
+
+fn timeline(lost: &Instance, recovery: &Recovery) -> Vec<(Duration, String)> {
+    let Instance { node, address, .. } = lost;
+    let successor = if recovery.was_spare { "spare" } else { "replacement" };
+    let mut events = Vec::new();
+    if let Some(time) = recovery.suspect {
+        events.push((time, format!("{node} is Suspect")));
+    }
+    events.extend([
+        (recovery.withdrawn, format!("{address} is withdrawn from the Service")),
+        (recovery.running, format!("a {successor} is running on {}", recovery.replacement.node)),
+        (recovery.serving, format!("the {successor} is registered and serving")),
+        (recovery.down, format!("{node} is Down")),
+        (recovery.collected, format!("the registration of {address} is collected")),
+    ]);
+    if let Some(time) = recovery.requests.and_then(|requests| requests.last_failure) {
+        events.push((time, "the last request to fail is sent".to_owned()));
+    }
+    events.sort_by_key(|(time, _)| *time);
+    events
 }
 
 fn show(Instance { pod, node, address, page }: &Instance) {

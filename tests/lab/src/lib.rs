@@ -30,6 +30,7 @@ mod site;
 mod spare;
 pub mod story;
 mod tools;
+mod traffic;
 mod wait;
 
 pub use anyhow::{Error, Result};
@@ -45,4 +46,5 @@ pub use release::{Release, Replica};
 pub use router::Router;
 pub use simulated::SimulatedPod;
 pub use tools::Tools;
+pub use traffic::{Tally, Traffic};
 pub use wait::{CheckResult, eventually, holds, secs};

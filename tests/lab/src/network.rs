@@ -116,16 +116,24 @@ impl Network {
     }
 
     pub async fn get(&self, address: SocketAddr, path: &str) -> Result<Page> {
-        self.send(address, hyper::Request::get(path), String::new()).await
+        Self::send(self.connect(address).await?, hyper::Request::get(path), String::new()).await
+    }
+
+    /// As [`Self::get`], from a port of the caller's choice.
+    pub async fn get_from_port(&self, port: u16, address: SocketAddr, path: &str) -> Result<Page> {
+        ensure!(self.is_isolated(), "the host's ports are not ours to choose");
+        let socket = self.namespace.bind((Ipv4Addr::UNSPECIFIED, port).into())?;
+        let stream = TcpSocket::from_std_stream(socket.into()).connect(address).await?;
+        Self::send(stream, hyper::Request::get(path), String::new()).await
     }
 
     pub async fn post(&self, address: SocketAddr, path: &str, body: &Value) -> Result<Page> {
-        self.send(address, hyper::Request::post(path), body.to_string()).await
+        Self::send(self.connect(address).await?, hyper::Request::post(path), body.to_string()).await
     }
 
-    async fn send(&self, address: SocketAddr, head: request::Builder, body: String) -> Result<Page> {
-        let stream = TokioIo::new(self.connect(address).await?);
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+    async fn send(stream: TcpStream, head: request::Builder, body: String) -> Result<Page> {
+        let address = stream.peer_addr()?;
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let request = head.header("host", address.to_string()).body(body)?;
         let exchange = async move {
             let response = sender.send_request(request).await?;

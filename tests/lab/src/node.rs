@@ -81,6 +81,8 @@ pub(crate) enum Cut {
     ApiServer,
     Probes,
     Everything,
+    /// This many packets in a hundred, at random, in each direction.
+    Percent(u8),
 }
 
 /// A node of a lab. Each cut replaces the one before it, and lasts through a kill or a restart.
@@ -153,6 +155,12 @@ impl Node {
         self.set_cut(Cut::Probes).await;
     }
 
+    /// Drops this share of a real node's packets, at random, in each direction. It counts as a cut.
+    pub async fn lose_packets(&self, percent: u8) {
+        assert!(matches!(self.0, Kind::Real(_)), "only a real node loses packets");
+        self.set_cut(Cut::Percent(percent)).await;
+    }
+
     /// Ends any cut. A dead node stays dead.
     pub async fn heal(&self) {
         self.set_cut(Cut::Nothing).await;
@@ -166,6 +174,19 @@ impl Node {
 
     pub async fn start_runtime(&self) {
         self.set_runtime(true).await;
+    }
+
+    /// Stops a real node's kubelet, which starts again a second later. Its containers run on.
+    pub async fn restart_kubelet(&self) {
+        let Kind::Real(machine) = &self.0 else { panic!("only a real node has a kubelet to restart") };
+        machine.restart_kubelet().await.expect("cannot signal a node's kubelet");
+    }
+
+    /// All that a real node's kubelet and its other programs have printed.
+    #[track_caller]
+    pub fn log(&self) -> String {
+        let Kind::Real(machine) = &self.0 else { panic!("only a real node has a log") };
+        machine.log().expect("cannot read a node's log")
     }
 
     /// Makes a simulated node's Lease carry times this many seconds ahead of the truth, or behind it.

@@ -23,6 +23,15 @@ impl Router {
         self.0.network.connect(address).await
     }
 
+    /// Cuts the processes that run with this Unix group from every node. They still reach the API server.
+    pub async fn cut_group_from_nodes(&self, group: u32) {
+        wiring::set_group_cut(&self.0, Some(group)).await.expect("cannot change the router's network");
+    }
+
+    pub async fn heal_group(&self) {
+        wiring::set_group_cut(&self.0, None).await.expect("cannot change the router's network");
+    }
+
     /// Hands each connection to this port of [`Self::ADDRESS`] to `serve`, for as long as the lab lives.
     pub fn serve<F>(&self, port: u16, serve: impl Fn(TcpStream) -> F + Send + 'static) -> Result<()>
     where

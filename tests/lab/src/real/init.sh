@@ -27,6 +27,14 @@ run_containerd() {
     fi
 }
 
+# The lab restarts the kubelet by killing the process in this file.
+run_kubelet() {
+    "$KUBELET" --config kubelet.json --kubeconfig kubeconfig \
+        --hostname-override "$NODE_NAME" --node-ip "$NODE_ADDRESS" --node-labels "$NODE_LABELS" &
+    echo $! >/run/kubelet.pid
+    wait $!
+}
+
 mount_cgroups_v2() {
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
     # A cgroup hands controllers down only when it holds no process itself.
@@ -102,7 +110,6 @@ done
 if [ -e kube-proxy.json ]; then
     forever "$KUBE_PROXY" --config kube-proxy.json --hostname-override "$NODE_NAME" &
 fi
-forever "$KUBELET" --config kubelet.json --kubeconfig kubeconfig \
-    --hostname-override "$NODE_NAME" --node-ip "$NODE_ADDRESS" --node-labels "$NODE_LABELS" &
+forever run_kubelet &
 touch booted
 wait

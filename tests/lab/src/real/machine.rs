@@ -15,6 +15,7 @@ use tokio::sync::RwLock;
 use super::{cgroups, wiring};
 use crate::{
     NodeSpec, Process, RunningPod,
+    network::Network,
     node::Cut,
     site::{Site, output},
     wait::{retry, secs},
@@ -72,7 +73,7 @@ impl Machine {
             .env("NODE_LABELS", labels.join(","))
             .env("KUBELET", site.tools.path("kubelet"))
             .env("KUBE_PROXY", site.tools.path("kube-proxy"));
-        let unshare = site.spawn(&format!("cluster-node-{:.64}", spec.name), command)?;
+        let unshare = site.spawn(&self.log_name(), command)?;
 
         let children = format!("/proc/{0}/task/{0}/children", unshare.pid());
         let find_init = async || anyhow::Ok(fs::read_to_string(&children)?.trim().parse()?);
@@ -104,6 +105,25 @@ impl Machine {
     pub async fn set_runtime(&self, is_up: bool) -> Result<()> {
         let stop = "touch /run/containerd.stopped && kill $(cat /run/containerd.pid)";
         self.exec("sh", &["-c", if is_up { "rm -f /run/containerd.stopped" } else { stop }]).await.map(drop)
+    }
+
+    /// Ends the kubelet. The node's first process starts another a second later.
+    pub async fn restart_kubelet(&self) -> Result<()> {
+        self.exec("sh", &["-c", "kill $(cat /run/kubelet.pid)"]).await.map(drop)
+    }
+
+    /// The node's own network, until it is next killed.
+    pub async fn network(&self) -> Result<Network> {
+        let boot = self.boot.read().await;
+        Network::held_by(boot.as_ref().with_context(|| format!("node {} is dead", self.spec.name))?.init)
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.site.log_path(&self.log_name()))?).into_owned())
+    }
+
+    fn log_name(&self) -> String {
+        format!("cluster-node-{:.64}", self.spec.name)
     }
 
     pub async fn exec(&self, program: &str, args: &[&str]) -> Result<String> {

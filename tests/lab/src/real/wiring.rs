@@ -84,6 +84,10 @@ pub(super) async fn set_cut(site: &Site, number: u8, cut: Cut) -> Result<()> {
     let (incoming, outgoing) = match cut {
         Cut::Nothing => (String::new(), String::new()),
         Cut::Everything => (format!("{from} drop"), format!("{to} drop")),
+        Cut::Percent(percent) => {
+            let drop_some = format!("numgen random mod 100 < {percent} drop");
+            (format!("{from} {drop_some}"), format!("{to} {drop_some}"))
+        }
         Cut::ApiServer => (
             format!("{from} ip daddr {api} tcp dport {port} drop"),
             format!("{to} ip saddr {api} tcp sport {port} drop"),
@@ -104,6 +108,22 @@ pub(super) async fn set_cut(site: &Site, number: u8, cut: Cut) -> Result<()> {
             chain outgoing {{
                 type filter hook postrouting priority 0
                 {outgoing}
+            }}
+        }}\n"
+    );
+    on_router(site, "nft", &["--file", "-"], &rules).await
+}
+
+/// Drops what the router's processes of one Unix group send to nodes and pods. `None` drops nothing.
+pub(crate) async fn set_group_cut(site: &Site, group: Option<u32>) -> Result<()> {
+    let rule = group.map(|group| format!(r#"meta skgid {group} oifname "node*" drop"#)).unwrap_or_default();
+    let rules = format!(
+        "table ip groupcut
+        delete table ip groupcut
+        table ip groupcut {{
+            chain outgoing {{
+                type filter hook output priority 0
+                {rule}
             }}
         }}\n"
     );
