@@ -92,6 +92,14 @@ impl Api {
         self.send(Method::PUT, path, object.to_string().into()).await.map(drop)
     }
 
+    /// Each object comes with its path.
+    pub async fn put_all(&self, objects: &[(String, Value)]) -> Result<()> {
+        stream::iter(objects)
+            .map(Ok)
+            .try_for_each_concurrent(CONNECTIONS, |(path, object)| self.put(path, object))
+            .await
+    }
+
     pub async fn delete(&self, path: &str) -> Result<()> {
         self.send(Method::DELETE, path, Vec::new()).await.map(drop)
     }

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use drover_lab::{Lab, Mark, Process, Release, Write, checkout, eventually, secs};
@@ -12,6 +14,9 @@ use serde_json::{Value, json};
 use crate::api::{Api, DROVER_NODES};
 
 const NAMESPACE: &str = Release::NAMESPACE;
+
+/// A kubelet ends a link after 90 s without a request, so within this time every link is made anew.
+pub const LINK_LIFETIME: Duration = secs(95);
 
 pub struct Drover {
     binary: PathBuf,
@@ -47,6 +52,16 @@ impl Drover {
 
     /// Starts a replica, and waits until its caches are filled.
     pub async fn start(&self, lab: &Lab, name: &str) -> Result<Replica> {
+        self.start_with(lab, name, |_| {}).await
+    }
+
+    /// As [`Self::start`], with a change to the replica's command.
+    pub async fn start_with(
+        &self,
+        lab: &Lab,
+        name: &str,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Replica> {
         // The fence wants a token that is bound to a pod of the replica's name. This pod never runs.
         let spec = json!({
             "serviceAccountName": "drover",
@@ -65,6 +80,7 @@ impl Drover {
         let mut command = lab.command(&self.binary);
         command.args(args.map(|arg| arg.replace("$(POD_NAME)", name))).arg(format!("--listen={address}"));
         command.env("KUBECONFIG", lab.direct_kubeconfig(token.trim())?);
+        adjust(&mut command);
         let process = lab.spawn(name, command);
         eventually("a replica is ready", secs(120), async || {
             !process.is_running() || lab.get(address, "/readyz").await.is_ok_and(|page| page.status == 200)
@@ -96,14 +112,15 @@ impl Replica {
 
     /// How many of its terms as the leader have ended.
     pub async fn terms_lost(&self, lab: &Lab) -> Result<f64> {
+        Ok(self.metric(lab, "drover_leader_terms_total").await? - self.metric(lab, "drover_leader").await?)
+    }
+
+    pub async fn metric(&self, lab: &Lab, name: &str) -> Result<f64> {
         let page =
             eventually("the metrics are served", secs(120), async || lab.get(self.address, "/metrics").await)
                 .await;
-        let metric = |name: &str| {
-            let value = page.body.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-            anyhow::Ok(value.with_context(|| format!("there is no metric {name}"))?.parse::<f64>()?)
-        };
-        Ok(metric("drover_leader_terms_total")? - metric("drover_leader")?)
+        let value = page.body.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
     }
 
     /// Its writes since a mark, but for those to the leader Lease.

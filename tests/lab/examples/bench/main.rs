@@ -8,6 +8,7 @@ mod drover;
 mod faults;
 mod measures;
 mod planner;
+mod poll;
 mod report;
 mod samples;
 mod usage;
@@ -39,7 +40,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', value_name = "SECTIONS")]
     only: Vec<Section>,
 
-    /// Run failover, black-hole and memory only for these
+    /// Run failover, leader, black-hole and memory only for these
     #[arg(long, value_delimiter = ',')]
     contenders: Vec<Contender>,
 
@@ -58,9 +59,18 @@ struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Section {
+    /// Includes the failover with no spare, and the failed requests
     Failover,
+    Leader,
     BlackHole,
     Memory,
+    InPods,
+    TwoOfThree,
+    Cuts,
+    Blips,
+    KubeletLog,
+    MassDeath,
+    Watching,
     Rate,
     DeploymentRate,
     Latency,

@@ -2,7 +2,7 @@
 
 use self::{
     Bound::{AtLeast, AtMost, Under},
-    Reading::{Excess, Median, Ratio, Worst},
+    Reading::{Excess, Median, Ratio, Worst, WorstExcess, WorstRatio},
 };
 
 /// One quantity. The key names it in the stored samples, and names its chart.
@@ -31,6 +31,10 @@ pub enum Reading {
     Ratio(&'static str),
     /// The median, less this subject's.
     Excess(&'static str),
+    /// The largest sample, divided by this subject's median.
+    WorstRatio(&'static str),
+    /// The largest sample, less this subject's median.
+    WorstExcess(&'static str),
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +57,33 @@ pub const NOMAD_FAST: &str = "Nomad, 2 s heartbeats";
 pub const DEPLOYMENT_FAST: &str = "Deployment, tuned, 2 s heartbeats";
 const CONTENDERS: &[&str] =
     &[DROVER, NOMAD, DEPLOYMENT_TUNED, DEPLOYMENT, DROVER_FAST, NOMAD_FAST, DEPLOYMENT_FAST];
+
+pub const POD_START: &str = "A pod's start";
+pub const STATUS_WRITES: &str = "900 statuses, written directly";
+
+pub const NODE_ALONE: &str = "A node with no replica";
+pub const LEADERS_NODE: &str = "The leader's node";
+pub const STANDBY_THEN_LEADER: &str = "The leader's node, 30 s after the standby's";
+
+pub const LEADER_SURVIVES: &str = "The leader survives";
+pub const STANDBY_SURVIVES: &str = "The standby survives";
+
+pub const CUTS: &str = "Six cuts of 2 to 9 s";
+pub const BLACK_HOLE: &str = "A 20 s black hole";
+pub const KUBELET_RESTART: &str = "A kubelet's restart";
+pub const FULL_LOAD: &str = "A node at full processor load";
+pub const PACKET_LOSS: &str = "5% packet loss";
+pub const REPLICA_CUT: &str = "The leader is cut from the nodes";
+const BLIPS: &[&str] = &[CUTS, BLACK_HOLE, KUBELET_RESTART, FULL_LOAD, PACKET_LOSS, REPLICA_CUT];
+
+pub const LEADER: &str = "The leader";
+pub const LEADER_UNLINKED: &str = "The leader, without links";
+pub const STANDBY: &str = "The standby";
+pub const STANDBY_UNLINKED: &str = "The standby, without links";
+const WATCHERS: &[&str] = &[LEADER, LEADER_UNLINKED, STANDBY, STANDBY_UNLINKED];
+
+/// The seconds for which a stock kubelet's lease may be silent.
+const TTL: f64 = 15.0;
 
 pub const DIRECT: &str = "Posted directly";
 pub const ONE_JOB: &str = "Drover, one Job";
@@ -87,10 +118,141 @@ pub const FAILOVER: Measure = Measure {
     unit: "s",
     subjects: CONTENDERS,
     targets: &[
-        target(DROVER, Ratio(NOMAD), AtMost(0.75)),
+        target(DROVER, Ratio(NOMAD), AtMost(0.12)),
+        target(DROVER, WorstRatio(NOMAD), AtMost(0.2)),
         target(DROVER, Ratio(DEPLOYMENT), AtMost(0.04)),
         target(DROVER_FAST, Ratio(NOMAD), AtMost(0.25)),
     ],
+};
+
+pub const NO_SPARE: Measure = Measure {
+    key: "no-spare",
+    title: "Node killed, until a replacement runs that had no spare",
+    unit: "s",
+    subjects: &[DROVER, DROVER_FAST, POD_START],
+    targets: &[target(DROVER, WorstExcess(POD_START), AtMost(TTL))],
+};
+
+pub const OUTAGE: Measure = Measure {
+    key: "outage",
+    title: "Node killed, until requests through the Service stop failing, or Nomad deregisters",
+    unit: "s",
+    subjects: &[DROVER, NOMAD, DROVER_FAST, NOMAD_FAST],
+    targets: &[target(DROVER, Ratio(NOMAD), AtMost(0.12))],
+};
+
+pub const NEW_LEADER: Measure = Measure {
+    key: "leader",
+    title: "Leader killed, until a new Job is placed",
+    unit: "s",
+    subjects: &[DROVER, NOMAD],
+    targets: &[target(DROVER, Ratio(NOMAD), Under(1.0))],
+};
+
+pub const IN_PODS: Measure = Measure {
+    key: "in-pods",
+    title: "Node killed, until its replacement runs, with Drover in pods",
+    unit: "s",
+    subjects: &[NODE_ALONE, LEADERS_NODE, STANDBY_THEN_LEADER],
+    targets: &[
+        target(LEADERS_NODE, Excess(NODE_ALONE), AtMost(1.5)),
+        target(STANDBY_THEN_LEADER, Excess(NODE_ALONE), AtMost(1.5)),
+    ],
+};
+
+const WITHIN_TTL_AND_START: &[Target] = &[
+    target(LEADER_SURVIVES, WorstExcess(POD_START), AtMost(TTL)),
+    target(STANDBY_SURVIVES, WorstExcess(POD_START), AtMost(TTL)),
+];
+
+pub const MAJORITY_WITHDRAWN: Measure = Measure {
+    key: "two-of-three-withdrawn",
+    title: "Two of three nodes killed, until their instances are withdrawn",
+    unit: "s",
+    subjects: &[LEADER_SURVIVES, STANDBY_SURVIVES, POD_START],
+    targets: WITHIN_TTL_AND_START,
+};
+
+pub const MAJORITY_RUNNING: Measure = Measure {
+    key: "two-of-three-running",
+    title: "Two of three nodes killed, until their instances run again",
+    unit: "s",
+    subjects: &[LEADER_SURVIVES, STANDBY_SURVIVES, POD_START],
+    targets: WITHIN_TTL_AND_START,
+};
+
+pub const BLIP_HARM: Measure = Measure {
+    key: "blip-harm",
+    title: "Instances, of 12, whose original ended or that wrongly ran twice",
+    unit: "",
+    subjects: BLIPS,
+    targets: &[
+        target(CUTS, Worst, AtMost(0.0)),
+        target(BLACK_HOLE, Worst, AtMost(0.0)),
+        target(KUBELET_RESTART, Worst, AtMost(0.0)),
+        target(FULL_LOAD, Worst, AtMost(0.0)),
+        target(PACKET_LOSS, Worst, AtMost(0.0)),
+        target(REPLICA_CUT, Worst, AtMost(0.0)),
+    ],
+};
+
+pub const BLIP_SPARES: Measure = Measure {
+    key: "blip-spares",
+    title: "Spares started",
+    unit: "",
+    subjects: BLIPS,
+    targets: &[
+        target(BLACK_HOLE, Worst, AtMost(0.0)),
+        target(KUBELET_RESTART, Worst, AtMost(0.0)),
+        target(FULL_LOAD, Worst, AtMost(0.0)),
+    ],
+};
+
+pub const ALL_DOWN: Measure = Measure {
+    key: "mass-death",
+    title: "900 of 2,000 nodes killed, until all are Down",
+    unit: "s",
+    subjects: &[DROVER, STATUS_WRITES],
+    targets: &[target(DROVER, Excess(STATUS_WRITES), AtMost(TTL))],
+};
+
+/// A brake that goes on once and off once does not flicker.
+pub const BRAKE_CHANGES: Measure = Measure {
+    key: "brake-changes",
+    title: "Times that the brake went on or off meanwhile",
+    unit: "",
+    subjects: &[DROVER],
+    targets: &[target(DROVER, Worst, AtMost(2.0))],
+};
+
+pub const WATCH_PROCESSOR: Measure = Measure {
+    key: "watch-processor",
+    title: "Share of a core, watching 1,000 nodes",
+    unit: "%",
+    subjects: WATCHERS,
+    targets: &[
+        target(LEADER, Excess(LEADER_UNLINKED), Under(3.0)),
+        target(STANDBY, Excess(STANDBY_UNLINKED), Under(3.0)),
+    ],
+};
+
+pub const WATCH_MEMORY: Measure = Measure {
+    key: "watch-memory",
+    title: "Memory, watching 1,000 nodes",
+    unit: "MiB",
+    subjects: WATCHERS,
+    targets: &[
+        target(LEADER, Excess(LEADER_UNLINKED), Under(20.0)),
+        target(STANDBY, Excess(STANDBY_UNLINKED), Under(20.0)),
+    ],
+};
+
+pub const KUBELET_LINES: Measure = Measure {
+    key: "kubelet-log",
+    title: "Lines that a healthy kubelet logs about two replicas' links in 95 s",
+    unit: "",
+    subjects: &[DROVER],
+    targets: &[target(DROVER, Worst, AtMost(0.0))],
 };
 
 pub const RESTARTS: Measure = Measure {
@@ -248,7 +410,13 @@ pub const HANDOVER: Measure = Measure {
 
 /// The page's tables, each with the name of its mark.
 pub const TABLES: &[(&str, &[Measure])] = &[
-    ("failover", &[FAILOVER]),
+    ("failover", &[FAILOVER, NO_SPARE, OUTAGE]),
+    ("leader", &[NEW_LEADER]),
+    ("in-pods", &[IN_PODS]),
+    ("two-of-three", &[MAJORITY_WITHDRAWN, MAJORITY_RUNNING]),
+    ("blips", &[BLIP_HARM, BLIP_SPARES]),
+    ("mass-death", &[ALL_DOWN, BRAKE_CHANGES]),
+    ("watching", &[WATCH_PROCESSOR, WATCH_MEMORY, KUBELET_LINES]),
     ("black-hole", &[RESTARTS]),
     ("memory", &[IDLE_MEMORY, IDLE_ANONYMOUS]),
     ("rate", &[RATE]),

@@ -3,9 +3,11 @@
 mod dispatches;
 mod latency;
 mod load;
+mod mass_death;
 mod rate;
 mod scale;
 mod unplaceable;
+mod watching;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -17,8 +19,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::api::{Api, JOBS, Watch};
 use crate::measures::{
-    FALSE_DOWNS, FILL_MEMORY, FILL_PROCESSOR, FILL_TIME, HANDOVER, LATENCY, LOAD, NEW_JOB, PEAK_MEMORY, RATE,
-    REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED, WRITES,
+    ALL_DOWN, BRAKE_CHANGES, FALSE_DOWNS, FILL_MEMORY, FILL_PROCESSOR, FILL_TIME, HANDOVER, LATENCY, LOAD,
+    NEW_JOB, PEAK_MEMORY, RATE, REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED, WATCH_MEMORY, WATCH_PROCESSOR,
+    WRITES,
 };
 use crate::{Bench, Section};
 
@@ -26,6 +29,16 @@ use crate::{Bench, Section};
 const LIMIT: Duration = secs(900);
 
 pub fn run(bench: &Bench) {
+    if bench.wants(Section::MassDeath) {
+        for _ in 0..bench.runs(3) {
+            bench.attempt("mass death", mass_death::run(bench));
+        }
+        bench.print_results(&[ALL_DOWN, BRAKE_CHANGES]);
+    }
+    if bench.wants(Section::Watching) {
+        bench.attempt("watching", watching::run(bench));
+        bench.print_results(&[WATCH_PROCESSOR, WATCH_MEMORY]);
+    }
     if bench.wants(Section::Latency) {
         bench.attempt("latency", latency::run(bench));
         bench.print_results(&[LATENCY]);

@@ -3,14 +3,21 @@
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use anyhow::Result;
-use drover_lab::{Node, Router};
+use anyhow::{Result, ensure};
+use drover_lab::{Node, Router, eventually, secs};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
+use super::LIMIT;
+use super::task::Task;
+
 const PORT: u16 = 9000;
+
+/// A stock Deployment takes about 350 s.
+const FAILOVER_LIMIT: Duration = secs(600);
 
 #[derive(Clone, Default)]
 pub struct Beacons(Arc<Mutex<Vec<Life>>>);
@@ -40,6 +47,27 @@ impl Beacons {
     /// Every run of a job's task so far, the oldest first.
     pub fn lives(&self, job: &str) -> Vec<Life> {
         self.0.lock().unwrap().iter().filter(|life| life.job == job).cloned().collect()
+    }
+
+    /// Waits until a task has started, and returns when it did. Fails if that was not at its home.
+    pub async fn until_at_home(&self, task: &Task) -> Result<Instant> {
+        let first = async || self.lives(&task.job).into_iter().next();
+        let life = eventually(&format!("{} runs", task.job), LIMIT, first).await;
+        self.check_untouched(task).map(|()| life.began)
+    }
+
+    /// Waits until a task has started away from its home, and returns when it did.
+    pub async fn until_elsewhere(&self, task: &Task) -> Instant {
+        let elsewhere = async || self.lives(&task.job).into_iter().find(|life| !life.is_on(&task.home));
+        eventually("the replacement runs", FAILOVER_LIMIT, elsewhere).await.began
+    }
+
+    /// Fails unless the task's first process still runs at home, and there has been no other.
+    pub fn check_untouched(&self, task: &Task) -> Result<()> {
+        let lives = self.lives(&task.job);
+        let is_untouched = matches!(&lives[..], [life] if life.ended.is_none() && life.is_on(&task.home));
+        ensure!(is_untouched, "{} has not simply run at home: {lives:?}", task.job);
+        Ok(())
     }
 
     async fn follow(self, stream: TcpStream) -> Result<()> {

@@ -1,13 +1,20 @@
 //! Real kubelets, with their work in Drover's Jobs or in Deployments.
 
-use anyhow::{Result, ensure};
-use drover_lab::{Builder, Image, Lab, Node, Process, Router};
-use serde_json::json;
+use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
+use drover_lab::{Builder, Lab, Node, Process, Router, secs};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::task::Task;
 use super::{Cluster, Contender, FAST_LEASE, Heartbeat, NODES};
 use crate::Bench;
-use crate::api::{Api, DEPLOYMENTS, JOBS};
+use crate::api::{Api, DEPLOYMENTS, JOBS, PODS};
 use crate::drover::{self, Drover, Replica};
+
+/// Requests flow for this long after a failover, to show that they have stopped failing.
+const CLEAN_SPELL: Duration = secs(2);
 
 /// The rate limits of the controller manager and the scheduler.
 #[derive(Clone, Copy)]
@@ -38,8 +45,12 @@ impl Limits {
 }
 
 pub struct Kubernetes {
-    /// Empty if the work is in Deployments.
+    /// `None` if the work is in Deployments.
+    drover: Option<Drover>,
+    /// The leader comes first.
     replicas: Vec<Replica>,
+    /// How many replicas have been started in place of killed ones.
+    replacements: usize,
     is_tuned: bool,
     api: Api,
     lab: Lab,
@@ -47,7 +58,7 @@ pub struct Kubernetes {
 
 impl Kubernetes {
     fn collection(&self) -> &'static str {
-        if self.replicas.is_empty() { DEPLOYMENTS } else { JOBS }
+        if self.drover.is_none() { DEPLOYMENTS } else { JOBS }
     }
 }
 
@@ -65,14 +76,17 @@ impl Cluster for Kubernetes {
                 .controller_manager_flag("--node-monitor-grace-period=3s")
                 .controller_manager_flag("--node-monitor-period=250ms");
         }
+        if contender.is_drover() {
+            builder = builder.kube_proxy();
+        }
         let lab = builder.start().await?;
-        let mut replicas = Vec::new();
-        if matches!(contender, Contender::Drover | Contender::DroverFast) {
-            let drover = Drover::install(&lab, &bench.options.drover).await?;
+        let (mut drover, mut replicas) = (None, Vec::new());
+        if contender.is_drover() {
+            let drover = drover.insert(Drover::install(&lab, &bench.options.drover).await?);
             replicas.push(drover.start_leader(&lab, "leader").await?);
             replicas.push(drover.start(&lab, "standby").await?);
         }
-        Ok(Self { replicas, is_tuned, api: Api::of(&lab), lab })
+        Ok(Self { drover, replicas, replacements: 0, is_tuned, api: Api::of(&lab), lab })
     }
 
     fn nodes(&self) -> Vec<Node> {
@@ -87,18 +101,9 @@ impl Cluster for Kubernetes {
         self.replicas.iter().map(|replica| &replica.process).collect()
     }
 
-    async fn submit(&self, job: &str, script: &str, home: &Node) -> Result<()> {
-        let mut pod = json!({
-            // As process 1, the shell ignores SIGTERM.
-            "terminationGracePeriodSeconds": 1,
-            "containers": [{
-                "name": "task",
-                "image": Image::BUSYBOX,
-                "command": ["busybox", "sh", "-c", script],
-                "resources": {"requests": {"cpu": "20m", "memory": "16Mi"}},
-            }],
-        });
-        let object = if self.replicas.is_empty() {
+    async fn submit(&self, task: &Task) -> Result<()> {
+        let object = if self.drover.is_none() {
+            let (Task { job, home, .. }, mut pod) = (task, task.pod_spec());
             let at_home = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [home.name()]});
             let preferences = json!([{"weight": 100, "preference": {"matchExpressions": [at_home]}}]);
             pod["affinity"] =
@@ -111,17 +116,48 @@ impl Cluster for Kubernetes {
             let template = json!({"metadata": {"labels": {"app": job}}, "spec": pod});
             json!({"metadata": {"name": job}, "spec": {"selector": {"matchLabels": {"app": job}}, "template": template}})
         } else {
-            json!({
-                "apiVersion": "drover.dev/v1alpha1",
-                "kind": "Job",
-                "metadata": {"name": job},
-                "spec": {
-                    "affinities": [{"attribute": "node.unique.name", "value": home.name(), "weight": 100}],
-                    "groups": [{"name": "app", "template": {"spec": pod}}],
-                },
-            })
+            task.drover_job()
         };
         self.api.post(self.collection(), &object).await
+    }
+
+    async fn is_placed(&self, job: &str) -> Result<()> {
+        let pods = self.api.get(&format!("{PODS}?labelSelector=drover.dev/job%3D{job}")).await?;
+        ensure!(pods["items"][0]["spec"]["nodeName"].is_string(), "no pod has a node");
+        Ok(())
+    }
+
+    /// Requests flow to the Service's cluster IP until the failover is over and the node is Down.
+    async fn time_outage<T>(
+        &self,
+        task: &Task,
+        client: &Node,
+        failover: impl Future<Output = Result<T>>,
+    ) -> Result<(T, Instant)> {
+        let traffic = self.lab.send_requests(client, task.service.as_ref().context("no service")?).await?;
+        let outcome = failover.await?;
+        let end = Instant::now();
+        sleep(CLEAN_SPELL).await;
+        let tally = traffic.stop().await?;
+        println!("  {} of {} requests failed", tally.failed, tally.sent);
+        let last_failure = tally.last_failure.context("no request went to the dead node")?;
+        ensure!(last_failure < end + CLEAN_SPELL / 2, "requests still fail after the failover");
+        Ok((outcome, last_failure))
+    }
+
+    async fn kill_leader(&mut self) -> Result<Instant> {
+        let leader = self.replicas.remove(0);
+        leader.until_leading(&self.lab).await;
+        let killed = Instant::now();
+        leader.process.kill();
+        Ok(killed)
+    }
+
+    async fn replace_killed_leader(&mut self) -> Result<()> {
+        let drover = self.drover.as_ref().context("Drover is not installed")?;
+        self.replacements += 1;
+        self.replicas.push(drover.start(&self.lab, &format!("standby-{}", self.replacements)).await?);
+        Ok(())
     }
 
     async fn remove(&self, job: &str) -> Result<()> {
@@ -143,7 +179,7 @@ impl Cluster for Kubernetes {
                 node["metadata"]["name"]
             );
         }
-        if self.replicas.is_empty() { Ok(()) } else { drover::takes_work(&self.api, NODES.into()).await }
+        if self.drover.is_none() { Ok(()) } else { drover::takes_work(&self.api, NODES.into()).await }
     }
 
     async fn cordon(&self, node: &Node, closed: bool) -> Result<()> {

@@ -1,25 +1,33 @@
-//! The sections that mostly wait: failover, the black hole and idle memory, on real nodes.
+//! The sections that mostly wait: failovers, faults that pass and idle memory, on real nodes.
 //!
 //! Every contender gets the same nodes, the same task and the same faults, and is judged by what the
-//! task's own process reports. Its control plane runs on the router, where no node's death touches it.
+//! task's own process reports. Its control plane runs on the router, where no node's death touches it,
+//! except in [`chart`].
 
 mod beacons;
+mod blips;
+mod chart;
 mod heartbeat;
+mod kubelet_log;
 mod kubernetes;
 mod nomad;
+mod task;
 mod trials;
 
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use drover_lab::{Node, Process, Router};
-use tokio::sync::Mutex;
+use drover_lab::{Node, Process, Router, secs};
+use tokio::sync::RwLock;
+use tokio::time::Instant;
 
 pub use self::heartbeat::{Heartbeat, phases};
 use self::kubernetes::Kubernetes;
 pub use self::kubernetes::Limits;
 use self::nomad::Nomad;
+use self::task::Task;
 use self::trials::Trials;
 use crate::{Bench, Section, measures};
 
@@ -29,8 +37,18 @@ const NODES: u8 = 6;
 /// A kubelet renews every quarter of this.
 pub const FAST_LEASE: u32 = 8;
 
-/// Held for what keeps the processors busy, and for a failover that is short enough to feel it.
-static FLOOR: Mutex<()> = Mutex::const_new(());
+const LIMIT: Duration = secs(180);
+
+/// Drover and Nomad call a new instance healthy after 10 s.
+const SETTLING: Duration = secs(12);
+
+const BLACK_HOLE: Duration = secs(20);
+
+/// How long a restart is still waited for once every node is back.
+const AFTERMATH: Duration = secs(10);
+
+/// Held alone for what keeps the processors busy, and shared by the failovers that are short enough to feel it.
+static FLOOR: RwLock<()> = RwLock::const_new(());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Contender {
@@ -61,8 +79,25 @@ trait Cluster: Sized {
     /// The processes whose memory is compared.
     fn servers(&self) -> Vec<&Process>;
 
-    /// Runs one instance of a shell script, by preference on `home`.
-    async fn submit(&self, job: &str, script: &str, home: &Node) -> Result<()>;
+    async fn submit(&self, task: &Task) -> Result<()>;
+
+    /// Fails unless the job's instance has been given a node.
+    async fn is_placed(&self, job: &str) -> Result<()>;
+
+    /// Runs a failover of the task, and also returns when its service's clients stopped being sent to the dead
+    /// node. `client` is a node that stays alive.
+    async fn time_outage<T>(
+        &self,
+        task: &Task,
+        client: &Node,
+        failover: impl Future<Output = Result<T>>,
+    ) -> Result<(T, Instant)>;
+
+    /// Kills the leader's process, and returns when it did.
+    async fn kill_leader(&mut self) -> Result<Instant>;
+
+    /// Starts a process in place of the one that was killed, and waits until it could take over.
+    async fn replace_killed_leader(&mut self) -> Result<()>;
 
     async fn remove(&self, job: &str) -> Result<()>;
 
@@ -88,6 +123,10 @@ impl Contender {
         }
     }
 
+    fn is_drover(self) -> bool {
+        matches!(self, Self::Drover | Self::DroverFast)
+    }
+
     fn is_fast(self) -> bool {
         matches!(self, Self::DroverFast | Self::NomadFast | Self::DeploymentFast)
     }
@@ -96,11 +135,23 @@ impl Contender {
         let chosen = &bench.options.contenders;
         bench.wants(section)
             && (chosen.is_empty() || chosen.contains(&self))
-            && (section != Section::Memory || matches!(self, Self::Drover | Self::Nomad))
+            && (!matches!(section, Section::Memory | Section::Leader)
+                || matches!(self, Self::Drover | Self::Nomad))
     }
 }
 
 pub fn run(bench: &Bench) {
+    compare(bench);
+    chart::run(bench);
+    blips::run(bench);
+    if bench.wants(Section::KubeletLog) {
+        bench.attempt("the kubelet's log", kubelet_log::run(bench));
+        bench.print_results(&[measures::KUBELET_LINES]);
+    }
+}
+
+/// The sections in which Drover has peers.
+fn compare(bench: &Bench) {
     // Drawn once, so that all are killed at the same points.
     let phases = &phases(bench.runs(NODES.into()));
     let lane = move |contenders: &[Contender]| {
@@ -117,12 +168,18 @@ pub fn run(bench: &Bench) {
     } else {
         lane(&LANES.concat());
     }
+    if bench.wants(Section::Leader) {
+        bench.print_results(&[measures::NEW_LEADER]);
+    }
+    if bench.wants(Section::Failover) {
+        bench.print_results(&[measures::FAILOVER, measures::NO_SPARE, measures::OUTAGE]);
+    }
 }
 
 fn measure<C: Cluster>(bench: &Bench, contender: Contender, phases: &[f64]) {
-    let sections = [Section::Memory, Section::BlackHole, Section::Failover];
-    let [memory, black_hole, failover] = sections.map(|section| contender.is_in(section, bench));
-    if !(memory || black_hole || failover) {
+    let sections = [Section::Memory, Section::BlackHole, Section::Leader, Section::Failover];
+    let [memory, black_hole, leader, failover] = sections.map(|section| contender.is_in(section, bench));
+    if !(memory || black_hole || leader || failover) {
         return;
     }
     let label = |step| format!("{}: {step}", contender.subject());
@@ -135,9 +192,12 @@ fn measure<C: Cluster>(bench: &Bench, contender: Contender, phases: &[f64]) {
     if black_hole {
         bench.attempt(&label("black hole"), trials.black_holes());
     }
+    if leader {
+        bench.attempt(&label("leader"), trials.leader_deaths());
+    }
     if failover {
         bench.attempt(&label("failover"), trials.failovers(phases));
     }
-    let _floor = FLOOR.blocking_lock();
+    let _floor = FLOOR.blocking_write();
     drop(trials);
 }

@@ -3,7 +3,7 @@
 //! Nomad calls out by default. It runs where there is no route out, and is told not to try.
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,14 +13,18 @@ use hyper::body::Bytes;
 use hyper::{Method, Request};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::{Cluster, Contender, Heartbeat, NODES};
-use crate::Bench;
+use super::beacons::Beacons;
+use super::task::Task;
+use super::{Cluster, Contender, Heartbeat, LIMIT, NODES};
+use crate::{Bench, poll};
 
 /// Each server's HTTP port. Its RPC and gossip ports follow it.
 const SERVERS: [u16; 3] = [4646, 5646, 6646];
 const CLIENT_PORT: u16 = 4646;
+
+const SILENCE_FILE: &str = "silence.hcl";
 
 /// Nomad draws each period from between this minimum and twice as much, so it is 2 s on average. With
 /// the grace, a node may be silent for 3 s on average, as under Drover.
@@ -30,29 +34,33 @@ const FAST_TIMERS: &str = r#"
 
 pub struct Nomad {
     hosts: Hosts,
+    program: PathBuf,
     servers: Vec<Process>,
+    /// The HTTP port of a server that is alive.
+    asked_port: u16,
     nodes: Vec<Node>,
 }
 
 impl Cluster for Nomad {
     async fn start(_: &Bench, contender: Contender) -> Result<Self> {
         let (program, hosts) = (Tools::consumer("nomad").await?, Hosts::start().await?);
-        let silence = hosts.write("silence.hcl", &silence(hosts.dir()))?;
+        let silence = hosts.write(SILENCE_FILE, &silence(hosts.dir()))?;
         let mut servers = Vec::new();
         for port in SERVERS {
-            let name = format!("server{port}");
-            let config = hosts.write(&format!("{name}.hcl"), &server(port, hosts.dir(), contender))?;
-            let mut command = hosts.command(&program);
-            command.arg("agent").arg("-config").arg(&silence).arg("-config").arg(config);
-            // The lab's setting would cost it memory.
-            command.env_remove("GOGC");
-            servers.push(hosts.spawn(&name, command)?);
+            hosts.write(&format!("server{port}.hcl"), &server(port, hosts.dir(), contender))?;
+            servers.push(start_server(&hosts, &program, port)?);
         }
         let config = hosts.write("client.hcl", &client())?;
         let script = format!(
             r#"unset GOGC; exec {program:?} agent -config {silence:?} -config {config:?} -node "$NODE_NAME" -bind "$NODE_ADDRESS""#
         );
-        let nomad = Self { nodes: hosts.boot(NODES, &script).await?, hosts, servers };
+        let nomad = Self {
+            nodes: hosts.boot(NODES, &script).await?,
+            hosts,
+            program,
+            servers,
+            asked_port: SERVERS[0],
+        };
         eventually("Nomad has its clients", secs(120), async || nomad.is_whole().await).await;
         Ok(nomad)
     }
@@ -69,18 +77,66 @@ impl Cluster for Nomad {
         self.servers.iter().collect()
     }
 
-    async fn submit(&self, job: &str, script: &str, home: &Node) -> Result<()> {
+    async fn submit(&self, Task { job, home, service, .. }: &Task) -> Result<()> {
         let task = json!({
             "Name": "task",
             "Driver": "raw_exec",
-            "Config": {"command": "busybox", "args": ["sh", "-c", script]},
+            "Config": {"command": "busybox", "args": ["sh", "-c", Beacons::script(job)]},
             "Resources": {"CPU": 20, "MemoryMB": 16},
         });
+        let mut group = json!({"Name": "app", "Tasks": [task]});
+        if let Some(service) = service {
+            group["Networks"] = json!([{"DynamicPorts": [{"Label": "http"}]}]);
+            group["Services"] = json!([{"Name": service, "Provider": "nomad", "PortLabel": "http"}]);
+        }
         let at_home =
             json!({"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": home.name(), "Weight": 100});
-        let job =
-            json!({"ID": job, "Affinities": [at_home], "TaskGroups": [{"Name": "app", "Tasks": [task]}]});
+        let job = json!({"ID": job, "Affinities": [at_home], "TaskGroups": [group]});
         self.ask_server(Method::POST, "/v1/jobs", json!({"Job": job})).await.map(drop)
+    }
+
+    async fn is_placed(&self, job: &str) -> Result<()> {
+        let allocations =
+            self.ask_server(Method::GET, &format!("/v1/job/{job}/allocations"), json!({})).await?;
+        ensure!(allocations[0]["NodeID"].is_string(), "there is no allocation");
+        Ok(())
+    }
+
+    /// Nomad has no address for a service, so this is the time at which its catalog drops the instance.
+    async fn time_outage<T>(
+        &self,
+        task: &Task,
+        _: &Node,
+        failover: impl Future<Output = Result<T>>,
+    ) -> Result<(T, Instant)> {
+        ensure!(self.is_registered_at_home(task).await?, "{} is not registered", task.job);
+        let is_gone = async || self.is_registered_at_home(task).await.is_ok_and(|is_there| !is_there);
+        tokio::try_join!(failover, poll::time_of("the instance is deregistered", LIMIT, is_gone))
+    }
+
+    async fn kill_leader(&mut self) -> Result<Instant> {
+        let leader = self.ask_server(Method::GET, "/v1/status/leader", json!({})).await?;
+        let index = SERVERS.iter().position(|port| leader == format!("{}:{}", Router::ADDRESS, port + 1));
+        let index = index.with_context(|| format!("{leader} is not one of the servers"))?;
+        self.asked_port = SERVERS[(index + 1) % SERVERS.len()];
+        let killed = Instant::now();
+        self.servers[index].kill();
+        Ok(killed)
+    }
+
+    async fn replace_killed_leader(&mut self) -> Result<()> {
+        for (server, port) in self.servers.iter_mut().zip(SERVERS) {
+            if !server.is_running() {
+                *server = start_server(&self.hosts, &self.program, port)?;
+            }
+        }
+        eventually("three servers are healthy", LIMIT, async || {
+            let health = self.ask_server(Method::GET, "/v1/operator/autopilot/health", json!({})).await?;
+            ensure!(health["FailureTolerance"] == 1, "{health}");
+            Ok(())
+        })
+        .await;
+        Ok(())
     }
 
     async fn remove(&self, job: &str) -> Result<()> {
@@ -112,8 +168,15 @@ impl Cluster for Nomad {
 }
 
 impl Nomad {
+    async fn is_registered_at_home(&self, task: &Task) -> Result<bool> {
+        let path = format!("/v1/service/{}", task.service.as_ref().context("no service")?);
+        let instances = self.ask_server(Method::GET, &path, json!({})).await?;
+        let home = task.home.address().to_string();
+        Ok(instances.as_array().into_iter().flatten().any(|instance| instance["Address"] == home))
+    }
+
     async fn ask_server(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        self.ask((Router::ADDRESS, SERVERS[0]).into(), method, path, body).await
+        self.ask((Router::ADDRESS, self.asked_port).into(), method, path, body).await
     }
 
     async fn ask(&self, agent: SocketAddr, method: Method, path: &str, body: Value) -> Result<Value> {
@@ -130,6 +193,16 @@ impl Nomad {
         };
         timeout(secs(10), exchange).await?.with_context(|| format!("asking {agent} for {path}"))
     }
+}
+
+fn start_server(hosts: &Hosts, program: &Path, port: u16) -> Result<Process> {
+    let name = format!("server{port}");
+    let mut command = hosts.command(program);
+    command.arg("agent").arg("-config").arg(hosts.dir().join(SILENCE_FILE));
+    command.arg("-config").arg(hosts.dir().join(format!("{name}.hcl")));
+    // The lab's setting would cost it memory.
+    command.env_remove("GOGC");
+    hosts.spawn(&name, command)
 }
 
 /// Reads a duration as Go prints it.

@@ -91,10 +91,23 @@ fn figure(series: Option<&Series>, unit: &str) -> String {
 fn judge(measure: &Measure, target: &Target, samples: &Samples) -> TargetResult {
     let series = samples.get(measure, target.subject);
     let median = series.map(Series::median);
-    let beside = |other| median.zip(samples.get(measure, other).map(Series::median));
+    let worst = series.map(Series::most);
+    let median_of = |other| samples.get(measure, other).map(Series::median);
+    let beside = |other| median.zip(median_of(other));
+    let worst_beside = |other| worst.zip(median_of(other));
     let (value, unit, qualifier) = match target.reading {
         Reading::Median => (median, measure.unit, String::new()),
-        Reading::Worst => (series.map(Series::most), measure.unit, " in every sample".to_owned()),
+        Reading::Worst => (worst, measure.unit, " in every sample".to_owned()),
+        Reading::WorstRatio(other) => (
+            worst_beside(other).map(|(own, theirs)| own / theirs),
+            "×",
+            format!(" \"{other}\" in every sample"),
+        ),
+        Reading::WorstExcess(other) => (
+            worst_beside(other).map(|(own, theirs)| own - theirs),
+            measure.unit,
+            format!(" more than \"{other}\" in every sample"),
+        ),
         Reading::Ratio(other) => {
             (beside(other).map(|(own, theirs)| own / theirs), "×", format!(" \"{other}\""))
         }
@@ -102,7 +115,7 @@ fn judge(measure: &Measure, target: &Target, samples: &Samples) -> TargetResult 
             (beside(other).map(|(own, theirs)| own - theirs), measure.unit, format!(" more than \"{other}\""))
         }
     };
-    let is_derived = matches!(target.reading, Reading::Ratio(_) | Reading::Excess(_));
+    let is_derived = !matches!(target.reading, Reading::Median | Reading::Worst);
     TargetResult {
         figure: format!("{}: {}", measure.title, target.subject),
         target: describe(target.bound, unit) + &qualifier,
