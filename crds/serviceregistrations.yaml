@@ -214,6 +214,16 @@ spec:
                 - null
                 nullable: true
                 type: string
+              provisional:
+                description: |-
+                  Set while this rests only on a host that has stopped answering, and is undone if it answers again.
+                  `Withheld`: the address is on that host, and would otherwise be Passing. `Spare`: it stands in for one there.
+                enum:
+                - Withheld
+                - Spare
+                - null
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -307,6 +307,7 @@ spec:
         app.kubernetes.io/name: drover
         app.kubernetes.io/instance: "drover"
         app.kubernetes.io/version: "0.1.0"
+        drover.dev/replica-of: "drover"
     spec:
       serviceAccountName: "drover"
       automountServiceAccountToken: true
@@ -333,6 +334,18 @@ spec:
             matchLabels:
               app.kubernetes.io/name: drover
               app.kubernetes.io/instance: "drover"
+      affinity:
+        # The leader deletes a replica on a dead node before Kubernetes knows of the death. Unlike the
+        # spread, this still counts that pod, and so keeps its successor off the same node.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: drover
+                    app.kubernetes.io/instance: "drover"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -362,6 +375,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: DROVER_ADVERTISE_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
           ports:
             - name: http
               containerPort: 8080

@@ -396,11 +396,21 @@ spec:
                             beside it. `false` means at most one: the instance waits until its pod is known to have stopped.
                           nullable: true
                           type: boolean
+                        spares:
+                          description: |-
+                            Start a second copy, a spare, about a second after an instance's host stops answering. The default is `true`
+                            for a Service group of two or more that names neither `NOMAD_ALLOC_INDEX` nor `NOMAD_ALLOC_NAME`. A group with a
+                            single-writer volume or a writable host path never gets one.
+                          nullable: true
+                          type: boolean
                       type: object
                       x-kubernetes-validations:
                       - fieldPath: .lostAfter
                         message: "lostAfter cannot be combined with replace: false, since time does not prove that a pod has stopped"
                         rule: self.?replace.orValue(true) || !has(self.lostAfter)
+                      - fieldPath: .spares
+                        message: "spares cannot be combined with replace: false, since a spare is a second copy"
+                        rule: self.?replace.orValue(true) || !self.?spares.orValue(false)
                     files:
                       description: Files that are rendered for each pod. Changing them replaces the pods.
                       items:
@@ -4915,6 +4925,13 @@ spec:
                       description: >-
                         Instances that still have a pod from before the group's entry in
                         `spec.restartRequests`.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    spares:
+                      description: >-
+                        Pods that stand in for instances whose hosts do not answer. No other count
+                        includes them.
                       format: uint32
                       minimum: 0.0
                       type: integer

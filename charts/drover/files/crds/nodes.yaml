@@ -202,6 +202,36 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              lastFailover:
+                description: The times of the last failover from this node.
+                nullable: true
+                properties:
+                  down:
+                    description: When it went Down.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  lastAnswer:
+                    description: When the node last answered, or renewed its lease.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  spareRunning:
+                    description: When the first spare for one of its pods was running.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  withdrawn:
+                    description: When the first of its registrations was withheld.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              linkDown:
+                description: >-
+                  Drover cannot keep a standing connection to the kubelet, so only the lease
+                  would show the node's death.
+                type: boolean
               observedGeneration:
                 default: -1
                 description: >-
@@ -211,8 +241,8 @@ spec:
                 type: integer
               phase:
                 description: |-
-                  `Ready`: the node renews its lease. `Suspect`: it is silent or not ready, but may soon be back, so it
-                  keeps its work and takes no more. `Down`: its work is replaced.
+                  `Ready`: the node renews its lease. `Suspect`: it is silent, unreachable or not ready, but may soon be back,
+                  so it keeps its work and takes no more. `Down`: its work is replaced.
                 enum:
                 - Ready
                 - Suspect
@@ -231,6 +261,11 @@ spec:
                 description: >-
                   The node is back from being Down, and takes no new work until it has stayed up
                   for a while.
+                type: boolean
+              unreachable:
+                description: |-
+                  The node is Suspect, and its host does not answer while others do. Its registrations are withheld and spares
+                  stand in for its pods, until it answers, renews its lease or goes Down.
                 type: boolean
             type: object
         required:

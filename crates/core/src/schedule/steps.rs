@@ -249,6 +249,12 @@ impl<'a> Scheduler<'_, 'a> {
             self.scheduled.waits.push(Wait::new(WaitReason::WaitingForNode, message));
             return false;
         }
+        // The pod before it goes first, or that one would for a moment seem to be the instance's healthy pod.
+        if cause == Cause::MakesWay
+            && self.scheduled.stops.iter().any(|stop| stop.pod.state == PodState::Live)
+        {
+            return false;
+        }
         let Some(guard) = self.guard_for_successor(old, new) else { return false };
         self.scheduled.is_taken_down = cause == Cause::MakesWay && !new.type_.is_batch();
         if !self.scheduled.is_taken_down || self.instance.stored.is_taken_down {

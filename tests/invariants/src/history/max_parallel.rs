@@ -271,7 +271,7 @@ impl Availability {
         };
         let (shortest, _) = min_healthy_times(group);
         let is_starting = |pod: &&PodInfo| {
-            pod.created >= replacement.began
+            (replacement.began..=clock.informed).contains(&pod.created)
                 && change.cluster.is_live(pod)
                 && pod.ready_since.is_none_or(|since| {
                     clock.now + (clock.now - clock.earliest) < since + shortest.mul_f64(SHORTEST_SECOND)
