@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_api::Job;
+use drover_api::{Job, Node};
 use drover_core::object::Kind;
 use drover_ops::cluster::{
     connection::{self, Connection},
@@ -43,7 +43,7 @@ pub async fn check(connection: &Connection, server: &str, options: &Options) -> 
                 (Some(kind @ (Kind::Job | Kind::Node | Kind::Registration)), Some(404)) => {
                     Error::MissingCrd(kind.resource())
                 }
-                (Some(Kind::Job), Some(400)) => Error::OutdatedCrds,
+                (Some(Kind::Job | Kind::Node), Some(400)) => Error::OutdatedCrds,
                 _ => Error::Rejected(server.to_owned(), error),
             });
         }
@@ -59,12 +59,13 @@ async fn try_everything(
     for kind in Kind::ALL {
         watcher::try_list(connection, kind, None, DEADLINE).await.map_err(|error| (Some(kind), error))?;
     }
-    // Older definitions would drop what is stored in the status, homes too. They also lack this selector.
-    let select = async |client| {
-        let newest = ListParams::default().fields("spec.nomadName=").limit(1);
-        Ok(Api::<Job>::all(client).list_metadata(&newest).await?)
-    };
+    // Older definitions would drop what is stored in the status, homes too. They also lack these selectors.
+    let only = |selector| ListParams::default().fields(selector).limit(1);
+    let select = async |client| Ok(Api::<Job>::all(client).list_metadata(&only("spec.nomadName=")).await?);
     connection.call(DEADLINE, select).await.map_err(|error| (Some(Kind::Job), error))?;
+    let select =
+        async |client| Ok(Api::<Node>::all(client).list_metadata(&only("status.unreachable=true")).await?);
+    connection.call(DEADLINE, select).await.map_err(|error| (Some(Kind::Node), error))?;
     let read_lease = async |client| {
         Ok(Api::<Lease>::namespaced(client, &options.lease_namespace).get_opt(&options.lease_name).await?)
     };

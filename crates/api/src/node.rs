@@ -25,6 +25,7 @@ use super::{GoDuration, PortRanges, is_default, unobserved};
     status = "NodeStatus",
     derive = "PartialEq",
     selectable = ".status.phase",
+    selectable = ".status.unreachable",
     selectable = ".spec.eligible",
     selectable = ".spec.datacenter",
     selectable = ".spec.pool",

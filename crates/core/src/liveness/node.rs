@@ -35,6 +35,7 @@ impl<'a> NodeState<'a> {
 }
 
 const BRAKED: &str = "Braked";
+const HOST_ANSWERS: &str = "HostAnswers";
 const NOT_READY: &str = "NotReady";
 const MOST_NOT_READY: &str = "MostNodesNotReady";
 const RENEWING: NodeState = NodeState::new(NodePhase::Ready, "LeaseRenewed", "The kubelet renews its lease.");
@@ -67,7 +68,7 @@ fn lease_state(verdict: Verdict) -> Option<NodeState<'static>> {
         Verdict::Unheard | Verdict::Alive | Verdict::Late => return None,
         Verdict::Suspect(SuspectReason::HostAnswers) => NodeState::new(
             Suspect,
-            "HostAnswers",
+            HOST_ANSWERS,
             "The lease is silent, but the host answers. Its work stays.",
         ),
         Verdict::Suspect(SuspectReason::CannotProbe) => NodeState::new(
@@ -260,6 +261,9 @@ impl NodePlanner<'_> {
     fn stored_state(&self) -> Option<NodeState<'_>> {
         let ready = condition::find(&self.node.status.conditions, "Ready")?;
         let phase = self.node.status.phase.filter(|_| self.is_still_silent())?;
+        if self.liveness.is_unreachable && ready.reason == HOST_ANSWERS {
+            return None;
+        }
         let withdrawn = [CONFIRMED_DEAD.reason, UNREGISTERED.reason].contains(&ready.reason.as_str());
         Some(if withdrawn {
             NodeState::new(phase, "LeaseSilent", "The lease has not been renewed since the node went Down.")

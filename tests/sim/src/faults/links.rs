@@ -18,10 +18,12 @@ impl Sim {
             0 | 1 => self.cut_briefly(vec![host], Duration::ZERO, longest_cut),
             2 => self.cut_briefly(some, Duration::ZERO, longest_cut),
             3 => {
-                // Each cut is followed by time enough for the probes to get through.
+                // After each cut there is time for a probe, and for the kubelet's renewal that was held up.
                 let mut start = Duration::ZERO;
                 for _ in 0..self.rng.u8(2..12) {
-                    start = self.cut_briefly(vec![host], start, longest_cut) + secs(3) + self.up_to(secs(5));
+                    start = self.cut_briefly(vec![host], start, longest_cut) + secs(3);
+                    self.after(start, move |sim| sim.renew(host));
+                    start += self.up_to(secs(5));
                 }
                 start
             }
