@@ -102,6 +102,7 @@ resourceQuota:
   # With a system- priority class, add the quota that GKE asks of a namespace that uses one.
   enabled: true
 nodeSelector: {}
+# Unless this has a podAntiAffinity, the chart adds a preferred one that keeps the replicas on different nodes.
 affinity: {}
 # Added to the toleration below.
 tolerations: []
@@ -116,10 +117,11 @@ podDisruptionBudget:
   enabled: true
 
 networkPolicy:
+  # The policy also lets the replicas reach each other, so that a standby can tell that the leader is dead.
   enabled: false
   # Most network plugins see the API server's own port, not its Service's.
   apiServerPorts: [443, 6443]
-  # Drover probes these to tell a dead node from a silent one.
+  # Drover keeps its links to these, and probes them to tell a dead node from a silent one.
   kubeletPorts: [10250]
   # NetworkPolicy peers that may read the metrics. Empty means any.
   metricsFrom: []
