@@ -16,6 +16,8 @@ spec:
         - {name: http, to: 8080, dynamic: true}
       services:
         - {name: web, port: http}
+      # A group that names NOMAD_ALLOC_NAME may be sharded, so it gets a spare only if it asks.
+      disconnect: {spares: true}
       template:
         spec:
           # As process 1, httpd ignores SIGTERM.

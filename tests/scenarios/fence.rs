@@ -180,7 +180,8 @@ async fn a_paused_leaders_late_writes_are_refused_once_its_successor_leads() -> 
         is_fenced(cluster.kubectl_as(&old.direct, &create, &object.to_string()).await)?;
     }
     deposed.resume();
-    invariants::undisturbed(&before, &cluster.snapshot().await?).map_err(Error::msg)?;
+    invariants::undisturbed(&before, &cluster.snapshot().await?, invariants::Disturbance::None)
+        .map_err(Error::msg)?;
 
     successors_writes.lift();
     cluster.until_job_is("grows", "Running").await;

@@ -64,7 +64,9 @@ async fn a_dead_node_goes_down_and_its_work_moves_for_good() {
     assert!(killed.elapsed() < secs(40), "the probe, and not the 50 s limit, should decide");
     assert_eq!(cluster.until_event("n1", "NodeDown").await, "Warning");
     eventually("the pod is replaced, and then deleted", PATIENCE, async || {
-        cluster.pod_verbs(&leader, mark) == ["create", "delete"]
+        // The spare loses its label at about the time that the original is deleted.
+        let verbs = cluster.pod_verbs(&leader, mark);
+        verbs == ["create", "patch", "delete"] || verbs == ["create", "delete", "patch"]
     })
     .await;
     cluster.settle().await;

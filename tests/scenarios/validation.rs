@@ -105,19 +105,22 @@ async fn an_object_that_cannot_be_decoded_stalls_nothing_else() {
     let old = cluster.until_rolled_out("old").await;
 
     // As if another release, with another schema, had stored them.
-    let loosen = json!([
-        {"op": "replace", "path": "/spec/versions/0/selectableFields", "value": [{"jsonPath": ".spec.nomadName"}]},
-        {
-            "op": "replace",
-            "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec",
-            "value": {
-                "type": "object",
-                "properties": {"nomadName": {"type": "string", "maxLength": 512}},
-                "x-kubernetes-preserve-unknown-fields": true,
+    let loosen = |selectable| {
+        json!([
+            {"op": "replace", "path": "/spec/versions/0/selectableFields", "value": [{"jsonPath": selectable}]},
+            {
+                "op": "replace",
+                "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec",
+                "value": {
+                    "type": "object",
+                    "properties": {"nomadName": {"type": "string", "maxLength": 512}},
+                    "x-kubernetes-preserve-unknown-fields": true,
+                },
             },
-        },
-    ]);
+        ])
+    };
     for plural in ["jobs", "nodes", "serviceregistrations"] {
+        let loosen = loosen(if plural == "nodes" { ".status.unreachable" } else { ".spec.nomadName" });
         cluster.ctl(&format!("patch crd/{plural}.drover.dev --type=json --patch={loosen}")).await;
     }
     for (kind, name, spec) in [

@@ -7,6 +7,7 @@ mod tls;
 
 use std::{
     collections::BTreeMap,
+    hash::{BuildHasher, RandomState},
     net::SocketAddr,
     pin::pin,
     sync::{
@@ -122,6 +123,10 @@ impl Links {
 }
 
 impl Shared {
+    fn part_of_a_period(&self) -> Duration {
+        Duration::from_millis(RandomState::new().hash_one(()) % self.period_ms.load(Ordering::Relaxed))
+    }
+
     /// All links send at the same moments. That wakes the process less often, and a partition shows in all at once.
     async fn until_next_ping(&self) {
         let period = self.period_ms.load(Ordering::Relaxed);
@@ -147,7 +152,8 @@ impl Link {
             let failure = self.hold_one_connection().await.err().unwrap_or(Failure::Closed);
             if self.last_answer != answered_before {
                 (failures, rejections) = (0, 0);
-                sleep(FIRST_PAUSE).await;
+                // Links that were opened together are closed together, and must not stay in step.
+                sleep(FIRST_PAUSE + self.shared.part_of_a_period()).await;
                 continue;
             }
             tracing::debug!(node = %self.node, address = %self.address, %failure, "the link is down");
@@ -175,6 +181,8 @@ impl Link {
         let (_keeps_it_open, mut connection) = self.wait_for(PATIENCE_TO_OPEN, Box::pin(open)).await??;
         let pings = connection.ping_pong().ok_or(Failure::Closed)?;
         tokio::select! {
+            // After a stall of this process, an answer that has arrived is read before its timer is looked at.
+            biased;
             closed = &mut connection => Ok(closed?),
             failed = self.ping(pings) => failed,
         }

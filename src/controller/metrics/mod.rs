@@ -39,6 +39,7 @@ pub struct Metrics {
     collected: Collected,
     /// By the reason of the Event that tells of it.
     spares: [(&'static str, IntCounter); 3],
+    links_up: IntGauge,
     links_down: IntGauge,
     failovers: Failovers,
     failover_time: Histogram,
@@ -108,6 +109,7 @@ impl Metrics {
             )?,
             collected: Collected { node_down, pod_stopped, orphan },
             spares,
+            links_up: gauge("links_up", "Kubelets that answer this replica's standing connection.")?,
             links_down: gauge(
                 "links_down",
                 "Nodes that are not Down, and whose death only their lease would show.",
@@ -232,6 +234,7 @@ impl Metrics {
         }
         self.links_down
             .set(whole(world.nodes.iter().filter(|node| node.status.link_down && !node.is_down()).count()));
+        self.links_up.set(whole(engine.monitor().links_up()));
         self.brake.set(engine.monitor().is_braked().into());
         self.queue.set(whole(engine.queue_length()));
         self.tasks.set(whole(self.runtimes.iter().map(|runtime| runtime.metrics().num_alive_tasks()).sum()));

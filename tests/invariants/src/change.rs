@@ -22,9 +22,9 @@ pub fn change(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
     before.changes_until(after).iter().try_for_each(is_allowed)
 }
 
-/// What holds when only the control plane is in trouble: nothing happens to the work.
-pub fn undisturbed(before: &Snapshot, after: &Snapshot) -> Result<(), Violation> {
-    before.changes_until(after).iter().try_for_each(|change| disturbs_at_most(Disturbance::None, change))
+/// What holds when no node is dead: nothing more than this happens to the work.
+pub fn undisturbed(before: &Snapshot, after: &Snapshot, allowed: Disturbance) -> Result<(), Violation> {
+    before.changes_until(after).iter().try_for_each(|change| disturbs_at_most(allowed, change))
 }
 
 pub fn is_allowed(change: &Change) -> Result<(), Violation> {

@@ -17,7 +17,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 pub use self::{controller::Controller, manifest::Manifest};
-use crate::invariants::{self, DryRuns, Snapshot};
+use crate::invariants::{self, Disturbance, DryRuns, Snapshot};
 
 pub const DROVER: &str = env!("CARGO_BIN_EXE_drover");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -177,9 +177,15 @@ impl Cluster {
 
     /// Checks for `duration` that no node goes Down and no pod or passing registration comes or goes.
     pub async fn stays_as(&self, before: &Snapshot, duration: Duration) {
+        self.stays_within(Disturbance::None, before, duration).await;
+    }
+
+    pub async fn stays_within(&self, allowed: Disturbance, before: &Snapshot, duration: Duration) {
         holds("the work is undisturbed", duration, async || {
             let now = self.snapshot().await?;
-            invariants::always(before, &now).and(invariants::undisturbed(before, &now)).map_err(Error::msg)
+            invariants::always(before, &now)
+                .and(invariants::undisturbed(before, &now, allowed))
+                .map_err(Error::msg)
         })
         .await;
     }

@@ -6,7 +6,10 @@ use drover::api::{NodePhase, WaitReason};
 use drover_lab::{Lab, Requests, eventually, secs};
 
 use super::scene::{Scene, short_or_full};
-use crate::harness::{Manifest, PATIENCE};
+use crate::{
+    harness::{Manifest, PATIENCE},
+    invariants::Disturbance,
+};
 
 /// k8s#85221, where a lost Lease watch marked healthy nodes NotReady; microk8s#5386, where stalled watches
 /// kept a powered-off node Ready.
@@ -20,11 +23,11 @@ async fn frozen_watches_condemn_no_live_node_and_save_no_dead_one() {
     // This node fails its probes too, so all that speaks for it is the Lease that Drover cannot see.
     scene.node("n1").cut_from_probes().await;
     let freeze = a.gateway.freeze(Requests::watches().path("/kube-node-lease/"));
-    scene.remains(&before, secs(short_or_full(15, 120))).await;
+    scene.remains_within(Disturbance::Provisional, &before, secs(short_or_full(15, 120))).await;
     assert!(freeze.hits() > 0);
     freeze.lift();
     scene.until_leading(&a).await;
-    scene.remains(&before, secs(5)).await;
+    scene.remains_within(Disturbance::Provisional, &before, secs(5)).await;
     scene.node("n1").heal().await;
 
     let b = scene.replica("b", &[]).await;
@@ -56,7 +59,7 @@ async fn dead_connections_are_replaced_in_seconds_and_a_brake_slows_mass_replace
         scene.node(node).kill().await;
     }
     scene.node("n4").cut_from_api_server().await;
-    scene.remains(&before, secs(40)).await;
+    scene.remains_within(Disturbance::Provisional, &before, secs(40)).await;
     for node in ["n1", "n2", "n3"] {
         scene.until_node_is(node, NodePhase::Down).await;
         if node == "n1" {

@@ -27,7 +27,7 @@ async fn the_original_survives_until_a_replacement_is_ready_or_it_is_declared_lo
     scene.run_kubectl(&["patch", "pod", &slow.name, "--subresource=status", "-p", open]).await;
     let lost = Manifest::service("lost", 1).pod(ON_N1).group("disconnect: {lostAfter: 8s}");
     scene.deploy([Manifest::service("pinned", 1).pod(ON_N1), lost, Manifest::service("quick", 1)]).await;
-    scene.add_spares(&leader, ["n2", "n3"].map(NodeSpec::new)).await;
+    scene.add_empty_nodes(&leader, ["n2", "n3"].map(NodeSpec::new)).await;
     let survivors = [("slow", scene.only_pod("slow").await), ("pinned", scene.only_pod("pinned").await)];
     let (lost, mark) = (scene.only_pod("lost").await, scene.mark());
 
@@ -95,7 +95,7 @@ async fn the_original_never_deadlocks_its_replacement() {
             .pod(&format!("volumes: [{{name: data, persistentVolumeClaim: {{claimName: {name}}}}}]"))
     };
     scene.deploy([quota, aloof, mounting("one-node"), mounting("one-pod")]).await;
-    scene.add_spares(&leader, ["n2", "n3"].map(in_zone)).await;
+    scene.add_empty_nodes(&leader, ["n2", "n3"].map(in_zone)).await;
 
     scene.node("n1").kill().await;
     scene.until_runs_off("quota", "n1", PATIENCE).await;

@@ -4,6 +4,7 @@
 //! full length on stock timers. Measured times are printed, for `--nocapture` to show.
 
 mod at_most_one;
+mod blips;
 mod connections;
 mod disconnects;
 mod flapping_services;

@@ -20,7 +20,7 @@ use tokio::time::sleep;
 
 use crate::{
     harness::{Cluster, Controller, Manifest, PATIENCE, user::tries_template},
-    invariants::{FOREIGN, Snapshot},
+    invariants::{Disturbance, FOREIGN, Snapshot},
 };
 
 /// The first value in an ordinary run, and the second when `DROVER_SOAK` is set.
@@ -58,7 +58,7 @@ impl Scene {
     }
 
     /// Adds nodes once the work is placed, so that a scenario knows where all of it is.
-    pub async fn add_spares(&self, leader: &Controller, specs: impl IntoIterator<Item = NodeSpec>) {
+    pub async fn add_empty_nodes(&self, leader: &Controller, specs: impl IntoIterator<Item = NodeSpec>) {
         for spec in specs {
             let node = self.add_node(spec).await;
             self.until_node_is(node.name(), NodePhase::Ready).await;
@@ -67,9 +67,10 @@ impl Scene {
     }
 
     async fn until_probed_by(&self, replica: &Controller) {
-        eventually("every node has answered a probe", PATIENCE, async || {
+        eventually("every node has answered a link or a probe", PATIENCE, async || {
             let answers = self.metric(replica, r#"drover_probes_total{result="answered"}"#).await;
-            answers >= Some(self.nodes().len() as f64)
+            let links = self.metric(replica, "drover_links_up").await;
+            [answers, links].into_iter().any(|count| count >= Some(self.nodes().len() as f64))
         })
         .await;
     }
@@ -131,10 +132,14 @@ impl Scene {
     /// As [`Cluster::stays_as`], at a pace that suits a long outage. A pod or a registration that went
     /// between two looks would show in the next, since it cannot return with the same UID.
     pub async fn remains(&self, before: &Snapshot, duration: Duration) {
+        self.remains_within(Disturbance::None, before, duration).await;
+    }
+
+    pub async fn remains_within(&self, allowed: Disturbance, before: &Snapshot, duration: Duration) {
         let end = Instant::now() + duration;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             sleep(left.min(Duration::from_secs(1))).await;
-            self.stays_as(before, Duration::ZERO).await;
+            self.stays_within(allowed, before, Duration::ZERO).await;
         }
     }
 

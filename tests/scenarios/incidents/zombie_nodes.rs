@@ -123,7 +123,7 @@ async fn a_node_that_is_gone_for_good_holds_up_nothing_but_at_most_one_instances
     let pinned = |name| Manifest::service(name, 1).pod("nodeSelector: {kubernetes.io/hostname: n1}");
     let solo = Manifest::service("solo", 1).group("disconnect: {replace: false}");
     scene.deploy([Manifest::service("web", 1), solo, pinned("background"), pinned("foreground")]).await;
-    scene.add_spares(&leader, ["n2", "n3", "idle"].map(NodeSpec::new)).await;
+    scene.add_empty_nodes(&leader, ["n2", "n3", "idle"].map(NodeSpec::new)).await;
 
     scene.node("n1").kill().await;
     scene.until_runs_off("web", "n1", PATIENCE).await;

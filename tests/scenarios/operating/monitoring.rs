@@ -131,9 +131,9 @@ async fn a_node_dies(cluster: &Cluster, prometheus: &Prometheus<'_>, script: &Pr
     prometheus.until(&format!("{} == {}", collected("node_down"), lost + 1)).await;
     prometheus.until(&format!("{} == 1", collected("orphan"))).await;
     prometheus.until(&format!("{} >= 4", collected("pod_stopped"))).await;
-    // Each is counted once, though two replicas saw it, and takes in the silence before Down.
+    // Each is counted once, though two replicas saw it, and takes in the time that it took to notice.
     prometheus.until(&format!("{} == {lost}", lab("failover_duration_seconds_count", ""))).await;
-    prometheus.until(&format!("{} == 0", lab("failover_duration_seconds_bucket", r#"le="3""#))).await;
+    prometheus.until(&format!("{} > 0.6 * {lost}", lab("failover_duration_seconds_sum", ""))).await;
 
     until_health(cluster, &format!("nodes/{node}"), "Degraded: HostUnreachable").await;
     until_health(cluster, &format!("{REGISTRATIONS}/disk"), "Degraded").await;

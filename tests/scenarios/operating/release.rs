@@ -62,7 +62,7 @@ async fn an_upgrade_under_load_and_an_uninstall_leave_the_work_alone() -> Result
     .await;
     until_class_is(&cluster, "GET", &format!("{LEASES}/kube-node-lease/leases"), "service-accounts").await;
     let after = cluster.snapshot().await?;
-    undisturbed(&before, &after).map_err(anyhow::Error::msg)?;
+    undisturbed(&before, &after, crate::invariants::Disturbance::None).map_err(anyhow::Error::msg)?;
     let work = |snapshot: &Snapshot| {
         Vec::from_iter(snapshot.running.iter().filter(|(_, pod)| !pod.starts_with("drover-")).cloned())
     };

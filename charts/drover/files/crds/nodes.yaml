@@ -274,6 +274,7 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .status.phase
+    - jsonPath: .status.unreachable
     - jsonPath: .spec.eligible
     - jsonPath: .spec.datacenter
     - jsonPath: .spec.pool

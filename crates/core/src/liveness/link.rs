@@ -67,8 +67,8 @@ impl NodeLink {
     }
 
     /// Whether it tells, or is about to tell, all that a routine probe would.
-    pub fn replaces_probes(&self) -> bool {
-        matches!(self.state, State::Opening | State::Up)
+    pub fn replaces_probes(&self, is_host_trusted: bool) -> bool {
+        self.state == State::Opening || (self.is_up() && is_host_trusted)
     }
 
     pub fn quiet_since(&self) -> Option<Moment> {

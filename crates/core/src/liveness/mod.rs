@@ -23,7 +23,9 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use drover_api::NodePhase;
 
-use self::{link::NodeLink, network::NetworkCheck, node_liveness::NodeFacts, readiness::Readiness};
+use self::{
+    host::Host, link::NodeLink, network::NetworkCheck, node_liveness::NodeFacts, readiness::Readiness,
+};
 pub use self::{
     link::{LinkOrder, LinkReport},
     node_liveness::NodeLiveness,
@@ -97,6 +99,14 @@ pub struct Round {
     pub changed: Vec<NodeName>,
 }
 
+struct DueProbe<'a> {
+    is_routine: bool,
+    due: Moment,
+    probe: Probe,
+    spacing: Duration,
+    host: &'a mut Host,
+}
+
 #[derive(Debug, Default)]
 pub struct Monitor {
     nodes: BTreeMap<NodeName, NodeLiveness>,
@@ -117,6 +127,10 @@ impl Monitor {
     /// When our last outage ended.
     pub fn hearing_since(&self) -> Moment {
         self.hearing_since
+    }
+
+    pub fn links_up(&self) -> usize {
+        self.nodes.values().filter(|liveness| liveness.link.is_up()).count()
     }
 
     pub fn is_braked(&self) -> bool {
@@ -238,24 +252,32 @@ impl Monitor {
             let decisive = host.failing_since().map(|since| since + liveness.longest_blip());
             let (is_routine, due) = match network.urgent.get(name) {
                 Some(&from) => (false, host.next_urgent_probe(pace.spacing, from, decisive)),
-                None if liveness.facts.phase == Some(NodePhase::Down) || liveness.link.replaces_probes() => {
+                None if liveness.facts.phase == Some(NodePhase::Down)
+                    || liveness.link.replaces_probes(host.trusted) =>
+                {
                     continue;
                 }
                 None => (true, host.next_routine_probe()),
             };
             if now.poll_deadline(due) {
                 let probe = Probe { node: name.clone(), address, timeout: pace.timeout, sent: now.moment };
-                waiting.push(((is_routine, due), probe, pace, &mut liveness.host));
+                waiting.push(DueProbe {
+                    is_routine,
+                    due,
+                    probe,
+                    spacing: pace.spacing,
+                    host: &mut liveness.host,
+                });
             }
         }
-        waiting.sort_by_key(|(order, ..)| *order);
-        for ((is_routine, _), probe, pace, host) in waiting {
+        waiting.sort_by_key(|probe| (probe.is_routine, probe.due));
+        for DueProbe { is_routine, probe, spacing, host, .. } in waiting {
             if self.probes_in_flight >= if is_routine { MAX_ROUTINE_PROBES } else { MAX_PROBES } {
                 return;
             }
             self.probes_in_flight += 1;
             host.sent(now.moment, !is_routine);
-            now.poll_deadline(now.moment + pace.spacing);
+            now.poll_deadline(now.moment + spacing);
             round.probes.push(probe);
         }
     }

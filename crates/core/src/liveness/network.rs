@@ -29,14 +29,17 @@ impl NetworkCheck {
         for (name, liveness) in nodes.iter().filter(|(_, liveness)| liveness.is_member()) {
             let (host, overdue) = (&liveness.host, liveness.silent_from + liveness.timing.overdue());
             network.counts.nodes += 1;
-            // A stored Suspect outlives our own count, which a restart or an outage resets.
-            let suspected_from = if liveness.is_stored_as(NodePhase::Suspect) {
+            // What is stored outlives our own count, which a restart or an outage resets.
+            let is_stored_silent =
+                liveness.is_stored_as(NodePhase::Suspect) && !liveness.facts.is_only_unreachable;
+            let quiet_since = liveness.stored_unreachable.or(liveness.link.quiet_since());
+            let suspected_from = if is_stored_silent {
                 network.counts.late += 1;
-                liveness.silent_from.max(liveness.stored_unreachable.unwrap_or_default())
+                liveness.silent_from
             } else if now.poll_deadline(overdue) {
                 network.counts.late += 1;
-                overdue
-            } else if let Some(since) = liveness.link.quiet_since() {
+                overdue.max(quiet_since.unwrap_or_default())
+            } else if let Some(since) = quiet_since {
                 network.counts.quiet +=
                     usize::from(host.failing_since().is_some() || !host.has_answered_since(since));
                 since

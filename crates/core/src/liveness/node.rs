@@ -35,6 +35,7 @@ impl<'a> NodeState<'a> {
 }
 
 const BRAKED: &str = "Braked";
+pub const HOST_UNREACHABLE: &str = "HostUnreachable";
 const HOST_ANSWERS: &str = "HostAnswers";
 const NOT_READY: &str = "NotReady";
 const MOST_NOT_READY: &str = "MostNodesNotReady";
@@ -82,7 +83,7 @@ fn lease_state(verdict: Verdict) -> Option<NodeState<'static>> {
             "Most nodes are silent, which points at the network or the control plane.",
         ),
         Verdict::Down(DownReason::HostUnreachable) => {
-            NodeState::new(Down, "HostUnreachable", "The lease is silent, and the host does not answer.")
+            NodeState::new(Down, HOST_UNREACHABLE, "The lease is silent, and the host does not answer.")
         }
         Verdict::Down(DownReason::SilentTooLong) => {
             NodeState::new(Down, "SilentTooLong", "The lease has been silent for longer than the limit.")
@@ -277,6 +278,10 @@ impl NodePlanner<'_> {
         if self.node.is_down() {
             // A Node that was applied before its machine existed has never been up.
             return status.renew_time.is_some() || (self.was_not_ready() && status.flaps > 0);
+        }
+        // It was away for long enough to have rebooted, so its spares stay until its kubelet has reported.
+        if status.unreachable && self.was_silent() && self.has_renewed() {
+            return true;
         }
         // After a wide outage the Down nodes are about to return too, and their originals with them.
         let was_braked =

@@ -28,6 +28,7 @@ pub struct NodeFacts {
     is_settled: bool,
     is_forced_down: bool,
     is_unreachable: bool,
+    pub is_only_unreachable: bool,
     is_link_down: bool,
     /// From the lease.
     renewed: Option<Timestamp>,
@@ -47,6 +48,7 @@ impl NodeFacts {
             is_settled: node.is_some_and(NodeView::is_settled),
             is_forced_down: node.is_some_and(NodeView::is_forced_down),
             is_unreachable: node.is_some_and(|node| node.status.unreachable),
+            is_only_unreachable: node.is_some_and(NodeView::is_only_unreachable),
             is_link_down: node.is_some_and(|node| node.status.link_down),
             renewed: lease.and_then(|lease| lease.renewed),
             timing: lease.map(|lease| Timing::new(lease.duration)),
@@ -188,15 +190,16 @@ impl NodeLiveness {
 
     /// How long its probes must have failed before it is Down. Without a link they start too late to tell.
     pub(super) fn longest_blip(&self) -> Duration {
-        if self.link.has_worked() { self.timing.longest_blip() } else { Duration::ZERO }
+        if self.link.has_worked() && !self.is_link_down { self.timing.longest_blip() } else { Duration::ZERO }
     }
 
     /// `may_accuse` says whether the other nodes show that the fault is this one's. Returns whether anything changed.
     pub(super) fn judge_link(&mut self, may_accuse: bool, now: &Now) -> bool {
-        // What is stored stands until the node itself refutes it, so that a new leader undoes nothing.
-        let stands = self.stored_unreachable.is_some_and(|since| {
-            self.is_stored_as(NodePhase::Suspect) && !self.host.has_answered_since(since)
-        });
+        // What is stored stands until the node itself refutes it, so that a new leader undoes nothing. Once its lease
+        // has run out it may have rebooted, and then an answer from its kernel says nothing of its pods.
+        let is_refuted = |since| self.facts.is_only_unreachable && self.host.has_answered_since(since);
+        let stands = self.is_stored_as(NodePhase::Suspect)
+            && self.stored_unreachable.is_some_and(|since| !is_refuted(since));
         let is_unreachable = stands
             || (may_accuse
                 && self.link.has_worked()

@@ -33,6 +33,13 @@ impl<'a> Model<'a> {
             Self { input, world, owner, now, journal: Journal::default(), preview: Preview::default() };
         for object in input.objects {
             match object {
+                // What follows from an unreachable node is soon over, and is no part of the rollout.
+                Object::Pod(pod) if pod.spare.is_some() => {}
+                Object::Node(node) if input.sees_nodes => {
+                    let mut node = node.clone();
+                    node.status.unreachable = false;
+                    this.put(Object::Node(node));
+                }
                 // Without an address a pod has no registration, which spares each plan deriving it.
                 Object::Pod(pod) => {
                     // A stand-in suits every pod, whatever admission adds to it.

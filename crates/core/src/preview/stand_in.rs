@@ -19,7 +19,7 @@ use crate::{
 /// More of any resource than the pods of a Job ask for.
 const PLENTY: &str = "1P";
 
-/// The nodes that the Job is known to be on, and spare ones for its new pods.
+/// The nodes that the Job is known to be on, and empty ones for its new pods.
 pub fn nodes<'a>(job: &JobView, pods: impl Iterator<Item = &'a PodView>) -> Vec<Object> {
     let Ok(parsed) = &job.parsed else { return Vec::new() };
     let mut names: BTreeSet<String> = pods.filter_map(|pod| pod.node.as_deref()).map(str::to_owned).collect();
@@ -27,14 +27,14 @@ pub fn nodes<'a>(job: &JobView, pods: impl Iterator<Item = &'a PodView>) -> Vec<
         names.extend(group.homes.iter().map(|home| home.node.clone()));
         names.extend(group.claims.iter().map(|claim| claim.node.clone()));
     }
-    let spares = if parsed.spec.type_.is_per_node() {
+    let empty = if parsed.spec.type_.is_per_node() {
         usize::from(names.is_empty())
     } else {
         // A fixed port takes a node for each instance.
         let with_fixed_ports = parsed.groups.iter().filter(|group| !group.needs.ports.is_empty());
         1 + with_fixed_ports.map(|group| usize::from(group.count)).sum::<usize>()
     };
-    names.extend((0..spares).map(|number| format!("unseen-{number}")));
+    names.extend((0..empty).map(|number| format!("unseen-{number}")));
     names.iter().flat_map(|name| node(name, parsed)).collect()
 }
 

@@ -3,7 +3,12 @@
 //! A spare is no attempt of its instance, and no other decision sees it. If the instance is left with no other live
 //! pod, the spare becomes that pod. Otherwise it is dropped, and the original has never been touched.
 
-use super::{Attempt, Cause, Decision, GroupContext, InstanceView, Membership, PodState, Step, Stop, stop};
+use drover_api::WaitReason;
+
+use super::{
+    Attempt, Cause, Decision, GroupContext, InstanceView, Membership, PodState, Step, Stop, Wait, overdue,
+    stop,
+};
 use crate::{
     object::Kind,
     world::RegistrationView,
@@ -32,22 +37,27 @@ pub fn keep(instance: &InstanceView) -> Option<Action> {
 pub(super) fn review<'a>(instance: &InstanceView<'a>, decision: &mut Decision<'a>) {
     let original = original(instance);
     let usable = instance.spares.iter().filter(|spare| {
-        spare.state == PodState::Live && !spare.pod.is_spent_spare() && !spare.is_on_unreachable_node()
+        spare.state == PodState::Live
+            && !spare.pod.is_spent_spare()
+            && !spare.is_on_unreachable_node()
+            && overdue(instance, **spare).is_none()
     });
-    let is_needed = || original.is_some() || is_withheld(instance);
+    let is_needed = || original.is_some() || is_coming_back(instance);
     let standing_in = usable.max_by_key(|spare| spare.is_ready()).filter(|_| is_needed());
     for &spare in &instance.spares {
         if standing_in.is_none_or(|kept| kept.number() != spare.number()) {
             decision.stops.push(Stop::new(spare, Cause::SpareDropped));
         }
     }
-    // An update, a restart or a migration of this instance waits for the verdict on its node.
-    match original {
-        Some(_) if standing_in.is_some() => decision.step = Step::Keep,
-        Some(original) if !has_had_its_spare(instance, original) => {
-            decision.step = Step::StartSpare(original)
-        }
-        _ => {}
+    let Some(original) = original else { return };
+    let step = match standing_in {
+        Some(_) => Step::Keep,
+        None if has_had_its_spare(instance, original) => return,
+        None => Step::StartSpare(original),
+    };
+    if let Step::Replace(_) = std::mem::replace(&mut decision.step, step) {
+        let message = format!("{original} is replaced once its node answers again, or is Down");
+        decision.troubles.push(Wait::new(WaitReason::WaitingForNode, message));
     }
 }
 
@@ -76,8 +86,10 @@ fn has_had_its_spare(instance: &InstanceView, original: Attempt) -> bool {
     spent.zip(original.node).is_some_and(|(&spent, node)| spent >= node.since)
 }
 
-/// The spare serves until clients can find the original again.
-fn is_withheld(instance: &InstanceView) -> bool {
-    let mut registrations = instance.stable_pods().flat_map(|pod| stop::registrations(instance.cx, pod.pod));
-    registrations.any(RegistrationView::is_withheld)
+/// The spare serves until clients can find the original again, and its status can be believed.
+fn is_coming_back(instance: &InstanceView) -> bool {
+    instance.stable_pods().any(|pod| {
+        pod.is_on_settling_node()
+            || stop::registrations(instance.cx, pod.pod).any(RegistrationView::is_withheld)
+    })
 }

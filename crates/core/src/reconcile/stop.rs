@@ -69,6 +69,7 @@ impl Cause {
             Self::SpareDropped if pod.pod.spare == Some(Spare::Yielding) => {
                 "it is a spare, and other work needs its room"
             }
+            Self::SpareDropped if pod.pod.is_asked_to_stop => "it is a spare, and is stopped on request",
             Self::SpareDropped if pod.pod.has_ended() => "it is a spare, and has ended",
             Self::SpareDropped if pod.is_on_unwell_node() => "it is a spare, and its own node is in trouble",
             Self::SpareDropped => "it is a spare, and is no longer needed",

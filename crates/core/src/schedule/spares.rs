@@ -77,7 +77,11 @@ impl<'a> Scheduler<'_, 'a> {
         let cx = self.instance.cx;
         let is_counted =
             |spare: &&PodView| spare.meta.key.namespace == cx.owner.job.namespace && !spare.has_ended();
-        self.ask_to_yield(cx.world.pods.linked(Link::Spare).filter(is_counted));
+        let spares = || cx.world.pods.linked(Link::Spare).filter(is_counted);
+        let is_going = |spare: &PodView| spare.is_spent_spare() && cx.world.down_node_of(spare).is_none();
+        if !spares().any(is_going) {
+            self.ask_to_yield(spares());
+        }
     }
 
     fn ask_to_yield(&mut self, mut spares: impl Iterator<Item = &'a PodView>) {

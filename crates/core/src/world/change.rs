@@ -345,13 +345,14 @@ impl World {
         }
         self.touched.users_registrations(self.registrations.linked(Link::Pod(key.clone())));
 
+        let is_spent =
+            |before: &PodView| current.map_or(before.stage != Stage::Assumed, PodView::is_spent_spare);
         if let Some(spare) = previous.as_ref().filter(|pod| pod.spare.is_some() && !pod.is_spent_spare())
-            && current.map_or(spare.stage != Stage::Assumed, PodView::is_spent_spare)
-            && spare.node.as_ref().and_then(|name| self.node(name)).is_some_and(NodeView::is_settled)
-            && let Some((owner, instance)) = spare.owner.as_ref().zip(spare.instance.as_ref())
-            && let Some(job) = self.jobs.get_mut(&owner.job)
+            && is_spent(spare)
+            && self.is_on_settled_node(spare)
+            && let Some(job) = spare.owner.as_ref().and_then(|owner| self.jobs.get_mut(&owner.job))
         {
-            job.spent_spares.insert((instance.group.clone(), instance.index), now);
+            job.record_spent_spare(spare, now);
         }
         // A pod that is kept for its log departs when it stops, and not again when it is deleted.
         let previous = previous.filter(|pod| pod.stage != Stage::Assumed && !pod.is_kept());
@@ -365,6 +366,10 @@ impl World {
                 job.record_departure(gone, now);
             }
         }
+    }
+
+    fn is_on_settled_node(&self, pod: &PodView) -> bool {
+        pod.node.as_ref().and_then(|name| self.node(name)).is_some_and(NodeView::is_settled)
     }
 
     fn set_registration(&mut self, key: &Key, row: Option<RegistrationView>, now: Moment) {

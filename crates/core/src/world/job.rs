@@ -136,6 +136,12 @@ impl JobView {
         departures.insert(instance.index, departure);
     }
 
+    pub(super) fn record_spent_spare(&mut self, spare: &PodView, at: Moment) {
+        if let Some(instance) = &spare.instance {
+            self.spent_spares.insert((instance.group.clone(), instance.index), at);
+        }
+    }
+
     pub fn claimed_since(&self, group: &str, claim: &Claim) -> Option<Moment> {
         self.claimed.get(&claim_id(group, claim)).copied()
     }

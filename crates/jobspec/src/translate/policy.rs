@@ -324,7 +324,10 @@ pub fn disconnect(group: &mut Reader, type_: JobType, single_writer: bool) -> Di
     let mut lost_after = group.duration("max_client_disconnect");
     let mut at_most_one = group.on("prevent_reschedule_on_lost").is_some();
     group.refuse_key("stop_after_client_disconnect", CUT_OFF.0, CUT_OFF.1);
+    let mut spares = None;
     if let Some(mut block) = group.block("disconnect") {
+        // This key is Drover's own.
+        spares = block.flag("spares");
         lost_after = block.duration("lost_after").or(lost_after);
         at_most_one = block.flag("replace").map_or(at_most_one, |replace| !replace.value);
         block.refuse_key("stop_on_client_after", CUT_OFF.0, CUT_OFF.1);
@@ -340,7 +343,15 @@ pub fn disconnect(group: &mut Reader, type_: JobType, single_writer: bool) -> Di
             "this time is left out: an at-most-one instance waits until its pod is known to have stopped";
         group.report.warn(&given.span, message, "declare a dead node with `drover node down`");
     }
+    if let Some(given) = spares.take_if(|given| given.value && at_most_one) {
+        group.report.refuse(
+            &given.span,
+            "a spare is a second copy of an instance that must be alone",
+            "remove it",
+        );
+    }
     build!(Disconnect {
+        spares: spares.map(|given| given.value),
         replace: at_most_one.then_some(false),
         lost_after: lost_after.map(|time| time.value)
     })

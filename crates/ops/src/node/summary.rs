@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_api::{Failover, Node, NodePhase, NodeSpec};
+use drover_core::liveness::node::HOST_UNREACHABLE;
 use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1 as core},
     apimachinery::pkg::apis::meta::v1::Condition,
@@ -112,10 +113,11 @@ impl Summary {
             None => Scheduling::Eligible,
         };
         let link = node.status.as_ref().and_then(|status| match status.phase? {
-            _ if status.unreachable || ready?.reason == "HostUnreachable" => Some(LinkState::Lost),
+            _ if status.unreachable || ready?.reason == HOST_UNREACHABLE => Some(LinkState::Lost),
             _ if status.link_down => Some(LinkState::Unavailable),
-            NodePhase::Down => None,
-            NodePhase::Ready | NodePhase::Suspect => Some(LinkState::Up),
+            NodePhase::Ready => Some(LinkState::Up),
+            // The link of a node that is silent or not ready is not recorded.
+            NodePhase::Suspect | NodePhase::Down => None,
         });
         Self {
             name: node.name_any(),

@@ -220,7 +220,10 @@ fn work_that_is_disturbed() {
         let before = snapshot(&sim);
         sim.allow(Disturbance::None);
         damage(&mut sim);
-        assert_names(invariants::undisturbed(&before, &snapshot(&sim)), Invariant::Undisturbed);
+        assert_names(
+            invariants::undisturbed(&before, &snapshot(&sim), Disturbance::None),
+            Invariant::Undisturbed,
+        );
         assert_names(sim.check(), Invariant::Undisturbed);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use drover_api::{Job, NodePhase, ServiceRegistration};
+use drover_api::{Job, NodePhase, ServiceRegistration, labels};
 use drover_core::object::{Key, Kind};
 use drover_invariants::{Disturbance, is_passing, is_ready, is_spare};
 use drover_testkit::{job, millis, secs};
@@ -262,6 +262,66 @@ fn a_spare_whose_own_node_dies_is_followed_by_another() {
         let first = sim.until_a_spare_is_ready();
         sim.kill(sim.host_of(&first).unwrap());
         sim.until_true("there is another", secs(2), |sim| sim.spares_ever() >= 2 && !sim.keeps(&first));
+        sim.converge();
+    });
+}
+
+#[test]
+fn spares_outlast_a_reboot_under_the_brake() {
+    on_clusters(3, STOCK, 3, "{}", |sim| {
+        (0..2).for_each(|host| sim.kill(host));
+        sim.run(secs(30));
+        // Their kernels answer before their kubelets run.
+        for host in &mut sim.hosts[..2] {
+            (host.alive, host.reaches_api) = (true, false);
+        }
+        sim.run(secs(10));
+        assert_eq!((sim.passing(), sim.passing_on(2)), (3, 3));
+        for host in 0..2 {
+            sim.hosts[host].reaches_api = true;
+            sim.boot(host);
+        }
+        sim.run(secs(10));
+        assert_eq!(sim.passing_on(2), 3);
+        sim.converge();
+    });
+}
+
+#[test]
+fn a_neighbours_blip_does_not_delay_a_dead_nodes_verdict() {
+    on_clusters(3, STOCK, 3, "{}", |sim| {
+        (0..3).for_each(|host| sim.renew(host));
+        sim.kill(0);
+        sim.run(secs(1));
+        sim.cut(1, true);
+        sim.run(secs(6));
+        sim.cut(1, false);
+        sim.until_phase(0, NodePhase::Down, millis(8200));
+    });
+}
+
+#[test]
+fn a_node_whose_link_has_stopped_working_goes_down_at_its_ttl() {
+    on_clusters(3, STOCK, 3, "{}", |sim| {
+        sim.hosts[1].accepts_links = false;
+        sim.run(secs(45));
+        sim.kill(1);
+        sim.until_phase(1, NodePhase::Down, millis(15_200));
+    });
+}
+
+#[test]
+fn an_update_says_that_it_waits_for_the_verdict_and_a_spare_stops_on_request() {
+    on_clusters(4, STOCK, 2, "{update: {maxParallel: 2}}", |sim| {
+        sim.kill(sim.first_pod().1);
+        let spare = sim.until_a_spare_is_ready();
+        sim.set_image("web", "v2");
+        sim.run(secs(1));
+        assert!(sim.condition("web", "Ready").contains("once its node answers again, or is Down"));
+        sim.store.edit(&Key::of(&spare.metadata), |pod: &mut Pod| {
+            pod.annotations_mut().insert(labels::STOP.to_owned(), "true".to_owned());
+        });
+        sim.until_true("it is stopped", secs(1), |sim| !sim.keeps(&spare));
         sim.converge();
     });
 }

@@ -26,6 +26,16 @@ fn a_group_with_a_single_writer_volume_never_has_two_pods_of_an_instance() {
 }
 
 #[test]
+fn a_job_file_can_choose_about_spares_unless_its_instance_must_be_alone() {
+    let spares = |value| format!("disconnect {{;spares = {value};}}");
+    for value in [true, false] {
+        csi("", &spares(value), "multi-node-multi-writer")
+            .has("group/disconnect", &format!("{{spares: {value}}}"));
+    }
+    csi("", &spares(true), "single-node-writer").refuses("must be alone", "spares");
+}
+
+#[test]
 fn whatever_would_be_a_second_writer_is_refused() {
     let mode = "multi-node-single-writer";
     let second = format!("group \"b\" {{;{};{}}}", volume("csi", ""), other("t", MOUNT, ""));
