@@ -142,6 +142,12 @@ impl Installation {
     }
 
     async fn settle_task_on(&self, home: &Node) -> Result<Task> {
+        // A node's first pod is slow to start, as it sets up the node's pod network.
+        let first = Task::new("first", &self.worker);
+        self.api.post(JOBS, &first.drover_job()).await?;
+        self.beacons.until_at_home(&first).await?;
+        self.api.delete(&format!("{JOBS}/{}", first.job)).await?;
+
         let task = Task::new("app", home).with_spares();
         self.api.post(JOBS, &task.drover_job()).await?;
         self.beacons.until_at_home(&task).await?;

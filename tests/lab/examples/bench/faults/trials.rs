@@ -105,7 +105,8 @@ impl<'a, C: Cluster> Trials<'a, C> {
 
     /// Kills one node at a time, and has it back before the next. Only the victim and the node after it have work.
     async fn single_failovers(&mut self, phases: &[f64]) -> Result<()> {
-        eventually("every node takes work", LIMIT, async || self.cluster.is_whole().await).await;
+        // A node's first pod is slow to start, as it sets up the node's pod network.
+        self.start_on_every_node().await?;
         self.remove_tasks().await?;
         let nodes = self.cluster.nodes();
         let mut dead = None;
@@ -224,11 +225,17 @@ impl<'a, C: Cluster> Trials<'a, C> {
     }
 
     async fn populate(&mut self) -> Result<()> {
-        if self.pristine {
-            return Ok(());
+        if !self.pristine {
+            self.start_on_every_node().await?;
+            sleep(SETTLING).await;
+            self.pristine = true;
         }
+        Ok(())
+    }
+
+    async fn start_on_every_node(&mut self) -> Result<()> {
         eventually("every node takes work", LIMIT, async || self.cluster.is_whole().await).await;
-        let floor = FLOOR.write().await;
+        let _floor = FLOOR.write().await;
         self.remove_tasks().await?;
         self.generation += 1;
         for home in self.cluster.nodes() {
@@ -239,9 +246,6 @@ impl<'a, C: Cluster> Trials<'a, C> {
         for task in &self.tasks {
             self.beacons.until_at_home(task).await?;
         }
-        drop(floor);
-        sleep(SETTLING).await;
-        self.pristine = true;
         Ok(())
     }
 
