@@ -1,5 +1,7 @@
 //! Real nodes run real containers, on a network that can be cut.
 
+use std::os::unix::process::CommandExt;
+
 use drover_lab::{Image, Lab, Result, eventually, secs};
 use serde_json::json;
 
@@ -50,8 +52,32 @@ async fn real_nodes_run_containers_and_suffer_faults() -> Result<()> {
     n2.cut().await;
     assert!(!pod_one_reaches(&format!("{address} 8080")).await);
     assert_eq!(n2.running().await[0].containers, ["main"]);
+    n2.lose_packets(100).await;
+    assert_eq!(lab.accepts(n2.kubelet_address()).await, None);
     n2.heal().await;
     assert_eq!(lab.accepts(n2.kubelet_address()).await, Some(true));
+
+    let group_reaches = async |group, host: &str, port| {
+        let mut command = lab.command("busybox");
+        command.args(["nc", "-w", "1", host, port]).gid(group);
+        lab.spawn("nc", command).wait(secs(30)).await.success()
+    };
+    let host = n2.address().to_string();
+    lab.router().cut_group_from_nodes(64_000).await;
+    assert!(!group_reaches(64_000, &host, "10250").await);
+    assert!(group_reaches(64_000, "10.96.0.1", "443").await);
+    assert!(group_reaches(64_001, &host, "10250").await);
+    lab.router().heal_group().await;
+    assert!(group_reaches(64_000, &host, "10250").await);
+
+    n2.restart_kubelet().await;
+    for is_open in [false, true] {
+        eventually("the kubelet's port closes and opens", secs(60), async || {
+            lab.accepts(n2.kubelet_address()).await == Some(is_open)
+        })
+        .await;
+    }
+    assert_eq!(n2.running().await[0].containers, ["main"]);
 
     n2.kill().await;
     assert_eq!(lab.accepts(n2.kubelet_address()).await, None);
