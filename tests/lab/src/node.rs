@@ -155,7 +155,7 @@ impl Node {
         self.set_cut(Cut::Probes).await;
     }
 
-    /// Drops this share of a real node's packets, at random, in each direction. It counts as a cut.
+    /// Drops 1 to 100 percent of a real node's packets, at random, in each direction. It counts as a cut.
     pub async fn lose_packets(&self, percent: u8) {
         assert!(matches!(self.0, Kind::Real(_)), "only a real node loses packets");
         self.set_cut(Cut::Percent(percent)).await;

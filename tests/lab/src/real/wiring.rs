@@ -85,7 +85,7 @@ pub(super) async fn set_cut(site: &Site, number: u8, cut: Cut) -> Result<()> {
         Cut::Nothing => (String::new(), String::new()),
         Cut::Everything => (format!("{from} drop"), format!("{to} drop")),
         Cut::Percent(percent) => {
-            let drop_some = format!("numgen random mod 100 < {percent} drop");
+            let drop_some = format!("numgen random mod 100 offset 1 <= {percent} drop");
             (format!("{from} {drop_some}"), format!("{to} {drop_some}"))
         }
         Cut::ApiServer => (
