@@ -27,6 +27,7 @@ async fn the_work_of_a_killed_node_serves_again_elsewhere() -> Result<()> {
     }
 
     let lost = story.choose(Victim::Worker, &instances).await?;
+    let standby = lab.release().replicas().await?.into_iter().find(|replica| replica.node == lost.node);
     let before = lab.mark();
     let recovery = story.kill_node_of(lost).await?;
     assert!(recovery.down > secs(10), "the node was Down before it had missed a heartbeat: {recovery:?}");
@@ -36,19 +37,23 @@ async fn the_work_of_a_killed_node_serves_again_elsewhere() -> Result<()> {
     knows_itself_and_serves_on_its_node(lab, &recovery.replacement).await?;
 
     // The original is given up only for a replacement that has proved itself.
-    let pod_writes = eventually("the spare takes the original's place", PATIENCE, async || {
+    let (replacement, original) = (recovery.replacement.pod.clone(), lost.pod.clone());
+    let mut due_at_down = vec![("delete".to_owned(), original), ("patch".to_owned(), replacement.clone())];
+    if let Some(standby) = standby {
+        due_at_down.push(("delete".to_owned(), standby.pod));
+    }
+    let mut pod_writes = eventually("the spare takes the original's place", PATIENCE, async || {
         let writes =
             work(lab, before).into_iter().filter(|write| write.resource == "pods" && write.succeeded());
         let writes: Vec<_> = writes.map(|write| (write.verb, write.name)).collect();
-        (writes.len() >= 3).then_some(writes)
+        (writes.len() > due_at_down.len()).then_some(writes)
     })
     .await;
-    let (replacement, original) = (recovery.replacement.pod.clone(), lost.pod.clone());
-    // The spare's loss of its label and the original's deletion may come in either order.
-    assert_eq!(pod_writes[0], ("create".to_owned(), replacement.clone()));
-    let mut at_down = pod_writes[1..].to_vec();
-    at_down.sort();
-    assert_eq!(at_down, [("delete".to_owned(), original), ("patch".to_owned(), replacement)]);
+    assert_eq!(pod_writes.remove(0), ("create".to_owned(), replacement));
+    // What is due once the node is Down may come in any order.
+    pod_writes.sort();
+    due_at_down.sort();
+    assert_eq!(pod_writes, due_at_down);
     runs_only(lab, &instances, lost, &recovery.replacement).await;
 
     // Kubernetes marks the node and its pods at 50 s, and Drover has nothing to add to that either.
