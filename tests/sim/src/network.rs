@@ -219,7 +219,8 @@ impl Sim {
 
 /// The node that the action marks Down for its silence alone.
 fn silent_node(action: &Action) -> Option<&NodeName> {
-    let unaided = matches!(&action.write, Write::SetNodeStatus(_, status) if !status.confirmed_dead);
+    let Write::SetNodeStatus(_, status) = &action.write else { return None };
+    let unaided = !status.confirmed_dead && status.conditions[0].reason != "NotReady";
     let falls = unaided && action.notes.iter().any(|note| note.reason == "NodeDown");
     action
         .confirm
