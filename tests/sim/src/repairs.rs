@@ -32,6 +32,10 @@ impl Sim {
         self.run(secs(5));
         for job in self.store.all::<Job>() {
             self.drain_lost_nodes(&job);
+            // Going back to a template is failed by a pod of it that was lost with a node that is not ready.
+            if has_failed(&job) {
+                self.mend(&job);
+            }
         }
     }
 
@@ -43,8 +47,7 @@ impl Sim {
             self.set_cpu(&name, USUAL_CPU);
         }
         // A sound version can miss a short deadline too, amid faults, and stays failed until it is edited.
-        let deployment = job.status.as_ref().and_then(|status| status.deployment.as_ref());
-        let may_have_failed = deployment.is_some_and(|deployment| deployment.failure.is_some())
+        let may_have_failed = has_failed(job)
             || (group.update.healthy_deadline.is_some() && self.history.allowed == Disturbance::Any);
         let is_bad =
             matches!(container.image.as_deref(), Some(BROKEN_IMAGE | CRASHING_IMAGE | FORBIDDEN_IMAGE));
@@ -86,4 +89,9 @@ impl Sim {
             });
         }
     }
+}
+
+fn has_failed(job: &Job) -> bool {
+    let deployment = job.status.as_ref().and_then(|status| status.deployment.as_ref());
+    deployment.is_some_and(|deployment| deployment.failure.is_some())
 }

@@ -121,7 +121,7 @@ impl Sim {
             let pause = self.up_to(longest_pause);
             self.run(pause);
         }
-        self.run(heartbeats_free_at.saturating_sub(self.now).max(secs(60)));
+        self.run(heartbeats_free_at.max(self.cuts_end).saturating_sub(self.now).max(secs(60)));
     }
 }
 

@@ -51,6 +51,8 @@ pub struct Sim {
     /// Writes that reached the API server, the leader Lease aside.
     pub writes: usize,
     pub probes: usize,
+    /// When the last cut ends that has been scheduled.
+    pub cuts_end: Duration,
     pub kubelet_refusals: usize,
     pub history: History,
     /// How much of the store's log the watches and the kubelets have been told of.
@@ -82,6 +84,7 @@ impl Sim {
             node_hold: None,
             writes: 0,
             probes: 0,
+            cuts_end: Duration::ZERO,
             kubelet_refusals: 0,
             history: History::new(LATEST_WRITE),
             announced: 0,

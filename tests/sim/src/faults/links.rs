@@ -52,6 +52,7 @@ impl Sim {
     fn cut_briefly(&mut self, hosts: Vec<usize>, start: Duration, longest: Duration) -> Duration {
         let end = start + self.up_to(longest);
         self.say(&format!("FAULT {hosts:?} are cut off from {start:.1?} to {end:.1?}"));
+        self.cuts_end = self.cuts_end.max(self.now + end);
         for host in hosts {
             self.after(start, move |sim| sim.cut(host, true));
             self.after(end, move |sim| sim.cut(host, false));
