@@ -294,6 +294,7 @@ impl GroupPlanner {
                 records: &self.stored,
                 placers: shared.placers,
                 capacity,
+                exclusive_from: shared.outbox.exclusive_from,
                 was_unplaced,
                 scheduled,
             };

@@ -45,6 +45,11 @@ impl<'a> Scheduler<'_, 'a> {
             self.scheduled.under_way = Some(template);
             return;
         }
+        // A claim cannot be stored before then, and by then the node that is best now may be dead.
+        if matches!(purpose, Purpose::Claim) && !cx.now.poll_deadline(self.exclusive_from) {
+            self.scheduled.under_way = Some(template);
+            return;
+        }
         // One that still fits nowhere goes on saying so, and holds back no lower priority.
         if !self.capacity.has(lane) && (!self.was_unplaced || self.fits(template, request)) {
             self.scheduled.under_way = Some(template);

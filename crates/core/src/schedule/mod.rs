@@ -22,6 +22,7 @@ use crate::{
     object::{NodeName, TemplateHash},
     reconcile::{InstanceView, Records, Step, Stop, Wait},
     spec::TaskGroup,
+    time::Moment,
     writes::{Action, Capacity, Confirm, Lane},
 };
 
@@ -86,6 +87,8 @@ pub struct Scheduler<'s, 'a> {
     pub placers: &'s mut Placers,
     /// The lanes in which a pod could be created now.
     pub capacity: Capacity,
+    /// When the last leader's term has certainly ended.
+    pub exclusive_from: Moment,
     /// No node had room for it when it was last scheduled.
     pub was_unplaced: bool,
     pub scheduled: Scheduled<'a>,
