@@ -22,6 +22,8 @@ use tokio::{
     time::MissedTickBehavior,
 };
 
+use tokio_rustls::TlsConnector;
+
 use super::{
     health::LoopStatus, links::Links, metrics::Metrics, probe, secrets::SecretWatches, writer::Writer,
 };
@@ -68,6 +70,7 @@ pub struct Driver {
     pub relist: BTreeMap<Kind, Arc<Notify>>,
     pub secrets: SecretWatches,
     pub links: Links,
+    pub probe_tls: TlsConnector,
     pub leadership: watch::Receiver<Leadership>,
     pub fit_until: watch::Sender<Option<Moment>>,
     pub loop_status: watch::Sender<LoopStatus>,
@@ -172,8 +175,9 @@ impl Driver {
             self.links.apply(order);
         }
         for probe in step.probes {
+            let tls = self.probe_tls.clone();
             probes.spawn(async move {
-                let result = probe::connect(&probe).await;
+                let result = probe::connect(&probe, tls).await;
                 FinishedProbe { probe, result }
             });
         }

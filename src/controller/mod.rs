@@ -5,6 +5,7 @@ mod driver;
 mod election;
 mod event;
 mod health;
+mod kubelet_tls;
 mod links;
 mod metrics;
 mod preflight;
@@ -72,7 +73,7 @@ pub enum Error {
     Signals(io::Error),
     #[error("cannot set up metrics: {0}")]
     Metrics(#[from] prometheus::Error),
-    #[error("cannot set up TLS for the links to the kubelets: {0}")]
+    #[error("cannot set up TLS for connections to the kubelets: {0}")]
     Links(#[from] tokio_rustls::rustls::Error),
     #[error("a background task has stopped")]
     TaskStopped,
@@ -173,6 +174,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         relist,
         secrets,
         links: Links::new(clock)?,
+        probe_tls: kubelet_tls::connector("http/1.1")?,
         leadership,
         fit_until,
         loop_status,

@@ -174,7 +174,8 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub unreachable: bool,
 
-    /// Drover cannot keep a standing connection to the kubelet, so only the lease would show the node's death.
+    /// Only the lease would show the node's death, since Drover cannot keep a standing connection to its kubelet, or
+    /// that connection has flapped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub link_down: bool,
 

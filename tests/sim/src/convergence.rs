@@ -120,11 +120,17 @@ impl Sim {
             let is_well = host.alive && host.reaches_api && host.runtime_up;
             let expected = if is_well { NodePhase::Ready } else { NodePhase::Down };
             let is_true = match self.node(number).and_then(|node| node.status.as_ref()) {
-                Some(status) => status.phase == Some(expected) && !status.settling,
+                Some(status) => {
+                    let is_link_true = !is_well || status.link_down != host.accepts_links;
+                    status.phase == Some(expected) && !status.settling && is_link_true
+                }
                 None => self.store.get::<core::Node>(&host.key).is_none(),
             };
             if !is_true {
-                return Err(format!("{} should be {expected}, and not settling", host.name));
+                return Err(format!(
+                    "{} should be {expected}, not settling, and right about its link",
+                    host.name
+                ));
             }
         }
         Ok(())

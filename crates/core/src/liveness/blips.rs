@@ -14,12 +14,14 @@ const MEMORY: Duration = Duration::from_secs(600);
 pub struct Blips {
     count: u32,
     last: Moment,
+    /// The Node has said that its link is not used. That is said once, so two leaders have nothing to fight over.
+    pub is_announced: bool,
 }
 
 impl Blips {
     pub fn record(&mut self, now: Moment) {
         let earlier = if now.since(self.last) < MEMORY { self.count } else { 0 };
-        *self = Self { count: earlier.saturating_add(1), last: now };
+        *self = Self { count: earlier.saturating_add(1), last: now, is_announced: false };
     }
 
     /// When the node may next be called unreachable.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{ProbeResult, timing::FAILURES_UNTIL_DEAD};
 use crate::time::{Moment, doubled};
 
-/// Each probe is a line in the kubelet's log, so a healthy host is left alone this long.
+/// A probe may be a line in the kubelet's log, so a healthy host with no link is left alone this long.
 const ROUTINE_PERIOD: Duration = Duration::from_secs(600);
 /// The pace for a silent host whose state is already clear.
 const SILENT_PERIOD: Duration = Duration::from_secs(2);

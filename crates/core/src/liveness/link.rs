@@ -41,11 +41,13 @@ pub struct NodeLink {
     state: State,
     /// As of its last report. `None` if it has never worked.
     pub last_answer: Option<Moment>,
+    /// When the lease last showed that its silence meant nothing.
+    contradicted: Moment,
 }
 
 impl NodeLink {
     pub fn open(address: Option<SocketAddr>) -> Self {
-        Self { address, state: address.map_or(State::Unusable, |_| State::Opening), last_answer: None }
+        Self { address, state: address.map_or(State::Unusable, |_| State::Opening), ..Self::default() }
     }
 
     pub fn record(&mut self, report: &LinkReport, now: Moment) {
@@ -66,6 +68,11 @@ impl NodeLink {
         self.last_answer.is_some()
     }
 
+    /// Whether it would show a cut at once, or has stopped doing so only within this time.
+    pub fn has_worked_within(&self, time: Duration, now: Moment) -> bool {
+        self.has_worked() && (self.state != State::Unusable || now < self.contradicted + time)
+    }
+
     /// Whether it tells, or is about to tell, all that a routine probe would.
     pub fn replaces_probes(&self, is_host_trusted: bool) -> bool {
         self.state == State::Opening || (self.is_up() && is_host_trusted)
@@ -81,9 +88,9 @@ impl NodeLink {
     }
 
     /// The node has renewed its lease, so a quiet link says nothing until it has answered again.
-    pub fn contradict(&mut self) {
+    pub fn contradict(&mut self, now: Moment) {
         if self.quiet_since().is_some() {
-            self.state = State::Unusable;
+            (self.state, self.contradicted) = (State::Unusable, now);
         }
     }
 }

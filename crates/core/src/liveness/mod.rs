@@ -249,7 +249,7 @@ impl Monitor {
         for (name, liveness) in &mut self.nodes {
             let Some(address) = liveness.facts.kubelet else { continue };
             let (host, pace) = (&liveness.host, liveness.probe_pace(now.moment));
-            let decisive = host.failing_since().map(|since| since + liveness.longest_blip());
+            let decisive = host.failing_since().map(|since| since + liveness.longest_blip(now.moment));
             let (is_routine, due) = match network.urgent.get(name) {
                 Some(&from) => (false, host.next_urgent_probe(pace.spacing, from, decisive)),
                 None if liveness.facts.phase == Some(NodePhase::Down)
@@ -290,7 +290,7 @@ impl Monitor {
             let poll_silent_for = |limit| now.poll_deadline(liveness.silent_from + limit);
             let poll_unbraked_for = |limit| now.poll_deadline(liveness.unbraked_from + limit);
             let answers = host.trusted && !host.is_dead();
-            let is_gone = host.is_dead() && host.has_failed_for(liveness.longest_blip());
+            let is_gone = host.is_dead() && host.has_failed_for(liveness.longest_blip(now.moment));
             let verdict = if !poll_silent_for(timing.overdue()) {
                 Verdict::Alive
             } else if !poll_silent_for(timing.ttl()) {

@@ -127,7 +127,7 @@ impl NodeLiveness {
                 self.heard = now;
                 if !self.link.has_just_fallen_quiet(now) {
                     self.host.renewed(now);
-                    self.link.contradict();
+                    self.link.contradict(now);
                 }
                 self.restart_timers(now);
             }
@@ -184,13 +184,18 @@ impl NodeLiveness {
 
     pub(super) fn probe_pace(&self, now: Moment) -> ProbePace {
         // A probe that may count towards Down gets the time that a distant host needs.
-        let is_quick = self.link.quiet_since().is_some() && now < self.silent_from + self.timing.overdue();
+        let is_about_down = self.host.is_dead() && now >= self.silent_from + self.timing.overdue();
+        let is_quick = self.link.quiet_since().is_some() && !is_about_down;
         if is_quick { ProbePace::QUICK } else { self.timing.probe_pace() }
     }
 
     /// How long its probes must have failed before it is Down. Without a link they start too late to tell.
-    pub(super) fn longest_blip(&self) -> Duration {
-        if self.link.has_worked() && !self.is_link_down { self.timing.longest_blip() } else { Duration::ZERO }
+    pub(super) fn longest_blip(&self, now: Moment) -> Duration {
+        if self.link.has_worked_within(LINK_PATIENCE, now) {
+            self.timing.longest_blip()
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// `may_accuse` says whether the other nodes show that the fault is this one's. Returns whether anything changed.
@@ -200,14 +205,17 @@ impl NodeLiveness {
         let is_refuted = |since| self.facts.is_only_unreachable && self.host.has_answered_since(since);
         let stands = self.is_stored_as(NodePhase::Suspect)
             && self.stored_unreachable.is_some_and(|since| !is_refuted(since));
-        let is_unreachable = stands
-            || (may_accuse
-                && self.link.has_worked()
-                && self.host.is_dead()
-                && now.poll_deadline(self.blips.pause_ends()));
-        let is_link_down = !self.link.is_up()
-            && (self.facts.is_link_down
-                || (self.verdict == Verdict::Alive && now.poll_deadline(self.changed + LINK_PATIENCE)));
+        let is_paused = !now.poll_deadline(self.blips.pause_ends());
+        let is_unreachable =
+            stands || (may_accuse && !is_paused && self.link.has_worked() && self.host.is_dead());
+        let poll_is_missing =
+            || self.verdict == Verdict::Alive && now.poll_deadline(self.changed + LINK_PATIENCE);
+        let is_link_down = if self.facts.is_link_down {
+            is_paused || !self.link.is_up()
+        } else {
+            (is_paused && !self.blips.is_announced) || (!self.link.is_up() && poll_is_missing())
+        };
+        self.blips.is_announced |= self.facts.is_link_down;
         let before = (self.is_unreachable, self.is_link_down);
         (self.is_unreachable, self.is_link_down) = (is_unreachable, is_link_down);
         before != (is_unreachable, is_link_down)

@@ -328,7 +328,9 @@ impl<'a> Scheduler<'_, 'a> {
 
     /// Why the pod is created, unless it is the instance's first.
     fn announcement(&self, purpose: Purpose, failed: Option<Attempt>) -> Option<String> {
-        Some(match (failed, purpose, self.instance.stranded()) {
+        // A lost pod stays Terminating for long after it has been replaced.
+        let is_latest = |lost: &Attempt| !self.instance.record.has_seen(lost.number().saturating_add(1));
+        Some(match (failed, purpose, self.instance.stranded().filter(is_latest)) {
             (Some(failed), ..) => format!("{failed} failed ({})", failed.steady_cause()),
             (_, Purpose::Succeed(old), _) => format!("{old} {}", old.why_due()),
             (_, _, Some(lost)) => format!("{lost} is lost"),

@@ -60,7 +60,9 @@ impl<'a> Scheduler<'_, 'a> {
             if !is_first_pod {
                 self.scheduled.confirms.push(gone());
             }
-        } else if is_first_pod && self.fits(self.target, &there) {
+        } else if self.scheduled.waits.iter().any(|wait| wait.reason == WaitReason::PodRefused)
+            || (is_first_pod && self.fits(self.target, &there))
+        {
             // It waits for something other than its node, and has said so.
         } else if is_first_pod && at_most_one::has_caught_up(instance, claim) {
             self.scheduled.is_claim_released = true;

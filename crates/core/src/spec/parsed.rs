@@ -171,11 +171,16 @@ impl TaskGroup {
         };
         let files = FileTemplate::all(group, &path)?;
         let host_paths = HostPaths::of(&group.template.spec);
-        if group.disconnect.spares == Some(true)
-            && (spec.type_ != JobType::Service || host_paths.has_writable)
-        {
-            let problem = "only a group of a Service Job that mounts no writable host path can have spares";
-            return Err(SpecError::new(&format!("{path}.disconnect.spares"), problem.to_owned()));
+        let refuse_spares =
+            |problem: &str| Err(SpecError::new(&format!("{path}.disconnect.spares"), problem.to_owned()));
+        match group.disconnect.spares {
+            Some(true) if spec.type_ != JobType::Service => {
+                return refuse_spares("only a Service Job can have spares");
+            }
+            Some(true) if host_paths.has_writable => {
+                return refuse_spares("a group that mounts a writable host path cannot have spares");
+            }
+            _ => {}
         }
         let text = serde_json::to_string(&(group, &spec.meta)).unwrap_or_default();
         let path = spec

@@ -161,6 +161,10 @@ fn a_link_that_flaps_makes_no_stream_of_spares() {
                 sim.run(secs(4));
             }
         }
+        assert!(
+            sim.node(1).unwrap().status.as_ref().unwrap().link_down,
+            "nothing says that only its lease counts"
+        );
         sim.converge();
         assert!((2..=7).contains(&sim.spares_ever()), "{}", sim.spares_ever());
     });

@@ -1,4 +1,4 @@
-//! The TLS of a link. It takes any certificate: most kubelets sign their own, and a link carries nothing. Whoever
+//! The TLS of links and probes. It takes any certificate: most kubelets sign their own, and nothing is sent. Whoever
 //! could pose as a kubelet here could as well answer the bare connections that are the evidence.
 
 use std::sync::Arc;
@@ -17,13 +17,13 @@ use tokio_rustls::{
 
 use crate::pem;
 
-pub fn connector() -> Result<TlsConnector, Error> {
+pub fn connector(protocol: &str) -> Result<TlsConnector, Error> {
     let mut config = ClientConfig::builder_with_provider(pem::provider())
         .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(AnyCertificate))
         .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.alpn_protocols = vec![protocol.into()];
     config.resumption = Resumption::disabled();
     Ok(Arc::new(config).into())
 }

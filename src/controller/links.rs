@@ -3,8 +3,6 @@
 //! A link is TLS and HTTP/2 with nothing but PINGs on it, which a kubelet answers with no credentials and no line in
 //! its log. It chooses nothing: what a quiet link means is up to the engine.
 
-mod tls;
-
 use std::{
     collections::BTreeMap,
     hash::{BuildHasher, RandomState},
@@ -31,6 +29,7 @@ use tokio::{
 };
 use tokio_rustls::{TlsConnector, rustls};
 
+use super::kubelet_tls;
 use crate::clock::Clock;
 
 /// The time between two PINGs grows with the cluster, so that up to 1,000 nodes there are 500 a second at most.
@@ -80,8 +79,12 @@ struct Shared {
 impl Links {
     pub fn new(clock: Clock) -> Result<Self, rustls::Error> {
         let (sender, reports) = mpsc::unbounded_channel();
-        let shared =
-            Shared { clock, tls: tls::connector()?, period_ms: SHORTEST_PERIOD_MS.into(), reports: sender };
+        let shared = Shared {
+            clock,
+            tls: kubelet_tls::connector("h2")?,
+            period_ms: SHORTEST_PERIOD_MS.into(),
+            reports: sender,
+        };
         Ok(Self { shared: Arc::new(shared), open: BTreeMap::new(), tasks: JoinSet::new(), reports })
     }
 
