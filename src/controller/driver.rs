@@ -22,10 +22,9 @@ use tokio::{
     time::MissedTickBehavior,
 };
 
-use tokio_rustls::TlsConnector;
-
 use super::{
-    health::LoopStatus, links::Links, metrics::Metrics, probe, secrets::SecretWatches, writer::Writer,
+    health::LoopStatus, kubelet_tls::KubeletTls, links::Links, metrics::Metrics, probe,
+    secrets::SecretWatches, writer::Writer,
 };
 use crate::{catalog::Catalog, clock::Clock};
 
@@ -70,7 +69,7 @@ pub struct Driver {
     pub relist: BTreeMap<Kind, Arc<Notify>>,
     pub secrets: SecretWatches,
     pub links: Links,
-    pub probe_tls: TlsConnector,
+    pub kubelet_tls: KubeletTls,
     pub leadership: watch::Receiver<Leadership>,
     pub fit_until: watch::Sender<Option<Moment>>,
     pub loop_status: watch::Sender<LoopStatus>,
@@ -175,7 +174,7 @@ impl Driver {
             self.links.apply(order);
         }
         for probe in step.probes {
-            let tls = self.probe_tls.clone();
+            let tls = self.kubelet_tls.clone();
             probes.spawn(async move {
                 let result = probe::connect(&probe, tls).await;
                 FinishedProbe { probe, result }

@@ -27,9 +27,8 @@ use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
     time::{sleep, timeout},
 };
-use tokio_rustls::{TlsConnector, rustls};
 
-use super::kubelet_tls;
+use super::kubelet_tls::KubeletTls;
 use crate::clock::Clock;
 
 /// The time between two PINGs grows with the cluster, so that up to 1,000 nodes there are 500 a second at most.
@@ -40,8 +39,12 @@ const LONGEST_PERIOD_MS: u64 = 2000;
 const PATIENCE: Duration = Duration::from_millis(150);
 /// A kubelet closes an idle connection every 90 s, and opening the next is no sign of trouble.
 const PATIENCE_TO_OPEN: Duration = Duration::from_secs(1);
+/// At a start, this is time enough for over 1,000 links to take their turns. The other hosts are probed meanwhile.
+const PATIENCE_FOR_TURN: Duration = Duration::from_secs(5);
 /// After this much longer, a new connection is likely to get through sooner than a retransmission would.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(2);
+/// A kubelet that accepts a connection and is slow to shake hands is busy, and another try would only add to its work.
+const LONGEST_HANDSHAKE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A failed handshake is a line in the kubelet's log.
@@ -70,22 +73,17 @@ pub struct Links {
 
 struct Shared {
     clock: Clock,
-    tls: TlsConnector,
+    tls: KubeletTls,
     period_ms: AtomicU64,
     /// Only changes are sent, a few each second for each link at most.
     reports: mpsc::UnboundedSender<LinkReport>,
 }
 
 impl Links {
-    pub fn new(clock: Clock) -> Result<Self, rustls::Error> {
+    pub fn new(clock: Clock, tls: KubeletTls) -> Self {
         let (sender, reports) = mpsc::unbounded_channel();
-        let shared = Shared {
-            clock,
-            tls: kubelet_tls::connector("h2")?,
-            period_ms: SHORTEST_PERIOD_MS.into(),
-            reports: sender,
-        };
-        Ok(Self { shared: Arc::new(shared), open: BTreeMap::new(), tasks: JoinSet::new(), reports })
+        let shared = Shared { clock, tls, period_ms: SHORTEST_PERIOD_MS.into(), reports: sender };
+        Self { shared: Arc::new(shared), open: BTreeMap::new(), tasks: JoinSet::new(), reports }
     }
 
     pub fn apply(&mut self, order: LinkOrder) {
@@ -174,14 +172,19 @@ impl Link {
 
     async fn hold_one_connection(&mut self) -> Result<(), Failure> {
         let (address, tls) = (self.address, self.shared.tls.clone());
+        let stream =
+            self.wait_for(PATIENCE_TO_OPEN, TcpStream::connect(address)).await?.map_err(Failure::Connect)?;
+        stream.set_nodelay(true).map_err(Failure::Connect)?;
+        // Only now, so that dead hosts take no turns.
+        self.report_if_late(PATIENCE_FOR_TURN, tls.turn()).await;
         let open = async move {
-            let stream = TcpStream::connect(address).await.map_err(Failure::Connect)?;
-            stream.set_nodelay(true).map_err(Failure::Connect)?;
-            let stream = tls.connect(address.ip().into(), stream).await.map_err(Failure::Tls)?;
+            let stream = tls.handshake(stream, address, "h2").await.map_err(Failure::Tls)?;
             Ok::<_, Failure>(h2::client::handshake(stream).await?)
         };
         // Boxed, so that an open link does not keep the memory of its handshake.
-        let (_keeps_it_open, mut connection) = self.wait_for(PATIENCE_TO_OPEN, Box::pin(open)).await??;
+        let open = self.report_if_late(PATIENCE_TO_OPEN, Box::pin(open));
+        let (_keeps_it_open, mut connection) =
+            timeout(LONGEST_HANDSHAKE, open).await.map_err(|_| Failure::Timeout)??;
         let pings = connection.ping_pong().ok_or(Failure::Closed)?;
         tokio::select! {
             // After a stall of this process, an answer that has arrived is read before its timer is looked at.
@@ -210,12 +213,18 @@ impl Link {
         patience: Duration,
         answer: impl Future<Output = T>,
     ) -> Result<T, Failure> {
+        timeout(patience + GIVE_UP_AFTER, self.report_if_late(patience, answer))
+            .await
+            .map_err(|_| Failure::Timeout)
+    }
+
+    async fn report_if_late<T>(&mut self, patience: Duration, answer: impl Future<Output = T>) -> T {
         let mut answer = pin!(answer);
         if let Ok(answer) = timeout(patience, &mut answer).await {
-            return Ok(answer);
+            return answer;
         }
         self.report(false);
-        timeout(GIVE_UP_AFTER, answer).await.map_err(|_| Failure::Timeout)
+        answer.await
     }
 
     fn report(&mut self, is_up: bool) {

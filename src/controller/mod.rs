@@ -165,6 +165,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let engine = Engine::new(options.settings);
     let leadership = writer.leadership.clone();
     let secrets = SecretWatches::new(watches.clone(), clock, sender.clone());
+    let kubelet_tls = kubelet_tls::KubeletTls::new()?;
     let driver = Driver {
         engine,
         clock,
@@ -173,8 +174,8 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         updates,
         relist,
         secrets,
-        links: Links::new(clock)?,
-        probe_tls: kubelet_tls::connector("http/1.1")?,
+        links: Links::new(clock, kubelet_tls.clone()),
+        kubelet_tls,
         leadership,
         fit_until,
         loop_status,

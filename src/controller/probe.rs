@@ -12,11 +12,14 @@ use tokio::{
     net::TcpStream,
     time::timeout,
 };
-use tokio_rustls::TlsConnector;
 
+use super::kubelet_tls::KubeletTls;
+
+/// When many hosts are probed at once, most connections are closed with no handshake.
+const PATIENCE_FOR_TURN: Duration = Duration::from_millis(100);
 const TIME_TO_CLOSE: Duration = Duration::from_secs(2);
 
-pub async fn connect(probe: &Probe, tls: TlsConnector) -> ProbeResult {
+pub async fn connect(probe: &Probe, tls: KubeletTls) -> ProbeResult {
     match timeout(probe.timeout, TcpStream::connect(probe.address)).await {
         Ok(Ok(stream)) => {
             tokio::spawn(timeout(TIME_TO_CLOSE, close_quietly(stream, probe.address, tls)));
@@ -34,8 +37,9 @@ pub async fn connect(probe: &Probe, tls: TlsConnector) -> ProbeResult {
 }
 
 /// A kubelet logs each connection that ends before its TLS handshake does.
-async fn close_quietly(stream: TcpStream, address: SocketAddr, tls: TlsConnector) -> io::Result<()> {
-    let mut stream = tls.connect(address.ip().into(), stream).await?;
+async fn close_quietly(stream: TcpStream, address: SocketAddr, tls: KubeletTls) -> io::Result<()> {
+    timeout(PATIENCE_FOR_TURN, tls.turn()).await?;
+    let mut stream = tls.handshake(stream, address, "http/1.1").await?;
     stream.shutdown().await?;
     stream.read_u8().await.map(drop)
 }

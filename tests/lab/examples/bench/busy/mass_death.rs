@@ -23,7 +23,6 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let lab = Lab::simulated(bench.size(2000)).start().await?;
     let drover = Drover::install(&lab, &bench.options.drover).await?;
     let leader = drover.start_leader(&lab, "leader").await?;
-    let standby = drover.start(&lab, "standby").await?;
     // Long enough for every node to have renewed under this leader.
     until_quiet(&lab, secs(10)).await?;
 
@@ -45,7 +44,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     bench.store.add(&ALL_DOWN, DROVER, (all_down - killed).as_secs_f64())?;
     bench.store.add(&BRAKE_CHANGES, DROVER, changes.into())?;
 
-    drop((standby, leader, nodes));
+    drop((leader, nodes));
     bench.store.add(&ALL_DOWN, STATUS_WRITES, time_status_writes(&api, &dead).await?.as_secs_f64())
 }
 
