@@ -228,9 +228,9 @@ spec:
                     type: string
                 type: object
               linkDown:
-                description: >-
-                  Drover cannot keep a standing connection to the kubelet, so only the lease
-                  would show the node's death.
+                description: |-
+                  Only the lease would show the node's death, since Drover cannot keep a standing connection to its kubelet, or
+                  that connection has flapped.
                 type: boolean
               observedGeneration:
                 default: -1
