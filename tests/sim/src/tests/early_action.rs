@@ -300,6 +300,8 @@ fn a_neighbours_blip_does_not_delay_a_dead_nodes_verdict() {
         sim.cut(1, true);
         sim.run(secs(6));
         sim.cut(1, false);
+        // Were its lease to run late too, two nodes of three would rightly turn the brake on.
+        sim.renew(1);
         sim.until_phase(0, NodePhase::Down, millis(8200));
     });
 }
