@@ -76,8 +76,14 @@ async fn cargo_installs_a_working_drover_from_the_packaged_crate() -> Result<()>
 #[tokio::test]
 async fn cargo_installs_a_working_drover_from_a_git_url() -> Result<()> {
     let cluster = Cluster::bare(Lab::simulated(3).lease_seconds(8)).await;
-    let url = format!("file://{}", commit_the_working_tree()?.display());
-    let drover = cargo_install(&cluster, "git", &[format!("--git={url}")])?;
+    let (repository, commit_time) = commit_the_working_tree()?;
+    let mut args = vec![format!("--git=file://{}", repository.display())];
+    // Cargo takes the files in its own checkouts for unchanged, whatever their commit, and would reuse an earlier
+    // run's build. A setting that differs for each commit, and changes no behaviour, makes it build again.
+    for package in LIBRARIES.into_iter().chain(["drover"]) {
+        args.push(format!("--config=profile.dev.package.{package}.codegen-units={commit_time}"));
+    }
+    let drover = cargo_install(&cluster, "git", &args)?;
     does_the_main_job_alone(&cluster, &drover).await
 }
 
@@ -91,7 +97,7 @@ fn extract(package: &str, parent: &Path) -> Result<PathBuf> {
 }
 
 /// A repository of its own, so that what is tested is the files as they are, committed or not.
-fn commit_the_working_tree() -> Result<PathBuf> {
+fn commit_the_working_tree() -> Result<(PathBuf, u32)> {
     let repository = checkout::target_dir("install")?.join("drover.git");
     fs::create_dir_all(&repository)?;
     let git = |args: &[&str]| {
@@ -105,7 +111,8 @@ fn commit_the_working_tree() -> Result<PathBuf> {
     if git(&["diff", "--cached", "--quiet"]).is_err() {
         git(&["commit", "--message=Copy the working tree"])?;
     }
-    Ok(repository)
+    let commit_time = git(&["log", "-1", "--format=%ct"])?.trim().parse()?;
+    Ok((repository, commit_time))
 }
 
 fn cargo_install(cluster: &Cluster, purpose: &str, source: &[String]) -> Result<PathBuf> {
@@ -122,10 +129,10 @@ fn cargo_install(cluster: &Cluster, purpose: &str, source: &[String]) -> Result<
     Ok(cluster.dir().join("bin/drover"))
 }
 
-fn run(command: &mut Command) -> Result<()> {
+fn run(command: &mut Command) -> Result<String> {
     let output = command.output()?;
     ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Takes even the CRDs from the binary, which runs outside the checkout.
