@@ -166,6 +166,12 @@ impl Sim {
         {
             let report = if self.rng.bool() { Report::Failed } else { Report::Refused };
             self.report(&container.key, uid, report);
+            // A kubelet finishes the deletion of a pod however that ends.
+            if self.store.get::<Pod>(&container.key).is_some_and(|pod| {
+                pod.metadata.uid.as_deref() == Some(uid) && pod.metadata.deletion_timestamp.is_some()
+            }) {
+                self.store.delete_pod(&container.key, true);
+            }
         }
     }
 

@@ -369,7 +369,11 @@ impl GroupPlanner {
         let rank = Rank::of(instance, &decision.step, report.record.is_taken_down);
         if needs_turn && scheduled.under_way.is_some() && lacking.is_none() {
             self.granted.insert(id.clone(), rank);
-        } else if needs_turn && (outstanding.unplaced.is_some() || !outstanding.waits.is_empty()) {
+        } else if needs_turn
+            && (outstanding.unplaced.is_some()
+                || !outstanding.waits.is_empty()
+                || report.record.is_taken_down)
+        {
             self.blocked.insert(id.clone(), rank);
         }
         if self.launched.contains(id) {

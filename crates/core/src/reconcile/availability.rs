@@ -3,6 +3,7 @@
 use super::{Attempt, InstanceView, Membership, PodState};
 use crate::{
     spec::{TaskGroup, policy::Pace},
+    time::Moment,
     world::NodeView,
 };
 
@@ -63,12 +64,7 @@ impl<'a> InstanceView<'a> {
             if self.stopping().is_some() {
                 return Availability::Replacing;
             }
-            let since = self
-                .pods
-                .last()
-                .copied()
-                .map(trouble_began)
-                .or(self.group.departure(self.id.index).map(|gone| gone.at));
+            let since = self.pods.last().copied().map(trouble_began).or_else(|| self.without_a_pod_since());
             return since.map_or(Availability::Available, down_since);
         };
         if !is_awaited(head) {
@@ -90,6 +86,14 @@ impl<'a> InstanceView<'a> {
             return Availability::Available;
         }
         down_since(trouble_began(head))
+    }
+
+    /// `None` if it has never had one. A pod that went before this replica started went just then, for all it knows.
+    fn without_a_pod_since(&self) -> Option<Moment> {
+        match self.group.departure(self.id.index) {
+            Some(gone) => Some(gone.at),
+            None => (self.record.next_attempt > 0).then_some(self.cx.job.first_seen),
+        }
     }
 
     /// Whether it takes one of the places that the group has for canaries.

@@ -32,6 +32,7 @@ pub struct JobView {
     pub release: Option<String>,
     /// The API server chose its name, so no manifest can bring it back once it is deleted.
     pub has_generated_name: bool,
+    pub first_seen: Moment,
     /// When we first saw its deployment, its result and `suspend` all as they are now. Only scaling to or
     /// from zero resets this, or an autoscaler could keep a deployment from ever missing a deadline.
     pub stage_since: Moment,
@@ -92,6 +93,7 @@ impl JobView {
             revert: annotation(labels::REVERT),
             release: annotation(labels::RELEASE),
             has_generated_name: metadata.generate_name.is_some(),
+            first_seen: now,
             stage_since: now,
             departures: BTreeMap::new(),
             spent_spares: BTreeMap::new(),
@@ -169,6 +171,7 @@ impl Row for JobView {
     }
 
     fn inherit(&mut self, previous: &Self) {
+        self.first_seen = previous.first_seen;
         if self.stage() == previous.stage() {
             self.stage_since = previous.stage_since;
         }

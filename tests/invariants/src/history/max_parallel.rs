@@ -49,6 +49,9 @@ struct Availability {
     unhealthy_since: Option<Duration>,
     /// Since when it has had no pod that could be serving.
     down_since: Option<Duration>,
+    /// The status lists it as taken down, and has done so since a time when none of its pods was ready.
+    was_down_when_listed: bool,
+    is_listed: bool,
     replacement: Option<Replacement>,
 }
 
@@ -95,8 +98,13 @@ impl Replacements {
         self.taken_down.retain(|instance| {
             change.is_wanted(instance, count) && !pods_of(instance).iter().any(|pod| change.may_serve(pod))
         });
+        let is_listed = change.listed_as_taken_down();
         for (instance, availability) in &mut self.instances {
             availability.update(change, pods_of(instance));
+            if std::mem::replace(&mut availability.is_listed, is_listed(instance)) != availability.is_listed {
+                availability.was_down_when_listed =
+                    availability.is_listed && availability.down_since.is_some();
+            }
         }
 
         if self.shrunk.is_none_or(|shrunk| clock.now > shrunk + change.late_writes) {
@@ -104,7 +112,6 @@ impl Replacements {
                 self.note_stop(change, old, pods_of(old.instance(job)))?;
             }
         }
-        let is_listed = change.listed_as_taken_down();
         for pods in by_instance.chunk_by(|one, other| one.instance(job) == other.instance(job)) {
             let instance = pods[0].instance(job);
             let new = change.created.iter().find(|new| new.instance(job) == instance);
@@ -146,7 +153,10 @@ impl Replacements {
     fn note_stop(&mut self, change: &GroupChange, old: &PodInfo, pods: &[&PodInfo]) -> Result<(), Violation> {
         let instance = old.instance(change.job);
         let drain = change.cluster.drain(old.node());
-        let was_serving = old.is_ready() && !change.cluster.is_down(old.node());
+        // A pod that got ready only after its instance was taken down has not been in the catalog since.
+        let was_down =
+            self.instances.get(instance).is_some_and(|availability| availability.was_down_when_listed);
+        let was_serving = old.is_ready() && !was_down && !change.cluster.is_down(old.node());
         // A controller that is in trouble may not know that a pod's node is no longer ready.
         let is_troubled = change.clock.informed < change.clock.now;
         let seems_to_serve =
@@ -181,7 +191,14 @@ impl Replacements {
         let is_older = |pod: &PodInfo| new.is_none_or(|new| pod.record.attempt < new.record.attempt);
         let original = *pods.iter().find(|pod| is_older(pod) && change.may_serve(pod))?;
         let availability = self.instances.get_mut(original.instance(change.job))?;
-        if availability.replacement.is_some() {
+        // A pod between the two shows that the replacement began earlier, perhaps while the original's node was unwell.
+        let is_between = |pod: &&PodInfo| {
+            new.is_some()
+                && is_older(pod)
+                && pod.record.attempt > original.record.attempt
+                && change.cluster.is_live(pod)
+        };
+        if availability.replacement.is_some() || pods.iter().any(is_between) {
             return None;
         }
         let (_, longest) = min_healthy_times(change.group);

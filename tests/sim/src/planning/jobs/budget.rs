@@ -35,6 +35,20 @@ fn an_instance_that_is_down_holds_back_an_update_until_the_healthy_deadline() {
 }
 
 #[test]
+fn a_controller_that_did_not_see_a_pod_go_still_counts_its_instance_as_down() {
+    let mut scene = settled(3, 3, EXCLUSIVE);
+    set_phase(&mut scene, "n3", NodePhase::Down);
+    let lost = Key::of(&scene.pods()[2].metadata);
+    scene.store.delete_pod(&lost, true);
+    scene.restart_controller();
+    scene.apply(version("v2", 3, EXCLUSIVE));
+    scene.wait(secs(299));
+    assert_eq!(scene.layout(), "0:v1@n1 1:v1@n2");
+    scene.wait(secs(1));
+    assert_eq!(scene.layout(), "1:v1@n2");
+}
+
+#[test]
 fn an_instance_that_never_had_room_holds_back_nothing() {
     let mut scene = settled(2, 3, EXCLUSIVE);
     scene.apply(version("v2", 3, EXCLUSIVE));
