@@ -108,7 +108,7 @@ impl Walk<'_, '_> {
             Kind::Action(pipeline) => {
                 let held = self.pipeline(pipeline, dot)?;
                 if pipeline.sets.is_empty() {
-                    self.write(held.value.printed()?.as_str())?;
+                    self.print(&held.value)?;
                 }
             }
             Kind::Choice { branches, otherwise } => return self.choice(branches, otherwise, dot),
@@ -121,6 +121,13 @@ impl Walk<'_, '_> {
             Kind::Continue => return Ok(Flow::Continue),
         }
         Ok(Flow::Next)
+    }
+
+    fn print(&mut self, value: &Value) -> Result<(), Fault> {
+        if value.is_nil() && !self.state.error_on_missing_key {
+            return self.write("<no value>");
+        }
+        self.write(value.printed()?.as_str())
     }
 
     fn write(&mut self, text: &str) -> Result<(), Fault> {
@@ -200,7 +207,7 @@ impl Walk<'_, '_> {
         for name in &operand.fields {
             self.state.budget.step(1)?;
             self.state.budget.read(name.len())?;
-            held.value = functions::field(&held.value, name, &mut self.state.budget)?;
+            held.value = functions::field(&held.value, name, self.state)?;
         }
         Ok(held)
     }

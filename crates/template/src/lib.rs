@@ -30,11 +30,13 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, Serialize};
+
 pub use self::{env_file::variables, functions::url_encode};
 use self::{state::State, tree::Tree};
 
 /// One instance of a service, as templates see it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct ServiceInstance {
     pub id: String,
     pub namespace: String,
@@ -51,8 +53,11 @@ pub struct ServiceInstance {
     pub alloc_id: String,
 }
 
-/// Something that a template asks for, in its pod's namespace. It is never made from a secret value.
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+/// Something that a template asks for, in its pod's namespace.
+///
+/// Only a query that [is for the pod](Self::is_for_pod) can be made from a secret value, so such a query
+/// must not be logged or quoted.
+#[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum Query {
     /// An environment variable of the container, or an attribute of its node.
     Env(String),
@@ -64,9 +69,22 @@ pub enum Query {
     Variable(String),
     /// The Consul keys directly under this path.
     Keys(String),
+    /// A read of this path in Vault, or a write if there is data. The path may end in `?version=2`.
+    Secret { path: String, data: BTreeMap<String, String> },
+    /// The names under this path in Vault.
+    SecretList(String),
+    /// The content of a file in the pod.
+    File(String),
 }
 
-#[derive(Clone, PartialEq)]
+impl Query {
+    /// Whether only the pod can answer it.
+    pub fn is_for_pod(&self) -> bool {
+        matches!(self, Self::Secret { .. } | Self::SecretList(_) | Self::File(_))
+    }
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub enum Answer {
     Text(String),
     /// Sorted by ID.
@@ -81,6 +99,8 @@ pub enum Answer {
         /// The names of those items that come from a Secret.
         secret: BTreeSet<String>,
     },
+    /// The whole body of Vault's reply.
+    Json(serde_json::Value),
     /// There is no such variable or path.
     Absent,
     /// Why it cannot be known. A rendering that asks for it fails with these words.
@@ -106,10 +126,23 @@ pub enum Reads {
     Variables,
 }
 
+/// Where a function looks.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Source {
+    Environment,
+    Catalog,
+    Keys,
+    Variables,
+    Vault,
+    /// The pod's own files.
+    Pod,
+}
+
 /// A template that parses.
 #[derive(Clone)]
 pub struct Template {
     tree: Arc<Tree>,
+    error_on_missing_key: bool,
 }
 
 impl std::fmt::Debug for Template {
@@ -160,17 +193,53 @@ impl Template {
     /// Takes time in proportion to the text. An empty delimiter stands for the usual one.
     pub fn parse(text: &str, left: &str, right: &str) -> Result<Self, ParseError> {
         let tree = parse::tree(lex::pieces(text, left, right)?)?;
-        Ok(Self { tree: Arc::new(tree) })
+        Ok(Self { tree: Arc::new(tree), error_on_missing_key: true })
+    }
+
+    /// With `false`, an item that a map lacks is a zero value, as in Nomad by default. With `true`, which is
+    /// how a template starts, it can be tested but not used.
+    pub fn with_error_on_missing_key(self, error_on_missing_key: bool) -> Self {
+        Self { error_on_missing_key, ..self }
     }
 
     /// The most sensitive thing that it may ask for, which decides where its content is kept.
     pub fn reads(&self) -> Reads {
-        self.tree.reads
+        if self.tree.sources.contains(&Source::Variables) {
+            Reads::Variables
+        } else if self.tree.sources.contains(&Source::Keys) {
+            Reads::Keys
+        } else {
+            Reads::NoSecrets
+        }
+    }
+
+    pub fn reads_vault(&self) -> bool {
+        self.tree.sources.contains(&Source::Vault)
+    }
+
+    pub fn reads_catalog(&self) -> bool {
+        self.tree.sources.contains(&Source::Catalog)
+    }
+
+    /// Whether it calls a function that only the pod can answer.
+    pub fn needs_pod(&self) -> bool {
+        self.reads_vault() || self.tree.sources.contains(&Source::Pod)
+    }
+
+    /// Whether it looks up anything but the environment.
+    pub fn can_change(&self) -> bool {
+        self.tree.sources.iter().any(|source| *source != Source::Environment)
+    }
+
+    /// The first argument of each call of the function, or `None` where that is not a literal string.
+    pub fn literal_arguments(&self, function: &str) -> Vec<Option<String>> {
+        let calls = self.tree.calls.iter().filter(|call| call.function.name == function);
+        calls.map(|call| Some(call.literals.first()?.as_ref()?.as_str()?.to_owned())).collect()
     }
 
     /// Blocks until it is done or has spent its steps.
     pub fn render(&self, facts: &Facts) -> Pass {
-        let mut state = State::new(facts);
+        let mut state = State::new(facts, self.error_on_missing_key);
         let mut result = eval::render(&self.tree, &mut state);
         let asked = state.into_asked();
         // Content with holes in it must not pass for the file, whatever the caller checks.

@@ -12,16 +12,18 @@ use super::{
 pub struct State<'a> {
     facts: &'a Facts,
     asked: BTreeSet<Query>,
+    pub error_on_missing_key: bool,
     pub budget: Budget,
     pub scratch: Scratch,
     pub patterns: Patterns,
 }
 
 impl<'a> State<'a> {
-    pub fn new(facts: &'a Facts) -> Self {
+    pub fn new(facts: &'a Facts, error_on_missing_key: bool) -> Self {
         Self {
             facts,
             asked: BTreeSet::new(),
+            error_on_missing_key,
             budget: Budget::default(),
             scratch: Scratch::default(),
             patterns: Patterns::default(),

@@ -1,15 +1,23 @@
 //! A parsed template. Its functions and variables are resolved, so rendering looks up no name but a
 //! defined template's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Reads, functions::Function, value::Value};
+use super::{Source, functions::Function, value::Value};
 
 pub struct Tree {
     pub body: Vec<Node>,
     pub defined: BTreeMap<String, Vec<Node>>,
     /// Exact, since a function can only be reached by its name in the source.
-    pub reads: Reads,
+    pub sources: BTreeSet<Source>,
+    pub calls: Vec<CallSite>,
+}
+
+/// A call of a function, as far as the source tells.
+pub struct CallSite {
+    pub function: &'static Function,
+    /// One for each argument, the piped one included. `None` where it is computed.
+    pub literals: Vec<Option<Value>>,
 }
 
 pub struct Node {
@@ -68,6 +76,15 @@ pub struct Invocation {
 pub struct Operand {
     pub term: Term,
     pub fields: Vec<String>,
+}
+
+impl Operand {
+    pub fn literal(&self) -> Option<Value> {
+        match &self.term {
+            Term::Literal(value) if self.fields.is_empty() => Some(value.clone()),
+            _ => None,
+        }
+    }
 }
 
 pub enum Term {

@@ -96,6 +96,9 @@ fn answer(world: &World, namespace: &Namespace, query: &Query, view: View) -> An
         Query::Keys(path) => keys(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
         Query::Variable(path) => variable(world, &namespace.key(path)).unwrap_or_else(Answer::Unavailable),
         Query::Env(_) => Answer::Absent,
+        Query::Secret { .. } | Query::SecretList(_) | Query::File(_) => {
+            Answer::Unavailable("only the pod can look this up".to_owned())
+        }
     }
 }
 

@@ -146,10 +146,12 @@ impl AffectedServices {
             Query::Services => ("services", ""),
             Query::Variable(path) => ("secret", path.as_str()),
             Query::Keys(path) => ("config", path.as_str()),
+            Query::Secret { .. } | Query::SecretList(_) | Query::File(_) => ("pod", ""),
         };
         let digest = match answer {
             Answer::Text(text) | Answer::Unavailable(text) => Digest::of(&[text]),
             Answer::Variable { items, .. } | Answer::Keys { items, .. } => Digest::of_json(items),
+            Answer::Json(reply) => Digest::of_json(reply),
             Answer::Absent => Digest::of(&[]),
             Answer::Entries(entries) if *query == Query::Services => {
                 let outside =

@@ -75,7 +75,7 @@ fn index(call: &mut Call) -> CallResult {
             Value::Map(..) | Value::Missing(_) => {
                 let key = call.text(at)?;
                 let shown = if call.arguments[at].is_secret { "(secret)" } else { key };
-                stored::get(&value, key, shown, &mut call.state.budget)?
+                stored::get(&value, key, shown, call.state)?
             }
             other => return Err(other.is_not("a list or a map")),
         };

@@ -79,7 +79,7 @@ fn parse_json(call: &mut Call) -> CallResult {
     from_json(serde_json::from_str(text).map_err(|_| Fault::Invalid("the string is not JSON"))?)
 }
 
-fn from_json(json: Json) -> CallResult {
+pub fn from_json(json: Json) -> CallResult {
     match json {
         Json::Null => Ok(Value::Nil),
         Json::Bool(flag) => Ok(Value::Bool(flag)),

@@ -8,12 +8,14 @@ mod encoding;
 mod logic;
 mod numbers;
 mod patterns;
+mod pod;
 mod printf;
 mod refused;
 mod scratch;
 mod services;
 mod stored;
 mod strings;
+mod vault;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
@@ -25,8 +27,8 @@ pub use self::{
     stored::field,
 };
 use super::{
-    Reads,
-    fault::Fault,
+    Source,
+    fault::{Fault, excerpt},
     limits,
     state::State,
     value::{Fields, Held, Value},
@@ -42,7 +44,7 @@ pub struct Function {
     pub name: &'static str,
     pub arity: RangeInclusive<usize>,
     pub body: Body,
-    pub reads: Reads,
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +60,7 @@ pub enum Body {
 }
 
 const fn function(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
-    Function { name, arity, body, reads: Reads::NoSecrets }
+    Function { name, arity, body, source: None }
 }
 
 const fn makes(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
@@ -69,6 +71,10 @@ const fn picks(name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Fu
     function(name, arity, Body::Picks(run))
 }
 
+const fn looks_up(source: Source, name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
+    Function { source: Some(source), ..makes(name, arity, run) }
+}
+
 pub fn all() -> impl Iterator<Item = &'static Function> {
     [
         collections::FUNCTIONS,
@@ -76,11 +82,13 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         logic::FUNCTIONS,
         numbers::FUNCTIONS,
         patterns::FUNCTIONS,
+        pod::FUNCTIONS,
         printf::FUNCTIONS,
         scratch::FUNCTIONS,
         services::FUNCTIONS,
         stored::FUNCTIONS,
         strings::FUNCTIONS,
+        vault::FUNCTIONS,
     ]
     .into_iter()
     .flatten()
@@ -139,10 +147,23 @@ impl<'a, 's, 'f> Call<'a, 's, 'f> {
 
     /// A name or path to look up. Queries appear in messages and in requests, so none is made from a secret.
     fn name(&self, index: usize) -> Result<&'a str, Fault> {
+        let name = self.name_in_pod(index)?;
+        if self.arguments[index].is_secret { Err(Fault::SecretQuery) } else { Ok(name) }
+    }
+
+    /// A name or path that the pod looks up itself, and that may therefore be made from a secret.
+    fn name_in_pod(&self, index: usize) -> Result<&'a str, Fault> {
         match self.text(index)? {
-            _ if self.arguments[index].is_secret => Err(Fault::SecretQuery),
             name if name.len() > limits::NAME_BYTES => Err(Fault::Invalid("the name or path is too long")),
             name => Ok(name),
+        }
+    }
+
+    /// What a fault may call this argument.
+    fn quoted(&self, index: usize) -> String {
+        match self.arguments.get(index).filter(|argument| !argument.is_secret) {
+            Some(argument) => format!("{:?}", excerpt(argument.value.as_str().unwrap_or_default())),
+            None => "a path that is made from a secret".to_owned(),
         }
     }
 

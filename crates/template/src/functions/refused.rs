@@ -4,7 +4,7 @@ use crate::{MissingFeature, fault::excerpt};
 
 pub fn missing_feature(name: &str) -> Option<MissingFeature> {
     match name {
-        "secret" | "secrets" | "pkiCert" => Some(MissingFeature::Vault),
+        "pkiCert" => Some(MissingFeature::Vault),
         "connect" | "caLeaf" | "caRoots" | "peerings" | "exportedServices" => {
             Some(MissingFeature::ServiceMesh)
         }
@@ -15,13 +15,11 @@ pub fn missing_feature(name: &str) -> Option<MissingFeature> {
 pub fn refusal(name: &str) -> String {
     let missing = missing_feature(name);
     let advice = match name {
-        _ if missing == Some(MissingFeature::Vault) => {
-            "Drover does not read Vault; sync the value to a Secret and use nomadVar"
-        }
+        _ if missing == Some(MissingFeature::Vault) => "issue the certificate with secret \"pki/issue/ROLE\"",
         _ if missing == Some(MissingFeature::ServiceMesh) => {
             "there is no service mesh; use service for addresses, and a Secret for certificates"
         }
-        "file" | "writeToFile" => "a template cannot reach files; put the content in a ConfigMap and use key",
+        "writeToFile" => "a template makes one file; give each file a template of its own",
         "plugin" => "a template cannot run programs; use an init container",
         "sockaddr" | "sprig_getHostByName" => "a template cannot see the network; read the address with env",
         "node" | "nodes" | "datacenters" => {

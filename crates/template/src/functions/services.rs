@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Call, CallResult, Function, makes, text};
+use super::{Call, CallResult, Function, looks_up, makes, text};
 use crate::{
-    Answer, Query, ServiceInstance,
+    Answer, Query, ServiceInstance, Source,
     fault::Fault,
     rendezvous,
     value::{MapShape, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
-    makes("nomadService", 1..=3, nomad_service),
-    makes("nomadServices", 0..=0, |call| summaries(call, None)),
-    makes("service", 1..=2, consul_service),
-    makes("services", 0..=1, |call| {
+    looks_up(Source::Catalog, "nomadService", 1..=3, nomad_service),
+    looks_up(Source::Catalog, "nomadServices", 0..=0, |call| summaries(call, None)),
+    looks_up(Source::Catalog, "service", 1..=2, consul_service),
+    looks_up(Source::Catalog, "services", 0..=1, |call| {
         let query = if call.count() == 0 { "" } else { call.name(0)? };
         match query.strip_prefix('@') {
             None if !query.is_empty() => Err(Fault::Invalid("expected \"@datacenter\"")),

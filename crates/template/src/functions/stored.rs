@@ -1,12 +1,10 @@
 //! Functions that read the environment, Secrets and ConfigMaps.
 
-use std::ops::RangeInclusive;
-
-use super::{Call, CallResult, Function, Run, makes};
+use super::{Call, CallResult, Function, looks_up};
 use crate::{
-    Answer, Query, Reads,
+    Answer, Query, Source,
     fault::Fault,
-    limits::Budget,
+    state::State,
     value::{MapShape, Value},
 };
 
@@ -15,42 +13,40 @@ const VARIABLE_LABEL: &str = "labelled drover.dev/files=source";
 const KEY_SOURCES: &str = "a Secret or ConfigMap labelled drover.dev/files=keys";
 
 pub const FUNCTIONS: &[Function] = &[
-    makes("env", 1..=1, |call| env(call, |found| Ok(Value::text(found.unwrap_or_default())))),
-    makes("envOrDefault", 2..=2, |call| {
+    looks_up(Source::Environment, "env", 1..=1, |call| {
+        env(call, |found| Ok(Value::text(found.unwrap_or_default())))
+    }),
+    looks_up(Source::Environment, "envOrDefault", 2..=2, |call| {
         let default = call.text(1)?;
         env(call, |found| Ok(Value::text(found.unwrap_or(default))))
     }),
-    makes("mustEnv", 1..=1, |call| {
+    looks_up(Source::Environment, "mustEnv", 1..=1, |call| {
         let name = call.name(0)?;
         let unset = || absent(format!("{name:?} is not set, or is empty"));
         env(call, |found| found.filter(|text| !text.is_empty()).map(Value::text).ok_or_else(unset))
     }),
-    reads(Reads::Variables, "nomadVar", 1..=1, variable),
-    reads(Reads::Variables, "nomadVarExists", 1..=1, |call| {
+    looks_up(Source::Variables, "nomadVar", 1..=1, variable),
+    looks_up(Source::Variables, "nomadVarExists", 1..=1, |call| {
         Ok(match call.state.ask(Query::Variable(path(call)?.to_owned()))? {
             None => Value::Pending,
             Some(answer) => Value::Bool(matches!(answer, Answer::Variable { .. })),
         })
     }),
-    reads(Reads::Keys, "key", 1..=1, |call| {
+    looks_up(Source::Keys, "key", 1..=1, |call| {
         let path = path(call)?;
         key(call, |found| found.map(Value::text).ok_or_else(|| no_key(&format!("{path:?}"))))
     }),
-    reads(Reads::Keys, "keyOrDefault", 2..=2, |call| {
+    looks_up(Source::Keys, "keyOrDefault", 2..=2, |call| {
         let default = call.text(1)?;
         key(call, |found| Ok(Value::text(found.filter(|text| !text.is_empty()).unwrap_or(default))))
     }),
-    reads(Reads::Keys, "keyExists", 1..=1, |call| key(call, |found| Ok(Value::Bool(found.is_some())))),
-    reads(Reads::Keys, "ls", 1..=1, ls),
-    reads(Reads::Keys, "safeLs", 1..=1, |call| match ls(call)? {
+    looks_up(Source::Keys, "keyExists", 1..=1, |call| key(call, |found| Ok(Value::Bool(found.is_some())))),
+    looks_up(Source::Keys, "ls", 1..=1, ls),
+    looks_up(Source::Keys, "safeLs", 1..=1, |call| match ls(call)? {
         Value::List(pairs) if pairs.items.is_empty() => Err(no_key(&format!("in {:?}", path(call)?))),
         pairs => Ok(pairs),
     }),
 ];
-
-const fn reads(reads: Reads, name: &'static str, arity: RangeInclusive<usize>, run: Run) -> Function {
-    Function { reads, ..makes(name, arity, run) }
-}
 
 fn no_key(which: &str) -> Fault {
     absent(format!(
@@ -132,10 +128,10 @@ fn variable(call: &mut Call) -> CallResult {
 }
 
 /// `value.name`. A variable has a few views beside its items; an item of the same name comes first.
-pub fn field(value: &Value, name: &str, budget: &mut Budget) -> CallResult {
+pub fn field(value: &Value, name: &str, state: &mut State) -> CallResult {
     let (items, path) = match value {
         Value::Map(map, MapShape::Variable(path)) if !map.items.contains_key(name) => (&map.items, path),
-        _ => return get(value, name, name, budget),
+        _ => return get(value, name, name, state),
     };
     let path = ("Path", Value::Text(path.clone()));
     let tuple =
@@ -146,17 +142,22 @@ pub fn field(value: &Value, name: &str, budget: &mut Budget) -> CallResult {
         "Tuples" => Value::try_list(items.iter().map(|(key, item)| tuple(key, item))),
         "Metadata" => Value::map(MapShape::Record, [path]),
         "Parent" => Value::map(MapShape::Record, [path, ("Items", value.clone())]),
-        _ => return get(value, name, name, budget),
+        _ => return get(value, name, name, state),
     }?;
-    budget.make(view.size())?;
+    state.budget.make(view.size())?;
     Ok(view)
 }
 
 /// [`Value::get`], paying for the words that a miss makes.
-pub(super) fn get(value: &Value, key: &str, shown: &str, budget: &mut Budget) -> CallResult {
+pub(super) fn get(value: &Value, key: &str, shown: &str, state: &mut State) -> CallResult {
     let found = value.get(key, shown)?;
     if found.is_nil() {
-        budget.make(found.size())?;
+        state.budget.make(found.size())?;
     }
-    Ok(found)
+    Ok(match (found, value) {
+        (found, _) if state.error_on_missing_key => found,
+        (Value::Missing(_), Value::Map(_, MapShape::Variable(_))) => Value::Item(Default::default()),
+        (Value::Missing(_), _) => Value::Nil,
+        (found, _) => found,
+    })
 }

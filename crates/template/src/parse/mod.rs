@@ -7,11 +7,11 @@ use std::{collections::BTreeMap, fmt::Display, mem, vec};
 
 use self::scope::LexicalScope;
 use super::{
-    ParseError, Reads,
+    ParseError,
     fault::excerpt,
     lex::{Piece, Token},
     limits,
-    tree::{Branch, Kind, Node, Tree},
+    tree::{Branch, CallSite, Kind, Node, Tree},
 };
 
 pub fn tree(pieces: Vec<(usize, Piece<'_>)>) -> Result<Tree, ParseError> {
@@ -24,7 +24,7 @@ pub fn tree(pieces: Vec<(usize, Piece<'_>)>) -> Result<Tree, ParseError> {
         scope: LexicalScope::new(),
         defined: BTreeMap::new(),
         called: Vec::new(),
-        reads: Reads::NoSecrets,
+        calls: Vec::new(),
     };
     let (body, Stop::Input) = parser.nodes()? else {
         return Err(parser.error("there is no block for this end or else"));
@@ -32,7 +32,8 @@ pub fn tree(pieces: Vec<(usize, Piece<'_>)>) -> Result<Tree, ParseError> {
     if let Some((line, name)) = parser.called.iter().find(|(_, name)| !parser.defined.contains_key(name)) {
         return Err(ParseError::at(*line, format!("the template {:?} is not defined", excerpt(name))));
     }
-    Ok(Tree { body, defined: parser.defined, reads: parser.reads })
+    let sources = parser.calls.iter().filter_map(|call| call.function.source).collect();
+    Ok(Tree { body, defined: parser.defined, sources, calls: parser.calls })
 }
 
 /// What ended a run of nodes.
@@ -53,7 +54,7 @@ struct Parser<'a> {
     scope: LexicalScope<'a>,
     defined: BTreeMap<String, Vec<Node>>,
     called: Vec<(usize, String)>,
-    reads: Reads,
+    calls: Vec<CallSite>,
 }
 
 impl<'a> Parser<'a> {

@@ -6,7 +6,7 @@ use crate::{
     fault::excerpt,
     functions::{self, Function},
     lex::Token,
-    tree::{Invocation, Operand, Pipeline, Slot, Term},
+    tree::{CallSite, Invocation, Operand, Pipeline, Slot, Term},
 };
 
 impl Parser<'_> {
@@ -32,7 +32,10 @@ impl Parser<'_> {
             };
             let function = self.function(word)?;
             let arguments = self.arguments()?;
-            rest.push(self.invocation(function, arguments, true)?);
+            let piped = if rest.is_empty() { first.literal() } else { None };
+            let literals = arguments.iter().map(Operand::literal).chain([piped]).collect();
+            self.note(CallSite { function, literals })?;
+            rest.push(Invocation { function, arguments });
         }
 
         // Only now, so that `$x := $x` reads the outer one.
@@ -52,7 +55,7 @@ impl Parser<'_> {
         let function = self.function(word)?;
         let fields = self.fields();
         let arguments = if fields.is_empty() { self.arguments()? } else { Vec::new() };
-        Ok(Operand { term: Term::Call(self.invocation(function, arguments, false)?), fields })
+        Ok(Operand { term: Term::Call(self.invocation(function, arguments)?), fields })
     }
 
     fn ends_command(&self) -> bool {
@@ -74,7 +77,7 @@ impl Parser<'_> {
             Some(Token::Variable(name)) => Term::Variable(self.variable(name)?),
             Some(Token::Word(word)) => {
                 let function = self.function(word)?;
-                Term::Call(self.invocation(function, Vec::new(), false)?)
+                Term::Call(self.invocation(function, Vec::new())?)
             }
             Some(Token::Open) => {
                 let pipeline = self.nested(|parser| parser.pipeline(1))?;
@@ -110,23 +113,30 @@ impl Parser<'_> {
             }
             _ => word.to_owned(),
         };
-        let function = functions::find(&name).ok_or_else(|| ParseError {
+        functions::find(&name).ok_or_else(|| ParseError {
             missing: functions::missing_feature(&name),
             ..self.error(functions::refusal(&name))
-        })?;
-        self.reads = self.reads.max(function.reads);
-        Ok(function)
+        })
     }
 
+    /// A call that nothing is piped into.
     fn invocation(
-        &self,
+        &mut self,
         function: &'static Function,
         arguments: Vec<Operand>,
-        is_piped: bool,
     ) -> Result<Invocation, ParseError> {
-        let given = arguments.len() + usize::from(is_piped);
+        self.note(CallSite { function, literals: arguments.iter().map(Operand::literal).collect() })?;
+        Ok(Invocation { function, arguments })
+    }
+
+    /// Keeps the call, if it has a number of arguments that its function takes.
+    fn note(&mut self, call: CallSite) -> Result<(), ParseError> {
+        let (function, given) = (call.function, call.literals.len());
+        if function.arity.contains(&given) {
+            self.calls.push(call);
+            return Ok(());
+        }
         let takes = match (*function.arity.start(), *function.arity.end()) {
-            _ if function.arity.contains(&given) => return Ok(Invocation { function, arguments }),
             (1, 1) => "1 argument".to_owned(),
             (least, most) if least == most => format!("{least} arguments"),
             (least, functions::ANY) => format!("{least} or more arguments"),

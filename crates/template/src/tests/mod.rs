@@ -3,6 +3,7 @@ mod env_file;
 mod functions;
 mod language;
 mod lookups;
+mod pod;
 mod properties;
 
 use super::*;
@@ -58,6 +59,14 @@ fn world(query: &Query) -> Answer {
             items: items(&[("name", "db"), ("pass", SECRET)]),
             secret: ["pass".to_owned()].into(),
         },
+        Query::Secret { path, data } if path == "kv/db" => Answer::Json(serde_json::json!({
+            "lease_duration": 60,
+            "data": { "pass": SECRET, "written": data },
+        })),
+        Query::SecretList(path) if path == "kv" => {
+            Answer::Json(serde_json::json!({ "data": { "keys": ["db", "app/"] } }))
+        }
+        Query::File(path) if path == "local/name" => Answer::Text("web".to_owned()),
         _ => Answer::Absent,
     }
 }

@@ -90,7 +90,8 @@ fn check_keeps_the_secret(expression: &str) {
     let text =
         [r#"{{ define "t" }}{{ . }}{{ end }}{{ $v := nomadVar "jobs/db" }}{{ "#, expression, " }}"].concat();
     let (pass, _) = settle(&parse(&text).unwrap(), world);
-    let said = format!("{:?} {:?}", pass.asked, pass.result.err());
+    let sent: Vec<_> = pass.asked.iter().filter(|query| !query.is_for_pod()).collect();
+    let said = format!("{sent:?} {:?}", pass.result.err());
     assert!(!said.to_lowercase().contains(SECRET), "{expression} said {said}");
 }
 
