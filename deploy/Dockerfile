@@ -3,9 +3,11 @@ FROM rust:1.95 AS build
 WORKDIR /build
 COPY . .
 # `cargo rustc` links only the binary statically; proc macros cannot be built that way.
-RUN cargo rustc --release --locked --bin drover -- -C target-feature=+crt-static
+RUN for program in drover drover-task; do \
+      cargo rustc --release --locked --bin $program -- -C target-feature=+crt-static || exit; \
+    done
 
 FROM scratch
-COPY --from=build /build/target/release/drover /drover
+COPY --from=build /build/target/release/drover /build/target/release/drover-task /
 USER 65532:65532
 ENTRYPOINT ["/drover"]

@@ -30,6 +30,20 @@ sharedPaths: []
 extraArgs: []
 extraEnv: []
 
+tasks:
+  # The image from which pods get drover-task. Empty means Drover's own. Every node must be able to pull it
+  # without imagePullSecrets, which stay in Drover's namespace.
+  image: ""
+  # A Secret whose ca.crt pods trust for Vault, artifacts and registries, besides the public authorities.
+  caSecret: ""
+
+vault:
+  # The URL at which pods reach Vault. Drover itself never calls it.
+  address: ""
+  # Where Vault has the JWT auth method that trusts this cluster, and the audience of its roles.
+  authMount: jwt-drover
+  audience: vault.io
+
 nomadApi:
   # Serve Nomad's read API for services, on port 4646 of the Service <release>-nomad.
   enabled: false

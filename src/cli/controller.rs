@@ -11,7 +11,7 @@ use drover_api::{GoDuration, Ranges};
 use drover_core::{Binding, Replica, Settings, liveness::MIN_UNPROBED_LIMIT, object::Key};
 use tracing_subscriber::EnvFilter;
 
-use super::catalog;
+use super::{catalog, tasks};
 use crate::{
     controller::{self, Options},
     kubeconfig,
@@ -93,6 +93,8 @@ pub struct Args {
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
 
+    #[command(flatten)]
+    tasks: tasks::Flags,
     #[command(flatten)]
     nomad_api: catalog::NomadApi,
 
@@ -181,6 +183,7 @@ pub fn run(args: Args) -> Result<(), Error> {
             lease_name: args.lease_name,
             lease_duration: args.lease_duration,
             listen: args.listen,
+            task_listen: args.tasks.task_listen,
             nomad_api,
             consul,
             settings: Settings {
@@ -194,6 +197,7 @@ pub fn run(args: Args) -> Result<(), Error> {
                 shared_paths: args.shared_paths,
                 node_links: args.node_links,
                 replica: Some(replica),
+                tasks: args.tasks.into_settings(),
             },
         };
         Ok(controller::run(config, options).await?)

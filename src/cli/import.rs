@@ -48,18 +48,24 @@ pub struct Flags {
     #[arg(long, value_name = "MHZ", default_value_t = MHZ_PER_CORE, help_heading = HEADING)]
     mhz_per_core: NonZeroU32,
 
-    /// The image in which an exec, raw_exec or java task runs; without TASK, all of them. With TASK, also for an image that is not fixed
+    /// Run an exec, raw_exec or java task in this image, and not from the node; without TASK, all of them. With TASK, also for an image that is not fixed
     #[arg(long = "image", value_name = "[TASK=]IMAGE", value_parser = image, help_heading = HEADING)]
     images: Vec<(Option<String>, String)>,
 
-    /// The image that downloads artifacts. It needs sh, wget, tar and unzip, and git for repositories
+    /// The image that clones artifacts from Git. It needs sh and git
     #[arg(long, value_name = "IMAGE", value_parser = word, help_heading = HEADING)]
     artifact_image: Option<String>,
 
-    /// Mount this path of the node for a host volume, instead of a claim of the volume's name
+    /// Mount this path of the node for a host volume, which the Nodes then need not declare
     #[arg(long = "host-volume", value_name = "SOURCE=PATH", value_parser = host_volume, help_heading = HEADING)]
     host_volumes: Vec<(String, String)>,
 
+    /// Mount the PersistentVolumeClaim of its name for this host volume. `job run` does so by itself if that exists
+    #[arg(long = "claim", value_name = "SOURCE", help_heading = HEADING)]
+    claims: Vec<String>,
+    /// A host volume that holds the same data on every node that has it
+    #[arg(long = "shared-volume", value_name = "SOURCE", help_heading = HEADING)]
+    shared_volumes: Vec<String>,
     /// A directory that holds the same data on every node, such as an NFS mount. It goes into the sharedPaths of each group that writes to its node
     #[arg(long = "shared-dir", value_name = "PATH", value_parser = super::controller::absolute_path, help_heading = HEADING)]
     shared_dirs: Vec<PathBuf>,
@@ -72,11 +78,7 @@ pub struct Flags {
     #[arg(long, value_name = "POOL", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = HEADING)]
     node_pool: Option<String>,
 
-    /// Give each task /local, /secrets and /alloc, even if the file does not name them
-    #[arg(long, help_heading = HEADING)]
-    all_directories: bool,
-
-    /// Go on without what a refusal names in brackets, such as vault or connect
+    /// Go on without what a refusal names in brackets, such as connect
     #[arg(long = "waive", value_name = "NAME", value_delimiter = ',', help_heading = HEADING)]
     waivers: Vec<String>,
 }
@@ -143,7 +145,8 @@ impl Flags {
             shared_paths: self.shared_dirs.iter().map(|path| path.display().to_string()).collect(),
             ids: self.ids.iter().cloned().collect(),
             node_pool: self.node_pool.clone(),
-            all_directories: self.all_directories,
+            claims: self.claims.iter().cloned().collect(),
+            shared_volumes: self.shared_volumes.iter().cloned().collect(),
             waivers: self.waivers.iter().cloned().collect(),
             check: job::check_spec,
         }

@@ -19,6 +19,7 @@ mod outcome;
 mod output;
 mod service;
 mod status;
+mod tasks;
 #[cfg(test)]
 mod tests;
 

@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use super::{
-    health::LoopStatus, kubelet_tls::KubeletTls, links::Links, metrics::Metrics, probe,
+    health::LoopStatus, kubelet_tls::KubeletTls, links::Links, metrics::Metrics, probe, reports::PodReport,
     secrets::SecretWatches, writer::Writer,
 };
 use crate::{catalog::Catalog, clock::Clock};
@@ -66,6 +66,7 @@ pub struct Driver {
     pub writer: Writer,
     pub metrics: Metrics,
     pub updates: mpsc::Receiver<Update>,
+    pub reports: mpsc::Receiver<PodReport>,
     pub relist: BTreeMap<Kind, Arc<Notify>>,
     pub secrets: SecretWatches,
     pub links: Links,
@@ -95,6 +96,10 @@ impl Driver {
                 Some(done) = probes.join_next() => self.probed(done?),
                 report = self.links.next_report() => self.linked(&report?),
                 Some(done) = tasks.renders.join_next() => self.engine.rendered(done?),
+                Some(PodReport { pod, uid, report, taken }) = self.reports.recv() => {
+                    // The sidecar may have stopped waiting.
+                    let _ = taken.send(self.engine.reported(pod, &uid, report));
+                }
                 error = self.secrets.failure() => return Err(error),
                 Some(done) = tasks.events.join_next() => self.published(done?),
                 Ok(()) = self.leadership.changed() => {}

@@ -10,6 +10,7 @@ mod links;
 mod metrics;
 mod preflight;
 mod probe;
+mod reports;
 mod request;
 mod secrets;
 mod watcher;
@@ -28,7 +29,7 @@ use kube::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::{Notify, mpsc, oneshot, watch},
+    sync::{Notify, Semaphore, mpsc, oneshot, watch},
     task::JoinSet,
 };
 
@@ -46,6 +47,8 @@ pub struct Options {
     pub listen: Option<SocketAddr>,
     /// Where the other replicas reach `listen`.
     pub advertised: Option<SocketAddr>,
+    /// Where pods' sidecars send their reports.
+    pub task_listen: Option<SocketAddr>,
     pub nomad_api: Option<server::Options>,
     pub consul: Option<consul::Options>,
     pub settings: Settings,
@@ -149,6 +152,18 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         };
         tasks.spawn(mirror.run());
     }
+    let (engine, reports) = mpsc::channel(reports::IN_FLIGHT);
+    if let Some(address) = options.task_listen {
+        let listener = listen::bind(address).and_then(|socket| socket.listen(health::BACKLOG));
+        let reception = reports::Reception {
+            reviews: connect(metrics.for_connection("catalog"))?,
+            leadership: leadership.subscribe(),
+            clock,
+            engine,
+            places: Semaphore::new(reports::IN_FLIGHT),
+        };
+        tasks.spawn(reports::serve(listener.map_err(|error| Error::Listen(address, error))?, reception));
+    }
     let identity = options.identity.as_str().into();
     let writer = Writer { connection: writes, clock, leadership: leadership.subscribe(), identity };
     let candidate = Candidate {
@@ -172,6 +187,7 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         writer,
         metrics,
         updates,
+        reports,
         relist,
         secrets,
         links: Links::new(clock, kubelet_tls.clone()),

@@ -3,12 +3,15 @@
 use axum::http::{HeaderValue, header::CONTENT_TYPE};
 use drover_api::labels;
 use drover_core::{
-    object::{Meta, Target},
+    object::{MEMORY, Meta, Target},
     world::{HALTING_DEADLINE, Spare},
-    writes::Write,
+    writes::{Resize, Write},
 };
 use drover_ops::cluster::{connection::Error, resource};
-use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{
+    api::core::v1::{Container, Event, Pod, PodSpec, ResourceRequirements},
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
+};
 use kube::{
     Resource,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
@@ -76,6 +79,20 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
                 json!({ "metadata": { "uid": uid, "resourceVersion": resource_version, "labels": labels } }),
             )
         }
+        Write::MarkRestarts(meta, record) => {
+            let annotations = Some([(labels::RESTARTS.to_owned(), serde_json::to_string(record)?)].into());
+            patch(json!({ "metadata": ObjectMeta { annotations, ..meta.to_precondition() } }))
+        }
+        Write::ResizePod(meta, resizes) => {
+            let params =
+                PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+            Ok(requests.patch_subresource(
+                "resize",
+                name,
+                &params,
+                &Patch::Strategic(resized(meta, resizes)),
+            )?)
+        }
         Write::ClearForceDown(meta) => {
             patch(json!({ "metadata": meta.to_precondition(), "spec": { "forceDown": null } }))
         }
@@ -110,6 +127,26 @@ pub fn request(write: &Write, target: &Target) -> Result<HttpRequest, Error> {
         | Write::DeleteFile(_, meta)
         | Write::DeleteRegistration(meta) => delete(meta, false),
     }
+}
+
+fn resized(pod: &Meta, resizes: &[Resize]) -> Pod {
+    let mut spec = PodSpec::default();
+    for resize in resizes {
+        let memory = || [(MEMORY.to_owned(), Quantity(resize.memory.to_string()))].into();
+        let resources = ResourceRequirements {
+            requests: Some(memory()),
+            limits: resize.with_limit.then(memory),
+            claims: None,
+        };
+        let list =
+            if resize.is_init { spec.init_containers.get_or_insert_default() } else { &mut spec.containers };
+        list.push(Container {
+            name: resize.container.clone(),
+            resources: Some(resources),
+            ..Container::default()
+        });
+    }
+    Pod { metadata: pod.to_precondition(), spec: Some(spec), status: None }
 }
 
 /// Lists the Events in which the kubelet says that one of the pod's probes has failed.

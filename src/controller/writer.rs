@@ -8,14 +8,14 @@ use std::{sync::Arc, time::Duration};
 use drover_core::{
     condition::bounded,
     election::Leadership,
-    object::Target,
+    object::{Key, Owner, Target},
     observe::decode::decode,
     world::Object,
-    writes::{Action, Confirm, Failure, Note, Outcome, Write},
+    writes::{Action, Confirm, Denial, Failure, Note, Outcome, Write},
 };
 use drover_ops::cluster::connection::{Connection, Error};
 use k8s_openapi::api::{
-    core::v1::{self as core, Pod},
+    core::v1::{self as core, Pod, ServiceAccount},
     events::v1::Event,
 };
 use kube::{
@@ -45,6 +45,11 @@ pub struct Writer {
 
 impl Writer {
     pub async fn perform(&self, action: &Action) -> Outcome {
+        if let Some(account) = &action.account
+            && let Err(failure) = self.provide(account).await
+        {
+            return Outcome { result: Err(failure), seen: Vec::new(), dry_run: None };
+        }
         if let Write::DryRunPod(pod) = &action.write {
             return Outcome::of_dry_run(pod, self.dry_run(&action.write).await);
         }
@@ -89,6 +94,27 @@ impl Writer {
             seen.extend(decode(target.kind, &reply, self.clock.moment()).ok());
         }
         Ok(())
+    }
+
+    /// Creates the account if it is missing. One that exists is never adopted.
+    async fn provide(&self, account: &ServiceAccount) -> Result<(), Failure> {
+        let key = Key::of(&account.metadata);
+        let requests = Request::new(ServiceAccount::url_path(&(), key.namespace.as_deref()));
+        let get = requests.get(&key.name, &GetParams::default()).map_err(Error::from)?;
+        let found = self
+            .connection
+            .call(READ_DEADLINE, async |client| Ok(client.request::<ServiceAccount>(get).await?));
+        match found.await {
+            Ok(found) if Owner::of(&found.metadata) == Owner::of(&account.metadata) => Ok(()),
+            Ok(_) => Err(Failure::Refused(Denial::from_message(format!(
+                "Vault is to know this Job by the service account {}, which exists and does not belong to it",
+                key.name
+            )))),
+            Err(error) if error.code() == Some(404) => {
+                self.send(create(&requests, account, false)?).await.map(drop)
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn dry_run(&self, write: &Write) -> Result<Pod, Failure> {

@@ -18,7 +18,8 @@ use crate::{
     invariants::node_of,
 };
 
-const LIBRARIES: [&str; 5] = ["drover-api", "drover-core", "drover-jobspec", "drover-ops", "drover-template"];
+const LIBRARIES: [&str; 6] =
+    ["drover-api", "drover-core", "drover-jobspec", "drover-ops", "drover-task", "drover-template"];
 
 #[tokio::test]
 async fn the_plain_manifests_grant_all_that_the_controller_needs_and_little_else() -> Result<()> {

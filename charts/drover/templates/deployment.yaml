@@ -1,4 +1,7 @@
 {{- $secrets := include "drover.catalog.secrets" . | fromYaml -}}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- $tasks := .Values.tasks | default dict -}}
+{{- with $tasks.caSecret }}{{ $_ := set $secrets "task-ca" . }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -94,7 +97,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ $image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - controller
@@ -120,6 +123,19 @@ spec:
             {{- range .Values.sharedPaths }}
             - {{ printf "--shared-path=%s" . | quote }}
             {{- end }}
+            - {{ printf "--task-image=%s" ($tasks.image | default $image) | quote }}
+            - --task-listen=[::]:8081
+            - --task-url=http://{{ include "drover.name" . }}-tasks.{{ .Release.Namespace }}.svc:8081
+            {{- if $tasks.caSecret }}
+            - --task-ca-file=/etc/drover/task-ca/ca.crt
+            {{- end }}
+            {{- with .Values.vault }}
+            {{- if .address }}
+            - {{ printf "--vault-address=%s" .address | quote }}
+            - {{ printf "--vault-auth-mount=%s" .authMount | quote }}
+            - {{ printf "--vault-audience=%s" .audience | quote }}
+            {{- end }}
+            {{- end }}
             {{- with include "drover.catalog.args" . | trim }}
             {{- . | nindent 12 }}
             {{- end }}
@@ -141,6 +157,8 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: tasks
+              containerPort: 8081
             {{- if .Values.nomadApi.enabled }}
             - name: nomad-api
               containerPort: 4646

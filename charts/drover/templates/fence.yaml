@@ -29,7 +29,7 @@ spec:
       - apiGroups: [""]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [pods, pods/eviction, services, configmaps, secrets]
+        resources: [pods, pods/eviction, pods/resize, services, configmaps, secrets, serviceaccounts]
       - apiGroups: [discovery.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -78,7 +78,7 @@ spec:
       - apiGroups: ["", apps]
         apiVersions: ["*"]
         operations: ["*"]
-        resources: [pods, controllerrevisions, configmaps, secrets]
+        resources: [pods, pods/resize, controllerrevisions, configmaps, secrets, serviceaccounts]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -25,6 +25,9 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    # A pod of any namespace may send a report, and proves with a token which pod it is.
+    - ports:
+        - port: tasks
     {{- if .Values.nomadApi.enabled }}
     - ports:
         - port: nomad-api

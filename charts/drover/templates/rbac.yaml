@@ -38,6 +38,19 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # A resize is how a container is restarted in place.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  {{- if (.Values.vault | default dict).address }}
+  # Vault knows each Job by an account of its own.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create]
+  {{- end }}
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]

@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions, and the schema surgery that a pod spec and readable refusals need.
 
 use k8s_openapi::{
-    api::core::v1::PodSpec,
+    api::core::v1::{PodSpec, Probe},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::{
         CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
     },
@@ -115,6 +115,13 @@ pub(super) fn pod_spec_schema(generator: &mut SchemaGenerator) -> Schema {
         extend("", json!({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"] }));
         extend("/items/properties/name", json!({ "maxLength": 63 }));
     }
+    schema
+}
+
+/// A probe's structure, without its descriptions.
+pub(super) fn probe_schema(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = generator.subschema_for::<Probe>();
+    RecursiveTransform(|part: &mut Schema| drop(part.remove("description"))).transform(&mut schema);
     schema
 }
 

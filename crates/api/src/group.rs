@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, Constraint, DNS_LABEL, Disconnect, File, GoDuration, Migrate, Reschedule, Restart, Spread,
-    Update, is_default,
+    Affinity, Check, Constraint, DNS_LABEL, Disconnect, File, GoDuration, HostVolumeRequest, Migrate,
+    Reschedule, Restart, Spread, Task, Update, is_default,
 };
 
 /// A set of identical instances.
@@ -122,7 +122,8 @@ pub struct Group {
     ]))]
     pub ports: Vec<Port>,
 
-    /// The services that each running instance is registered under. Changing them restarts nothing.
+    /// The services that each running instance is registered under. Only a change to their `checks`
+    /// replaces the pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
@@ -134,6 +135,20 @@ pub struct Group {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub files: Vec<File>,
 
+    /// What Nomad would do for the template's containers besides running them. Changing this replaces the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub tasks: Vec<Task>,
+    /// Volumes that are directories of the node. Only Nodes that declare them fit, and an instance that writes to
+    /// one stays on its node. Changing them replaces the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub host_volumes: Vec<HostVolumeRequest>,
+    /// Give each pod its node's name, up to the first dot, as its host name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_hostname: bool,
     /// How instances are replaced when the template, the ports, the files or `spec.meta` change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub update: Update,
@@ -174,6 +189,15 @@ pub struct Group {
 }
 
 impl Group {
+    /// Whether any container mounts the volume of this name writable.
+    #[doc(hidden)]
+    pub fn writes_to(&self, volume: &str) -> bool {
+        let spec = &self.template.spec;
+        let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+        let mut mounts = containers.flat_map(|container| container.volume_mounts.iter().flatten());
+        mounts.any(|mount| mount.name == volume && mount.read_only != Some(true))
+    }
+
     /// The number that this service has on its Kubernetes Service, and the port that is behind it.
     #[doc(hidden)]
     pub fn service_port(&self, service: &Service) -> Option<(u16, &Port)> {
@@ -272,6 +296,11 @@ impl fmt::Display for Protocol {
         "message": "a Job's Service leads only to its own pods, so a fixed address needs expose: None",
         "fieldPath": ".expose",
     },
+    {
+        "rule": "!has(self.registerAs) || self.?expose.orValue('') == 'None'",
+        "message": "a Kubernetes Service has one name and one port, so registerAs needs expose: None",
+        "fieldPath": ".expose",
+    },
 ]))]
 #[non_exhaustive]
 pub struct Service {
@@ -279,6 +308,11 @@ pub struct Service {
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
 
+    /// Another name for the catalog, which other services of the group may have too. With `interpolate`, it may hold
+    /// an attribute of the node. It needs `expose: None`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub register_as: Option<String>,
     /// The name of one of the group's ports. A host port registers the node's address; any other, the pod's.
     #[schemars(length(max = 63))]
     pub port: String,
@@ -298,6 +332,10 @@ pub struct Service {
     #[schemars(length(max = 63))]
     pub container: Option<String>,
 
+    /// It passes only while these do, and the pod's own containers are ready. Other services' checks do not count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub checks: Vec<Check>,
     /// Tags for consumers of the catalog.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(max = 1024)))]

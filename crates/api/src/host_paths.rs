@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::core::v1::{HostPathVolumeSource, PodSpec};
+use k8s_openapi::api::core::v1::HostPathVolumeSource;
+
+use super::Group;
 
 /// What is under these belongs to the node or does not outlast a boot, so an instance can leave it behind.
 const NOT_DATA: [&str; 7] = ["/dev", "/proc", "/sys", "/run", "/var/run", "/tmp", "/var/log"];
@@ -13,11 +15,20 @@ pub struct HostPaths {
     pub has_writable: bool,
     /// The writable paths that may hold the instance's data.
     data: Vec<PathBuf>,
+    has_shared_volume: bool,
 }
 
 impl HostPaths {
-    pub fn of(spec: &PodSpec) -> Self {
-        let mut paths = Self::default();
+    pub fn of(group: &Group) -> Self {
+        let (spec, mut paths) = (&group.template.spec, Self::default());
+        for volume in group.host_volumes.iter().filter(|volume| group.writes_to(&volume.name)) {
+            paths.has_writable = true;
+            // Its path differs from node to node, so its name stands for it, and no shared path covers that.
+            paths.data.extend(
+                (!volume.shared).then(|| PathBuf::from(format!("the host volume {}", volume.source))),
+            );
+            paths.has_shared_volume |= volume.shared;
+        }
         let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
         for mount in containers.flat_map(|container| container.volume_mounts.iter().flatten()) {
             let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
@@ -36,7 +47,7 @@ impl HostPaths {
     }
 
     pub fn has_data(&self) -> bool {
-        !self.data.is_empty()
+        !self.data.is_empty() || self.has_shared_volume
     }
 
     /// The first path with data that is under none of the `shared` ones.
@@ -78,13 +89,14 @@ mod tests {
             ("{path: /mnt/nfs2}", "", true),
             ("{path: /mnt}", "", true),
         ] {
-            let spec = serde_saphyr::from_str(&format!(
+            let mut group = Group::default();
+            group.template.spec = serde_saphyr::from_str(&format!(
                 "{{volumes: [{{name: d, hostPath: {source}}}], containers: [], \
                  initContainers: [{{name: first, volumeMounts: [{{name: d, mountPath: /d, {mount}}}]}}]}}"
             ))
             .unwrap();
             let shared = [Path::new("/mnt/nfs/")].into_iter();
-            assert_eq!(HostPaths::of(&spec).local(shared).is_some(), is_local, "{source} {mount}");
+            assert_eq!(HostPaths::of(&group).local(shared).is_some(), is_local, "{source} {mount}");
         }
     }
 }

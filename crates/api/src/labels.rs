@@ -53,6 +53,9 @@ pub const STALE_FILES: &str = "drover.dev/stale-files";
 /// A pod annotation that counts updates of its files. A change to it makes the kubelet look at them now.
 #[doc(hidden)]
 pub const FILE_UPDATES: &str = "drover.dev/file-updates";
+/// A pod annotation: the restarts in place that its containers have been granted.
+#[doc(hidden)]
+pub const RESTARTS: &str = "drover.dev/restarts";
 /// The annotation on a rendered file that says what it was rendered from.
 #[doc(hidden)]
 pub const STAMP: &str = "drover.dev/stamp";

@@ -30,10 +30,14 @@ mod policy;
 pub mod quantity;
 mod ranges;
 mod registration;
+#[doc(hidden)]
+pub mod sidecar;
+mod signal;
 mod spec;
+mod task;
 
 pub use duration::{DurationError, GoDuration};
-pub use file::{File, OnChange};
+pub use file::{File, OnChange, Script};
 pub use group::{Expose, Group, PodTemplate, Port, Protocol, Service, TemplateMetadata};
 pub use job::{Job, JobSpec, JobType};
 pub use job_status::{
@@ -41,13 +45,18 @@ pub use job_status::{
     Outcomes, PastVersion, Schedule, WaitReason, Waiting,
 };
 pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
-pub use node::{Drain, Failover, Node, NodePhase, NodeSpec, NodeStatus};
+pub use node::{Drain, Failover, HostVolume, Node, NodePhase, NodeSpec, NodeStatus};
 pub use placement::{Affinity, Algorithm, Constraint, Operator, Spread, SpreadTarget};
 pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update, UpdateOrder};
 pub use ranges::{PortRanges, Ranges, RangesError};
 pub use registration::{
     Health, PodRef, Provisional, ServiceEndpoint, ServiceRegistration, ServiceRegistrationSpec,
     ServiceRegistrationStatus,
+};
+pub use signal::{Signal, UnknownSignal};
+pub use task::{
+    Archive, Artifact, Check, Compression, Credential, Driver, Hook, HostVolumeRequest, OnNewToken, Task,
+    Vault,
 };
 
 #[doc(hidden)]

@@ -66,6 +66,13 @@ pub struct NodeSpec {
     #[schemars(schema_with = "host_networks_schema")]
     pub host_networks: BTreeMap<String, IpAddr>,
 
+    /// The directories that groups may ask for as `hostVolumes`, by name. Each must exist.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256))]
+    pub host_volumes: BTreeMap<String, HostVolume>,
+    /// Take tasks of the driver `RawExec`, which run on the node itself with no confinement.
+    #[serde(skip_serializing_if = "is_default")]
+    pub raw_exec: bool,
     /// The node's datacenter, which pods read as `NOMAD_DC` and constraints as `node.datacenter`.
     #[schemars(length(min = 1, max = 63))]
     pub datacenter: String,
@@ -100,6 +107,8 @@ impl Default for NodeSpec {
             eligible: true,
             reserved_ports: PortRanges::default(),
             host_networks: BTreeMap::new(),
+            host_volumes: BTreeMap::new(),
+            raw_exec: false,
             datacenter: "dc1".to_owned(),
             class: None,
             pool: "default".to_owned(),
@@ -135,6 +144,19 @@ fn host_networks_schema(_: &mut SchemaGenerator) -> Schema {
             }],
         },
     })
+}
+
+/// A directory of a node.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HostVolume {
+    /// Its absolute path.
+    #[schemars(length(max = 1024), pattern("^/"))]
+    pub path: String,
+    /// Only groups that mount it read-only fit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
 }
 
 /// How a node is emptied.

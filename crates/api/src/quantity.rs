@@ -21,6 +21,11 @@ impl Amount {
         Self(count as u128 * 1000)
     }
 
+    /// Rounded down.
+    pub fn whole_units(self) -> u64 {
+        u64::try_from(self.0 / 1000).unwrap_or(u64::MAX)
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

@@ -194,17 +194,18 @@ pub struct ServiceRegistrationStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Health>,
 
-    /// Set while this rests only on a host that has stopped answering, and is undone if it answers again.
-    /// `Withheld`: the address is on that host, and would otherwise be Passing. `Spare`: it stands in for one there.
+    /// Set while the health is expected to change back. `Withheld`: the address is on a host that has stopped answering,
+    /// and would otherwise be Passing. `Spare`: it stands in for one there. `Restarting`: its task restarts in place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provisional: Option<Provisional>,
 }
 
-/// How a registration is affected by a node that is unreachable, and not yet Down.
+/// Why a registration's health is expected to change back.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
 pub enum Provisional {
     Withheld,
     Spare,
+    Restarting,
 }
 
 /// Whether an address should get traffic.

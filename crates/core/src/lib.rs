@@ -26,7 +26,10 @@ pub mod writes;
 
 use std::{path::PathBuf, time::Duration};
 
-use drover_api::Ranges;
+use drover_api::{
+    Ranges,
+    sidecar::{Services, VaultServer},
+};
 
 /// The operator's choices that decisions depend on.
 #[derive(Clone, Debug)]
@@ -43,6 +46,30 @@ pub struct Settings {
     pub node_links: bool,
     /// `None` where no replica of Drover runs, as in a preview.
     pub replica: Option<Replica>,
+    pub tasks: TaskSettings,
+}
+
+/// What `drover-task` needs in the pods that have it.
+#[derive(Clone, Debug, Default)]
+pub struct TaskSettings {
+    /// The image that holds it.
+    pub image: Option<String>,
+    pub services: Services,
+}
+
+impl TaskSettings {
+    /// For a preview, which cannot know the controller's own.
+    pub fn stand_in() -> Self {
+        let vault = VaultServer {
+            address: String::new(),
+            auth_mount: String::new(),
+            audience: "vault.io".to_owned(),
+        };
+        Self {
+            image: Some("drover".to_owned()),
+            services: Services { vault: Some(vault), ..Services::default() },
+        }
+    }
 }
 
 /// Which of Drover's replicas this is.

@@ -28,7 +28,7 @@ pub use self::{
     manifest::manifest,
     options::{MHZ_PER_CORE, Options},
     text::{TextError, decode_text},
-    translate::{fallback_name, keep_names, rename},
+    translate::{fallback_name, keep_claims, keep_names, rename},
 };
 
 #[derive(Debug)]

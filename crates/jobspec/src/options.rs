@@ -15,18 +15,20 @@ pub struct Options {
     pub mhz_per_core: NonZeroU32,
     /// For tasks that have no image, or no fixed one: by the task's name. `None` is for all that have none.
     pub images: BTreeMap<Option<String>, String>,
-    /// The image that downloads artifacts.
+    /// The image that clones artifacts from Git.
     pub artifact_image: Option<String>,
-    /// The path on the nodes of each host volume, which Nomad has in its clients' configuration.
+    /// The host volumes that have one path on all nodes, which then need not declare them.
     pub host_volumes: BTreeMap<String, String>,
+    /// The host volumes that are PersistentVolumeClaims.
+    pub claims: BTreeSet<String>,
+    /// The host volumes that hold the same data on every node.
+    pub shared_volumes: BTreeSet<String>,
     /// Host paths that hold the same data on every node.
     pub shared_paths: Vec<String>,
     /// The numbers of users and groups that a file names.
     pub ids: BTreeMap<String, u32>,
     /// The pool of a job that names none, in place of `default`.
     pub node_pool: Option<String>,
-    /// Each task gets `/local`, `/secrets` and `/alloc`, whether or not the file names them.
-    pub all_directories: bool,
     /// The names of the refusals that the user accepts.
     pub waivers: BTreeSet<String>,
     /// The controller's own check of a spec, so that the importer refuses just what the controller would.

@@ -46,6 +46,9 @@ pub struct ServiceInstance {
     pub tags: Vec<String>,
     pub meta: BTreeMap<String, String>,
     pub is_passing: bool,
+    /// It is of the reader's own group, so `nomadService` lists it whether or not it is passing.
+    #[serde(default)]
+    pub is_peer: bool,
     pub datacenter: String,
     pub node: Option<String>,
     pub node_id: String,

@@ -4,6 +4,7 @@ mod exec;
 mod logs;
 pub mod status;
 mod stop;
+mod task;
 mod terminal;
 
 use drover_ops::{
@@ -23,6 +24,10 @@ pub enum Command {
     Logs(logs::Args),
     /// Run a command in a task
     Exec(exec::Args),
+    /// Restart an allocation's tasks, keeping its node, its ports and its directories
+    Restart(task::Target),
+    /// Send a signal to a task
+    Signal(task::SignalArgs),
     /// Stop an allocation, so that a new one takes its place
     Stop(stop::Args),
 }
@@ -32,6 +37,8 @@ pub async fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
         Command::Status(args) => status::run(args, connect).await,
         Command::Logs(args) => logs::run(args, &connect.open().await?).await,
         Command::Exec(args) => exec::run(args, &connect.open().await?).await,
+        Command::Restart(target) => task::restart(target, &connect.open().await?).await,
+        Command::Signal(args) => task::signal(args, &connect.open().await?).await,
         Command::Stop(args) => stop::run(args, &connect.open().await?).await,
     }
 }

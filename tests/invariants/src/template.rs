@@ -11,13 +11,27 @@ use sha2::{Digest, Sha256};
 pub fn hash(spec: &JobSpec, group: &Group) -> String {
     let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();
     let mut parts = vec![json!(group.template), json!(ports)];
-    if !spec.meta.is_empty() || !group.files.is_empty() {
+    let checked = group.services.iter().filter(|service| !service.checks.is_empty());
+    let checks: BTreeMap<_, _> = checked.map(|service| (&service.name, &service.checks)).collect();
+    let has_more = !group.tasks.is_empty()
+        || !group.host_volumes.is_empty()
+        || !checks.is_empty()
+        || group.node_hostname;
+    if !spec.meta.is_empty() || !group.files.is_empty() || has_more {
         parts.push(json!(spec.meta));
     }
-    if !group.files.is_empty() {
+    if !group.files.is_empty() || has_more {
         let mut files = group.files.clone();
         files.iter_mut().for_each(|file| file.debounce = None);
         parts.push(json!(files));
+    }
+    if has_more {
+        parts.extend([
+            json!(group.tasks),
+            json!(group.host_volumes),
+            json!(checks),
+            json!(group.node_hostname),
+        ]);
     }
     let mut whole = Value::Array(parts);
     whole.sort_all_objects();

@@ -42,15 +42,21 @@ pub fn cargo(purpose: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// Builds `drover` as `deploy/Dockerfile` does, but unoptimised, and checks that it loads no library.
+/// Builds `drover` and `drover-task` beside it as `deploy/Dockerfile` does, but unoptimised, and checks that they load
+/// no library. Returns the former.
 pub async fn static_binary() -> Result<PathBuf> {
+    static_program("drover-task").await?;
+    static_program("drover").await
+}
+
+pub async fn static_program(name: &str) -> Result<PathBuf> {
     let mut build = cargo("static")?;
-    build.args(["rustc", "--quiet", "--locked", "--bin", "drover", "--", "-C", "target-feature=+crt-static"]);
+    build.args(["rustc", "--quiet", "--locked", "--bin", name, "--", "-C", "target-feature=+crt-static"]);
     // Every node unpacks its own copy.
     build.args(["-C", "strip=symbols"]);
     let status = tokio::process::Command::from(build).status().await.context("cannot run cargo")?;
-    ensure!(status.success(), "cannot build a static drover");
-    let binary = target_dir("static")?.join("debug/drover");
+    ensure!(status.success(), "cannot build a static {name}");
+    let binary = target_dir("static")?.join("debug").join(name);
     let libraries = shared_libraries(&binary);
     ensure!(libraries.is_empty(), "{} is not static: it loads {libraries:?}", binary.display());
     Ok(binary)

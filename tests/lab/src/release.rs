@@ -95,7 +95,9 @@ impl Release<'_> {
     pub fn stand_in(self, replica: &Replica, binary: &Path, gateway: &Gateway) -> Process {
         let mut command = self.0.command(binary);
         // The pod's own port would be opened to the whole machine's network.
-        command.args(replica.args.iter().filter(|arg| !arg.starts_with("--listen")));
+        command.args(replica.args.iter().filter(|arg| {
+            !["--listen", "--task-listen", "--task-url"].iter().any(|flag| arg.starts_with(flag))
+        }));
         command.env("KUBECONFIG", gateway.kubeconfig()).current_dir(self.0.dir());
         self.0.spawn(&replica.pod, command)
     }

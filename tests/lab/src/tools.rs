@@ -22,9 +22,14 @@ const CONDA_PACKAGES: &[&str] = &[
     "cni-plugins=1.3.0",
 ];
 
-/// Consumers of the catalog, each in a package of its own name. Few tests need them, and they are large.
-const CONSUMERS: &[(&str, &str)] =
-    &[("coredns", "1.8.4"), ("traefik", "3.7.1"), ("nomad", "1.11.3"), ("consul", "1.7.3")];
+/// Consumers of the catalog, and Vault, each in a package of its own name. Few tests need them, and they are large.
+const CONSUMERS: &[(&str, &str)] = &[
+    ("coredns", "1.8.4"),
+    ("traefik", "3.7.1"),
+    ("nomad", "1.11.3"),
+    ("consul", "1.7.3"),
+    ("vault", "2.0.1"),
+];
 
 /// They check what Drover ships, and are installed together. Argo CD's Lua is 5.1.
 const CHECKERS: &[&str] = &["cargo-deny=0.19.0", "lua=5.1.5", "prometheus=2.34.0"];
@@ -66,7 +71,7 @@ impl Tools {
         on_path.map_or_else(|| Self::from_conda(&names), Ok)
     }
 
-    /// Where `coredns`, `traefik`, `nomad` or `consul` is, in its pinned version. Installs it on first use.
+    /// Where `coredns`, `traefik`, `nomad`, `consul` or `vault` is, in its pinned version. Installs it on first use.
     pub async fn consumer(name: &'static str) -> Result<PathBuf> {
         let (_, version) = CONSUMERS
             .iter()

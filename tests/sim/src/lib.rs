@@ -29,6 +29,7 @@ use self::simulation::Sim;
 
 pub fn settings() -> Settings {
     Settings {
+        tasks: drover_core::TaskSettings::stand_in(),
         shared_paths: Vec::new(),
         binding: Binding::Direct,
         node_links: true,

@@ -384,6 +384,30 @@ impl Store {
                         .extend(spare.map(|spare| (labels::SPARE.to_owned(), spare.label().to_owned())));
                 })
             }),
+            Write::MarkRestarts(meta, record) => expect(self, meta).map(|()| {
+                self.edit(&key, |pod: &mut Pod| {
+                    pod.annotations_mut()
+                        .insert(labels::RESTARTS.to_owned(), serde_json::to_string(record).unwrap());
+                })
+            }),
+            Write::ResizePod(meta, resizes) => expect(self, meta).map(|()| {
+                self.edit(&key, |pod: &mut Pod| {
+                    for container in &mut pod.spec.get_or_insert_default().containers {
+                        let Some(resize) = resizes.iter().find(|resize| resize.container == container.name)
+                        else {
+                            continue;
+                        };
+                        let requests =
+                            container.resources.get_or_insert_default().requests.get_or_insert_default();
+                        requests.insert(
+                            "memory".to_owned(),
+                            k8s_openapi::apimachinery::pkg::api::resource::Quantity(
+                                resize.memory.to_string(),
+                            ),
+                        );
+                    }
+                })
+            }),
             Write::ClearForceDown(meta) => expect(self, meta)
                 .map(|()| self.edit_spec(&key, |object: &mut Node| object.spec.force_down = false)),
         }

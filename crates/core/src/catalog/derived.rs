@@ -5,9 +5,11 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use drover_api::{Expose, PodRef, Service, ServiceRegistration, ServiceRegistrationSpec, build, labels};
 
+use drover_template::spelling;
+
 use super::{
     address::{self, NoAddress},
-    health_of,
+    health_of_service,
     interpolation::Values,
     set_health,
 };
@@ -41,7 +43,20 @@ pub struct Derived {
 struct Wanted<'a> {
     pod: &'a PodView,
     instance: &'a Instance,
+    /// The service's name in its group, which is not always that in the catalog.
+    name: String,
     spec: ServiceRegistrationSpec,
+}
+
+/// One pod of a group.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub world: &'a World,
+    pub job: &'a JobView,
+    pub pod: &'a PodView,
+    pub instance: &'a Instance,
+    pub task_group: &'a TaskGroup,
+    pub is_canary: bool,
 }
 
 pub fn derive(input: &Input) -> Derived {
@@ -100,9 +115,16 @@ fn all_wanted<'a>(
     let mut specs = Vec::new();
     // An outdated pod keeps the services of its own version, whose ports it has.
     if let Some(task_group) = input.versions.task_group(&instance.group, &instance.template) {
-        for service in &task_group.spec.services {
-            match spec_of(input, pod, instance, task_group, service) {
-                Ok(spec) => specs.extend(spec),
+        let member = Member { world, job, pod, instance, task_group, is_canary: input.is_canary };
+        let runs = |service: &&Service| {
+            service
+                .container
+                .as_ref()
+                .is_none_or(|name| pod.running.contains(name) || pod.restart_phase().is_some())
+        };
+        for service in task_group.spec.services.iter().filter(runs) {
+            match member.spec_of(service) {
+                Ok(spec) => specs.extend(spec.map(|spec| (service.name.clone(), spec))),
                 Err(problem) => {
                     _ = obstacle
                         .get_or_insert(format!("the service {} has no address: {problem}", service.name))
@@ -112,12 +134,14 @@ fn all_wanted<'a>(
     } else {
         let reference = Some(reference_to(pod));
         let stored = existing.iter().filter_map(|registration| registration.spec.as_ref());
-        specs.extend(stored.filter(|spec| spec.pod_ref == reference).cloned());
+        specs.extend(
+            stored.filter(|spec| spec.pod_ref == reference).map(|spec| (spec.service.clone(), spec.clone())),
+        );
     }
-    for spec in specs {
+    for (name, spec) in specs {
         wanted.insert(
-            names::registration(&pod.meta.key, &pod.meta.uid, &spec.service),
-            Wanted { pod, instance, spec },
+            names::registration(&pod.meta.key, &pod.meta.uid, &name),
+            Wanted { pod, instance, name, spec },
         );
     }
     wanted
@@ -165,62 +189,64 @@ fn reference_to(pod: &PodView) -> PodRef {
     build!(PodRef { name: pod.meta.key.name.to_string(), uid: Some(pod.meta.uid.to_string()) })
 }
 
-/// `None` if the pod does not provide the service just now. An error says what a person must mend.
-fn spec_of(
-    input: &Input,
-    pod: &PodView,
-    instance: &Instance,
-    task_group: &TaskGroup,
-    service: &Service,
-) -> Result<Option<ServiceRegistrationSpec>, String> {
-    let &Input { world, job, is_canary, .. } = input;
-    let is_running = service.container.as_ref().is_none_or(|name| pod.running.contains(name));
-    let Some(port) = instance.ports.get(&service.port).filter(|port| is_running && holds(pod, port)) else {
-        return Ok(None);
-    };
-    // While its Node is missing or unreadable, a pod that is in the catalog stays there as it is.
-    let unchanged = || {
-        let key = names::registration(&pod.meta.key, &pod.meta.uid, &service.name);
-        Ok(world.registrations.get(&key).and_then(|existing| existing.spec.clone()))
-    };
-    let site = pod.node.as_ref().and_then(|name| world.site(name));
-    let address = match address::registered(service, port, pod, site) {
-        Ok(address) => address,
-        Err(NoAddress::NotReported) => return Ok(None),
-        Err(NoAddress::NodeUnknown) => return unchanged(),
-        Err(NoAddress::Unusable(problem)) => return Err(problem),
-    };
-    let number = port.host.unwrap_or(port.to);
-    let node = pod.node.as_ref().and_then(|name| world.node(name)?.spec.as_ref().ok());
-    let mut spec = build!(ServiceRegistrationSpec {
-        service: service.name.clone(),
-        address,
-        port: number,
-        protocol: port.protocol,
-        also_udp: port.also_udp,
-        tags: if is_canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags }
+impl Member<'_> {
+    /// `None` if the pod has no address for the service just now. An error says what a person must mend.
+    pub fn spec_of(self, service: &Service) -> Result<Option<ServiceRegistrationSpec>, String> {
+        let Self { world, job, pod, instance, task_group, is_canary } = self;
+        let Some(port) = instance.ports.get(&service.port).filter(|port| holds(pod, port)) else {
+            return Ok(None);
+        };
+        // While its Node is missing or unreadable, a pod that is in the catalog stays there as it is.
+        let unchanged = || {
+            let key = names::registration(&pod.meta.key, &pod.meta.uid, &service.name);
+            Ok(world.registrations.get(&key).and_then(|existing| existing.spec.clone()))
+        };
+        let site = pod.node.as_ref().and_then(|name| world.site(name));
+        let address = match address::registered(service, port, pod, site) {
+            Ok(address) => address,
+            Err(NoAddress::NotReported) => return Ok(None),
+            Err(NoAddress::NodeUnknown) => return unchanged(),
+            Err(NoAddress::Unusable(problem)) => return Err(problem),
+        };
+        let number = port.host.unwrap_or(port.to);
+        let node = pod.node.as_ref().and_then(|name| world.node(name)?.spec.as_ref().ok());
+        let mut spec = build!(ServiceRegistrationSpec {
+            service: service.register_as.as_ref().unwrap_or(&service.name).clone(),
+            address,
+            port: number,
+            protocol: port.protocol,
+            also_udp: port.also_udp,
+            tags: if is_canary && !service.canary_tags.is_empty() {
+                &service.canary_tags
+            } else {
+                &service.tags
+            }
             .clone(),
-        meta: service.meta.clone(),
-        pod_ref: Some(reference_to(pod)),
-        node_name: pod.node.as_deref().map(str::to_owned),
-        datacenter: node.map(|settings| settings.datacenter.clone()).filter(|name| !name.is_empty()),
-        expose: service.expose,
-        service_port: None,
-        endpoint: None,
-    });
-    if service.expose != Expose::None {
-        let service_port = task_group.spec.service_port(service).map(|(service_port, _)| service_port);
-        spec.service_port = service_port.filter(|&service_port| service_port != number);
-        let Ok(endpoint) = address::endpoint(service, port, pod) else { return unchanged() };
-        spec.endpoint = endpoint;
-    }
-    if service.interpolate {
-        match Values::of(world, job, task_group, pod, instance, service) {
-            Some(values) => values.fill(&mut spec),
-            None => return unchanged(),
+            meta: service.meta.clone(),
+            pod_ref: Some(reference_to(pod)),
+            node_name: pod.node.as_deref().map(str::to_owned),
+            datacenter: node.map(|settings| settings.datacenter.clone()).filter(|name| !name.is_empty()),
+            expose: service.expose,
+            service_port: None,
+            endpoint: None,
+        });
+        if service.expose != Expose::None {
+            let service_port = task_group.spec.service_port(service).map(|(service_port, _)| service_port);
+            spec.service_port = service_port.filter(|&service_port| service_port != number);
+            let Ok(endpoint) = address::endpoint(service, port, pod) else { return unchanged() };
+            spec.endpoint = endpoint;
         }
+        if service.interpolate {
+            match Values::of(world, job, task_group, pod, instance, service) {
+                Some(values) => values.fill(&mut spec),
+                None => return unchanged(),
+            }
+        }
+        if service.register_as.is_some() {
+            spec.service = spelling::exact(&spec.service);
+        }
+        Ok(Some(spec))
     }
-    Ok(Some(spec))
 }
 
 /// Whoever can edit the pod can edit its record, but not its spec, and must not steer traffic to another's port.
@@ -253,7 +279,7 @@ fn is_intact(job: &JobView, existing: &RegistrationView, wanted: &Wanted) -> boo
 
 fn repair(world: &World, job: &JobView, existing: &RegistrationView, wanted: Wanted) -> Option<Action> {
     if is_intact(job, existing, &wanted) {
-        return set_health(world, existing, health_of(wanted.pod));
+        return set_health(world, existing, health_of_service(wanted.pod, &wanted.name));
     }
     let mut metadata = existing.to_metadata();
     metadata.labels.get_or_insert_default().extend(labels_of(job, &wanted).map(owned));

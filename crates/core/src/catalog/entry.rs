@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use drover_api::{Health, Protocol, labels};
+use drover_api::{Health, Protocol, ServiceRegistrationSpec, labels};
 use drover_template::ServiceInstance;
 
 use crate::{
-    object::{Key, NodeName, names::Digest},
+    object::{Key, NodeName, Owner, names::Digest},
     world::RegistrationView,
 };
 
@@ -37,21 +37,29 @@ impl Entry {
     /// consumer may be sent to.
     pub fn of(registration: &RegistrationView) -> Option<Self> {
         let spec = registration.spec.as_ref()?;
-        let alloc = registration.labels.get(labels::ALLOC);
+        let alloc_id = registration.labels.get(labels::ALLOC).unwrap_or(&registration.meta.uid).to_owned();
         Self::is_listed(registration).then(|| Self {
-            key: registration.meta.key.clone(),
+            is_passing: registration.health == Some(Health::Passing),
+            ..Self::new(registration.meta.key.clone(), spec, registration.owner.as_ref(), alloc_id)
+        })
+    }
+
+    /// One that is not passing.
+    pub fn new(key: Key, spec: &ServiceRegistrationSpec, owner: Option<&Owner>, alloc_id: String) -> Self {
+        Self {
+            key,
             service: spec.service.clone(),
             address: spec.address,
             port: spec.port,
             protocol: spec.protocol,
             tags: spec.tags.clone(),
             meta: spec.meta.clone(),
-            is_passing: registration.health == Some(Health::Passing),
+            is_passing: false,
             datacenter: spec.datacenter.as_deref().unwrap_or(DEFAULT_DATACENTER).to_owned(),
-            node: registration.node(),
-            job: registration.owner.as_ref().map(|owner| owner.job.name.to_string()),
-            alloc_id: alloc.unwrap_or(&registration.meta.uid).to_owned(),
-        })
+            node: spec.node_name.as_deref().map(NodeName::from),
+            job: owner.map(|owner| owner.job.name.to_string()),
+            alloc_id,
+        }
     }
 
     pub fn is_listed(registration: &RegistrationView) -> bool {
@@ -71,6 +79,7 @@ impl Entry {
             tags: self.tags,
             meta: self.meta,
             is_passing: self.is_passing,
+            is_peer: false,
             datacenter: self.datacenter,
             node: self.node.map(String::from),
             job: self.job,

@@ -1,4 +1,4 @@
-//! Fills in `${NAME}` in the tags and the meta of a service that asks for it.
+//! Fills in `${NAME}` in the name, the tags and the meta of a service that asks for it.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ impl<'a> Values<'a> {
     }
 
     pub fn fill(&self, spec: &mut ServiceRegistrationSpec) {
-        for text in spec.tags.iter_mut().chain(spec.meta.values_mut()) {
+        for text in spec.tags.iter_mut().chain(spec.meta.values_mut()).chain([&mut spec.service]) {
             let mut parts = text.split("${");
             let mut filled = parts.next().unwrap_or_default().to_owned();
             for part in parts {

@@ -15,10 +15,10 @@ use crate::{
     Settings,
     catalog::{self, Orphans},
     election::Term,
-    files::{self, Done, RenderQueue, Task},
+    files::{self, Done, RenderQueue, Report, Task},
     job::{self, INSTANCE_EFFORT, JobPlanner, Pass},
     liveness::{Monitor, node, replicas},
-    object::{Key, NodeName, Owner, Target, set_member},
+    object::{Key, NodeName, Owner, Target, Uid, set_member},
     observe::cache::Cache,
     time::{Alarms, Moment, Now, earliest},
     world::{
@@ -173,6 +173,12 @@ impl LeaderState {
     pub fn rendered(&mut self, world: &World, done: Done) {
         let subject = self.renders.finished(done);
         self.add(world, [subject]);
+    }
+
+    pub fn reported(&mut self, world: &World, pod: Key, uid: &Uid, report: Report) -> bool {
+        let Some(subject) = self.renders.reported(pod, uid, report) else { return false };
+        self.add(world, [subject]);
+        true
     }
 
     pub fn queue_length(&self) -> usize {

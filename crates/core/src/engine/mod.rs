@@ -13,9 +13,9 @@ use crate::{
     catalog::Orphans,
     election::{Leadership, Term},
     engine::leader::{LeaderState, PlanInputs},
-    files::{Done, Task},
+    files::{Done, Report, Task},
     liveness::{LinkOrder, LinkReport, Monitor, Probe, ProbeResult},
-    object::{Kind, Namespace, Target},
+    object::{Key, Kind, Namespace, Target, Uid},
     observe::{
         LONGEST_QUIET,
         cache::{Cache, Update},
@@ -115,6 +115,11 @@ impl Engine {
         if let Some(leader) = &mut self.leader {
             leader.rendered(self.cache.world(), done);
         }
+    }
+
+    /// Takes in what a pod's sidecar has sent. Returns whether this replica leads, and knows the pod.
+    pub fn reported(&mut self, pod: Key, uid: &Uid, report: Report) -> bool {
+        self.leader.as_mut().is_some_and(|leader| leader.reported(self.cache.world(), pod, uid, report))
     }
 
     /// Plans everything again. No change should need this; it is the net under the triggers.

@@ -23,7 +23,7 @@ use crate::{
     world::{Access, World},
 };
 
-/// Adds the files to a pod, which then waits for them before it starts.
+/// Adds the files that are not the sidecar's to a pod, which then waits for them before it starts.
 ///
 /// A pod's volumes cannot change, and which keys a template reads is known only once it is rendered. So
 /// wherever a key could be in a Secret, a file that reads keys is kept in one.
@@ -38,7 +38,10 @@ pub fn mount(world: &World, templates: &[FileTemplate], metadata: &mut ObjectMet
     }
     let mut volumes = BTreeMap::new();
     for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
-        let own: Vec<_> = templates.iter().filter(|template| reaches(&template.file, container)).collect();
+        let own: Vec<_> = templates
+            .iter()
+            .filter(|template| !template.is_for_sidecar() && reaches(&template.file, container))
+            .collect();
         let mut mounts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for template in &own {
             let kind = template.kind_for(&Labels::new(Some(pod_labels)));
@@ -74,6 +77,22 @@ pub fn mount(world: &World, templates: &[FileTemplate], metadata: &mut ObjectMet
 }
 
 impl FileTemplate {
+    /// Its item in the sidecar's volume. The pod does not wait for that, since the file may need the pod's address.
+    pub fn delivery(&self, pod_labels: &Labels, pod: &Key) -> VolumeProjection {
+        let name = names::file(pod, &self.file.name).name.to_string();
+        let item =
+            KeyToPath { key: CONTENT.to_owned(), path: format!("files/{}", self.file.name), mode: None };
+        let (items, optional, blank) = (Some(vec![item]), Some(true), VolumeProjection::default());
+        match self.kind_for(pod_labels) {
+            Kind::Secret => {
+                VolumeProjection { secret: Some(SecretProjection { name, items, optional }), ..blank }
+            }
+            _ => {
+                VolumeProjection { config_map: Some(ConfigMapProjection { name, items, optional }), ..blank }
+            }
+        }
+    }
+
     fn projection(&self, kind: Kind, pod: &Key, path: &str) -> VolumeProjection {
         let name = names::file(pod, &self.file.name).name.to_string();
         let item =

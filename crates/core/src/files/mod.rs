@@ -7,6 +7,7 @@ mod answers;
 mod confinement;
 mod cycle;
 mod layout;
+mod peers;
 mod queue;
 mod render;
 mod sync;
@@ -20,7 +21,7 @@ use drover_template::{Answer, Facts, Query};
 use self::{
     answers::View,
     queue::{PodRenders, Urgency},
-    render::RenderState,
+    render::{RenderState, Work},
     sync::{FileStatus, FileSync, KUBELET_LAG},
     variables::Variables,
 };
@@ -31,16 +32,22 @@ pub use self::{
     render::{Done, Task},
 };
 use crate::{
+    condition::bounded,
     object::{FileMarks, Instance, Key, Kind, Namespace, Target, names},
-    spec::{FileTemplate, TaskGroup, rules::Site},
+    spec::{
+        FileTemplate, TaskGroup,
+        rules::{Attribute, Site},
+    },
     task_env,
     time::Now,
     world::{
-        Access, JobView, Link, PodView, Stage, Versions, World,
+        Access, JobView, Link, PodView, RestartPhase, Stage, Versions, World,
         problem::{Problem, Reason},
     },
     writes::{Action, Confirm, Lane, Plan, Refusal, Write},
 };
+
+pub type Report = drover_api::sidecar::Report<Query>;
 
 pub struct Input<'a> {
     pub world: &'a World,
@@ -84,7 +91,7 @@ impl<'a> Reader<'a> {
     ) -> Facts {
         let reads_env = state.wanted.iter().any(|query| matches!(query, Query::Env(_)));
         let variables = if reads_env { self.variables(template) } else { None };
-        let view = if template.restarts() { View::Committed } else { View::Current };
+        let view = if template.stops_task() { View::Committed } else { View::Current };
         let mut facts = Facts::new();
         for query in &state.wanted {
             let mut answer = match (query, &variables) {
@@ -96,7 +103,7 @@ impl<'a> Reader<'a> {
             {
                 answer = Arc::new(Answer::Unavailable(why));
             }
-            facts.insert(query.clone(), answer);
+            facts.insert(query.clone(), peers::with_peers(world, self, template, query, answer));
         }
         facts
     }
@@ -131,8 +138,8 @@ pub fn plan(input: &Input, renders: &mut RenderQueue, key: &Key) -> Plan {
     let known = renders.pods.remove(key);
     let Some(reader) = world.pods.get(key).and_then(|pod| Reader::of(world, pod)) else { return plan };
     let pod = reader.pod;
-    let mut files =
-        known.filter(|known| known.uid == pod.meta.uid).map(|known| known.files).unwrap_or_default();
+    let known = known.filter(|known| known.uid == pod.meta.uid);
+    let (mut files, report) = known.map(|known| (known.files, known.report)).unwrap_or_default();
     let mut statuses = Vec::new();
     for template in &reader.task_group.files {
         let state = files.entry(template.file.name.clone()).or_default();
@@ -148,20 +155,26 @@ pub fn plan(input: &Input, renders: &mut RenderQueue, key: &Key) -> Plan {
                 let actions = &mut plan.actions;
                 let sync = FileSync { input, renders, reader, template, target: target.clone(), actions };
                 let status = sync.plan(state);
+                if template.is_rendered_in_pod() {
+                    state.wanted = queries_of_pod(world, template, &target, report.as_ref());
+                }
                 queue_pass(world, renders, reader, template, &target, state);
                 status
             }
         };
         statuses.push((template, status));
     }
-    renders.pods.insert(key.clone(), PodRenders { uid: pod.meta.uid.clone(), files });
 
-    let marks =
-        FileMarks { stale: stale_files(pod, &statuses), updates: update_count(input, pod, &statuses) };
+    let marks = marks(input, pod, &statuses, report.as_ref());
     if marks != pod.marks {
         plan.actions.push(Action::new(Lane::Bulk, Write::MarkPod(pod.meta.clone(), marks)));
     }
-    if let Some(problem) = statuses.iter().filter_map(|(_, status)| status.problem()).min() {
+    let reported = report.as_ref().and_then(|report| report.problem.as_deref()).map(|why| {
+        let reason = if pod.stage == Stage::Starting { Reason::FileMissing } else { Reason::RenderFailed };
+        reason.because(bounded(why)).in_group(&reader.instance.group)
+    });
+    renders.pods.insert(key.clone(), PodRenders { uid: pod.meta.uid.clone(), files, report });
+    if let Some(problem) = statuses.iter().filter_map(|(_, status)| status.problem()).chain(&reported).min() {
         plan.checked = Some(Err(problem.clone()));
     } else if statuses.iter().all(|(_, status)| *status != FileStatus::Unknown) {
         plan.checked = Some(Ok(()));
@@ -194,15 +207,51 @@ fn queue_pass(
         pod: reader.pod.meta.key.clone(),
         uid: reader.pod.meta.uid.clone(),
         file: template.file.name.clone(),
-        template: template.template.clone(),
-        is_env: template.file.env,
+        work: match template.template.clone() {
+            _ if template.is_rendered_in_pod() => Work::Delivery(template.file.template.clone()),
+            parsed if template.file.env => Work::Variables(parsed),
+            parsed => Work::Text(parsed),
+        },
         facts,
         catalog: world.catalog_version,
     };
     renders.push(urgency, task);
 }
 
-/// The files whose new content calls for the pod's replacement.
+/// What a file that the pod renders asks of the cluster. The node's attributes that it names are sent unasked.
+fn queries_of_pod(
+    world: &World,
+    template: &FileTemplate,
+    target: &Target,
+    report: Option<&Report>,
+) -> BTreeSet<Query> {
+    let reported = report.and_then(|report| report.queries.get(&template.file.name));
+    let stored = || Some(&world.documents(target.kind).get(&target.key)?.file()?.stamp.as_ref()?.queries);
+    let attributes = template.variable_names().flatten().filter(|name| name.parse::<Attribute>().is_ok());
+    reported.or_else(stored).into_iter().flatten().cloned().chain(attributes.map(Query::Env)).collect()
+}
+
+fn marks(
+    input: &Input,
+    pod: &PodView,
+    statuses: &[(&FileTemplate, FileStatus)],
+    report: Option<&Report>,
+) -> FileMarks {
+    let mut stale = stale_files(pod, statuses);
+    let turns = pod.restarts.as_ref().map_or(0, |restarts| restarts.record.turns);
+    match report {
+        // A turn since then has answered it.
+        Some(report) if report.turns != turns => {}
+        Some(report) => stale.extend(report.restarts.iter().map(|task| FileMarks::of_task(task))),
+        None if pod.restart_phase() == Some(RestartPhase::Preparing) => {}
+        None => {
+            stale.extend(pod.marks.stale.iter().filter(|mark| FileMarks::task_of(mark).is_some()).cloned())
+        }
+    }
+    FileMarks { stale, updates: update_count(input, pod, statuses) }
+}
+
+/// The files whose new content calls for the pod's replacement, or for a restart of its tasks.
 fn stale_files(pod: &PodView, statuses: &[(&FileTemplate, FileStatus)]) -> BTreeSet<String> {
     let mut stale = BTreeSet::new();
     for (template, status) in statuses {
@@ -225,7 +274,7 @@ fn stale_files(pod: &PodView, statuses: &[(&FileTemplate, FileStatus)]) -> BTree
 fn update_count(input: &Input, pod: &PodView, statuses: &[(&FileTemplate, FileStatus)]) -> u32 {
     let mut updates = 0u32;
     for (template, _) in statuses {
-        if !template.file.env && template.file.on_change != OnChange::Update {
+        if !template.file.env && !template.is_for_sidecar() && template.on_change != OnChange::Update {
             continue;
         }
         let documents = input.world.documents(template.kind_for(&pod.labels));

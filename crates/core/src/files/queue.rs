@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{
+    Report,
     answers::Answers,
     cycle::DependencyGraph,
     render::{Done, RenderState, Task},
@@ -31,6 +32,8 @@ pub(super) struct PodRenders {
     pub uid: Uid,
     /// By the file's name.
     pub files: BTreeMap<String, RenderState>,
+    /// The last that its sidecar has sent. It is sent again for as long as it asks for anything.
+    pub report: Option<Report>,
 }
 
 /// Why a file is rendered, most urgent first.
@@ -62,6 +65,12 @@ impl RenderQueue {
     pub fn reset(&mut self, world: &World) {
         self.answers = Answers::default();
         self.dependencies.prune(world);
+    }
+
+    /// Takes in what a pod's sidecar has sent, if the pod is known. Returns what is to be planned again.
+    pub fn reported(&mut self, pod: Key, uid: &Uid, report: Report) -> Option<Subject> {
+        self.pods.get_mut(&pod).filter(|known| known.uid == *uid)?.report = Some(report);
+        Some(Subject::Files(pod))
     }
 
     /// The tasks to start now.

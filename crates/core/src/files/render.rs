@@ -9,8 +9,10 @@ use std::{
     time::Duration,
 };
 
-use drover_template::{Answer, Facts, Query, Template};
+use drover_api::sidecar::Delivery;
+use drover_template::{Answer, Facts, Pass, Query, Template};
 
+use super::variables::NO_ADDRESS;
 use crate::{
     object::{Key, Uid, Version},
     spec::CONTENT,
@@ -29,10 +31,17 @@ pub struct Task {
     pub(super) pod: Key,
     pub(super) uid: Uid,
     pub(super) file: String,
-    pub(super) template: Arc<Template>,
-    pub(super) is_env: bool,
+    pub(super) work: Work,
     pub(super) facts: Facts,
     pub(super) catalog: Version,
+}
+
+#[derive(Debug)]
+pub(super) enum Work {
+    Text(Arc<Template>),
+    Variables(Arc<Template>),
+    /// The pod renders this template, and is only sent the facts.
+    Delivery(String),
 }
 
 #[derive(Debug)]
@@ -52,18 +61,30 @@ pub struct Content {
 impl Task {
     /// Blocks for as long as the template's limits allow.
     pub fn run(self) -> Done {
-        // A fault of the template engine's must cost one file, not the controller.
-        let Ok(pass) = catch_unwind(AssertUnwindSafe(|| self.template.render(&self.facts))) else {
-            let result = Err("the template engine failed".to_owned());
-            return Done { task: self, asked: BTreeSet::new(), result };
-        };
-        let items = match pass.result {
-            Ok(text) if self.is_env => drover_template::variables(&text),
-            Ok(text) => Ok([(CONTENT.to_owned(), text)].into()),
-            Err(why) => Err(why),
+        let whole = |text| [(CONTENT.to_owned(), text)].into();
+        let (asked, items) = match &self.work {
+            Work::Text(template) | Work::Variables(template) => {
+                // A fault of the template engine's must cost one file, not the controller.
+                let failed =
+                    || Pass { asked: BTreeSet::new(), result: Err("the template engine failed".to_owned()) };
+                let Pass { asked, result } = catch_unwind(AssertUnwindSafe(|| template.render(&self.facts)))
+                    .unwrap_or_else(|_| failed());
+                let is_env = matches!(self.work, Work::Variables(_));
+                (
+                    asked,
+                    result.and_then(
+                        |text| if is_env { drover_template::variables(&text) } else { Ok(whole(text)) },
+                    ),
+                )
+            }
+            Work::Delivery(template) => {
+                let facts = self.facts.iter().map(|(query, answer)| (query, &**answer)).collect();
+                let json = serde_json::to_string(&Delivery { template: template.clone(), facts });
+                (self.facts.keys().cloned().collect(), json.map(whole).map_err(|error| error.to_string()))
+            }
         };
         let result = items.map(Items).map(|items| Content { digest: items.digest(), items: Some(items) });
-        Done { task: self, asked: pass.asked, result }
+        Done { task: self, asked, result }
     }
 }
 
@@ -77,11 +98,19 @@ pub struct Rendering {
 }
 
 impl Rendering {
-    /// Whether a Secret holds keys at a path that it has read.
-    pub fn has_secret_keys(&self) -> bool {
+    /// Whether it has read anything from a Secret.
+    pub fn has_secrets(&self) -> bool {
+        self.facts.values().any(|answer| match &**answer {
+            Answer::Keys { secret, .. } => !secret.is_empty(),
+            other => matches!(other, Answer::Variable { .. }),
+        })
+    }
+
+    /// Whether it has failed for want of the pod's own address.
+    pub fn lacks_address(&self) -> bool {
         self.facts
             .values()
-            .any(|answer| matches!(&**answer, Answer::Keys { secret, .. } if !secret.is_empty()))
+            .any(|answer| matches!(&**answer, Answer::Unavailable(why) if why.ends_with(NO_ADDRESS)))
     }
 }
 

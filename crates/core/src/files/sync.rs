@@ -1,8 +1,11 @@
 //! Compares one stored file with its latest rendering.
 //!
-//! A file whose change replaces the pod is never rewritten, so it always says what the pod started with.
+//! A file whose change replaces the pod is never rewritten, so it always says what the pod started with. One that
+//! restarts its tasks in place is rewritten in the pod's turn.
 
 use std::time::Duration;
+
+use drover_api::OnChange;
 
 use super::{
     Input, Reader, RenderQueue,
@@ -11,9 +14,9 @@ use super::{
 };
 use crate::{
     object::{Kind, Target},
-    spec::FileTemplate,
+    spec::{FileTemplate, sidecar::is_init},
     world::{
-        Items, Origin, Stamp, StoredFile,
+        Items, Origin, RestartPhase, Stage, Stamp, StoredFile,
         problem::{Problem, Reason},
     },
     writes::{Action, FileObject, Lane, Write},
@@ -30,7 +33,7 @@ pub enum FileStatus {
     Current,
     /// It is being rendered or stored, or new content is waiting out its debounce.
     Unknown,
-    /// The pod is to be replaced.
+    /// The pod is to be replaced, or its tasks restarted.
     Stale,
     /// The pod keeps old content on purpose.
     Held(Problem),
@@ -66,6 +69,13 @@ impl FileSync<'_> {
             document.and_then(|document| document.file()).filter(|file| file.pod == self.reader.pod.meta.key);
         let failure = |why: &str| self.failure(stored.is_some(), why);
         let content = match (&rendering.result, document, stored) {
+            // The kubelet is about to report it, unless it waits for this very file.
+            (Err(_), ..)
+                if rendering.lacks_address()
+                    && (self.template.is_for_sidecar() || self.template.file.env) =>
+            {
+                return FileStatus::Unknown;
+            }
             (Err(why), ..) => {
                 pending.clear();
                 return failure(why);
@@ -77,7 +87,7 @@ impl FileSync<'_> {
         };
 
         let stamp = stored.and_then(|file| file.stamp.as_ref().filter(|stamp| stamp.written == file.digest));
-        if self.target.kind == Kind::ConfigMap && rendering.has_secret_keys() {
+        if self.target.kind == Kind::ConfigMap && rendering.has_secrets() {
             return self.moved_to_secret(stamp, rendering, content, pending);
         }
         // This stays `None` if the file has to be written.
@@ -86,10 +96,17 @@ impl FileSync<'_> {
             Some(Stamp { origin: Some(origin), .. }) if self.template.restarts() => {
                 settled = Some(self.restart_status(origin, rendering, content, pending));
             }
-            Some(Stamp { origin: None, written, .. }) if !self.template.restarts() => {
+            Some(Stamp { origin: None, written, queries, .. }) if !self.template.restarts() => {
                 if *written == content.digest {
                     pending.clear();
                     settled = Some(FileStatus::Current);
+                } else if self.template.is_rendered_in_pod() {
+                    // The pod waits for an answer that it has not had before.
+                    let is_due =
+                        !queries.iter().eq(rendering.facts.keys()) || self.poll_debounce(content, pending);
+                    settled = (!is_due).then_some(FileStatus::Unknown);
+                } else if self.template.on_change == OnChange::RestartTask {
+                    settled = self.status_before_turn(content, pending);
                 } else if !self.poll_debounce(content, pending) {
                     settled = Some(FileStatus::Unknown);
                 }
@@ -136,6 +153,32 @@ impl FileSync<'_> {
         status
     }
 
+    /// For new content that restarts its tasks in place. `None` once it is to be written.
+    fn status_before_turn(&self, content: &Content, pending: &mut Debounce) -> Option<FileStatus> {
+        let (pod, spec) = (self.reader.pod, &self.reader.task_group.spec.template.spec);
+        // The sidecar restarts a task that turns out to have started just before.
+        if pod.stage == Stage::Starting && self.template.is_for_sidecar() {
+            return None;
+        }
+        let is_marked = pod.marks.stale.contains(&self.template.file.name);
+        let mut tasks = self.template.containers(spec).filter(|container| !is_init(spec, container));
+        let is_free = |name: &str| {
+            pod.restarts.as_ref().is_some_and(|restarts| {
+                let has_finished = restarts.containers.get(name).is_some_and(|state| state.has_finished);
+                // While the mark stands, the kubelet is not told.
+                has_finished || (is_marked && restarts.phase_of(name) == Some(RestartPhase::Preparing))
+            })
+        };
+        if tasks.all(|container| is_free(&container.name)) {
+            return None;
+        }
+        Some(if is_marked || self.poll_debounce(content, pending) {
+            FileStatus::Stale
+        } else {
+            FileStatus::Unknown
+        })
+    }
+
     /// The pod was made to read a ConfigMap, and what is rendered now may only be kept in a Secret. Nothing
     /// is written. A new pod will read a Secret, but one that runs is replaced only as `onChange` allows.
     fn moved_to_secret(
@@ -146,6 +189,8 @@ impl FileSync<'_> {
         pending: &mut Debounce,
     ) -> FileStatus {
         let status = match stamp.map(|stamp| &stamp.origin) {
+            // A restart in place would leave the pod with its ConfigMap.
+            _ if self.template.on_change == OnChange::RestartTask => FileStatus::Current,
             None if self.reader.pod.running.is_empty() || self.template.restarts() => FileStatus::Stale,
             Some(Some(origin)) => self.restart_status(origin, rendering, content, pending),
             _ => FileStatus::Current,
@@ -227,14 +272,18 @@ impl FileSync<'_> {
             before.and_then(|stamp| stamp.origin.clone()).or(unknown).unwrap_or(fresh)
         });
         // A kubelet that has looked for variables in vain waits ten seconds or more before it looks again.
-        let is_late = self.template.file.env && now.moment.since(pod.first_seen) > KUBELET_LAG;
+        // The sidecar's volume is mounted without the file, if that is not there yet.
+        let is_late = (self.template.file.env || self.template.is_for_sidecar())
+            && now.moment.since(pod.first_seen) > KUBELET_LAG;
         let updates = match before {
-            Some(before) if self.template.file.env => before.updates,
+            Some(before) if self.template.file.env && !self.template.is_for_sidecar() => before.updates,
             Some(before) => before.updates.saturating_add(1),
             None if is_late || pod.marks.updates > 0 => pod.marks.updates.saturating_add(1),
             None => 0,
         };
-        let stamp = Stamp { written: content.digest.clone(), updates, origin };
+        let queries =
+            rendering.facts.keys().filter(|_| self.template.is_rendered_in_pod()).cloned().collect();
+        let stamp = Stamp { written: content.digest.clone(), updates, origin, queries };
         let object = FileObject::new(&self.target, stored.map(|file| &file.metadata), pod, &stamp, items);
         let write = if stored.is_some() { Write::ReplaceFile } else { Write::CreateFile };
         let lane = if stored.is_none() && self.reader.is_replacement() { Lane::Urgent } else { Lane::Bulk };

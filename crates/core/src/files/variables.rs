@@ -13,8 +13,8 @@ use crate::{
 /// A value, or the reason why it cannot be known.
 type Value = Result<String, &'static str>;
 
-const NO_ADDRESS: &str =
-    "a pod has no address before it starts: give the port a host port, or read the variable in the container";
+pub(super) const NO_ADDRESS: &str =
+    "a pod has no address before its volumes are mounted: make the file writable";
 const ELSEWHERE: &str = "only the kubelet reads its source: use key or nomadVar";
 
 pub struct Variables<'a> {
@@ -47,7 +47,9 @@ impl<'a> Variables<'a> {
                 Some(Some("spec.nodeName")) => Ok(site.machine.meta.key.name.to_string()),
                 Some(Some("status.hostIP")) => host(),
                 Some(Some("status.podIP")) if on_host => host(),
-                Some(Some("status.podIP")) => Err(NO_ADDRESS),
+                Some(Some("status.podIP")) => {
+                    pod.address.map(|address| address.to_string()).ok_or(NO_ADDRESS)
+                }
                 Some(_) => Err(ELSEWHERE),
             };
             values.insert(name, value);

@@ -6,7 +6,7 @@ use super::{INSTANCE_EFFORT, Input, Pass, pods::PodPlanner, roster};
 use crate::{
     object::{Key, Target},
     reconcile::{
-        self, Decision, GroupContext, InstanceId, InstanceView, Membership, Records, Step, spares,
+        self, Decision, GroupContext, InstanceId, InstanceView, Membership, Records, Step, restarts, spares,
         stop::{self, Progress},
     },
     schedule::{
@@ -345,6 +345,7 @@ impl GroupPlanner {
         }
 
         actions.extend(spares::keep(instance));
+        actions.extend(restarts::advance(instance));
         outstanding.has_writes = !actions.is_empty();
         for action in actions {
             let is_launch = matches!(action.write, Write::CreatePod(_));

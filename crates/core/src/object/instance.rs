@@ -36,12 +36,22 @@ pub struct Instance {
 /// What Drover notes on a pod about its files.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FileMarks {
-    /// The files for whose new content it is to be replaced.
+    /// The files for whose new content it is to be replaced or restarted, and the [tasks](Self::of_task) that
+    /// have asked to restart for what only the pod has seen.
     pub stale: BTreeSet<String>,
     pub updates: u32,
 }
 
 impl FileMarks {
+    /// A file's name holds no colon.
+    pub fn of_task(name: &str) -> String {
+        format!("task:{name}")
+    }
+
+    pub fn task_of(mark: &str) -> Option<&str> {
+        mark.strip_prefix("task:")
+    }
+
     pub fn of(pod: &ObjectMeta) -> Self {
         let annotation = |name| pod.annotations.as_ref()?.get(name);
         let stale = annotation(labels::STALE_FILES).into_iter().flat_map(|list| list.split_terminator(','));

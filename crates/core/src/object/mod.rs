@@ -13,7 +13,7 @@ pub use self::{
     instance::{AssignedPort, Failures, FileMarks, Instance, Window},
     labels::Labels,
     machine::Machine,
-    needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, protocol_named},
+    needs::{CPU, HostPort, MEMORY, Needs, Resources, Usage, is_sidecar, protocol_named},
     owner::Owner,
 };
 

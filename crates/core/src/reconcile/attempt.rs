@@ -30,7 +30,7 @@ pub struct Attempt<'a> {
     pub state: PodState,
     /// Its node is draining, or no longer meets the constraints.
     pub must_move: bool,
-    /// It is from before its group's restart request.
+    /// It is from before its group's restart request, or could not be restarted in place.
     pub must_restart: bool,
 }
 

@@ -67,6 +67,9 @@ impl<'a> InstanceView<'a> {
             let since = self.pods.last().copied().map(trouble_began).or_else(|| self.without_a_pod_since());
             return since.map_or(Availability::Available, down_since);
         };
+        if head.pod.restart_phase().is_some() {
+            return Availability::Replacing;
+        }
         if !is_awaited(head) {
             let is_proven = head.is_healthy(pace.min_healthy_time, now);
             // An update fails at this deadline. A migration goes on.

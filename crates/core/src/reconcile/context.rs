@@ -1,5 +1,7 @@
 //! What all instances of a Job, and of one of its groups, are planned from.
 
+use std::time::Duration;
+
 use drover_api::{GroupStatus, JobStatus, JobType, UpdateOrder, WaitReason};
 
 use super::{Attempt, DeploymentView, homes::Releases};
@@ -9,10 +11,14 @@ use crate::{
     spec::{ParsedSpec, TaskGroup},
     time::{Moment, Now},
     world::{
-        Admission, AdmittedPod, Departure, GroupId, JobView, PodView, Versions, World, problem::Problems,
+        Admission, AdmittedPod, Departure, GroupId, JobView, Link, PodView, Versions, World,
+        problem::Problems,
     },
     writes::Refusals,
 };
+
+/// The time that a change to the catalog takes to reach a proxy's file, and the proxy to reload, with room to spare.
+const TIME_TO_FOLLOW: Duration = Duration::from_secs(3);
 
 /// For a Job whose spec and status can be read.
 pub struct JobContext<'a> {
@@ -38,6 +44,13 @@ impl<'a> JobContext<'a> {
     /// From the Job's own spec, whichever version runs.
     pub fn restart_request(&self, group: &str) -> Option<u64> {
         self.job.parsed.as_ref().ok()?.spec.restart_requests.get(group).copied()
+    }
+
+    /// How long a pod runs on after it has left the catalog.
+    pub fn shutdown_delay(&self, template: &TaskGroup) -> Duration {
+        let is_followed = !template.spec.services.is_empty()
+            && self.world.jobs.count(&Link::Followers(self.owner.job.namespace())) > 0;
+        template.policy.shutdown_delay.max(if is_followed { TIME_TO_FOLLOW } else { Duration::ZERO })
     }
 
     /// Whether it is safe for a new pod of an instance to run beside the old one, as a canary must.

@@ -7,7 +7,7 @@ use drover_api::labels;
 use super::{
     Attempt, GroupContext, JobContext, PodState, Record, Retry,
     at_most_one::{self, ClaimReview},
-    availability, batch, homes, spares,
+    availability, batch, homes, restarts, spares,
 };
 use crate::{
     object::{Key, NodeName},
@@ -221,7 +221,8 @@ fn read_pods<'a>(group: &GroupContext<'a>, id: &InstanceId, crowded: &BTreeSet<K
         let Some(mut attempt) = Attempt::new(cx.world, pod) else { continue };
         // Requests are ordered, so a leader whose cache is behind does not undo a later one.
         let served = || pod.labels.get(labels::RESTART)?.parse().ok();
-        attempt.must_restart = cx.restart_request(group.name).is_some_and(|request| served() < Some(request));
+        attempt.must_restart = cx.restart_request(group.name).is_some_and(|request| served() < Some(request))
+            || restarts::has_failed(group, attempt);
         attempt.must_move = crowded.contains(&pod.meta.key) || is_misplaced(group, attempt);
         pods.push(attempt);
     }

@@ -14,6 +14,7 @@ mod duplicates;
 pub mod homes;
 mod instance;
 mod record;
+pub mod restarts;
 mod retry;
 pub mod spares;
 pub mod stop;

@@ -149,7 +149,7 @@ pub fn advance(instance: &InstanceView, stop: Stop) -> Progress {
         }
     }
     let own = instance.group.template(&attempt.instance.template).or(instance.group.target);
-    let delay = own.map(|own| own.policy.shutdown_delay);
+    let delay = own.map(|own| cx.shutdown_delay(own));
     let lingers = attempt.state == PodState::Live
         && matches!(pod.stage, Stage::Ready | Stage::Unready)
         && (registrations(cx, pod).next().is_some()

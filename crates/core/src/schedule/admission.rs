@@ -9,6 +9,7 @@ use drover_api::NodeSpec;
 use k8s_openapi::api::core::v1 as core;
 
 use super::{
+    account,
     placement::{self, Placement, Placers, Request},
     pod,
 };
@@ -41,6 +42,7 @@ pub fn dry_run(cx: &JobContext, template: &TaskGroup) -> Option<Action> {
         PodAttempt { group: template.spec.name.clone(), index: NO_INSTANCE, template: template.hash.clone() };
     Some(Action {
         attempt: Some(attempt),
+        account: account::of(cx, template),
         ..Action::new(Lane::Bulk, Write::DryRunPod(Box::new(sample_pod(cx, template))))
     })
 }

@@ -4,13 +4,13 @@ use drover_api::{Claim, WaitReason, build, labels};
 use k8s_openapi::api::core::v1::Pod;
 
 use super::{
-    Obstacle, Scheduler, Watch, admission,
+    Obstacle, Scheduler, Watch, account, admission,
     placement::{Placement, Request},
     pod, rivals,
 };
 use crate::{
     object::{Failures, Instance, Kind, NodeName, names},
-    reconcile::{Attempt, Retry, Wait, homes},
+    reconcile::{Attempt, JobContext, Retry, Wait, homes},
     spec::TaskGroup,
     writes::{Action, Confirm, Exchange, Guard, Lane, Note, PodAttempt, Write},
 };
@@ -89,7 +89,12 @@ impl<'a> Scheduler<'_, 'a> {
         });
         let create = Action::new(lane, Write::CreatePod(pod)).confirming(confirms).noting(note);
         let is_exclusive = template.is_never_replaced() || rivals::keeps_data(cx, template);
-        self.scheduled.actions.push(Action { attempt: Some(about), is_exclusive, ..create });
+        self.scheduled.actions.push(Action {
+            attempt: Some(about),
+            is_exclusive,
+            account: account::of(cx, template),
+            ..create
+        });
         if instance.head().is_none() && self.needs_quota(template) {
             self.ask_spares_for_quota();
         }
@@ -136,6 +141,10 @@ impl<'a> Scheduler<'_, 'a> {
     /// its own refusal, since removing its original may be what lifts that. Returns whether the instance waits.
     pub(super) fn wait_out_refusal(&mut self, template: &TaskGroup, lane: Lane) -> bool {
         let (instance, cx) = (self.instance, self.instance.cx);
+        if let Some(why) = own_refusal(cx, template) {
+            self.scheduled.waits.push(Wait::new(WaitReason::PodRefused, why));
+            return true;
+        }
         let Some(wait) = instance.refusal(&template.hash) else { return false };
         self.scheduled.waits.push(wait);
         let refusals = cx.refusals.of_template(instance.group.name, &template.hash);
@@ -304,7 +313,7 @@ impl<'a> Scheduler<'_, 'a> {
     ) -> (Box<Pod>, PodAttempt) {
         let (cx, group, index) =
             (self.instance.cx, self.instance.group.name.to_owned(), self.instance.id.index);
-        let files = !template.files.is_empty();
+        let files = template.has_files();
         let (echo, ports) = (files && self.is_for_new_files(), at.ports.clone().into_iter().collect());
         let record =
             Instance { group, index, attempt, template: template.hash.clone(), ports, failures, files, echo };
@@ -340,4 +349,19 @@ impl<'a> Scheduler<'_, 'a> {
             _ => return None,
         })
     }
+}
+
+/// Why Drover itself makes no pod of the template.
+fn own_refusal(cx: &JobContext, template: &TaskGroup) -> Option<String> {
+    let settings = &cx.settings.tasks;
+    if settings.image.is_none() && template.needs_own_image() {
+        return Some("it needs drover-task, and the controller has no --task-image".to_owned());
+    }
+    if settings.services.vault.is_none() && template.uses_vault() {
+        return Some(
+            "it logs in to Vault, and Drover has no address for that: set the chart's vault.address"
+                .to_owned(),
+        );
+    }
+    account::refusal(cx, template)
 }

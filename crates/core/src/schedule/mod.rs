@@ -1,13 +1,17 @@
 //! Carries out what [`reconcile`](crate::reconcile) has decided for one instance, as far as its group's budget
 //! and the room on the nodes allow. What cannot go on says which obstacle it waits for.
 
+mod account;
 pub mod admission;
 mod budget;
+mod checks;
 mod launch;
+mod node_programs;
 pub mod placement;
 mod pod;
 mod queue;
 mod rivals;
+mod sidecar;
 mod spares;
 mod steps;
 

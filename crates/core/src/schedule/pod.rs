@@ -1,27 +1,41 @@
 //! Makes the pod for one attempt from its group's template.
 
-use drover_api::{Protocol, labels};
+use std::path::Path;
+
+use drover_api::{NodeSpec, Protocol, labels};
 use k8s_openapi::{
     api::core::v1::{
-        Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, NodeSelector,
-        NodeSelectorRequirement, NodeSelectorTerm, ObjectFieldSelector, Pod, PodSpec, Toleration, Volume,
-        VolumeMount,
+        Container, ContainerPort, ContainerResizePolicy, DownwardAPIVolumeFile, DownwardAPIVolumeSource,
+        HostPathVolumeSource, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, ObjectFieldSelector,
+        Pod, PodSpec, Toleration, Volume, VolumeMount,
     },
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
-use super::placement::Placement;
+use super::{
+    account, checks,
+    placement::Placement,
+    sidecar::{self, PodDraft},
+};
 use crate::{
     Binding, files,
-    object::{AssignedPort, Instance, names, protocol_named},
+    object::{AssignedPort, Instance, Key, Labels, MEMORY, names, protocol_named},
     reconcile::JobContext,
-    spec::{TaskGroup, rules::Site},
+    spec::{
+        TaskGroup,
+        file::containers_mut,
+        rules::Site,
+        sidecar::{can_restart, restarted_containers},
+    },
     task_env,
-    world::NODE_NAME_FIELD,
+    world::{NODE_NAME_FIELD, RESTART_ON_RESIZE},
 };
 
 /// The taints for which Kubernetes would otherwise evict a pod after 5 minutes.
 const NODE_FAILURES: [&str; 2] = ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"];
+
+/// Tells kubectl and `drover alloc` which container is meant, among those that Drover has added.
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
 pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, placement: &Placement) -> Pod {
     let (owner, binding) = (&cx.owner, cx.settings.binding);
@@ -36,6 +50,7 @@ pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, plac
     // A template that was copied from a pod must not make every new pod stale, or stop it.
     annotations.remove(labels::STALE_FILES);
     annotations.remove(labels::STOP);
+    annotations.remove(labels::RESTARTS);
     metadata.owner_references = Some(vec![owner.to_reference()]);
 
     let mut spec = task_group.spec.template.spec.clone();
@@ -58,8 +73,29 @@ pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, plac
         mount_payload(&mut spec, path);
     }
     if task_group.type_.is_batch() {
-        let restarts = task_group.policy.restarts.is_some_and(|(attempts, _)| attempts > 0);
-        spec.restart_policy.get_or_insert_with(|| if restarts { "OnFailure" } else { "Never" }.to_owned());
+        spec.restart_policy = Some(format!("{:?}", task_group.restart_policy));
+    }
+    allow_restarts(task_group, &mut spec);
+    add_host_volumes(task_group, placement.settings, &mut spec);
+    if task_group.spec.node_hostname {
+        spec.hostname = placement.node.split('.').next().filter(|name| !name.is_empty()).map(str::to_owned);
+    }
+    // A preview has no right to make the account, and the API server refuses a pod that lacks its account.
+    if task_group.uses_vault() && cx.settings.replica.is_some() {
+        spec.service_account_name = Some(account::owner(cx).job.name.to_string());
+    }
+    if task_group.needs_own_image() {
+        let (key, labels) = (&Key::of(&metadata), Labels::new(metadata.labels.as_ref()));
+        let draft =
+            PodDraft { key, labels, task_group, settings: &cx.settings.tasks, machine: placement.machine };
+        if let [only] = &spec.containers[..] {
+            let annotations = metadata.annotations.get_or_insert_default();
+            annotations.entry(DEFAULT_CONTAINER.to_owned()).or_insert_with(|| only.name.clone());
+        }
+        if let Some(needed) = &task_group.sidecar {
+            sidecar::add(&draft, needed, &mut spec);
+        }
+        checks::add(&draft, instance, &mut spec);
     }
     for (name, port) in &instance.ports {
         for protocol in port.protocols() {
@@ -80,6 +116,38 @@ pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, plac
         spec.node_name = Some(placement.node.to_string());
     }
     Pod { metadata, spec: Some(spec), status: None }
+}
+
+/// Has the kubelet restart a container when its memory is resized, which is how Drover restarts it in place.
+fn allow_restarts(task_group: &TaskGroup, spec: &mut PodSpec) {
+    let template = &task_group.spec.template.spec;
+    for restarted in restarted_containers(&task_group.spec, &task_group.files) {
+        if can_restart(template, restarted, task_group.restart_policy)
+            && let Some(container) = containers_mut(spec).find(|container| container.name == restarted.name)
+        {
+            let policies = container.resize_policy.get_or_insert_default();
+            policies.retain(|policy| policy.resource_name != MEMORY);
+            policies.push(ContainerResizePolicy {
+                resource_name: MEMORY.to_owned(),
+                restart_policy: RESTART_ON_RESIZE.to_owned(),
+            });
+        }
+    }
+}
+
+fn add_host_volumes(task_group: &TaskGroup, node: &NodeSpec, spec: &mut PodSpec) {
+    for request in &task_group.spec.host_volumes {
+        // A dry run has no node.
+        let path = node.host_volumes.get(&request.source).map_or("/nowhere", |volume| &volume.path);
+        // An empty directory that the runtime had made would pass for lost data. A socket or a file has an extension.
+        let type_ = Path::new(path).extension().is_none().then(|| "Directory".to_owned());
+        let host_path = Some(HostPathVolumeSource { path: path.to_owned(), type_ });
+        spec.volumes.get_or_insert_default().push(Volume {
+            name: request.name.clone(),
+            host_path,
+            ..Volume::default()
+        });
+    }
 }
 
 /// The file is projected from the pod's own annotation, so it needs no other object.

@@ -10,6 +10,7 @@ use crate::{
         Attempt, Cause, InstanceId, InstanceView, Membership, PodState, Start, Stop, Wait, at_most_one,
         availability::{Availability, Change},
         homes,
+        restarts::{self, Remedy},
         stop::{self, Progress},
     },
     spec::{Policy, TaskGroup},
@@ -214,7 +215,17 @@ impl<'a> Scheduler<'_, 'a> {
         }
         let own = instance.template_of(head, target);
         if self.claim_turn(head) {
-            return self.succeed(head, own);
+            match restarts::remedy(head, own) {
+                Remedy::Replacement => return self.succeed(head, own),
+                // A silent kubelet would not restart it.
+                _ if head.is_on_unwell_node() => {}
+                Remedy::Restart(record) => {
+                    self.scheduled.actions.push(restarts::grant(instance, head, record));
+                    self.scheduled.under_way = Some(own);
+                    return;
+                }
+                Remedy::Patience => {}
+            }
         }
         self.reschedule(head, own);
     }

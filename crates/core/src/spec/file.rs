@@ -1,23 +1,29 @@
 //! A group's files, checked, and how they reach its containers.
 //!
 //! The kubelet never updates a file that is mounted by itself, and updates a volume only as a whole. So a
-//! file that is updated in place makes a volume of its directory, and any other is mounted by itself.
+//! read-only file that is updated in place makes a volume of its directory, and any other is mounted by itself.
+//! A writable file has neither limit, since the sidecar writes it.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use drover_api::{File, Group, OnChange, labels};
+use drover_api::{File, Group, OnChange, labels, sidecar::RestartPolicy};
 use drover_template::{Reads, Template};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use crate::{
     object::{Kind, Labels},
-    spec::SpecError,
+    spec::{
+        SpecError,
+        sidecar::{can_restart, is_init},
+    },
 };
 
 /// The key under which a mounted file's content is stored.
 pub const CONTENT: &str = "content";
 const RESTART_DEBOUNCE: Duration = Duration::from_secs(5);
 const UPDATE_DEBOUNCE: Duration = Duration::from_secs(1);
+/// A proxy must hear of an instance that is stopping before that has stopped.
+const WRITABLE_DEBOUNCE: Duration = Duration::from_millis(250);
 /// What Kubernetes mounts in every container, which it could not do below a read-only volume.
 const SYSTEM_MOUNTS: [&str; 6] =
     ["/dev", "/etc/hosts", "/proc", "/sys", "/run/secrets/kubernetes.io", "/var/run/secrets/kubernetes.io"];
@@ -27,11 +33,13 @@ const SYSTEM_MOUNTS: [&str; 6] =
 pub struct FileTemplate {
     pub file: File,
     pub template: Arc<Template>,
+    /// What does follow when its content changes, which is not always what the file asks for.
+    pub on_change: OnChange,
 }
 
 impl FileTemplate {
     /// `field` is the group's path in the Job.
-    pub fn all(group: &Group, field: &str) -> Result<Vec<Self>, SpecError> {
+    pub fn all(group: &Group, restart_policy: RestartPolicy, field: &str) -> Result<Vec<Self>, SpecError> {
         let form = |(position, file): (usize, &File)| {
             let at = |name, problem| SpecError::new(&format!("{field}.files[{position}].{name}"), problem);
             let known =
@@ -45,14 +53,88 @@ impl FileTemplate {
             let (left, right) = (file.left_delimiter.as_deref(), file.right_delimiter.as_deref());
             let template = Template::parse(&file.template, left.unwrap_or("{{"), right.unwrap_or("}}"));
             let template = template.map_err(|error| at("template", error.to_string()))?;
-            Ok(Self { file: file.clone(), template: Arc::new(template) })
+            let template = template.with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true));
+            let mut parsed =
+                Self { file: file.clone(), template: Arc::new(template), on_change: file.on_change };
+            if parsed.is_rendered_in_pod() && file.path.is_some() && !file.writable {
+                return Err(at(
+                    "writable",
+                    "the pod renders this file itself, so it must be writable".to_owned(),
+                ));
+            }
+            parsed.on_change = parsed.effective_on_change(&group.template.spec, restart_policy);
+            Ok(parsed)
         };
         group.files.iter().enumerate().map(form).collect()
     }
 
+    fn effective_on_change(&self, spec: &PodSpec, restart_policy: RestartPolicy) -> OnChange {
+        let mut running = self.containers(spec).filter(|container| !is_init(spec, container)).peekable();
+        match self.file.on_change {
+            OnChange::Restart if !self.is_rendered_in_pod() => OnChange::Restart,
+            // An init container that has finished is not run again.
+            OnChange::Restart | OnChange::RestartTask | OnChange::Signal | OnChange::Script
+                if running.peek().is_none() =>
+            {
+                if self.file.env {
+                    OnChange::Ignore
+                } else {
+                    OnChange::Update
+                }
+            }
+            // The pod asks for these restarts by task. It is replaced if a task cannot have one.
+            OnChange::Restart | OnChange::RestartTask if self.is_rendered_in_pod() => OnChange::RestartTask,
+            OnChange::RestartTask
+                if !running.all(|container| can_restart(spec, container, restart_policy)) =>
+            {
+                OnChange::Restart
+            }
+            given => given,
+        }
+    }
+
+    /// It reads Vault or the pod's own files, so the controller only sends what it asks of the cluster.
+    pub fn is_rendered_in_pod(&self) -> bool {
+        self.file.template_path.is_some() || self.template.needs_pod()
+    }
+
+    /// The sidecar writes it. Any other file is the kubelet's to mount, or to read as variables.
+    pub fn is_for_sidecar(&self) -> bool {
+        self.file.writable || self.file.hosts || self.is_rendered_in_pod()
+    }
+
+    /// The sidecar has more to do for it once the tasks have started.
+    pub fn is_kept_current(&self) -> bool {
+        let can_change = self.is_rendered_in_pod() || self.template.can_change() || self.reads_attributes();
+        self.is_for_sidecar() && can_change && !matches!(self.on_change, OnChange::Restart | OnChange::Ignore)
+    }
+
+    /// New content makes the sidecar do something to the task.
+    pub fn acts_on_task(&self) -> bool {
+        self.is_kept_current() && self.on_change != OnChange::Update
+    }
+
+    /// A node's attributes can be edited, while the variables of a container cannot.
+    fn reads_attributes(&self) -> bool {
+        self.variable_names()
+            .any(|name| name.is_none_or(|name| name.starts_with("meta.") || name.starts_with("label.")))
+    }
+
+    /// What it asks of `env` and the like. `None` stands for a name that is computed.
+    pub fn variable_names(&self) -> impl Iterator<Item = Option<String>> {
+        ["env", "mustEnv", "envOrDefault"]
+            .into_iter()
+            .flat_map(|function| self.template.literal_arguments(function))
+    }
+
+    /// A template that is in the pod may read anything.
+    fn reads(&self) -> Reads {
+        if self.file.template_path.is_some() { Reads::Keys } else { self.template.reads() }
+    }
+
     /// The kind of object that holds its content in a namespace whose keys are all in ConfigMaps.
     pub fn kind(&self) -> Kind {
-        if self.template.reads() == Reads::Variables { Kind::Secret } else { Kind::ConfigMap }
+        if self.reads() == Reads::Variables { Kind::Secret } else { Kind::ConfigMap }
     }
 
     /// The kind of object that holds its content for the pod with these labels.
@@ -62,21 +144,30 @@ impl FileTemplate {
     }
 
     pub fn reads_keys(&self) -> bool {
-        self.template.reads() == Reads::Keys
+        self.reads() == Reads::Keys
     }
 
     pub fn may_read_secrets(&self) -> bool {
-        self.template.reads() != Reads::NoSecrets
+        self.reads() != Reads::NoSecrets
     }
 
+    /// New content replaces the pod.
     pub fn restarts(&self) -> bool {
-        self.file.on_change == OnChange::Restart
+        self.on_change == OnChange::Restart
+    }
+
+    /// New content ends a process, which cannot be undone.
+    pub fn stops_task(&self) -> bool {
+        matches!(self.on_change, OnChange::Restart | OnChange::RestartTask)
     }
 
     pub fn debounce(&self) -> Duration {
-        self.file
-            .debounce
-            .map_or(if self.restarts() { RESTART_DEBOUNCE } else { UPDATE_DEBOUNCE }, |given| given.0)
+        match self.file.debounce {
+            Some(given) => given.0,
+            None if self.stops_task() => RESTART_DEBOUNCE,
+            None if self.is_for_sidecar() => WRITABLE_DEBOUNCE,
+            None => UPDATE_DEBOUNCE,
+        }
     }
 
     /// The container whose variables the template reads.
@@ -91,8 +182,12 @@ impl FileTemplate {
     }
 }
 
-fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+pub fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
     spec.containers.iter().chain(spec.init_containers.iter().flatten())
+}
+
+pub fn containers_mut(spec: &mut PodSpec) -> impl Iterator<Item = &mut Container> {
+    spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten())
 }
 
 pub fn reaches(file: &File, container: &Container) -> bool {
@@ -105,7 +200,7 @@ pub fn path_of(file: &File) -> Option<&Path> {
 
 /// The directory that becomes a volume, if the file is updated in place.
 pub fn directory_of(file: &File) -> Option<&Path> {
-    path_of(file)?.parent().filter(|_| file.on_change == OnChange::Update)
+    path_of(file)?.parent().filter(|_| file.on_change == OnChange::Update && !file.writable)
 }
 
 /// Why a container could not have the file at its path.
@@ -134,6 +229,9 @@ fn misplacement(group: &Group, file: &File) -> Option<String> {
                     other.name
                 ));
             }
+        }
+        if file.writable {
+            continue;
         }
         let taken = directory_of(file).unwrap_or(path);
         let mut mounts = container.volume_mounts.iter().flatten();

@@ -9,6 +9,7 @@ pub mod host_paths {
 mod parsed;
 pub mod policy;
 pub mod rules;
+pub mod sidecar;
 
 pub use drover_api::{SpecError, env_label};
 

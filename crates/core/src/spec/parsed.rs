@@ -8,6 +8,7 @@ use std::{
 
 use drover_api::{
     Affinity, Constraint, Expose, File, Group, JobSpec, JobType, Service, Spread, build, labels,
+    sidecar::RestartPolicy,
 };
 
 use super::{
@@ -17,6 +18,7 @@ use super::{
     host_paths::HostPaths,
     policy::{Policy, or_seconds},
     rules::{RuleError, Rules},
+    sidecar::{self, Sidecar},
 };
 use crate::{
     Settings,
@@ -55,6 +57,8 @@ pub struct TaskGroup {
     pub policy: Policy,
     pub meta: BTreeMap<String, String>,
     pub files: Vec<FileTemplate>,
+    pub sidecar: Option<Sidecar>,
+    pub restart_policy: RestartPolicy,
     pub host_paths: HostPaths,
     /// Its instances tell themselves apart by number, as shards and brokers do.
     pub uses_index: bool,
@@ -104,6 +108,12 @@ impl ParsedSpec {
         self.groups.iter().flat_map(|group| &group.files).any(FileTemplate::may_read_secrets)
     }
 
+    /// Whether a running task is told of changes to the catalog, as a proxy is.
+    pub fn follows_catalog(&self) -> bool {
+        let mut files = self.groups.iter().flat_map(|group| &group.files);
+        files.any(|file| file.is_kept_current() && !file.stops_task() && file.template.reads_catalog())
+    }
+
     pub fn pod_retention(&self) -> Duration {
         or_seconds(self.spec.retention.pods, DEFAULT_RETENTION_SECONDS)
     }
@@ -135,6 +145,28 @@ fn add_rules(
     Ok(())
 }
 
+/// A digest of all that a pod is made from. A group that has none of a later part has the digest that it had before
+/// that part existed, so that an upgrade replaces no pod.
+fn template_hash(spec: &JobSpec, group: &Group) -> TemplateHash {
+    // Reordering the ports changes nothing that a pod could notice.
+    let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();
+    let files: Vec<_> =
+        group.files.iter().map(|file| build!(File { debounce: None, ..file.clone() })).collect();
+    let checked = group.services.iter().filter(|service| !service.checks.is_empty());
+    let checks: BTreeMap<_, _> = checked.map(|service| (&service.name, &service.checks)).collect();
+    let Group { template, tasks, host_volumes, node_hostname, .. } = group;
+    let digest = if !tasks.is_empty() || !host_volumes.is_empty() || !checks.is_empty() || *node_hostname {
+        Digest::of_json(&(template, ports, &spec.meta, files, tasks, host_volumes, checks, node_hostname))
+    } else if !files.is_empty() {
+        Digest::of_json(&(template, ports, &spec.meta, files))
+    } else if !spec.meta.is_empty() {
+        Digest::of_json(&(template, ports, &spec.meta))
+    } else {
+        Digest::of_json(&(template, ports))
+    };
+    digest.hex(5).into()
+}
+
 impl TaskGroup {
     fn new(spec: &JobSpec, position: usize, group: &Group) -> Result<Self, SpecError> {
         let path = format!("spec.groups[{position}]");
@@ -151,7 +183,26 @@ impl TaskGroup {
         add_rules(&mut rules, "spec", (&spec.constraints, &spec.affinities, &spec.spreads))?;
         add_rules(&mut rules, &path, (&group.constraints, &group.affinities, &group.spreads))?;
 
-        let mut needs = Needs::of(&group.template.spec);
+        rules.needs_raw_exec = sidecar::runs_raw(group);
+        rules.host_volumes = group
+            .host_volumes
+            .iter()
+            .map(|volume| (volume.source.clone(), group.writes_to(&volume.name)))
+            .collect();
+
+        let policy = Policy::new(spec.type_, group);
+        let restart_policy = match group.template.spec.restart_policy.as_deref() {
+            Some("OnFailure") => RestartPolicy::OnFailure,
+            Some("Never") => RestartPolicy::Never,
+            None if spec.type_.is_batch() && policy.restarts.is_some_and(|(attempts, _)| attempts > 0) => {
+                RestartPolicy::OnFailure
+            }
+            None if spec.type_.is_batch() => RestartPolicy::Never,
+            _ => RestartPolicy::Always,
+        };
+        let files = FileTemplate::all(group, restart_policy, &path)?;
+        let sidecar = Sidecar::of(group, &files, restart_policy, &path)?;
+        let mut needs = Needs::of(&sidecar::with_own_containers(group, sidecar.as_ref()));
         for port in &group.ports {
             let shared = port.to.filter(|_| group.template.spec.host_network == Some(true));
             if let Some(number) = port.static_.or(shared) {
@@ -160,17 +211,7 @@ impl TaskGroup {
             }
             rules.host_networks.extend(port.host_network.clone());
         }
-        // Reordering the ports changes nothing that a pod could notice.
-        let ports: BTreeMap<_, _> = group.ports.iter().map(|port| (&port.name, port)).collect();
-        let files: Vec<_> =
-            group.files.iter().map(|file| build!(File { debounce: None, ..file.clone() })).collect();
-        let digest = match (spec.meta.is_empty(), files.is_empty()) {
-            (true, true) => Digest::of_json(&(&group.template, ports)),
-            (false, true) => Digest::of_json(&(&group.template, ports, &spec.meta)),
-            (_, false) => Digest::of_json(&(&group.template, ports, &spec.meta, files)),
-        };
-        let files = FileTemplate::all(group, &path)?;
-        let host_paths = HostPaths::of(&group.template.spec);
+        let host_paths = HostPaths::of(group);
         let refuse_spares =
             |problem: &str| Err(SpecError::new(&format!("{path}.disconnect.spares"), problem.to_owned()));
         match group.disconnect.spares {
@@ -192,12 +233,14 @@ impl TaskGroup {
             spec: group.clone(),
             type_: spec.type_,
             count: if spec.type_.is_per_node() { 0 } else { spec.count_of(group) },
-            hash: digest.hex(5).into(),
+            hash: template_hash(spec, group),
             needs,
             rules,
-            policy: Policy::new(spec.type_, group),
+            policy,
             meta: spec.meta.clone(),
             files,
+            sidecar,
+            restart_policy,
             host_paths,
             uses_index: NAMES_OF_INDEX.iter().any(|name| text.contains(name)),
             payload: spec
@@ -205,6 +248,20 @@ impl TaskGroup {
                 .as_ref()
                 .and_then(|dispatch| Some((path.to_owned(), dispatch.payload.clone()?))),
         })
+    }
+
+    pub fn uses_vault(&self) -> bool {
+        self.spec.tasks.iter().any(|task| task.vault.is_some())
+    }
+
+    /// Whether its pods have anything that the planner of files looks after.
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty() || self.uses_vault()
+    }
+
+    /// Whether its pods have a container of Drover's own image.
+    pub fn needs_own_image(&self) -> bool {
+        self.sidecar.is_some() || self.spec.services.iter().any(|service| !service.checks.is_empty())
     }
 
     /// The labels that all of the group's pods share.

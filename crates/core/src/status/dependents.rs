@@ -10,6 +10,7 @@ use crate::{
     condition::{self, Conditions},
     files,
     object::Kind,
+    spec::TaskGroup,
     world::{
         Access, JobView, Link, Subject, World,
         problem::{Checked, Problems},
@@ -35,7 +36,7 @@ pub fn conditions(
     let stored =
         world.revisions.linked(Link::Owner(owner.clone())).filter_map(|revision| revision.parsed.as_ref());
     let may_have_files =
-        stored.chain(&job.parsed).flat_map(|parsed| &parsed.groups).any(|group| !group.files.is_empty());
+        stored.chain(&job.parsed).flat_map(|parsed| &parsed.groups).any(TaskGroup::has_files);
     let pods = world
         .pods_of(&owner)
         .take_while(|_| may_have_files)

@@ -1,8 +1,13 @@
 //! The ConfigMaps and Secrets that are labelled for files: what templates read, and what they produce.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use drover_api::labels;
+use drover_template::Query;
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Pod, Secret},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -93,6 +98,9 @@ pub struct Stamp {
     /// For a file whose change replaces the pod: what the pod started with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// For a file that the pod renders: what it asks of the cluster.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub queries: BTreeSet<Query>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

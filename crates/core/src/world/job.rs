@@ -162,10 +162,12 @@ impl Row for JobView {
         let claims = self.status.iter().flat_map(|status| &status.groups).flat_map(|group| &group.claims);
         let dispatch = self.parsed.as_ref().ok().and_then(|parsed| parsed.spec.dispatch.as_ref());
         let services = self.parsed.iter().flat_map(|parsed| parsed.exposed());
+        let followers = self.parsed.iter().filter(|parsed| parsed.follows_catalog());
         (claims.map(|claim| Link::Node(NodeName::from(claim.node.as_str()))))
             .chain(self.parent.clone().map(Link::Owner))
             .chain(services.map(|(_, service)| Link::Service(self.meta.key.sibling(&service.name))))
             .chain(self.parsed.iter().filter(|parsed| parsed.may_read_secrets()).map(|_| Link::Secrets))
+            .chain(followers.map(|_| Link::Followers(self.meta.key.namespace())))
             .chain(dispatch.map(|dispatch| Link::Template(self.meta.key.sibling(&dispatch.job))))
             .collect()
     }

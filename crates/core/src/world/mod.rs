@@ -14,6 +14,7 @@ mod pod_status;
 mod priority;
 pub mod problem;
 mod registration;
+mod restarts;
 mod room;
 mod service;
 mod table;
@@ -42,6 +43,7 @@ pub use self::{
     pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Spare, Stage},
     priority::Priority,
     registration::RegistrationView,
+    restarts::{RESTART_ON_RESIZE, RestartPhase, RestartView},
     room::{GroupId, Room},
     service::{OwnSlice, SERVICE_NAME, ServiceView, SliceView, holder_kind},
     table::Link,

@@ -6,8 +6,11 @@ use drover_api::labels;
 use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec, PodStatus};
 
 use super::{
-    AdmittedPod, Crashes, Link, Row,
-    pod_status::{COLLECTED, containers, ending, has_started, is_about_to_end, last_exit, stage, trouble},
+    AdmittedPod, Crashes, Link, RestartPhase, RestartView, Row,
+    pod_status::{
+        COLLECTED, containers, ending, failing_checks, has_started, is_about_to_end, last_exit, stage,
+        trouble,
+    },
 };
 use crate::{
     object::{FileMarks, Instance, Labels, Meta, Needs, NodeName, Owner},
@@ -66,6 +69,9 @@ pub struct PodView {
     pub owner: Option<Owner>,
     pub instance: Option<Instance>,
     pub marks: FileMarks,
+    /// When we first saw those marks.
+    pub marked: Moment,
+    pub restarts: Option<Box<RestartView>>,
     pub is_asked_to_stop: bool,
     pub spare: Option<Spare>,
     pub labels: Labels,
@@ -110,6 +116,8 @@ pub struct PodView {
     /// One of its containers runs, or has run.
     pub has_started: bool,
     pub running: Box<[String]>,
+    /// If only these keep it from being ready, the containers of the checks that fail.
+    pub failing_checks: Box<[String]>,
     pub address: Option<IpAddr>,
     pub host_address: Option<IpAddr>,
 }
@@ -139,7 +147,18 @@ impl PodView {
         let bound = spec.node_name.as_deref().filter(|name| !name.is_empty());
         let node = bound.or_else(|| pinned_node(spec)).map(NodeName::from);
         let nominated = status.nominated_node_name.as_deref().filter(|_| node.is_none() && !meta.deleting);
-        let (stage, is_about_to_end) = (stage(spec, status), is_about_to_end(spec, status));
+        let restarts = instance.as_ref().and_then(|_| RestartView::of(pod, now));
+        // A kubelet often restarts a container without ever reporting it as not ready.
+        let is_restarting = restarts
+            .as_ref()
+            .and_then(RestartView::phase)
+            .is_some_and(|phase| phase < RestartPhase::Starting);
+        let stage = match stage(spec, status) {
+            Stage::Ready if is_restarting => Stage::Unready,
+            reported => reported,
+        };
+        let is_about_to_end = is_about_to_end(spec, status);
+        let crashes_of = |container: &_| Crashes::of(container, restarts.as_ref());
         let running = containers(status)
             .filter(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()));
         let failure = owner.as_ref().and(annotation(labels::FAILURE)).cloned();
@@ -155,9 +174,10 @@ impl PodView {
             spare: [Spare::StandingIn, Spare::Yielding].into_iter().find(is_labelled),
             instance,
             marks: FileMarks::of(&pod.metadata),
+            marked: now,
             is_asked_to_stop: annotation(labels::STOP).is_some_and(|value| value == "true"),
             trouble: owner.as_ref().and_then(|_| trouble(stage, status)),
-            last_exit: owner.as_ref().and_then(|_| last_exit(status)),
+            last_exit: owner.as_ref().and_then(|_| last_exit(status, crashes_of)),
             owner,
             labels,
             node,
@@ -172,7 +192,17 @@ impl PodView {
             first_seen: now,
             running_since: matches!(stage, Stage::Unready | Stage::Ready).then_some(now),
             longest_ready: Duration::ZERO,
-            crashes: Crashes::observe(containers(status).filter(|_| !is_leaving && !is_about_to_end), now),
+            crashes: Crashes::observe(
+                containers(status).filter(|_| !is_leaving && !is_about_to_end),
+                restarts.as_ref(),
+                now,
+            ),
+            failing_checks: if stage == Stage::Unready && !is_restarting {
+                failing_checks(spec, status)
+            } else {
+                Box::default()
+            },
+            restarts: restarts.map(Box::new),
             recovered: Moment::default(),
             ending: ending(stage, status).filter(|_| !is_leaving),
             withdrawn: now,
@@ -188,6 +218,10 @@ impl PodView {
     /// Whether it is to be replaced because its files have changed.
     pub fn is_stale(&self) -> bool {
         !self.marks.stale.is_empty() && self.instance.as_ref().is_some_and(|instance| instance.files)
+    }
+
+    pub fn restart_phase(&self) -> Option<RestartPhase> {
+        self.restarts.as_ref()?.phase()
     }
 
     /// It is being deleted or halted, so how it ends says nothing of its workload.
@@ -290,6 +324,14 @@ impl Row for PodView {
         self.running_since = previous.running_since.or(self.running_since);
         if self.stage == previous.stage {
             self.since = previous.since;
+        }
+        if self.marks == previous.marks {
+            self.marked = previous.marked;
+        }
+        if let (Some(restarts), Some(before)) = (&mut self.restarts, &previous.restarts)
+            && (restarts.record.turns, restarts.phase()) == (before.record.turns, before.phase())
+        {
+            restarts.since = before.since;
         }
         self.deleting_since = previous.deleting_since.or(self.deleting_since);
     }

@@ -1,5 +1,6 @@
 //! Reads what a pod's status says of its health, its end and its trouble.
 
+use drover_api::sidecar;
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, PodCondition, PodSpec, PodStatus};
 
 use super::{Ending, Stage};
@@ -14,16 +15,23 @@ fn condition<'a>(status: &'a PodStatus, type_: &str) -> Option<&'a PodCondition>
     status.conditions.iter().flatten().find(|condition| condition.type_ == type_)
 }
 
+fn holds(status: &PodStatus, type_: &str) -> bool {
+    condition(status, type_).is_some_and(|found| found.status == "True")
+}
+
+fn are_gates_open(spec: &PodSpec, status: &PodStatus) -> bool {
+    spec.readiness_gates.iter().flatten().all(|gate| holds(status, &gate.condition_type))
+}
+
 /// Readiness leaves out the `Ready` condition, which Kubernetes clears on every pod of a silent node.
 pub fn stage(spec: &PodSpec, status: &PodStatus) -> Stage {
-    let holds = |type_: &str| condition(status, type_).is_some_and(|found| found.status == "True");
     let refused = condition(status, "PodScheduled")
         .is_some_and(|found| found.reason.as_deref() == Some("Unschedulable"));
-    let gates_open = spec.readiness_gates.iter().flatten().all(|gate| holds(&gate.condition_type));
+
     match status.phase.as_deref() {
         Some("Succeeded") => Stage::Succeeded,
         Some("Failed") => Stage::Failed,
-        Some("Running") if holds("ContainersReady") && gates_open => Stage::Ready,
+        Some("Running") if holds(status, "ContainersReady") && are_gates_open(spec, status) => Stage::Ready,
         Some("Running") => Stage::Unready,
         // A nominated pod is waiting for a preemption that is already under way.
         _ if refused && spec.node_name.is_none() && status.nominated_node_name.is_none() => {
@@ -54,21 +62,35 @@ pub fn is_about_to_end(spec: &PodSpec, status: &PodStatus) -> bool {
 }
 
 pub fn has_started(status: &PodStatus) -> bool {
+    containers(status).any(has_run)
+}
+
+pub fn has_run(container: &ContainerStatus) -> bool {
     // A kubelet that ends a pod reports an unknown exit for the containers that it never started.
-    let has_run = |state: &ContainerState| {
+    let shows_a_run = |state: &ContainerState| {
         state.running.is_some()
             || state
                 .terminated
                 .as_ref()
                 .is_some_and(|exit| exit.reason.as_deref() != Some("ContainerStatusUnknown"))
     };
-    containers(status).any(|container| {
-        container.restart_count > 0 || container.state.iter().chain(&container.last_state).any(has_run)
-    })
+    container.restart_count > 0 || container.state.iter().chain(&container.last_state).any(shows_a_run)
 }
 
-pub fn last_exit(status: &PodStatus) -> Option<String> {
-    containers(status).find_map(|container| {
+/// The containers that are not ready, if all of those only carry checks and nothing else is amiss.
+pub fn failing_checks(spec: &PodSpec, status: &PodStatus) -> Box<[String]> {
+    let failing = containers(status).filter(|container| !container.ready).map(|container| &container.name);
+    if !are_gates_open(spec, status)
+        || !failing.clone().all(|name| name.starts_with(sidecar::CHECK_CONTAINER))
+    {
+        return Box::default();
+    }
+    failing.cloned().collect()
+}
+
+/// `crashes` counts how often a container has ended unasked.
+pub fn last_exit(status: &PodStatus, crashes: impl Fn(&ContainerStatus) -> usize) -> Option<String> {
+    containers(status).filter(|container| crashes(container) > 0).find_map(|container| {
         let exit = container
             .state
             .iter()
@@ -80,9 +102,19 @@ pub fn last_exit(status: &PodStatus) -> Option<String> {
             .filter(|reason| *reason != "Error")
             .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
-        (exit.exit_code != 0)
-            .then(|| format!("container {} exited with code {}{reason}", container.name, exit.exit_code))
+        let (name, code, words) = (&container.name, exit.exit_code, own_words(container));
+        (code != 0).then(|| format!("container {name} exited with code {code}{reason}{words}"))
     })
+}
+
+/// Why `drover-task` has given up, after a colon. What a user's container leaves behind could be a secret.
+fn own_words(container: &ContainerStatus) -> String {
+    let mut exits = container.state.iter().chain(&container.last_state).flat_map(|state| &state.terminated);
+    let message = exits
+        .next()
+        .and_then(|exit| exit.message.as_deref())
+        .filter(|_| container.name == sidecar::CONTAINER);
+    message.and_then(|message| message.lines().last()).map(|line| format!(": {line}")).unwrap_or_default()
 }
 
 pub fn ending(stage: Stage, status: &PodStatus) -> Option<Ending> {
@@ -120,9 +152,17 @@ pub fn trouble(stage: Stage, status: &PodStatus) -> Option<String> {
             let reason = waiting.reason?;
             // Other messages change from one try to the next, and each change would be a write.
             let detail = waiting.message.filter(|_| reason == "CreateContainerConfigError");
-            let detail = detail.map(|message| format!(": {message}")).unwrap_or_default();
+            let mut detail = detail.map_or_else(|| own_words(container), |message| format!(": {message}"));
             // The kubelet alternates between these two for as long as a pull fails.
             let reason = if reason == "ErrImagePull" { "ImagePullBackOff" } else { &reason };
+            let is_own =
+                container.name == sidecar::CONTAINER || container.name.starts_with(sidecar::CHECK_CONTAINER);
+            if is_own && reason == "ImagePullBackOff" {
+                detail = format!(
+                    ": its node cannot pull Drover's own image, {}, which this Job needs",
+                    container.image
+                );
+            }
             let routine = ["ContainerCreating", "PodInitializing"].contains(&reason);
             (!routine).then(|| format!("container {} is in {reason}{detail}", container.name))
         }),

@@ -61,10 +61,10 @@ impl RegistrationView {
         self.provisional == Some(Provisional::Withheld)
     }
 
-    /// Its health as it would be if no node were unreachable. A spare's has none.
+    /// Its health as it would be if no node were unreachable, and no task restarting. A spare's has none.
     pub fn committed_health(&self) -> Option<Health> {
         match self.provisional {
-            Some(Provisional::Withheld) => Some(Health::Passing),
+            Some(Provisional::Withheld | Provisional::Restarting) => Some(Health::Passing),
             Some(Provisional::Spare) => None,
             None => self.health,
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, hash_map::Entry};
 
 use foldhash::HashMap;
 
-use crate::object::{Key, Meta, NodeName, Owner};
+use crate::object::{Key, Meta, Namespace, NodeName, Owner};
 
 /// Something that a row points at, and can be looked up by.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -22,6 +22,8 @@ pub enum Link {
     Path(Key),
     /// All Jobs and versions whose files read Secrets.
     Secrets,
+    /// The Jobs of a namespace whose running tasks follow the catalog.
+    Followers(Namespace),
     /// All pods for which a scheduler is making room on some node.
     Nominated,
     /// All pods that we have asked for, and not yet seen.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Job, JobStatus, Node, NodeStatus, ServiceRegistration, ServiceRegistrationStatus};
+use drover_api::{
+    Job, JobStatus, Node, NodeStatus, ServiceRegistration, ServiceRegistrationStatus, sidecar::Restarts,
+};
 use k8s_openapi::api::{
     apps::v1::ControllerRevision,
-    core::v1::{Pod, Service},
+    core::v1::{Pod, Service, ServiceAccount},
     discovery::v1::EndpointSlice,
 };
 
@@ -20,6 +22,9 @@ use crate::{
 pub struct Action {
     pub write: Write,
     pub confirm: Vec<Confirm>,
+    /// The account that its pod runs as, if that is Drover's to make. It is created first if it is missing, and the
+    /// write is refused if one of that name has another owner.
+    pub account: Option<Box<ServiceAccount>>,
     pub lane: Lane,
     /// Events to publish once the write has succeeded.
     pub notes: Vec<Note>,
@@ -79,6 +84,20 @@ pub enum Write {
     MarkPod(Meta, FileMarks),
     /// Changes a spare's label. With `None` it becomes an ordinary pod.
     MarkSpare(Meta, Option<Spare>),
+    MarkRestarts(Meta, Restarts),
+    /// Has the kubelet restart these containers.
+    ResizePod(Meta, Vec<Resize>),
+}
+
+/// A container's new request for memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resize {
+    pub container: String,
+    pub is_init: bool,
+    /// In bytes.
+    pub memory: u64,
+    /// It is the limit too.
+    pub with_limit: bool,
 }
 
 /// Urgent writes have capacity of their own, so a failover never queues behind a large job.
@@ -142,6 +161,7 @@ impl Action {
         Self {
             write,
             confirm: Vec::new(),
+            account: None,
             lane,
             notes: Vec::new(),
             attempt: None,
@@ -170,9 +190,11 @@ impl Write {
             Self::CreateRevision(object) | Self::ReplaceRevision(object) => {
                 (Kind::Revision, Key::of(&object.metadata))
             }
-            Self::EvictPod(pod) | Self::MarkPod(pod, _) | Self::MarkSpare(pod, _) => {
-                (Kind::Pod, pod.key.clone())
-            }
+            Self::EvictPod(pod)
+            | Self::MarkPod(pod, _)
+            | Self::MarkSpare(pod, _)
+            | Self::MarkRestarts(pod, _)
+            | Self::ResizePod(pod, _) => (Kind::Pod, pod.key.clone()),
             Self::CreateService(object) | Self::ReplaceService(object) => {
                 (Kind::Service, Key::of(&object.metadata))
             }
@@ -222,7 +244,9 @@ impl Write {
             | Self::Relabel(..)
             | Self::RecordFailure { .. }
             | Self::MarkPod(..)
-            | Self::MarkSpare(..) => "update",
+            | Self::MarkSpare(..)
+            | Self::MarkRestarts(..)
+            | Self::ResizePod(..) => "update",
             Self::SetJobStatus(..) | Self::SetNodeStatus(..) | Self::SetHealth(..) => "status",
             Self::DeletePod { .. }
             | Self::EvictPod(_)

@@ -121,7 +121,7 @@ const TASK: BlockShape = &[
     IDENTITY,
     settings("Identities", "identity", IDENTITY_KEYS),
     blocks("Actions", "action", &[label("Name"), plain("Command"), plain("Args")]),
-    opaque("Vault"),
+    blocks("Vault", "vault", VAULT),
     opaque("Schedule"),
     opaque("Secrets").named("secret"),
     opaque("ScalingPolicies").named("scaling"),
@@ -235,6 +235,18 @@ const TEMPLATE: BlockShape = &[
     plain("ErrMissingKey").named("error_on_missing_key"),
     skipped("VaultGrace"),
     settings("Wait", "wait", &[duration("Min"), duration("Max")]),
+];
+
+const VAULT: BlockShape = &[
+    plain("Role"),
+    plain("Namespace"),
+    plain("Cluster").or("default"),
+    plain("Policies"),
+    plain("Env").or("true").even_zero(),
+    plain("DisableFile"),
+    plain("ChangeMode").or("restart"),
+    plain("ChangeSignal").or("SIGHUP"),
+    plain("AllowTokenExpiration"),
 ];
 
 const CHANGE_SCRIPT: BlockShape =

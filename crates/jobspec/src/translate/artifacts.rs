@@ -1,34 +1,34 @@
-//! A task's `artifact` blocks, as the script of an init container.
+//! A task's `artifact` blocks. `drover-task` downloads those on the web, and an init container clones those in Git.
 
 use std::collections::BTreeMap;
 
+use drover_api::{Archive, Compression, build};
 use k8s_openapi::api::core::v1::Container;
 
 use super::{
     credentials::Credentials,
-    directories::{Place, Root, join},
+    directories::{Layout, Place, Root, join},
     driver, lifecycle,
     reader::{Reader, Spanned},
     report::Report,
     scope::{Scope, quoted},
 };
 
-/// Unlike that of the busybox image, this wget checks certificates.
-const IMAGE: &str = "alpine:3.22";
 const IMAGE_WITH_GIT: &str = "alpine/git";
-
-/// By its ending, what unpacks a download in the current directory. The longer endings come first.
-const ARCHIVES: [(&str, &str); 8] = [
-    ("tar.gz", "tar -xzof"),
-    ("tgz", "tar -xzof"),
-    ("tar.bz2", "tar -xjof"),
-    ("tbz2", "tar -xjof"),
-    ("tar.xz", "tar -xJof"),
-    ("txz", "tar -xJof"),
-    ("tar", "tar -xof"),
-    ("zip", "unzip -oq"),
+/// What a download is, by its ending. The longer endings come first.
+const ENDINGS: [(&str, Option<Archive>, Option<Compression>); 11] = [
+    ("tar.gz", Some(Archive::Tar), Some(Compression::Gzip)),
+    ("tgz", Some(Archive::Tar), Some(Compression::Gzip)),
+    ("tar.bz2", Some(Archive::Tar), Some(Compression::Bzip2)),
+    ("tbz2", Some(Archive::Tar), Some(Compression::Bzip2)),
+    ("tar.xz", Some(Archive::Tar), Some(Compression::Xz)),
+    ("txz", Some(Archive::Tar), Some(Compression::Xz)),
+    ("tar", Some(Archive::Tar), None),
+    ("zip", Some(Archive::Zip), None),
+    ("gz", None, Some(Compression::Gzip)),
+    ("bz2", None, Some(Compression::Bzip2)),
+    ("xz", None, Some(Compression::Xz)),
 ];
-const COMPRESSIONS: [(&str, &str); 3] = [("gz", "gunzip"), ("bz2", "bunzip2"), ("xz", "unxz")];
 const DIGESTS: [(&str, usize); 4] = [("md5", 32), ("sha1", 40), ("sha256", 64), ("sha512", 128)];
 /// Options that are for the downloader. Any other is a part of the address.
 const OPTIONS: [&str; 6] = ["archive", "checksum", "filename", "ref", "depth", "sshkey"];
@@ -41,10 +41,15 @@ const CREDENTIAL_WORD: &str = "\"$DROVER_CREDENTIAL_";
 
 pub struct Artifact {
     /// The file or the directory that it becomes.
-    pub place: Place,
-    pub reads_env: bool,
-    needs_git: bool,
-    script: Vec<String>,
+    pub place: Spanned<Place>,
+    how: How,
+}
+
+enum How {
+    /// All but its path.
+    Download(Box<drover_api::Artifact>),
+    /// The lines of a script.
+    Clone(Vec<String>),
 }
 
 /// A source, taken apart.
@@ -143,61 +148,42 @@ impl<'a> Source<'a> {
         script
     }
 
-    /// `flags` are wget's. `place` becomes the file itself, if one is made and its name is known.
-    fn download_to(
-        &self,
-        place: &mut Place,
-        is_file: bool,
-        flags: &str,
-    ) -> Result<Vec<String>, &'static str> {
+    /// `place` becomes the file itself, if one is made.
+    fn download_to(&self, place: &mut Place, is_file: bool) -> Result<drover_api::Artifact, &'static str> {
+        let spelt = |text: &str| self.scope.value(&Spanned::new(text.to_owned(), &self.address.span));
         let query = if self.query.is_empty() { String::new() } else { format!("?{}", self.query.join("&")) };
-        let mut script = vec![format!(
-            "wget -q{flags} -O /tmp/download {}",
-            self.word(&format!("{}{query}", self.address.value))
-        )];
-        if let Some(checksum) = self.options.get("checksum") {
-            let (kind, digest) = checksum.split_once(':').unwrap_or(("", checksum));
+        let checksum = self.options.get("checksum");
+        if let Some((kind, digest)) =
+            checksum.map(|checksum| checksum.split_once(':').unwrap_or(("", checksum)))
+        {
             let known = DIGESTS
                 .iter()
                 .find(|(name, length)| *name == kind || kind.is_empty() && *length == digest.len());
-            let (kind, _) = known.ok_or("only an md5, sha1, sha256 or sha512 digest can be checked")?;
-            // BusyBox compares the digits as text.
-            let digest = if digest.contains('$') { digest.to_owned() } else { digest.to_lowercase() };
-            script.push(format!("echo {} | {kind}sum -c", self.word(&format!("{digest}  /tmp/download"))));
+            known.ok_or("only an md5, sha1, sha256 or sha512 digest can be checked")?;
         }
         let name = self.address.rsplit('/').next().unwrap_or_default();
         let archive_name =
             self.options.get("archive").map_or_else(|| name.to_owned(), |ending| format!(".{ending}"));
         let has = |ending: &str| archive_name.ends_with(&format!(".{ending}"));
-        if let Some((_, unpack)) = ARCHIVES.iter().find(|(ending, _)| has(ending)) {
-            script.push(format!("mkdir /tmp/tree; (cd /tmp/tree; {unpack} /tmp/download)"));
-            script.push(match place.path().rsplit_once('/').filter(|_| is_file) {
-                Some((directory, _)) => {
-                    format!("mkdir -p {}; cp /tmp/tree/* {}", quoted(directory), quoted(&place.path()))
-                }
-                None => self.deliver(&quoted(&place.path())),
-            });
-            return Ok(script);
-        }
-        if has("zst") || has("tzst") || self.inner.is_some() {
+        let (ending, archive, compression) =
+            ENDINGS.into_iter().find(|(ending, ..)| has(ending)).unwrap_or_default();
+        if archive.is_none() && (has("zst") || has("tzst") || self.inner.is_some()) {
             return Err("this kind of archive cannot be unpacked");
         }
-        let compression = COMPRESSIONS.iter().find(|(ending, _)| has(ending));
-        let name =
-            compression.and_then(|(ending, _)| name.strip_suffix(&format!(".{ending}"))).unwrap_or(name);
-        let name = self.options.get("filename").map_or(name, String::as_str);
-        let path = if is_file { place.path() } else { join(&place.path(), name) };
-        let (directory, _) = path.rsplit_once('/').unwrap_or_default();
-        let reader = compression.map_or("cat", |(_, program)| program);
-        script.push(format!(
-            "mkdir -p {}; {reader} </tmp/download >{}",
-            self.word(directory),
-            self.word(&path)
-        ));
-        if !is_file {
+        if archive.is_none() && !is_file {
+            let name =
+                name.strip_suffix(&format!(".{ending}")).filter(|_| compression.is_some()).unwrap_or(name);
+            let name = self.options.get("filename").map_or(name, String::as_str);
             place.rest = join(&place.rest, name).trim_start_matches('/').to_owned();
         }
-        Ok(script)
+        Ok(build!(drover_api::Artifact {
+            url: spelt(&format!("{}{query}", self.address.value)),
+            checksum: checksum.map(|checksum| spelt(checksum)),
+            subdirectory: self.inner.as_deref().map(spelt),
+            single_file: is_file && archive.is_some(),
+            archive,
+            compression,
+        }))
     }
 }
 
@@ -213,16 +199,17 @@ fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container:
     let is_file = block
         .choice("mode", &[("any", false), ("dir", false), ("file", true)])
         .is_some_and(|mode| mode.value);
-    let mut flags = block.on("insecure").map_or_else(String::new, |_| " --no-check-certificate".to_owned());
+    let insecure = block.on("insecure").is_some();
     let headers = block.map("headers");
     let is_owned = block.on("chown").is_some();
     let (options, destination) = (block.map("options"), block.text("destination"));
     let text = block.required("source")?;
     let source = Source::parse(credentials, &text, options);
-    for (name, value) in headers {
-        let header = format!("{name}: {}", credentials.hide(&source.host, &name, &value));
-        flags.push_str(&format!(" --header {}", scope.word(&Spanned::new(header, &value.span))));
-    }
+    let mut hidden = |(name, value): (String, Spanned<String>)| {
+        let text = Spanned::new(credentials.hide(&source.host, &name, &value), &value.span);
+        (name, scope.value(&text))
+    };
+    let headers = headers.into_iter().map(&mut hidden).collect();
     let is_file = is_file && destination.is_some();
     let mut place =
         destination.map_or(Some(Root::Local.place()), |path| Some(Place::read(scope, &path)?.value))?;
@@ -230,61 +217,69 @@ fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container:
     let is_web = source.address.starts_with("http://") || source.address.starts_with("https://");
     let has_key =
         source.options.contains_key("sshkey") || source.query.iter().any(|pair| pair.starts_with("aws_"));
-    let script = if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") {
+    // Nomad makes a command executable, and any of these files may be one. Only the image knows the task's user.
+    let add_mode = if is_container { 0 } else { 0o555 } | if is_owned { 0o666 } else { 0 };
+    let how = if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") {
         Err("it needs credentials that the downloader does not have")
-    } else if !is_container && place.root == Root::Task {
-        Err("it would land outside local/, secrets/ and alloc/")
     } else if source.is_git {
-        Ok(source.clone_to(&place))
+        let mut script = source.clone_to(&place);
+        let changes =
+            [(!is_container, "a+rx"), (is_owned, "a+rwX")].into_iter().filter(|(is_wanted, _)| *is_wanted);
+        script.extend(changes.map(|(_, change)| format!("chmod -R {change} {}", source.word(&place.path()))));
+        if block.report.options.artifact_image.is_none() {
+            let message = format!("an init container clones this, in {IMAGE_WITH_GIT}");
+            block.report.warn(&text.span, message, "name an image of your own with --artifact-image");
+        }
+        Ok(How::Clone(script))
     } else if is_web {
-        source.download_to(&mut place, is_file, &flags)
+        let add_mode = Some(add_mode).filter(|&mode| mode != 0);
+        let download = source.download_to(&mut place, is_file);
+        download.map(|download| {
+            How::Download(Box::new(build!(drover_api::Artifact { headers, insecure, add_mode, ..download })))
+        })
     } else {
         Err("only HTTP and Git sources are downloaded")
     };
-    let mut script = match script {
-        Ok(script) => script,
-        Err(why) => {
-            let message = format!("this artifact cannot be kept: {why}");
-            let advice = "give an https address and a destination in local/, or put the files in the image";
-            block.report.refuse_waivable("artifact", &text.span, &message, advice, "it is left out");
-            return None;
-        }
-    };
-    // Nomad makes a command executable, and any of these files may be one. They belong to root, unlike the task.
-    if !is_container {
-        script.push(format!("chmod -R a+rx {}", source.word(&place.path())));
-    }
-    // Only the image knows the task's user.
-    if is_owned {
-        script.push(format!("chmod -R a+rwX {}", source.word(&place.path())));
-    }
-    let image = block.report.options.artifact_image.as_deref();
-    if image.is_none() {
-        let message = format!(
-            "an init container downloads this, in {}",
-            if source.is_git { IMAGE_WITH_GIT } else { IMAGE }
-        );
-        block.report.warn(&text.span, message, "name an image of your own with --artifact-image");
-    }
-    Some(Artifact {
-        place,
-        reads_env: script.iter().any(|line| line.replace(CREDENTIAL_WORD, "").contains("\"$")),
-        needs_git: source.is_git,
-        script,
-    })
+    let how = how.inspect_err(|why| {
+        let message = format!("this artifact cannot be kept: {why}");
+        let advice = "give an https address, or put the files in the image";
+        block.report.refuse_waivable("artifact", &text.span, &message, advice, "it is left out");
+    });
+    Some(Artifact { how: how.ok()?, place: Spanned::new(place, &text.span) })
 }
 
-pub fn fetcher(report: &Report, task: &str, artifacts: &[Artifact]) -> Option<Container> {
-    if artifacts.is_empty() {
-        return None;
+/// Those that `drover-task` fetches. The task's binds must be known.
+pub fn downloads(
+    artifacts: &[Artifact],
+    credentials: &Credentials,
+    layout: &mut Layout,
+) -> Vec<drover_api::Artifact> {
+    let mut downloads = Vec::new();
+    for Artifact { place, how } in artifacts {
+        let path = Spanned::new(layout.bound_path_of(place), &place.span);
+        if let How::Download(download) = how {
+            let texts =
+                [&download.url].into_iter().chain(download.headers.values()).cloned().collect::<String>();
+            let (path, credentials) = (credentials.scope.value(&path), credentials.named_in(&texts));
+            downloads.push(build!(drover_api::Artifact { path, credentials, ..(**download).clone() }));
+        }
     }
-    let default = if artifacts.iter().any(|artifact| artifact.needs_git) { IMAGE_WITH_GIT } else { IMAGE };
-    let scripts: Vec<_> = artifacts.iter().map(|artifact| artifact.script.join("\n")).collect();
-    Some(Container {
+    downloads
+}
+
+/// The init container that clones those in Git, and whether it needs the task's variables.
+pub fn fetcher(report: &Report, task: &str, artifacts: &[Artifact]) -> Option<(Container, bool)> {
+    let script = |artifact: &Artifact| {
+        if let How::Clone(lines) = &artifact.how { Some(lines.join("\n")) } else { None }
+    };
+    let scripts: Vec<_> = artifacts.iter().filter_map(script).collect();
+    let reads_env = scripts.iter().any(|script| script.replace(CREDENTIAL_WORD, "").contains("\"$"));
+    let container = Container {
         name: lifecycle::fetcher_name(task),
-        image: Some(report.options.artifact_image.as_deref().unwrap_or(default).to_owned()),
+        image: Some(report.options.artifact_image.as_deref().unwrap_or(IMAGE_WITH_GIT).to_owned()),
         command: Some(driver::shell(&format!("set -e\n{}\n", scripts.join("\nrm -rf /tmp/tree\n")))),
         security_context: Some(driver::default_context()),
         ..Container::default()
-    })
+    };
+    (!scripts.is_empty()).then_some((container, reads_env))
 }

@@ -1,9 +1,9 @@
-//! Checks, as probes. Each is a readiness probe, and with `check_restart` a liveness probe too.
+//! Checks, as probes. With `check_restart`, a check is a liveness probe of its task too.
 //!
-//! A container has one of each. But a pod is ready only when all of its containers are, and they share a
-//! network, so a further check can ride on any container that has none.
+//! If all of a group's services have the same one check, that is the task's readiness probe. Otherwise each service
+//! keeps its own checks, which takes a small container for each.
 
-use drover_api::Port;
+use drover_api::{Port, build};
 use k8s_openapi::{
     api::core::v1::{ExecAction, GRPCAction, HTTPGetAction, HTTPHeader, Probe, TCPSocketAction},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -26,8 +26,7 @@ const PERIOD_SECONDS: i32 = 10;
 const TIMEOUT_SECONDS: i32 = 1;
 const FAILURES: i32 = 3;
 
-/// In the order in which they get a container: a script can run in only one, and a connection proves least.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
     Script,
     Http,
@@ -45,6 +44,11 @@ pub struct Check {
     kind: Kind,
     /// All but its port.
     probe: Probe,
+    /// What an HTTP check sends, if that is more than a kubelet can.
+    method: Option<String>,
+    body: Option<String>,
+    /// A script's words, for `drover-task` to fill in.
+    command: Vec<String>,
     port: Option<Spanned<String>>,
     task: Option<String>,
     restart: CheckRestart,
@@ -97,10 +101,22 @@ fn read_check(mut block: Reader, scope: &Scope, restart: CheckRestart) -> Option
         timeout_seconds: seconds(&mut block, "timeout").filter(|&timeout| timeout > TIMEOUT_SECONDS),
         ..Probe::default()
     };
+    let (mut method, mut body, mut command) = (None, None, Vec::new());
     match kind.value {
-        Kind::Http => probe.http_get = http(&mut block, scope),
+        Kind::Http => {
+            probe.http_get = http(&mut block, scope);
+            method = block
+                .text("method")
+                .map(|method| method.to_uppercase())
+                .filter(|method| !["GET", "HEAD"].contains(&&**method));
+            body = block.text("body").map(|body| body.value);
+        }
         Kind::Grpc => probe.grpc = grpc(&mut block),
-        Kind::Script => probe.exec = Some(script(&mut block, scope)),
+        Kind::Script => {
+            let words: Vec<_> = block.required("command").into_iter().chain(block.list("args")).collect();
+            probe.exec = Some(script(&words, scope));
+            command = words.iter().map(|word| scope.argument(word)).collect();
+        }
         Kind::Tcp => {}
     }
     let others =
@@ -113,6 +129,9 @@ fn read_check(mut block: Reader, scope: &Scope, restart: CheckRestart) -> Option
     on_update(&mut block);
     Some(Check {
         kind: kind.value,
+        method: method.filter(|_| probe.http_get.is_some()),
+        body: body.filter(|_| probe.http_get.is_some()),
+        command,
         probe,
         port: block.text("port").and_then(|port| scope.fixed(&port)),
         task: block.text("task").map(|task| task.value),
@@ -121,15 +140,20 @@ fn read_check(mut block: Reader, scope: &Scope, restart: CheckRestart) -> Option
     })
 }
 
-fn warn_tcp_only(report: &Report, span: &Span, why: &str) {
-    let advice = "offer a plain GET or gRPC check on a fixed port, or use a script check";
-    report.warn(span, format!("this check only connects to the port, since {why}"), advice);
+fn refuse_check(report: &Report, span: &Span, why: &str) {
+    let advice = "offer an HTTP check or a plain gRPC check, or use a script check";
+    report.refuse_waivable(
+        "check",
+        span,
+        &format!("this check cannot be made: {why}"),
+        advice,
+        "it only connects to the port",
+    );
 }
 
 fn http(block: &mut Reader, scope: &Scope) -> Option<HTTPGetAction> {
     let is_tls =
         block.choice("protocol", &[("http", false), ("https", true)]).is_some_and(|protocol| protocol.value);
-    let (method, body) = (block.text("method"), block.skip("body"));
     let path = block.text("path").map_or(Some("/".to_owned()), |path| scope.known(&path));
     let header = |name: String, value: Spanned<String>| {
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -137,14 +161,8 @@ fn http(block: &mut Reader, scope: &Scope) -> Option<HTTPGetAction> {
     };
     let headers: Option<Vec<_>> =
         block.map_of_lists("header").into_iter().map(|(name, value)| header(name, value)).collect();
-    if body.is_some()
-        || method.is_some_and(|method| !["GET", "HEAD"].contains(&method.to_uppercase().as_str()))
-    {
-        warn_tcp_only(block.report, block.span, "a probe can only GET");
-        return None;
-    }
     let Some((path, headers)) = path.zip(headers) else {
-        warn_tcp_only(
+        refuse_check(
             block.report,
             block.span,
             "a probe's path and headers are plain, and the same for all pods",
@@ -162,14 +180,13 @@ fn http(block: &mut Reader, scope: &Scope) -> Option<HTTPGetAction> {
 fn grpc(block: &mut Reader) -> Option<GRPCAction> {
     let service = block.text("grpc_service").map(|service| service.value);
     if let Some(span) = block.on("grpc_use_tls") {
-        warn_tcp_only(block.report, &span, "a gRPC probe has no TLS");
+        refuse_check(block.report, &span, "a gRPC probe has no TLS");
         return None;
     }
     Some(GRPCAction { port: 0, service })
 }
 
-fn script(block: &mut Reader, scope: &Scope) -> ExecAction {
-    let words: Vec<_> = block.required("command").into_iter().chain(block.list("args")).collect();
+fn script(words: &[Spanned<String>], scope: &Scope) -> ExecAction {
     let plain = |word| {
         let text = |piece| match piece {
             Piece::Text(text) | Piece::Unknown(text) => Some(text),
@@ -191,18 +208,20 @@ fn script(block: &mut Reader, scope: &Scope) -> ExecAction {
 
 /// Gives the probe its port: by name, which the controller resolves, but gRPC takes only a number.
 /// Without a `host`, it goes to the pod.
-fn set_port(report: &Report, check: &mut Check, port: &Port, host: Option<&str>) {
+fn set_port(report: &Report, check: &mut Check, port: &Port, is_services: bool, host: Option<&str>) {
     let host = host.map(str::to_owned);
     let (probe, named) = (&mut check.probe, IntOrString::String(port.name.clone()));
     match (&mut probe.http_get, &mut probe.grpc, port.to.or(port.static_)) {
         (Some(http), ..) => (http.port, http.host) = (named, host),
         (_, Some(grpc), Some(number)) if host.is_none() => grpc.port = number.into(),
+        // The controller fills in that of the service.
+        (_, Some(_), None) if host.is_none() && is_services => {}
         _ => {
             if probe.grpc.take().is_some() {
-                warn_tcp_only(
+                refuse_check(
                     report,
                     &check.span,
-                    "a gRPC probe goes to the pod, and needs a port with `to` or `static`",
+                    "a gRPC probe goes to the pod, at its service's port or one with `to` or `static`",
                 );
             }
             probe.tcp_socket = Some(TCPSocketAction { port: named, host });
@@ -210,83 +229,118 @@ fn set_port(report: &Report, check: &mut Check, port: &Port, host: Option<&str>)
     }
 }
 
+impl Check {
+    /// Whether a kubelet can make it as a probe of the task's own container.
+    fn is_plain(&self) -> bool {
+        self.method.is_none()
+            && self.body.is_none()
+            && self.probe.grpc.as_ref().is_none_or(|grpc| grpc.port != 0)
+    }
+
+    fn into_own(self, owner: &Task) -> drover_api::Check {
+        let is_script = self.kind == Kind::Script;
+        let exec = is_script.then_some(ExecAction { command: Some(self.command) });
+        let container = is_script.then(|| owner.container.name.clone());
+        build!(drover_api::Check {
+            probe: Probe { exec, ..self.probe },
+            container,
+            method: self.method,
+            body: self.body
+        })
+    }
+}
+
 pub fn attach(report: &Report, services: &mut [DeclaredService], tasks: &mut [Task], network: &mut Network) {
-    let mut checks = Vec::new();
-    for service in services {
-        for mut check in std::mem::take(&mut service.checks) {
-            check.task = check.task.or_else(|| service.task.clone());
-            let mut listener = None;
-            if check.kind != Kind::Script {
-                let Some(given) = check.port.as_ref().or(service.port.as_ref()) else {
-                    report.refuse(&check.span, "this check has no port", "give it or its service a `port`");
-                    continue;
-                };
-                let Some(port) = services::port(report, network, given, check.task.as_deref()) else {
-                    continue;
-                };
-                // Where a port is mapped, the service's address only leads back to the pod.
-                let is_mapped = is_published(&port) && port.to.is_some();
-                set_port(report, &mut check, &port, service.fixed_address().filter(|_| !is_mapped));
-                listener = tasks.iter().position(|task| task.ports.contains(&port.name));
-            }
-            let named = tasks.iter().position(|task| Some(&task.label.value) == check.task.as_ref());
-            let main = tasks.iter().position(|task| task.lifecycle.role == Role::Main);
-            if let (None, Some(name)) = (named, &check.task) {
-                let message = format!("this check is left out: there is no task {name:?}");
-                report.warn(&check.span, message, "name another");
-            } else if let Some(owner) = named.or(listener).or(main) {
-                checks.push((owner, check));
-            }
-        }
+    let mut aimed = Vec::new();
+    for service in services.iter_mut() {
+        let checks = std::mem::take(&mut service.checks).into_iter();
+        aimed.push(Vec::from_iter(checks.filter_map(|check| aim(report, check, service, tasks, network))));
     }
-    checks.sort_by_key(|(_, check)| check.kind);
-    // Each container gets its own checks first, so that none is crowded out by another task's.
-    let mut left_over = Vec::new();
-    for (owner, check) in checks {
-        if let Some(task) = tasks.get_mut(owner) {
-            left_over.extend(give_to_owner(report, task, check));
-        }
-    }
-    for check in left_over {
-        let same = |task: &Task| task.container.readiness_probe.as_ref() == Some(&check.probe);
-        if tasks.iter().any(same) {
-            continue;
-        }
-        let is_free =
-            |task: &&mut Task| task.lifecycle.role != Role::Init && task.container.readiness_probe.is_none();
-        match tasks.iter_mut().find(is_free).filter(|_| check.kind != Kind::Script) {
-            Some(host) => host.container.readiness_probe = Some(check.probe),
-            None => {
-                let message = "this check is left out of readiness: a container has one such probe, which all services follow";
-                report.warn(&check.span, message, "let one check cover all that matters");
+    let first = aimed.iter().flatten().next().map(|(owner, check)| (*owner, check.probe.clone()));
+    let is_first = |(owner, check): &(usize, Check)| {
+        check.is_plain() && first.as_ref().is_some_and(|(task, probe)| task == owner && *probe == check.probe)
+    };
+    // A service without a port is not registered, so its checks count only for the pod as a whole.
+    let are_alike = services.iter().zip(&aimed).all(|(service, checks)| {
+        checks.iter().all(is_first) && (service.port.is_none() || !checks.is_empty())
+    });
+    for (service, checks) in services.iter_mut().zip(aimed) {
+        for (owner, check) in checks {
+            let Some(task) = tasks.get_mut(owner) else { continue };
+            add_liveness(report, task, &check);
+            if !are_alike && service.port.is_some() {
+                service.service.checks.push(check.into_own(task));
+            } else if !check.is_plain()
+                || *task.container.readiness_probe.get_or_insert(check.probe.clone()) != check.probe
+            {
+                let message = "a service that has no port can have only one check, which a kubelet can make";
+                report.refuse_waivable(
+                    "check",
+                    &check.span,
+                    message,
+                    "give the service a `port`",
+                    "this one is left out",
+                );
             }
         }
     }
 }
 
-/// Returns the check if it still needs a container, since its own has another readiness probe.
-fn give_to_owner(report: &Report, task: &mut Task, check: Check) -> Option<Check> {
-    let container = &mut task.container;
-    if task.lifecycle.role == Role::Init {
-        report.warn(
+/// Gives the check its port. Returns it with the position of the task that it is about.
+fn aim(
+    report: &Report,
+    mut check: Check,
+    service: &DeclaredService,
+    tasks: &[Task],
+    network: &mut Network,
+) -> Option<(usize, Check)> {
+    check.task = check.task.or_else(|| service.task.clone());
+    let mut listener = None;
+    if check.kind != Kind::Script {
+        let Some(given) = check.port.as_ref().or(service.port.as_ref()) else {
+            report.refuse(&check.span, "this check has no port", "give it or its service a `port`");
+            return None;
+        };
+        let is_services = service.port.as_ref().is_some_and(|own| own.value == given.value);
+        let port = services::port(report, network, given, check.task.as_deref())?;
+        // Where a port is mapped, the service's address only leads back to the pod.
+        let is_mapped = is_published(&port) && port.to.is_some();
+        set_port(report, &mut check, &port, is_services, service.fixed_address().filter(|_| !is_mapped));
+        listener = tasks.iter().position(|task| task.ports.contains(&port.name));
+    }
+    let named = tasks.iter().position(|task| Some(&task.label.value) == check.task.as_ref());
+    if let (None, Some(name)) = (named, &check.task) {
+        report.refuse_waivable(
+            "check",
             &check.span,
-            "this check is left out: its task ends before the pod is ready",
-            "remove it",
+            &format!("there is no task {name:?}"),
+            "name another",
+            "it is left out",
         );
         return None;
     }
-    if check.restart.limit > 0 {
-        let probe = Probe {
-            failure_threshold: Some(check.restart.limit).filter(|&limit| limit != FAILURES),
-            initial_delay_seconds: Some(check.restart.grace_seconds).filter(|&grace| grace > 0),
-            success_threshold: None,
-            ..check.probe.clone()
-        };
-        if *container.liveness_probe.get_or_insert_with(|| probe.clone()) != probe {
-            let message = "this check restarts nothing: a container has one liveness probe";
-            report.warn(&check.span, message, "keep `check_restart` on the check that matters most");
-        }
+    let owner = named.or(listener).or(tasks.iter().position(|task| task.lifecycle.role == Role::Main))?;
+    if matches!(tasks.get(owner)?.lifecycle.role, Role::Init | Role::Poststop) {
+        let message = "this check's task does not run while the pod is ready";
+        report.refuse_waivable("check", &check.span, message, "remove the check", "it is left out");
+        return None;
     }
-    let readiness = container.readiness_probe.get_or_insert_with(|| check.probe.clone());
-    if *readiness == check.probe { None } else { Some(check) }
+    Some((owner, check))
+}
+
+fn add_liveness(report: &Report, task: &mut Task, check: &Check) {
+    if check.restart.limit == 0 {
+        return;
+    }
+    let probe = Probe {
+        failure_threshold: Some(check.restart.limit).filter(|&limit| limit != FAILURES),
+        initial_delay_seconds: Some(check.restart.grace_seconds).filter(|&grace| grace > 0),
+        success_threshold: None,
+        ..check.probe.clone()
+    };
+    if !check.is_plain() || *task.container.liveness_probe.get_or_insert_with(|| probe.clone()) != probe {
+        let message = "only one check can restart a task, and only one that a kubelet can make";
+        let advice = "keep `check_restart` on the plain check that matters most";
+        report.refuse_waivable("check_restart", &check.span, message, advice, "this one restarts nothing");
+    }
 }

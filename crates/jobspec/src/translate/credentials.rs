@@ -1,5 +1,6 @@
 //! Moves the credentials of a task's artifacts to a Secret, since whoever may view a pod can read its command.
 
+use drover_api::{Credential, build};
 use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, SecretKeySelector};
 
 use super::{
@@ -18,13 +19,13 @@ const HARMLESS: &str = "accept accept-encoding accept-language cache-control con
 pub struct Credentials<'a> {
     pub scope: &'a Scope<'a>,
     secret: String,
-    env: Vec<EnvVar>,
+    items: Vec<Credential>,
 }
 
 impl<'a> Credentials<'a> {
     /// `job` is the job's ID in Nomad.
     pub fn new(scope: &'a Scope<'a>, job: &str) -> Self {
-        Self { scope, secret: format!("{}-artifacts", names::exact(job)), env: Vec::new() }
+        Self { scope, secret: format!("{}-artifacts", names::exact(job)), items: Vec::new() }
     }
 
     /// Replaces the user and password of a URL with a reference. Returns the URL's host.
@@ -51,13 +52,21 @@ impl<'a> Credentials<'a> {
         value.value.clone()
     }
 
-    /// Gives the downloader the credentials that its script reads.
-    pub fn grant(self, fetcher: &mut Container) {
+    /// Those that a text names, as the kubelet or a shell would read it.
+    pub fn named_in(&self, text: &str) -> Vec<Credential> {
+        let is_named = |item: &&Credential| {
+            [')', '"'].iter().any(|end| text.contains(&format!("{}{end}", item.variable)))
+        };
+        self.items.iter().filter(is_named).cloned().collect()
+    }
+
+    /// Gives the container that clones from Git the credentials that its script reads.
+    pub fn grant(&self, fetcher: &mut Container) {
         let script = fetcher.command.iter().flatten().cloned().collect::<String>();
-        for variable in self.env {
-            if script.contains(&format!("${}\"", variable.name)) {
-                fetcher.env.get_or_insert_default().push(variable);
-            }
+        for Credential { variable, secret, key, .. } in self.named_in(&script) {
+            let secret_key_ref = Some(SecretKeySelector { name: secret, key, optional: None });
+            let value_from = Some(EnvVarSource { secret_key_ref, ..EnvVarSource::default() });
+            fetcher.env.get_or_insert_default().push(EnvVar { name: variable, value: None, value_from });
         }
     }
 
@@ -86,11 +95,9 @@ impl<'a> Credentials<'a> {
             format!("the credentials are left out, for the item {key} of the Secret {secret}, which the pods wait for"),
             format!("create it with {what}: kubectl create secret generic {secret} --from-literal={key}=..."),
         );
-        let name = format!("{PREFIX}{}", self.env.len() + 1);
-        let reference = format!("${{{name}}}");
-        let secret_key_ref = Some(SecretKeySelector { name: secret.clone(), key, optional: None });
-        let value_from = Some(EnvVarSource { secret_key_ref, ..EnvVarSource::default() });
-        self.env.push(EnvVar { name, value: None, value_from });
+        let variable = format!("{PREFIX}{}", self.items.len() + 1);
+        let reference = format!("${{{variable}}}");
+        self.items.push(build!(Credential { variable, secret: secret.clone(), key }));
         reference
     }
 }

@@ -1,10 +1,15 @@
 //! A task's directories: `local/`, `secrets/` and the group's `alloc/`.
 //!
-//! Each becomes an `emptyDir`, in the tasks that show a sign of needing it.
+//! Each becomes an `emptyDir`.
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{Container, EmptyDirVolumeSource, PodSpec, Volume, VolumeMount};
 
 use super::{names, reader::Spanned, scope::Scope, volumes};
+
+/// A task that runs on the node itself has its directories under this, and not at the root. Only it sees them there.
+pub const ON_THE_NODE: &str = "/run/drover";
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Root {
@@ -74,6 +79,7 @@ pub fn below<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
 impl Place {
     /// An absolute path counts from the task's directory too, as in Nomad.
     pub fn parse(path: &str) -> Option<Self> {
+        let path = below(path, ON_THE_NODE).map_or(path, |rest| below(rest, "task").unwrap_or(rest));
         let parts =
             parts(path.strip_prefix("../").filter(|rest| below(rest, "alloc").is_some()).unwrap_or(path))?;
         Some(match Root::MOUNTED.into_iter().find(|root| parts.first() == Some(&root.name())) {
@@ -116,20 +122,52 @@ pub struct Bind {
 }
 
 /// What a task has to do with its directories.
+#[derive(Default)]
 pub struct Layout {
     /// All of the task's strings, but those that only say where something is put.
     pub text: String,
     /// False for a task that Nomad runs with its directory as the root.
     pub is_container: bool,
+    /// It runs on the node itself, with no container's root.
+    pub is_on_node: bool,
     pub binds: Vec<Bind>,
     /// Where its artifacts go.
     pub downloads: Vec<Place>,
     pub fetcher_reads_env: bool,
+    /// Lines of a template for its hosts file.
+    pub hosts: BTreeSet<String>,
+    pub has_node_hostname: bool,
 }
 
 impl Layout {
-    pub fn new(text: String, is_container: bool) -> Self {
-        Self { text, is_container, binds: Vec::new(), downloads: Vec::new(), fetcher_reads_env: false }
+    pub fn new(text: String, is_container: bool, is_on_node: bool) -> Self {
+        Self { text, is_container, is_on_node, ..Self::default() }
+    }
+
+    /// Where the task has a place, apart from any bind.
+    pub fn own_path(&self, place: &Place) -> String {
+        match place.root {
+            _ if !self.is_on_node => place.path(),
+            Root::Alloc | Root::Task => format!("{ON_THE_NODE}{}", place.path()),
+            Root::Local | Root::Secrets => format!("{ON_THE_NODE}/task{}", place.path()),
+        }
+    }
+
+    /// `None` for a place outside its three directories that it has not bound.
+    pub fn path_of(&self, place: &Place) -> Option<String> {
+        if place.root != Root::Task {
+            return Some(self.own_path(place));
+        }
+        self.binds.iter().find_map(|bind| Some(join(&bind.target, place.below(&bind.place)?)))
+    }
+
+    /// The same, for what must have a path. The task's whole directory is bound if need be.
+    pub fn bound_path_of(&mut self, place: &Spanned<Place>) -> String {
+        self.path_of(place).unwrap_or_else(|| {
+            let target = Spanned::new(self.own_path(&Root::Task.place()), &place.span);
+            self.binds.push(Bind { place: Root::Task.place(), target, read_only: false });
+            self.own_path(place)
+        })
     }
 
     /// Whether the text has the directory's variable, or its name as the start of a path: not `/usr/local/bin`.

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
 
 use super::{
     reader::Reader,
-    scope::{NODE_ADDRESS, NODE_NAME, Piece, Scope, variable_of},
+    scope::{NODE_ADDRESS, NODE_NAME, POD_ADDRESS, Piece, Scope, variable_of},
 };
 use crate::source::Span;
 
@@ -70,26 +70,22 @@ pub fn own(scope: &Scope) -> Vec<EnvVar> {
 pub fn of_the_node(scope: &Scope, task: &Span) -> (Vec<EnvVar>, Option<String>) {
     let mut attributes_by_name = BTreeMap::new();
     let (mut env, mut file) = (Vec::new(), String::new());
+    let from_pod = |name: String, field_path: &str| {
+        let field_ref = Some(ObjectFieldSelector { api_version: None, field_path: field_path.to_owned() });
+        EnvVar { name, value: None, value_from: Some(EnvVarSource { field_ref, ..Default::default() }) }
+    };
+    env.extend(scope.knows(POD_ADDRESS).then(|| from_pod(POD_ADDRESS.to_owned(), "status.podIP")));
     for attribute in scope.attributes.borrow().iter() {
         let name = variable_of(attribute);
         if let Some(other) = attributes_by_name.insert(name.clone(), attribute.clone()) {
             let message = format!("{other} and {attribute} would be read through the same variable, {name}");
             scope.report.refuse(task, message, "rename one of the two keys");
         }
-        let field_path = match attribute.as_str() {
-            NODE_NAME => "spec.nodeName".to_owned(),
-            NODE_ADDRESS => "status.hostIP".to_owned(),
-            _ => {
-                file.push_str(&format!("{name}={{{{ env \"{attribute}\" | toJSON }}}}\n"));
-                continue;
-            }
-        };
-        let field_ref = Some(ObjectFieldSelector { api_version: None, field_path });
-        env.push(EnvVar {
-            name,
-            value: None,
-            value_from: Some(EnvVarSource { field_ref, ..Default::default() }),
-        });
+        match attribute.as_str() {
+            NODE_NAME => env.push(from_pod(name, "spec.nodeName")),
+            NODE_ADDRESS => env.push(from_pod(name, "status.hostIP")),
+            _ => file.push_str(&format!("{name}={{{{ env \"{attribute}\" | toJSON }}}}\n")),
+        }
     }
     (env, Some(file).filter(|file| !file.is_empty()))
 }

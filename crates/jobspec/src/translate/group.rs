@@ -1,18 +1,19 @@
 //! One group, which becomes one pod.
 
 use drover_api::{Constraint, GoDuration, Group, JobType, Operator, PodTemplate, Restart, build};
-use k8s_openapi::api::core::v1::Volume;
+use k8s_openapi::api::core::v1::{PodSpec, Volume};
 
 use super::{
     JobContext, checks,
-    directories::Place,
+    directories::{Place, Root},
     driver, files, integrations, lifecycle, names,
     network::Network,
     placement, policy,
     reader::{Reader, Spanned},
+    report::Report,
     services,
-    task::{self, GroupContext, PartialTask},
-    volumes,
+    task::{self, GroupContext, PartialTask, Task},
+    vault, volumes,
 };
 
 pub enum Source<'a> {
@@ -59,7 +60,7 @@ pub fn read(source: Source, job: &JobContext, earlier: &[Group]) -> Translated {
     let mut network = Network::default();
     network.read(&mut block, None, &scope, &mut pod.spec);
     let partial_tasks = PartialTask::all(tasks, &scope, &mut network, &mut pod.spec);
-    let volumes::DeclaredVolumes { volumes, single_writer } =
+    let volumes::DeclaredVolumes { volumes, host_volumes, single_writer } =
         volumes::declared(&mut block, &scope, has_several_instances, &mut pod.spec);
     let restart = policy::restart(&mut block, type_, &Restart::default());
     let context = GroupContext {
@@ -68,13 +69,16 @@ pub fn read(source: Source, job: &JobContext, earlier: &[Group]) -> Translated {
         network: &network,
         volumes: &volumes,
         restart: &restart,
+        login: vault::read(&mut block, job.login.as_ref()),
         has_several_instances,
         has_several_tasks: partial_tasks.len() > 1,
     };
     let mut tasks: Vec<_> =
         partial_tasks.into_iter().map(|partial| partial.finish(&context, &mut pod)).collect();
 
-    let mut group = build!(Group { name, count });
+    let node_hostname = network.has_node_hostname || tasks.iter().any(|task| task.layout.has_node_hostname);
+    let mut group = build!(Group { name, count, host_volumes, node_hostname });
+    ephemeral_disk(&mut block, &tasks);
     group.files = files::arrange(report, &mut tasks, &mut pod.spec);
     network.add_variables(&mut scope, None);
     let mut declared = services::read(&mut block, &scope, None);
@@ -83,6 +87,7 @@ pub fn read(source: Source, job: &JobContext, earlier: &[Group]) -> Translated {
     }
     lifecycle::assign_roles(report, block.span, type_, &mut tasks);
     task::check_host_namespaces(report, &tasks);
+    share_the_node(report, &tasks, &mut pod.spec);
     checks::attach(report, &mut declared, &mut tasks, &mut network);
 
     let mut rules = placement::read(&mut block, type_);
@@ -110,8 +115,8 @@ pub fn read(source: Source, job: &JobContext, earlier: &[Group]) -> Translated {
     let delays: Vec<_> = block.duration("shutdown_delay").into_iter().chain(slowest).collect();
     let payloads = tasks.iter().filter_map(|task| task.payload.clone()).collect();
     let has_several_tasks = tasks.len() > 1;
-    lifecycle::assemble(report, tasks, &mut pod.spec);
     group.template = pod;
+    lifecycle::assemble(tasks, type_, &mut group);
     if !type_.is_per_node() {
         volumes::apply_shared_paths(report, block.span, &mut group);
     }
@@ -130,7 +135,6 @@ pub fn read(source: Source, job: &JobContext, earlier: &[Group]) -> Translated {
         }
         given => group.shutdown_delay = given.map(|_| delay),
     }
-    ephemeral_disk(&mut block);
     integrations(&mut block);
     Translated { group: Spanned::new(group, block.span), payloads, single_writer }
 }
@@ -151,10 +155,48 @@ fn count(block: &mut Reader, type_: JobType) -> Option<u16> {
     Some(count.value)
 }
 
-fn ephemeral_disk(group: &mut Reader) {
+/// A task on the node itself sees the node's processes. A pod has one set of namespaces for all of its tasks.
+fn share_the_node(report: &Report, tasks: &[Task], pod: &mut PodSpec) {
+    let Some(first) = tasks.iter().find(|task| task.layout.is_on_node) else { return };
+    if tasks.iter().all(|task| task.layout.is_on_node) {
+        (pod.host_pid, pod.host_ipc) = (Some(true), Some(true));
+    } else if pod.host_pid.is_none() {
+        let message =
+            "this task cannot signal the node's processes, since the group's other tasks must not see them";
+        report.warn(&first.label.span, message, "if it has to, move it to a group of its own");
+    }
+}
+
+/// Whether the task shows a sign of keeping data in the directories that Nomad takes along.
+fn may_keep_data(task: &Task) -> bool {
+    let layout = &task.layout;
+    let given = || task.templates.iter().flat_map(|template| &template.place).chain(&layout.downloads);
+    let holds_given =
+        |place: &Place| given().any(|given| given.below(place).is_some() || place.below(given).is_some());
+    let mut own_binds = layout.binds.iter().filter(|bind| layout.is_container && !bind.read_only);
+    layout.mentions(Root::Alloc)
+        || (layout.mentions(Root::Local) && !holds_given(&Root::Local.place()))
+        || own_binds
+            .any(|bind| matches!(bind.place.root, Root::Local | Root::Alloc) && !holds_given(&bind.place))
+}
+
+fn ephemeral_disk(group: &mut Reader, tasks: &[Task]) {
     let Some(mut block) = group.block("ephemeral_disk") else { return };
-    let advice = "keep what must last on a volume";
-    block.leave_out(&["sticky", "migrate"], "each new pod starts with empty directories", advice);
+    let (why, advice) =
+        ("each new pod starts with empty directories", "keep what must last on a host volume");
+    if let Some(span) = block.on("sticky").or(block.on("migrate")) {
+        if tasks.iter().any(may_keep_data) {
+            let message =
+                format!("what the tasks keep in alloc/ or local/ would be lost at each update: {why}");
+            block.report.refuse_waivable("sticky", &span, &message, advice, "it is");
+        } else {
+            block.report.warn(
+                &span,
+                format!("this is left out, and no task seems to keep data there: {why}"),
+                advice,
+            );
+        }
+    }
     if let Some(size) = block.number("size", 0..=u32::MAX).filter(|size| size.value != 300) {
         let advice = "request ephemeral-storage in a container's resources";
         block.report.warn(&size.span, "`size` is left out: no disk space is reserved", advice);

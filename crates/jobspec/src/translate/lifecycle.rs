@@ -1,7 +1,9 @@
 //! When each task starts and how it stops, as far as a pod can say it.
 
-use drover_api::{GoDuration, JobType};
-use k8s_openapi::api::core::v1::{self as core, Container, ExecAction, LifecycleHandler, PodSpec};
+use std::time::Duration;
+
+use drover_api::{GoDuration, Group, JobType, Signal, build};
+use k8s_openapi::api::core::v1::ContainerResizePolicy;
 
 use super::{
     driver::Driver,
@@ -12,16 +14,12 @@ use super::{
 };
 use crate::source::Span;
 
-/// Linux's, without their `SIG`.
-const SIGNALS: &str = "ABRT ALRM BUS CHLD CONT FPE HUP ILL INT IO IOT KILL PIPE PROF PWR QUIT SEGV STOP SYS TERM \
-                       TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ";
-
 /// Nomad's `kill_timeout`, and Kubernetes' grace period.
 const NOMAD_GRACE_SECONDS: u64 = 5;
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 
-/// The kubelet restarts whatever ends in a Service's pod, so a task that is to run once stays on, idle.
-const RUN_ONCE: &str = r#""$@" || exit; trap exit TERM INT; while :; do sleep 3600 & wait; done"#;
+/// What a `poststop` task gets when its pod is stopped. Nomad sets no limit, and a pod must have one.
+const POSTSTOP_SECONDS: u64 = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Hook {
@@ -38,8 +36,9 @@ pub enum Role {
     /// Runs to its end before the main tasks start.
     Init,
     Main,
-    /// A container that must not be the pod's first.
+    /// The kubelet starts a pod's containers in their order.
     Poststart,
+    Poststop,
 }
 
 pub struct Lifecycle {
@@ -48,9 +47,7 @@ pub struct Lifecycle {
     is_sidecar: bool,
     leads: Option<Span>,
     kill_timeout: Option<GoDuration>,
-    kill_signal: Option<Spanned<String>>,
-    /// The file names no signal, and `kill_signal` is the driver's.
-    is_default_signal: bool,
+    kill_signal: Option<Signal>,
 }
 
 impl Lifecycle {
@@ -61,35 +58,23 @@ impl Lifecycle {
                 [("prestart", Hook::Prestart), ("poststart", Hook::Poststart), ("poststop", Hook::Poststop)];
             (hook, is_sidecar) = (block.choice("hook", &hooks), block.on("sidecar").is_some());
         }
-        let signal = task.parsed("kill_signal", "a signal such as SIGINT", |text| {
-            let name = text.to_uppercase().strip_prefix("SIG")?.to_owned();
-            SIGNALS.split(' ').any(|known| known == name).then_some(name)
-        });
-        // Docker sends SIGTERM, and the drivers that run a process themselves send SIGINT.
-        let is_default_signal = signal.is_none();
-        let signal = if is_default_signal && !driver.is_container() {
-            Some(Spanned::new("INT".to_owned(), task.span))
-        } else {
-            signal
-        };
+        // Docker sends the image's signal, and the drivers that run a process themselves send SIGINT.
+        let signal = task.signal("kill_signal").map(|signal| signal.value);
         Self {
-            is_default_signal,
             role: Role::Main,
             hook,
             is_sidecar,
             leads: task.on("leader"),
             kill_timeout: task.duration("kill_timeout").map(|timeout| timeout.value),
-            kill_signal: signal.filter(|signal| signal.value != "TERM"),
+            kill_signal: signal.or((!driver.is_container()).then_some(Signal::INT)),
         }
     }
 }
 
-/// Gives each task its role, and removes those that can have none.
-pub fn assign_roles(report: &Report, group: &Span, type_: JobType, tasks: &mut Vec<Task>) {
+pub fn assign_roles(report: &Report, group: &Span, type_: JobType, tasks: &mut [Task]) {
     let has_leader = tasks.iter().any(|task| task.lifecycle.leads.is_some() && task.lifecycle.hook.is_none());
     let has_several = tasks.len() > 1;
-    for mut task in std::mem::take(tasks) {
-        let Task { lifecycle, container, label, .. } = &mut task;
+    for Task { lifecycle, own, label, .. } in tasks.iter_mut() {
         if let Some(span) = &lifecycle.leads
             && has_several
             && !(type_.is_batch() && has_leader)
@@ -97,19 +82,23 @@ pub fn assign_roles(report: &Report, group: &Span, type_: JobType, tasks: &mut V
             let message = "`leader` is left out: a task that ends is restarted alone, and all stop together";
             report.warn(span, message, "make the other tasks prestart sidecars, so that they stop last");
         }
-        let role = match &lifecycle.hook {
+        (lifecycle.role, own.hook) = match lifecycle.hook.as_ref().map(|hook| hook.value) {
             None if has_leader && lifecycle.leads.is_none() && type_.is_batch() => {
                 let message = "this task becomes a sidecar, which stops with the leader but is restarted if it ends sooner";
                 report.warn(&label.span, message, "if it is to run once, make it a prestart task");
-                Some(Role::Sidecar)
+                (Role::Sidecar, None)
             }
-            None => Some(Role::Main),
-            Some(hook) => role_of_hook(report, hook, lifecycle.is_sidecar, type_, container),
+            None => (Role::Main, None),
+            Some(Hook::Prestart) if lifecycle.is_sidecar => (Role::Sidecar, None),
+            Some(Hook::Prestart) => (Role::Init, None),
+            // One that lasts as long as the main tasks do is a container like them, and only comes later in the list.
+            Some(Hook::Poststart) if lifecycle.is_sidecar != type_.is_batch() => (Role::Poststart, None),
+            Some(Hook::Poststart) if lifecycle.is_sidecar => {
+                (Role::Sidecar, Some(drover_api::Hook::Poststart))
+            }
+            Some(Hook::Poststart) => (Role::Poststart, Some(drover_api::Hook::Poststart)),
+            Some(Hook::Poststop) => (Role::Poststop, Some(drover_api::Hook::Poststop)),
         };
-        if let Some(role) = role {
-            lifecycle.role = role;
-            tasks.push(task);
-        }
     }
     if !tasks.iter().any(|task| task.lifecycle.role == Role::Main) {
         report.refuse(group, "the group has no main task that can run", "add a `task` without `lifecycle`");
@@ -117,77 +106,40 @@ pub fn assign_roles(report: &Report, group: &Span, type_: JobType, tasks: &mut V
     tasks.sort_by_key(|task| task.lifecycle.role);
 }
 
-fn role_of_hook(
-    report: &Report,
-    hook: &Spanned<Hook>,
-    is_sidecar: bool,
-    type_: JobType,
-    container: &mut Container,
-) -> Option<Role> {
-    let early = |when: &str| {
-        let message = format!("this task starts {when} the main tasks, not after them");
-        report.warn(&hook.span, message, "let it wait for them, or fail until they answer");
-    };
-    match hook.value {
-        Hook::Prestart if is_sidecar => Some(Role::Sidecar),
-        Hook::Prestart => Some(Role::Init),
-        Hook::Poststart if is_sidecar && type_.is_batch() => {
-            early("before");
-            Some(Role::Sidecar)
-        }
-        Hook::Poststart if is_sidecar || type_.is_batch() => {
-            early("together with");
-            Some(Role::Poststart)
-        }
-        Hook::Poststart => {
-            let line: Vec<_> =
-                container.command.take().into_iter().chain(container.args.take()).flatten().collect();
-            if line.first().is_none_or(|program| program.starts_with('-')) {
-                let message =
-                    "a task that runs once beside a service needs a command to wrap, and this has none";
-                let advice = "write the image's entrypoint in `entrypoint`";
-                report.refuse_waivable("poststart", &hook.span, message, advice, "the task is left out");
-                return None;
-            }
-            report.warn(
-                &hook.span,
-                "this task starts with the main tasks, under /bin/sh in place of the image's entrypoint, and then idles",
-                "see that the image has a shell, and that `entrypoint` or `command` names the program",
-            );
-            container.command = Some(["/bin/sh", "-c", RUN_ONCE, "once"].map(str::to_owned).into());
-            container.args = Some(line);
-            Some(Role::Poststart)
-        }
-        Hook::Poststop => {
-            let advice = "do this work in the main task as it ends, or in a Job of its own";
-            report.refuse_waivable(
-                "poststop",
-                &hook.span,
-                "a pod runs nothing after its tasks",
-                advice,
-                "the task is left out",
-            );
-            None
-        }
-    }
-}
-
-/// Puts the tasks, which are in the order of their roles, into the pod.
-pub fn assemble(report: &Report, tasks: Vec<Task>, pod: &mut PodSpec) {
+/// Puts the tasks, which are in the order of their roles, into the group. Its `restart` must be set already.
+pub fn assemble(tasks: Vec<Task>, type_: JobType, group: &mut Group) {
     let seconds = |task: &Task| {
         task.lifecycle.kill_timeout.map_or(NOMAD_GRACE_SECONDS, |timeout| whole_seconds(timeout).into())
     };
-    let grace = tasks.iter().map(seconds).max().filter(|&seconds| seconds != DEFAULT_GRACE_SECONDS);
-    pod.termination_grace_period_seconds = grace.and_then(|seconds| seconds.try_into().ok());
+    let has_poststop = tasks.iter().any(|task| task.lifecycle.role == Role::Poststop);
+    let grace =
+        tasks.iter().map(seconds).max().map(|most| most + if has_poststop { POSTSTOP_SECONDS } else { 0 });
+    let pod = &mut group.template.spec;
+    pod.termination_grace_period_seconds =
+        grace.filter(|&seconds| seconds != DEFAULT_GRACE_SECONDS).and_then(|seconds| seconds.try_into().ok());
     if pod.host_pid == Some(true) {
         // The node's own init then reaps orphans.
         pod.share_process_namespace = None;
     }
+    let is_never_restarted = type_.is_batch() && group.restart.attempts == Some(0);
     let (mut fetchers, mut first) = (Vec::new(), Vec::new());
-    for Task { mut container, fetcher, lifecycle, .. } in tasks {
+    for task in tasks {
+        let kill_timeout = GoDuration(Duration::from_secs(seconds(&task)));
+        let Task { mut container, mut own, fetcher, lifecycle, .. } = task;
         fetchers.extend(fetcher);
-        let is_pid_one = pod.host_pid.is_none() && pod.share_process_namespace.is_none();
-        stop_with(report, &lifecycle, is_pid_one, &mut container);
+        // For a task that ends before the others start, that is not worth having to know its image's command.
+        own.kill_signal =
+            lifecycle.kill_signal.filter(|_| lifecycle.role != Role::Init || container.command.is_some());
+        own.kill_timeout =
+            (has_poststop && matches!(lifecycle.role, Role::Main | Role::Poststart)).then_some(kill_timeout);
+        if own != drover_api::Task::default() {
+            group.tasks.push(build!(drover_api::Task { name: container.name.clone(), ..own }));
+        }
+        if lifecycle.role != Role::Init && !is_never_restarted {
+            // This is what lets `drover alloc restart` restart it in place.
+            let (resource_name, restart_policy) = ("memory".to_owned(), "RestartContainer".to_owned());
+            container.resize_policy = Some(vec![ContainerResizePolicy { resource_name, restart_policy }]);
+        }
         container.restart_policy = (lifecycle.role == Role::Sidecar).then(|| "Always".to_owned());
         if lifecycle.role < Role::Main { first.push(container) } else { pod.containers.push(container) }
     }
@@ -195,7 +147,7 @@ pub fn assemble(report: &Report, tasks: Vec<Task>, pod: &mut PodSpec) {
     pod.init_containers = Some(fetchers).filter(|containers| !containers.is_empty());
 }
 
-/// The name for the container that downloads a task's artifacts.
+/// The name for the container that clones a task's artifacts.
 pub fn fetcher_name(task: &str) -> String {
     format!("{}-artifacts", names::shortened(task, names::LABEL - 10))
 }
@@ -203,45 +155,4 @@ pub fn fetcher_name(task: &str) -> String {
 /// Rounded up, and at most what a probe's fields can hold.
 pub fn whole_seconds(duration: GoDuration) -> u32 {
     u32::try_from(duration.0.as_millis().div_ceil(1000)).unwrap_or(u32::MAX).min(i32::MAX.cast_unsigned())
-}
-
-/// Kubernetes' own `stopSignal` is behind a feature gate, without which it is dropped unannounced.
-fn stop_with(report: &Report, lifecycle: &Lifecycle, is_pid_one: bool, container: &mut Container) {
-    let Some(signal) = &lifecycle.kill_signal else { return };
-    let advice = "set STOPSIGNAL in the image instead";
-    // An init container has no hooks. The kernel withholds these two signals from a container's first process,
-    // when another of its own sends them.
-    if lifecycle.role == Role::Init || ["KILL", "STOP"].contains(&signal.as_str()) {
-        if !lifecycle.is_default_signal {
-            report.warn(
-                &signal.span,
-                "`kill_signal` is left out: the task gets the image's stop signal",
-                advice,
-            );
-        }
-        return;
-    }
-    if !is_pid_one {
-        let message =
-            format!("SIG{} cannot reach a task whose pod has `init` or the node's processes", signal.value);
-        report.refuse_waivable(
-            "kill_signal",
-            &signal.span,
-            &message,
-            advice,
-            "the task gets the image's stop signal",
-        );
-        return;
-    }
-    if !lifecycle.is_default_signal {
-        report.warn(
-            &signal.span,
-            "a preStop hook sends this signal, which needs /bin/sh in the image",
-            advice,
-        );
-    }
-    let script = format!("kill -s {} 1 && while kill -0 1; do sleep 1; done", signal.value);
-    let exec = Some(ExecAction { command: Some(vec!["/bin/sh".to_owned(), "-c".to_owned(), script]) });
-    let pre_stop = Some(LifecycleHandler { exec, ..LifecycleHandler::default() });
-    container.lifecycle = Some(core::Lifecycle { pre_stop, ..core::Lifecycle::default() });
 }

@@ -12,6 +12,7 @@ mod driver;
 mod env;
 mod files;
 mod group;
+mod hosts;
 mod launch;
 mod lifecycle;
 mod limits;
@@ -29,13 +30,14 @@ mod task;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod vault;
 mod volumes;
 
 use std::collections::BTreeMap;
 
 use drover_api::{Job, JobSpec, JobType, build};
 
-pub use self::stored_names::{fallback_name, keep_names, rename};
+pub use self::stored_names::{fallback_name, keep_claims, keep_names, rename};
 use self::{
     policy::Policies,
     reader::{Reader, Spanned},
@@ -61,6 +63,7 @@ struct JobContext<'a> {
     type_: JobType,
     scope: Scope<'a>,
     policies: Policies,
+    login: Option<vault::Login>,
 }
 
 pub fn job(tree: &Block, options: &Options) -> (Job, Vec<Finding>) {
@@ -100,6 +103,7 @@ fn read(mut block: Reader) -> Job {
         type_,
         scope,
         policies: Policies::read(&mut block, type_),
+        login: vault::read(&mut block, None),
     };
     read_unsupported(&mut block);
 
@@ -194,8 +198,7 @@ fn read_unsupported(block: &mut Reader) {
 
 /// Blocks that a job, a group and a task may each have.
 fn integrations(block: &mut Reader) {
-    let advice = "sync the values to a Secret, and read it with nomadVar in a template";
-    block.refuse_key("vault", "Drover does not read Vault", advice);
+    let advice = "read the values with `secret` or `nomadVar` in a template that has `env = true`";
     block.refuse_key("secret", "Drover has no secret providers", advice);
     if let Some(mut consul) = block.block("consul") {
         let is_not_default = |key| consul.text(key).is_some_and(|name| name.value != "default");

@@ -12,7 +12,7 @@ use super::{
     driver::resolver,
     reader::{Reader, Spanned},
     report::Report,
-    scope::Scope,
+    scope::{POD_ADDRESS, Scope},
 };
 use crate::source::Span;
 
@@ -46,6 +46,7 @@ pub struct Network {
     pub is_isolated: bool,
     /// The pod runs on the node's network.
     pub on_host: bool,
+    pub has_node_hostname: bool,
 }
 
 impl Network {
@@ -78,7 +79,7 @@ impl Network {
             "the cluster's network plugin decides",
             "remove it",
         );
-        resolver::hostname(&mut block, scope, pod);
+        self.has_node_hostname |= resolver::hostname(&mut block, scope, pod);
         if let Some(mut dns) = block.block("dns") {
             resolver::dns(&mut dns, ["servers", "searches", "options"], scope, pod);
         }
@@ -268,6 +269,18 @@ impl Network {
             }
         }
         self.ports = kept;
+    }
+
+    /// Adds the variables that hold the pod's own address, which Nomad sets on a bridge.
+    pub fn add_own_address(&self, scope: &mut Scope) {
+        for declared in self.declared.iter().filter(|_| self.is_shared) {
+            let (given, name) = (env_label(&declared.label), env_label(&declared.name));
+            let value = |text: String| Spanned::new(text, &declared.label.span);
+            scope.provide(POD_ADDRESS, None);
+            scope.define(&format!("NOMAD_ALLOC_IP_{given}"), value(format!("${{{POD_ADDRESS}}}")));
+            let address = format!("${{{POD_ADDRESS}}}:${{NOMAD_ALLOC_PORT_{name}}}");
+            scope.define(&format!("NOMAD_ALLOC_ADDR_{given}"), value(address));
+        }
     }
 
     /// Adds the ports' variables, as a task or else the group sees them.

@@ -135,27 +135,35 @@ fn device(mut block: Reader) -> Option<(String, u32)> {
     Some((resource.to_owned(), count))
 }
 
-/// The number of a user or a group. Only the image knows what a name stands for.
+/// The number of a user or a group, if it is written as one or the importer knows it.
+fn known_id(report: &Report, name: &str) -> Option<i64> {
+    let well_known = || WELL_KNOWN_IDS.iter().find(|(known, _)| *known == name).map(|(_, id)| *id);
+    let number = name.parse().ok().or_else(|| report.options.ids.get(name).copied()).or_else(well_known);
+    number.and_then(|number| i32::try_from(number).ok()).map(i64::from)
+}
+
+/// For the groups of `group_add`, which hold for the whole pod and so cannot be looked up in one image.
 pub fn id(report: &Report, name: &Spanned<String>) -> Option<i64> {
-    let well_known = || WELL_KNOWN_IDS.iter().find(|(known, _)| *known == name.value).map(|(_, id)| *id);
-    let number =
-        name.parse().ok().or_else(|| report.options.ids.get(&name.value).copied()).or_else(well_known);
-    let number = number.and_then(|number| i32::try_from(number).ok());
+    let number = known_id(report, name);
     if number.is_none() {
-        let message = format!("Kubernetes takes users and groups by number, and {:?} is none", name.value);
+        let message = format!("Kubernetes takes a pod's groups by number, and {:?} is none", name.value);
         let advice = format!("look it up in the image, and pass --id {}=NUMBER", name.value);
         report.refuse_waivable("user", &name.span, &message, &advice, "it is left out");
     }
-    number.map(i64::from)
+    number
 }
 
-pub fn user(task: &mut Reader, scope: &Scope, container: &mut Container) {
-    let Some(text) = task.text("user").and_then(|user| scope.fixed(&user)) else { return };
+/// Gives the container its user if that has a known number. Otherwise returns it, for `drover-task` to look up.
+pub fn user(task: &mut Reader, scope: &Scope, is_on_node: bool, container: &mut Container) -> Option<String> {
+    let text = task.text("user").and_then(|user| scope.fixed(&user))?.value;
     let (user, group) =
         text.split_once(':').map_or((text.as_str(), None), |(user, group)| (user, Some(group)));
-    let number = |name: &str| id(task.report, &Spanned::new(name.to_owned(), &text.span));
-    if let Some(user) = number(user) {
-        let context = container.security_context.get_or_insert_default();
-        (context.run_as_user, context.run_as_group) = (Some(user), group.and_then(number));
+    match (known_id(task.report, user), group.map(|group| known_id(task.report, group))) {
+        (Some(user), group @ (None | Some(Some(_)))) if !is_on_node => {
+            let context = container.security_context.get_or_insert_default();
+            (context.run_as_user, context.run_as_group) = (Some(user), group.flatten());
+            None
+        }
+        _ => Some(text),
     }
 }

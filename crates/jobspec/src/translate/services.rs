@@ -10,14 +10,14 @@ use super::{
     network::{LOOPBACK, Network, is_published},
     reader::{Reader, Spanned},
     report::Report,
-    scope::{NODE_ADDRESS, Piece, Scope},
+    scope::{NODE_ADDRESS, POD_ADDRESS, Piece, Scope},
     stored_names::Kind,
 };
 use crate::source::Span;
 
 /// A service as it is written, with its name and its port still to be settled.
 pub struct DeclaredService {
-    service: Service,
+    pub service: Service,
     name: Spanned<String>,
     /// Consul takes names that differ only in case for one service, and Nomad does not.
     is_consul: bool,
@@ -96,9 +96,23 @@ fn read_service(
             service.expose = Expose::None;
         }
     }
+    let name = match naming.known(&name) {
+        Some(known) => Spanned::new(known, &name.span),
+        // Each instance has its own, which no one Kubernetes Service could stand for.
+        None if naming
+            .pieces(&name, true)
+            .iter()
+            .all(|piece| !matches!(piece, Piece::Unknown(_) | Piece::Own(_))) =>
+        {
+            service.register_as = Some(for_catalog(naming, &name, &mut service.interpolate));
+            service.expose = Expose::None;
+            Spanned::new(names::label(&name, names::LABEL), &name.span)
+        }
+        None => naming.fixed(&name)?,
+    };
     Some(DeclaredService {
         service,
-        name: naming.fixed(&name)?,
+        name,
         is_consul,
         port,
         task: owner,
@@ -140,6 +154,14 @@ fn address(
 fn for_catalog(scope: &Scope, text: &Spanned<String>, interpolate: &mut bool) -> String {
     let piece = |piece| match piece {
         Piece::Text(text) => text,
+        Piece::Provided(name) if name == POD_ADDRESS => {
+            scope.report.refuse(
+                &text.span,
+                "the catalog cannot read a pod's own address",
+                "use NOMAD_IP_ of a port",
+            );
+            String::new()
+        }
         Piece::Provided(name) | Piece::Attribute(name) => {
             *interpolate = true;
             format!("${{{name}}}")
@@ -250,16 +272,16 @@ pub fn register(
         let is_taken = |candidate: &str| group.services.iter().any(|other| other.name == candidate);
         service.name = if is_taken(&label) {
             let stem = format!("{}-{}", names::plain(&name), port.name);
-            let other = names::unique(&stem, names::LABEL, is_taken);
-            let message = format!("the group has a service {label} already, so this one is named {other}");
-            report.warn(&name.span, message, "look it up by that name, or merge the two");
-            other
+            // The Kubernetes Service of this name leads to the first one's port.
+            service.register_as.get_or_insert(label);
+            service.expose = Expose::None;
+            names::unique(&stem, names::LABEL, is_taken)
         } else {
             names::warn_if_renamed(report, "service", &name, &label);
             report.nomad_names.borrow_mut().insert(Kind::Service, &in_nomad, &label);
             label
         };
-        if service.name.starts_with(|c: char| c.is_ascii_digit()) {
+        if service.name.starts_with(|c: char| c.is_ascii_digit()) && service.register_as.is_none() {
             let message = "this service is in the catalog, but not in the cluster's DNS";
             report.warn(&name.span, message, "start its name with a letter");
             service.expose = Expose::None;

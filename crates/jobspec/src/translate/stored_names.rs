@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::Job;
-use k8s_openapi::api::core::v1::LocalObjectReference;
+use k8s_openapi::api::core::v1::{LocalObjectReference, PersistentVolumeClaimVolumeSource, Volume};
 use serde::{Deserialize, Serialize};
 
-use super::{env, names};
+use super::{env, names, volumes};
 
 /// A Job annotation: its [`NomadNames`], as JSON.
 const ANNOTATION: &str = "drover.dev/nomad-names";
@@ -43,7 +43,15 @@ impl Kind {
         let mut places = Vec::new();
         for group in &mut job.spec.groups {
             match self {
-                Self::Service => places.extend(group.services.iter_mut().map(|service| &mut service.name)),
+                Self::Service => {
+                    let fixed = group
+                        .services
+                        .iter_mut()
+                        .filter(|service| !service.register_as.iter().any(|name| name.contains('$')));
+                    places.extend(
+                        fixed.map(|service| service.register_as.as_mut().unwrap_or(&mut service.name)),
+                    );
+                }
                 Self::Volume => {
                     let volumes = group.template.spec.volumes.iter_mut().flatten();
                     let claims = volumes.filter_map(|volume| volume.persistent_volume_claim.as_mut());
@@ -131,6 +139,43 @@ pub fn rename(job: &mut Job, name: &str) -> Vec<String> {
             secret.name
         )];
     }
+    notes
+}
+
+/// Mounts a claim for each host volume whose data is in one: one that the stored Job has, or one of its name among
+/// the `existing`. Returns what the user must know of that.
+pub fn keep_claims(job: &mut Job, stored: &[Job], existing: &BTreeSet<String>) -> Vec<String> {
+    let own = stored.iter().find(|other| other.metadata.name == job.metadata.name);
+    let (in_use, recorded) =
+        own.map(|own| (Kind::Volume.used_by(own), NomadNames::of(own, Kind::Volume))).unwrap_or_default();
+    let requests = own.iter().flat_map(|own| &own.spec.groups).flat_map(|group| &group.host_volumes);
+    let on_nodes: BTreeSet<_> = requests.map(|request| request.source.clone()).collect();
+    let mut record =
+        NomadNames([Kind::Volume, Kind::Service].map(|kind| (kind, NomadNames::of(job, kind))).into());
+    record.0.retain(|_, names| !names.is_empty());
+    let mut notes = Vec::new();
+    for group in &mut job.spec.groups {
+        group.host_volumes.retain(|request| {
+            let (source, usual) = (&request.source, volumes::claim_name(&request.source));
+            let mut earlier = recorded
+                .get(source)
+                .cloned()
+                .into_iter()
+                .chain([usual.clone()])
+                .chain(names_before_records(source));
+            // A claim that is made later must not take the place of data that is on the nodes.
+            let made = Some(usual).filter(|name| existing.contains(name) && !on_nodes.contains(source));
+            let Some(claim_name) = earlier.find(|name| in_use.contains(name)).or(made) else { return true };
+            notes.push(format!("the host volume {source:?} is the PersistentVolumeClaim {claim_name}"));
+            record.insert(Kind::Volume, source, &claim_name);
+            let persistent_volume_claim =
+                Some(PersistentVolumeClaimVolumeSource { claim_name, read_only: None });
+            let volume = Volume { name: request.name.clone(), persistent_volume_claim, ..Volume::default() };
+            group.template.spec.volumes.get_or_insert_default().push(volume);
+            false
+        });
+    }
+    record.annotate(job);
     notes
 }
 

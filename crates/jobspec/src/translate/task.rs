@@ -1,7 +1,7 @@
 //! One task, which becomes one container. What it says of the network is read first, since the group's
 //! ports decide what its other fields mean.
 
-use drover_api::{GoDuration, PodTemplate, Restart};
+use drover_api::{GoDuration, PodTemplate, Restart, Vault, build};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
     credentials::Credentials,
     directories::{Layout, Place, Root},
     driver::{self, Driver},
-    env, integrations,
+    env, hosts, integrations,
     lifecycle::Lifecycle,
     names,
     network::Network,
@@ -21,6 +21,7 @@ use super::{
     scope::Scope,
     services::{self, DeclaredService},
     templates::{self, Template},
+    vault::{self, Login},
     volumes::{self, Volumes},
 };
 
@@ -44,6 +45,7 @@ pub struct GroupContext<'a> {
     pub network: &'a Network,
     pub volumes: &'a Volumes,
     pub restart: &'a Restart,
+    pub login: Option<Login>,
     pub has_several_instances: bool,
     pub has_several_tasks: bool,
 }
@@ -64,7 +66,9 @@ pub struct Task {
     /// Its name in the file.
     pub label: Spanned<String>,
     pub container: Container,
-    /// The init container that downloads its artifacts.
+    /// What it needs of `drover-task`, without its name.
+    pub own: drover_api::Task,
+    /// The init container that clones its artifacts from Git.
     pub fetcher: Option<Container>,
     pub lifecycle: Lifecycle,
     pub layout: Layout,
@@ -89,6 +93,7 @@ impl<'a> PartialTask<'a> {
         pod: &mut PodSpec,
     ) -> Vec<Self> {
         let (report, mut partial_tasks) = (scope.report, Vec::<Self>::new());
+        let labels: Vec<_> = tasks.iter().map(|(label, _)| label.value.clone()).collect();
         for (label, mut block) in tasks {
             let text = block.strings(&PLACES);
             let Some(driver) = Driver::read(&mut block) else {
@@ -104,7 +109,7 @@ impl<'a> PartialTask<'a> {
             if let Some(resources) = &mut resources {
                 network.read(resources, Some(&label), scope, pod);
             }
-            let (ports, on_host) = driver::connect(driver, &mut config, &label, network);
+            let (ports, on_host) = driver::connect(driver, &mut config, &label, &labels, network);
             partial_tasks.push(Self { block, config, resources, label, name, driver, text, ports, on_host });
         }
         network.on_host = partial_tasks.iter().any(|partial| partial.on_host);
@@ -145,25 +150,37 @@ impl<'a> PartialTask<'a> {
         for (name, value) in resources.variables() {
             scope.constant(name, &value.to_string());
         }
-        scope.export(&text, &label.span);
-        if text.contains("nomadVar") {
-            // The controller knows by these which of the job's variables the task may read.
-            scope.export("NOMAD_GROUP_NAME NOMAD_TASK_NAME", &label.span);
+        let mut own = build!(drover_api::Task { driver: driver.on_the_node(report, &label) });
+        let mut layout =
+            Layout::new(text, driver.is_container(), own.driver == Some(drover_api::Driver::RawExec));
+        for root in Root::MOUNTED {
+            scope.constant(root.variable(), &layout.own_path(&root.place()));
         }
+        scope.export(&layout.text, &label.span);
+        group.network.add_own_address(&mut scope);
         env::read(&mut block, &mut scope);
+        let login = vault::read(&mut block, group.login.as_ref());
+        if login.as_ref().is_some_and(|login| login.vault.env) {
+            scope.render("VAULT_TOKEN");
+        }
         let mut templates = templates::read(&mut block, &mut scope, &group.job.id);
+        for template in templates.iter().filter(|template| template.reads_vault && login.is_none()) {
+            report.refuse(
+                &template.span,
+                "this template reads Vault, and its task has no `vault` block",
+                "add one",
+            );
+        }
+        own.vault = login.map(|Login { vault, has_file }| {
+            let file = Place { root: Root::Secrets, rest: "vault_token".to_owned() };
+            build!(Vault { token_path: has_file.then(|| layout.own_path(&file)), ..vault })
+        });
 
         let mut container = Container { name, ..Container::default() };
-        let mut layout = Layout::new(text, driver.is_container());
-        if report.options.all_directories {
-            for root in Root::MOUNTED {
-                layout.text.extend([root.variable(), "\n"]);
-            }
-        }
-        resources::user(&mut block, &scope, &mut container);
+        own.user = resources::user(&mut block, &scope, layout.is_on_node, &mut container);
         let mut credentials = Credentials::new(&scope, &group.job.id);
         let artifacts = artifacts::read(&mut block, &mut credentials, driver.is_container());
-        layout.downloads = artifacts.iter().map(|artifact| artifact.place.clone()).collect();
+        layout.downloads = artifacts.iter().map(|artifact| artifact.place.value.clone()).collect();
         let mut target = driver::Target {
             driver,
             task: &label,
@@ -186,15 +203,27 @@ impl<'a> PartialTask<'a> {
             &scope,
             Some(services::Owner { label: &label, container: &container.name }),
         );
-        let mut fetcher = artifacts::fetcher(report, &container.name, &artifacts);
-        let own = env::own(&scope);
+        own.artifacts = artifacts::downloads(&artifacts, &credentials, &mut layout);
+        for template in &mut templates {
+            template.file.template_path = template.source.as_ref().map(|source| layout.bound_path_of(source));
+        }
+        // A task on the node has the node's own resolver.
+        if !layout.is_on_node {
+            layout.hosts.append(&mut hosts::consul_lines(report, &label.span, &layout.text));
+        }
+        if !layout.hosts.is_empty() {
+            templates.push(Template::of_hosts(layout.hosts.iter().cloned().collect(), &label.span));
+        }
+        let (mut fetcher, fetcher_reads_env) =
+            artifacts::fetcher(report, &container.name, &artifacts).unzip();
+        let defined = env::own(&scope);
         let (mut variables, of_the_node) = env::of_the_node(&scope, &label.span);
-        variables.extend(own);
+        variables.extend(defined);
         if let Some(text) = of_the_node {
             templates.push(Template::of_the_node(text, &label.span));
         }
         container.env = Some(variables).filter(|variables| !variables.is_empty());
-        layout.fetcher_reads_env = artifacts.iter().any(|artifact| artifact.reads_env);
+        layout.fetcher_reads_env = fetcher_reads_env == Some(true);
         if let Some(fetcher) = &mut fetcher {
             if layout.fetcher_reads_env {
                 fetcher.env.clone_from(&container.env);
@@ -208,6 +237,7 @@ impl<'a> PartialTask<'a> {
         });
         identity(&mut block, &mut pod.spec);
         read_unsupported(&mut block, &layout.text);
+        refuse_own_agent(&scope);
         Task {
             lifecycle: Lifecycle::read(&mut block, driver),
             rules: placement::read(&mut block, type_),
@@ -215,6 +245,7 @@ impl<'a> PartialTask<'a> {
             shutdown_delay: block.duration("shutdown_delay"),
             label,
             container,
+            own,
             fetcher,
             layout,
             templates,
@@ -287,12 +318,21 @@ fn read_unsupported(task: &mut Reader, text: &str) {
             task.report.warn(task.span, message, advice);
         }
     }
-    if text.contains(".service.consul") {
-        let advice = "write the service's name alone: each has a Kubernetes Service";
-        task.report.warn(
-            task.span,
-            "this task uses a name of Consul's DNS, which the cluster's may not know",
+}
+
+/// Each of Nomad's nodes has an agent that takes the whole of its API, and no node has one here.
+fn refuse_own_agent(scope: &Scope) {
+    const LOCAL: [&str; 5] = ["api.sock", "localhost", "127.0.0.1", "${attr.", "${NOMAD_IP_"];
+    let address = scope.defined().find(|(name, _)| *name == "NOMAD_ADDR").map(|(_, value)| value);
+    if let Some(address) = address.filter(|address| LOCAL.iter().any(|local| address.contains(local))) {
+        let message = "this task calls the Nomad agent of its node, and the nodes have none";
+        let advice = "to read services, name Drover's Nomad API; for anything else, call Kubernetes' with a service account";
+        scope.report.refuse_waivable(
+            "nomad-agent",
+            &address.span,
+            message,
             advice,
+            "the address stays as it is",
         );
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
-use drover_api::{AttributeName, File, OnChange, build};
+use drover_api::{AttributeName, File, OnChange, Script, build};
 use drover_template as template;
 use regex::{Captures, Regex};
 
 use super::{
-    directories::{self, Place},
+    directories::{self, Place, Root},
     placement,
     reader::{Reader, Spanned},
     scope::{NODE_ADDRESS, NODE_NAME, Piece, Scope},
@@ -15,15 +15,7 @@ use super::{
 use crate::source::Span;
 
 const DEFAULT_MODE: u16 = 0o644;
-const WORLD_READABLE: u16 = 0o004;
 const LONGEST: usize = 262_144;
-
-/// A call that looks something up, and its first argument if that is written out.
-static LOOKUP: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let functions = "env|mustEnv|envOrDefault|nomadVar|nomadVarExists|key|keyOrDefault|keyExists|ls|safeLs|\
-                     service|services|nomadService|nomadServices";
-    Regex::new(&format!(r#"(?:^|[\s(|-])({functions})\b(?:\s+"([^"]*)")?"#)).ok()
-});
 
 /// A call of `service` up to the name that it is given, which follows any tag, and that name.
 static CONSUL_LOOKUP: LazyLock<Option<Regex>> =
@@ -33,29 +25,41 @@ static CONSUL_LOOKUP: LazyLock<Option<Regex>> =
 enum Change {
     Restart,
     Nothing,
-    Notify,
+    Signal,
+    Script,
 }
 
 pub struct Template {
     /// All but its name, path and containers.
     pub file: File,
-    /// `None` for variables that no file has in Nomad.
+    /// `None` for one that is no file in Nomad.
     pub place: Option<Place>,
-    /// Its content can change, and the task is to run on with the new one.
-    pub is_live: bool,
+    /// The file that its text is read from.
+    pub source: Option<Spanned<Place>>,
+    pub reads_vault: bool,
+    pub is_rendered_in_pod: bool,
     pub span: Span,
 }
 
 impl Template {
-    /// Variables that hold attributes of the node. As in Nomad, a task keeps those that it started with.
-    pub fn of_the_node(text: String, span: &Span) -> Self {
-        let file = build!(File { env: true, on_change: OnChange::Ignore, template: text });
-        Self { file, place: None, is_live: false, span: span.clone() }
+    fn new(file: File, span: &Span) -> Self {
+        Self {
+            file,
+            place: None,
+            source: None,
+            reads_vault: false,
+            is_rendered_in_pod: false,
+            span: span.clone(),
+        }
     }
 
-    /// A rendered file belongs to root. Only the containers that mount it gain by this.
-    pub fn open_to_all_users(&mut self) {
-        self.file.mode = self.file.mode.map(for_all_users).filter(|&mode| mode != DEFAULT_MODE);
+    /// Variables that hold attributes of the node. As in Nomad, a task keeps those that it started with.
+    pub fn of_the_node(text: String, span: &Span) -> Self {
+        Self::new(build!(File { env: true, on_change: OnChange::Ignore, template: text }), span)
+    }
+
+    pub fn of_hosts(text: String, span: &Span) -> Self {
+        Self::new(build!(File { hosts: true, on_change: OnChange::Update, template: text }), span)
     }
 }
 
@@ -76,18 +80,21 @@ fn read_template(mut block: Reader, scope: &Scope, job: &str) -> Option<Template
         env: block.on("env").is_some(),
         left_delimiter: block.text("left_delimiter").map(|text| text.value).filter(|text| text != "{{"),
         right_delimiter: block.text("right_delimiter").map(|text| text.value).filter(|text| text != "}}"),
-        mode: mode(&mut block)
+        mode: mode(&mut block),
+        uid: block.number("uid", -1..=i64::from(i32::MAX)).and_then(|id| id.value.try_into().ok()),
+        gid: block.number("gid", -1..=i64::from(i32::MAX)).and_then(|id| id.value.try_into().ok()),
+        error_on_missing_key: block.on("error_on_missing_key").is_none().then_some(false)
     });
     let place = block.required("destination").and_then(|path| Place::read(scope, &path));
     let changes = [
         ("restart", Change::Restart),
         ("noop", Change::Nothing),
-        ("signal", Change::Notify),
-        ("script", Change::Notify),
+        ("signal", Change::Signal),
+        ("script", Change::Script),
     ];
     let change = block.choice("change_mode", &changes);
-    // Without their mode they do nothing, and with it the warning below covers them.
-    let _ = (block.skip("change_signal"), block.skip("change_script"));
+    let (signal, script) =
+        (block.signal("change_signal"), block.block("change_script").and_then(|block| script(block, scope)));
     let once = block.on("once").is_some();
     if let Some(mut wait) = block.block("wait") {
         file.debounce = wait.duration("min").map(|least| least.value).filter(|least| !least.0.is_zero());
@@ -98,57 +105,70 @@ fn read_template(mut block: Reader, scope: &Scope, job: &str) -> Option<Template
         }
     }
     if let Some(splay) = block.duration("splay").filter(|splay| splay.0.as_secs() != 5) {
-        report.warn(&splay.span, "`splay` is left out: pods restart at the pace of `update`", "remove it");
+        report.warn(&splay.span, "`splay` is left out: tasks restart at the pace of `update`", "remove it");
     }
-    // A missing item always fails the rendering, which is all that `true` asks for.
-    block.flag("error_on_missing_key");
     block.leave_out(&["vault_grace"], "Nomad no longer reads it either", "remove it");
     let data = block.text("data").unwrap_or_else(|| Spanned::new(String::new(), span));
-    if let Some(source) = block.text("source") {
-        let advice = "put the text in `data`, as with data = file(\"...\")";
-        report.refuse_waivable(
-            "template",
-            &source.span,
-            "a template's text must be in the Job, and cannot come from an artifact or the node",
-            advice,
-            "it is left out",
-        );
-        return None;
+    let source = block.text("source").and_then(|path| source(scope, &path));
+    let mut template = Template { source, is_rendered_in_pod: true, ..Template::new(File::default(), span) };
+    let mut can_change = true;
+    if template.source.is_none() {
+        file.template = with_lower_case_services(&data, &file);
+        let parsed = parse(scope, &file, &data.span)?;
+        check_lookups(scope, job, &parsed, &data.span);
+        (template.reads_vault, template.is_rendered_in_pod) = (parsed.reads_vault(), parsed.needs_pod());
+        can_change = parsed.can_change();
     }
-    file.template = with_lower_case_services(&data, &file);
-    check_syntax(scope, &file, &data.span)?;
-
-    let can_change = lookups(scope, job, &file, &data.span);
-    let mut is_live = false;
-    match change.as_ref().map(|change| (change.value, &change.span)).filter(|_| can_change && !once) {
-        Some((Change::Nothing, _)) => (file.on_change, is_live) = (OnChange::Ignore, true),
-        Some((Change::Notify, span)) => report.warn(
-            span,
-            "new content replaces the pod, since Drover sends no signal and runs no script",
-            "if the task watches the file, use \"noop\" and give the file a directory of its own",
-        ),
-        _ if once && can_change => file.on_change = OnChange::Ignore,
-        _ => {}
+    let lacks = |key: &str| {
+        let message = format!("this `change_mode` needs `{key}`");
+        report.refuse(change.as_ref().map_or(span, |change| &change.span), message, "add it");
+    };
+    match change.as_ref().map_or(Change::Restart, |change| change.value) {
+        Change::Signal if signal.is_none() => lacks("change_signal"),
+        Change::Script if script.is_none() => lacks("change_script"),
+        _ if once || !can_change => file.on_change = OnChange::Ignore,
+        Change::Restart => file.on_change = OnChange::RestartTask,
+        Change::Nothing => file.on_change = OnChange::Update,
+        Change::Signal => {
+            (file.on_change, file.signal) = (OnChange::Signal, signal.map(|signal| signal.value))
+        }
+        Change::Script => (file.on_change, file.script) = (OnChange::Script, script),
     }
     let place = place?;
     if place.rest.is_empty() {
         report.refuse(&place.span, "this is a directory", "add the file's name");
     }
-    Some(Template { file, place: Some(place.value), is_live, span: span.clone() })
+    Some(Template { file, place: Some(place.value), ..template })
+}
+
+/// Nomad reads the node's own files only if its agent is told to.
+fn source(scope: &Scope, path: &Spanned<String>) -> Option<Spanned<Place>> {
+    let place = Place::read(scope, path)?;
+    if path.starts_with('/') && place.root == Root::Task {
+        let message = "a template's text cannot come from a file of the node";
+        scope.report.refuse(&path.span, message, "put the text in `data`, as with data = file(\"...\")");
+    }
+    Some(place)
+}
+
+fn script(mut block: Reader, scope: &Scope) -> Option<Script> {
+    let words: Vec<_> = block.required("command").into_iter().chain(block.list("args")).collect();
+    let script = build!(Script {
+        command: words.iter().map(|word| scope.argument(word)).collect(),
+        timeout: block
+            .duration("timeout")
+            .map(|timeout| timeout.value)
+            .filter(|timeout| !timeout.0.is_zero()),
+        fail_on_error: block.on("fail_on_error").is_some(),
+    });
+    Some(script).filter(|script| !script.command.is_empty())
 }
 
 fn mode(block: &mut Reader) -> Option<u16> {
     let perms = block.parsed("perms", "octal digits up to 777", |digits| {
         u16::from_str_radix(digits, 8).ok().filter(|&bits| bits <= 0o777)
     });
-    let mut mode = perms.map_or(DEFAULT_MODE, |perms| perms.value);
-    let owners = ["uid", "gid"].map(|key| block.number(key, -1..=i64::from(u32::MAX)));
-    if let Some(owner) = owners.into_iter().flatten().find(|owner| owner.value > 0) {
-        let message = "the file belongs to root, so it is made readable by all of the container's users";
-        block.report.warn(&owner.span, message, "to narrow that, set the pod's fsGroup and the file's mode");
-        mode = for_all_users(mode);
-    }
-    Some(mode).filter(|&mode| mode != DEFAULT_MODE)
+    perms.map(|perms| perms.value).filter(|&mode| mode != DEFAULT_MODE)
 }
 
 /// Consul ignores the case of a service's name, and the catalog has such a service in lower case.
@@ -165,16 +185,11 @@ fn with_lower_case_services(template: &str, file: &File) -> String {
     lowered
 }
 
-/// Lets every user read the file, and run it if its owner can.
-fn for_all_users(mode: u16) -> u16 {
-    mode | WORLD_READABLE | mode >> 6 & 1
-}
-
 fn delimiters(file: &File) -> (&str, &str) {
     (file.left_delimiter.as_deref().unwrap_or("{{"), file.right_delimiter.as_deref().unwrap_or("}}"))
 }
 
-fn check_syntax(scope: &Scope, file: &File, span: &Span) -> Option<()> {
+fn parse(scope: &Scope, file: &File, span: &Span) -> Option<template::Template> {
     if file.template.chars().count() > LONGEST {
         scope.report.refuse(
             span,
@@ -184,7 +199,10 @@ fn check_syntax(scope: &Scope, file: &File, span: &Span) -> Option<()> {
         return None;
     }
     let (left, right) = delimiters(file);
-    let Err(error) = template::Template::parse(&file.template, left, right) else { return Some(()) };
+    let error = match template::Template::parse(&file.template, left, right) {
+        Ok(parsed) => return Some(parsed),
+        Err(error) => error,
+    };
     let line = error
         .line()
         .checked_sub(1)
@@ -193,46 +211,36 @@ fn check_syntax(scope: &Scope, file: &File, span: &Span) -> Option<()> {
         .trim();
     let span = if line.is_empty() { span.clone() } else { span.narrow(line) };
     let waiver = match error.missing_feature() {
-        Some(template::MissingFeature::Vault) => "vault",
         Some(template::MissingFeature::ServiceMesh) => "connect",
-        None => "template",
+        _ => "template",
     };
     let message = format!("the template cannot be rendered, at its {error}");
     scope.report.refuse_waivable(waiver, &span, &message, "change the template", "it is left out");
     None
 }
 
-/// Warns of what the template reads and may not find. Returns whether any of it can change.
-fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
-    let (left, right) = delimiters(file);
-    let actions =
-        file.template.split(left).skip(1).map(|stretch| stretch.split(right).next().unwrap_or(stretch));
-    let calls = actions.flat_map(|action| LOOKUP.iter().flat_map(move |lookup| lookup.captures_iter(action)));
-    let (mut secrets, mut keys, mut can_change) = (BTreeSet::new(), BTreeSet::new(), false);
-    for call in calls {
-        let (function, argument) = (&call[1], call.get(2).map(|argument| argument.as_str()));
-        match function {
-            "env" | "mustEnv" | "envOrDefault" => {
-                if let Some(name) = argument {
-                    check_variable(scope, name, span);
-                }
-            }
-            "nomadVar" | "nomadVarExists" => drop(secrets.insert(argument.unwrap_or("..."))),
-            "ls" | "safeLs" => drop(keys.insert(argument.unwrap_or("..."))),
-            "key" | "keyOrDefault" | "keyExists" => {
-                keys.insert(argument.map_or("...", |key| key.rsplit_once('/').map_or(key, |(path, _)| path)));
-            }
-            _ => {}
-        }
-        can_change |= !function.to_lowercase().contains("env");
+/// Warns of what the template reads and may not find.
+fn check_lookups(scope: &Scope, job: &str, parsed: &template::Template, span: &Span) {
+    let arguments = |functions: &[&str]| -> Vec<_> {
+        functions.iter().flat_map(|function| parsed.literal_arguments(function)).collect()
+    };
+    for name in arguments(&["env", "mustEnv", "envOrDefault"]).into_iter().flatten() {
+        check_variable(scope, &name, parsed.needs_pod(), span);
     }
+    let or_computed = |argument: Option<String>| argument.unwrap_or_else(|| "...".to_owned());
+    let secrets: BTreeSet<_> =
+        arguments(&["nomadVar", "nomadVarExists"]).into_iter().map(or_computed).collect();
+    let directory = |key: String| key.rsplit_once('/').map(|(path, _)| path.to_owned()).unwrap_or(key);
+    let single = arguments(&["key", "keyOrDefault", "keyExists"]).into_iter().map(|key| key.map(directory));
+    let keys: BTreeSet<_> =
+        single.chain(arguments(&["ls", "safeLs", "tree", "safeTree"])).map(or_computed).collect();
     let grant = "and add the namespace to the chart's rbac.secretNamespaces";
     for (paths, function, label, more) in [
         (&secrets, "nomadVar", "source", ""),
         (&keys, "key", "keys", ". A ConfigMap will do for keys that every viewer of the namespace may read"),
     ] {
         if let Some(first) = paths.first() {
-            let listed = Vec::from_iter(paths.iter().copied()).join(", ");
+            let listed = Vec::from_iter(paths.iter().cloned()).join(", ");
             let advice = format!(
                 "create each with the label drover.dev/files={label} and the annotation drover.dev/path, {grant}{more}"
             );
@@ -240,7 +248,7 @@ fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
             scope.report.warn(&span.narrow(first), message, advice);
         }
     }
-    for path in secrets {
+    for path in &secrets {
         let Some(below) = path.strip_prefix("nomad/jobs/") else { continue };
         if directories::below(below, job).is_none() {
             let owner = below.split('/').next().unwrap_or(below);
@@ -250,10 +258,9 @@ fn lookups(scope: &Scope, job: &str, file: &File, span: &Span) -> bool {
             scope.report.warn(&span.narrow(path), message, advice);
         }
     }
-    can_change
 }
 
-fn check_variable(scope: &Scope, name: &str, span: &Span) {
+fn check_variable(scope: &Scope, name: &str, is_rendered_in_pod: bool, span: &Span) {
     let here = || span.narrow(&format!("\"{name}\""));
     let is_missing = if placement::is_attribute(name) {
         name.parse::<AttributeName>().is_err()
@@ -267,7 +274,7 @@ fn check_variable(scope: &Scope, name: &str, span: &Span) {
             format!("nothing here sets {name}, so the template finds it empty"),
             advice,
         );
-    } else if scope.defined().any(|(defined, _)| defined == name) {
+    } else if !is_rendered_in_pod && scope.defined().any(|(defined, _)| defined == name) {
         // Such a variable is made from another file, and one file does not see another's.
         let is_rendered = |piece: &Piece| matches!(piece, Piece::Attribute(name) if name != NODE_NAME && name != NODE_ADDRESS);
         if scope.pieces(&Spanned::new(format!("${{{name}}}"), span), true).iter().any(is_rendered) {

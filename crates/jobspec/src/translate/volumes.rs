@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_api::{Group, HostPaths, JobSpec};
+use drover_api::{Group, HostPaths, HostVolumeRequest, JobSpec, build};
 use k8s_openapi::api::core::v1::{
     HostPathVolumeSource, PersistentVolumeClaimVolumeSource, PodSpec, Volume, VolumeMount,
 };
@@ -22,7 +22,7 @@ use super::{
 use crate::source::Span;
 
 /// How to tell Drover that a path of the node holds no data of the instance's own.
-pub const SHARED_PATH_ADVICE: &str = "bind the path with :ro if it is only read, or pass --shared-dir PATH if every node has the same data there";
+pub const SHARED_PATH_ADVICE: &str = "bind the path with :ro if it is only read, or pass --shared-dir PATH or --shared-volume SOURCE if every node has the same data there";
 
 /// By its label, a volume's name in the pod and whether it is read-only. `None` for one that is left out.
 pub type Volumes = BTreeMap<String, Option<(String, bool)>>;
@@ -50,9 +50,13 @@ pub fn on_host(scope: &Scope, path: &Spanned<String>) -> Volume {
     Volume { host_path, ..Volume::default() }
 }
 
+pub fn claim_name(source: &str) -> String {
+    if names::is_domain(source) { source.to_owned() } else { names::exact(source) }
+}
+
 /// `what` says what the claim stands for.
 pub fn claim(scope: &Scope, name: &Spanned<String>, what: &str, advice: &str) -> Volume {
-    let claim_name = if names::is_domain(name) { name.value.clone() } else { names::exact(name) };
+    let claim_name = claim_name(name);
     scope.report.nomad_names.borrow_mut().insert(Kind::Volume, name, &claim_name);
     let message = format!("{what} becomes the PersistentVolumeClaim {claim_name}, which the pods wait for");
     let mut advice = advice.to_owned();
@@ -96,6 +100,7 @@ const ACCESS_MODES: [(&str, (Writers, &str)); 7] = [
 #[derive(Default)]
 pub struct DeclaredVolumes {
     pub volumes: Volumes,
+    pub host_volumes: Vec<HostVolumeRequest>,
     /// The writable volumes that the job allows one writer, each at its `access_mode`.
     pub single_writer: Vec<Spanned<Volume>>,
 }
@@ -117,11 +122,22 @@ pub fn declared(
             && writers == Some(Writers::One)
             && !read_only
         {
-            declared.single_writer.push(Spanned::new(volume.clone(), &mode.span));
+            let of_the_node = || Volume { host_path: Some(Default::default()), ..Volume::default() };
+            let volume =
+                if let Source::InTemplate(volume) = volume { (**volume).clone() } else { of_the_node() };
+            declared.single_writer.push(Spanned::new(volume, &mode.span));
         }
-        declared
-            .volumes
-            .insert(label.value.clone(), volume.map(|volume| (add(pod, &label, volume), read_only)));
+        let name = volume.map(|volume| match volume {
+            Source::InTemplate(volume) => add(pod, &label, *volume),
+            Source::Declared(source) => {
+                let is_taken = |name: &str| declared.host_volumes.iter().any(|other| other.name == name);
+                let name = names::unique(&format!("host-volume-{}", label.value), names::LABEL, is_taken);
+                let shared = scope.report.options.shared_volumes.contains(&source);
+                declared.host_volumes.push(build!(HostVolumeRequest { name: name.clone(), source, shared }));
+                name
+            }
+        });
+        declared.volumes.insert(label.value.clone(), name.map(|name| (name, read_only)));
     }
     declared
 }
@@ -129,7 +145,7 @@ pub fn declared(
 /// The first path at which the group keeps data on its node's own disk.
 pub fn local_data(group: &Group) -> Option<PathBuf> {
     let shared = group.shared_paths.iter().map(Path::new);
-    HostPaths::of(&group.template.spec).local(shared).map(Path::to_owned)
+    HostPaths::of(group).local(shared).map(Path::to_owned)
 }
 
 /// Declares the user's shared paths, and says if the group's instances will still stay on their nodes.
@@ -176,12 +192,18 @@ pub fn check_single_writer(report: &Report, spec: &JobSpec, volume: &Spanned<Vol
     );
 }
 
+enum Source {
+    InTemplate(Box<Volume>),
+    /// By the name under which Nodes declare it.
+    Declared(String),
+}
+
 fn source(
     block: &mut Reader,
     scope: &Scope,
     claim_mode: Option<&str>,
     has_several_writers: bool,
-) -> Option<Volume> {
+) -> Option<Source> {
     let report = block.report;
     let is_csi = block.choice("type", &[("host", false), ("csi", true)]).is_some_and(|type_| type_.value);
     block.leave_out(
@@ -189,7 +211,7 @@ fn source(
         "they belong to the PersistentVolume",
         "set them there, or in its StorageClass",
     );
-    block.leave_out(&["sticky"], "a claim stays bound to its volume by itself", "remove it");
+    block.leave_out(&["sticky"], "an instance stays with its data by itself", "remove it");
     let per_alloc = block.on("per_alloc");
     let attachment = block.text("attachment_mode").filter(|mode| mode.value != "file-system");
     let mut source = scope.fixed(&block.required("source")?)?;
@@ -221,7 +243,7 @@ fn source(
         );
         return None;
     }
-    Some(match host_path.or_else(|| report.options.host_volumes.get(&source.value)) {
+    let volume = match host_path.or_else(|| report.options.host_volumes.get(&source.value)) {
         _ if is_csi => {
             let advice =
                 claim_mode.map_or_else(|| "create it".to_owned(), |mode| format!("create it as {mode}"));
@@ -237,15 +259,20 @@ fn source(
             }
             volume
         }
-        None => {
-            let flag = format!("pass --host-volume {}=PATH", source.value);
+        None if report.options.claims.contains(&source.value) => {
             if has_several_writers {
-                refuse_sharing(scope, &source, &flag);
+                refuse_sharing(scope, &source, "leave out --claim, so that each node has its own");
             }
-            let advice = format!("create it with a local PersistentVolume, or {flag}");
-            claim(scope, &source, "this host volume", &advice)
+            claim(scope, &source, "this host volume", "create it with a local PersistentVolume")
         }
-    })
+        None => {
+            let message =
+                format!("the group runs only on nodes that have the host volume {:?}", source.value);
+            report.warn(&source.span, message, "give its path in the spec.hostVolumes of each such Node");
+            return Some(Source::Declared(source.value));
+        }
+    };
+    Some(Source::InTemplate(Box::new(volume)))
 }
 
 /// A task's `volume_mount` blocks.
@@ -267,7 +294,9 @@ pub fn mount(task: &mut Reader, target: &mut Target) {
                     ..Default::default()
                 };
                 target.mount_in_own_directory(&path, mount.clone());
-                target.mount(&path, mount);
+                if !target.layout.is_on_node {
+                    target.mount(&path, mount);
+                }
             }
             Some(None) => {}
             None => {

@@ -5,6 +5,7 @@
 
 use std::{convert::Infallible, future::pending};
 
+use drover_api::sidecar::paths;
 use futures::{Sink, SinkExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{api::AttachParams, client::Connection, core::Status};
@@ -53,8 +54,20 @@ pub async fn exec<'a>(
     found: &'a AllocPod,
     options: ExecOptions,
 ) -> Result<Process<'a>, Error> {
-    let ExecOptions { task, command, stdin, tty } = options;
-    let (task, alloc) = (found.task(task.as_deref())?, &found.alloc);
+    let task = found.task(options.task.as_deref())?;
+    // The command is to have the task's user, root and variables, which only `drover-task` knows.
+    let enter = [paths::PROGRAM, "enter"].into_iter().filter(|_| found.is_wrapped(task)).map(str::to_owned);
+    start(session, found, task, ExecOptions { command: enter.chain(options.command).collect(), ..options })
+        .await
+}
+
+pub(super) async fn start<'a>(
+    session: &'a Session,
+    found: &'a AllocPod,
+    task: &'a str,
+    options: ExecOptions,
+) -> Result<Process<'a>, Error> {
+    let (ExecOptions { command, stdin, tty, .. }, alloc) = (options, &found.alloc);
     if alloc.status.has_ended() {
         return Err(Error::Ended(alloc.name.clone()));
     }

@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use drover_api::sidecar::paths;
 use drover_api::{Node, NodePhase, labels};
+use drover_core::spec::file::containers;
+use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 
@@ -191,10 +194,17 @@ impl AllocPod {
     }
 
     fn tasks(&self) -> impl Iterator<Item = &str> {
-        let specs = self.pod.spec.iter();
-        let containers =
-            specs.flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-        containers.map(|container| &*container.name)
+        self.pod.spec.iter().flat_map(containers).map(|container| &*container.name)
+    }
+
+    pub(super) fn container(&self, task: &str) -> Option<&Container> {
+        self.pod.spec.iter().flat_map(containers).find(|container| container.name == task)
+    }
+
+    /// Whether `drover-task` stands in front of the task's command.
+    pub(super) fn is_wrapped(&self, task: &str) -> bool {
+        let program = self.container(task).and_then(|container| container.command.as_ref()?.first());
+        program.is_some_and(|program| program == paths::PROGRAM)
     }
 
     /// The task of this name, or else the only main one, or else the one that kubectl would take.

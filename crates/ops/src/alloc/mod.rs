@@ -6,6 +6,8 @@ mod exec;
 mod find;
 mod kubelet;
 mod logs;
+mod restart;
+mod signal;
 mod status;
 mod stop;
 mod summary;
@@ -18,6 +20,8 @@ pub use self::{
     exec::{ExecOptions, Input, Process, exec},
     find::{AllocPod, Filter, Match, Selector, find, list},
     logs::{Log, LogOptions, logs},
+    restart::restart,
+    signal::signal,
     status::{Detail, Port, Role, Task, status},
     stop::{StopResult, stop},
     summary::{Alloc, State},
@@ -52,6 +56,17 @@ pub enum Error {
     SeveralTasks { alloc: String, tasks: Vec<String> },
     #[error("allocation {0} has ended, so nothing can run in it")]
     Ended(String),
+    #[error("that task of allocation {0} is not running")]
+    NotRunning(String),
+    #[error("allocation {0} is restarting already")]
+    Restarting(String),
+    #[error(
+        "task {task} of allocation {alloc} cannot restart in place: that takes a request for memory, and a resizePolicy \
+         of RestartContainer for it; `drover alloc stop` replaces the allocation"
+    )]
+    CannotRestart { alloc: String, task: String },
+    #[error("cannot signal task {task}: {why}")]
+    NotSignalled { task: String, why: String },
     #[error("allocation {0} has no node yet")]
     Unplaced(String),
     #[error("node {node} is Down, so allocation {alloc} cannot be reached")]

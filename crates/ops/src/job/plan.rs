@@ -7,7 +7,7 @@ use std::{
 };
 
 use drover_api::{Job, Ranges};
-use drover_core::{Binding, Settings, preview::Preview};
+use drover_core::{Binding, Settings, TaskSettings, preview::Preview};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -69,6 +69,7 @@ pub async fn plan(
         terminating_retention: Duration::MAX,
         node_links: false,
         replica: None,
+        tasks: TaskSettings::stand_in(),
     };
     let (mut snapshots, mut plans) = (BTreeMap::new(), Vec::new());
     for manifest in &manifests {

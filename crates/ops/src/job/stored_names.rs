@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use drover_api::Job;
 use drover_jobspec as jobspec;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{ResourceExt, api::ListParams};
 
 use super::{Error, Manifest, Objection, display_name, names};
@@ -17,7 +18,16 @@ pub async fn assign(session: &Session, manifests: &mut [Manifest]) -> Result<(),
         let mut here: Vec<_> =
             manifests.iter_mut().filter(|manifest| manifest.namespace() == namespace).collect();
         let stored = stored_jobs(session, &namespace, &here).await?;
-        for note in assign_within(&mut here, stored)? {
+        let mut claims = BTreeSet::new();
+        if here
+            .iter()
+            .flat_map(|manifest| &manifest.job.spec.groups)
+            .any(|group| !group.host_volumes.is_empty())
+        {
+            let all = session.list::<PersistentVolumeClaim>(Some(&namespace), &ListParams::default()).await;
+            claims.extend(permitted(all)?.into_iter().flatten().map(|claim| claim.name_any()));
+        }
+        for note in assign_within(&mut here, stored, &claims)? {
             session.warn(note);
         }
     }
@@ -46,7 +56,11 @@ async fn stored_jobs(
 }
 
 /// For the manifests of one namespace. Returns what the user must know.
-fn assign_within(manifests: &mut [&mut Manifest], mut stored: Vec<Job>) -> Result<Vec<String>, Error> {
+fn assign_within(
+    manifests: &mut [&mut Manifest],
+    mut stored: Vec<Job>,
+    claims: &BTreeSet<String>,
+) -> Result<Vec<String>, Error> {
     // A Job that is stored under the very name that its file gives has the better claim to it.
     manifests.sort_by_key(|manifest| manifest.is_import && display_name(&manifest.job) != manifest.name());
     let (mut taken, mut notes) = (BTreeSet::new(), Vec::new());
@@ -58,6 +72,7 @@ fn assign_within(manifests: &mut [&mut Manifest], mut stored: Vec<Job>) -> Resul
                 let (name, note) = choose_name(&job, &id, &stored, &taken)?;
                 own_notes.extend(note);
                 own_notes.extend(jobspec::rename(&mut job, &name));
+                own_notes.extend(jobspec::keep_claims(&mut job, &stored, claims));
             }
             let kept = jobspec::keep_names(&mut job, &stored);
             own_notes.extend(kept.map_err(|cause| Error::NameClash { id: id.clone(), cause })?);

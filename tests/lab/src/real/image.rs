@@ -55,9 +55,15 @@ impl Image {
         image.copy(&busybox, "/bin/busybox").libraries_of(&busybox)
     }
 
-    /// What `deploy/Dockerfile` makes of a static binary: `/drover` on an empty base, run as user 65532.
+    /// What `deploy/Dockerfile` makes of a static binary and the `drover-task` beside it: both on an empty base, run as
+    /// user 65532.
     pub fn drover(name: &str, binary: impl AsRef<Path>) -> Self {
-        Self::new(name).copy(binary, "/drover").entrypoint(&["/drover"]).user("65532:65532")
+        let task = binary.as_ref().with_file_name("drover-task");
+        Self::new(name)
+            .copy(binary, "/drover")
+            .copy(task, "/drover-task")
+            .entrypoint(&["/drover"])
+            .user("65532:65532")
     }
 
     pub fn name(&self) -> &str {

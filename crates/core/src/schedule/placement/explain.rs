@@ -17,6 +17,8 @@ pub enum Rejection {
     PortReserved(u16),
     NoDynamicPort,
     HostNetwork(String),
+    HostVolume { name: String, writes: bool },
+    RawExec,
     Constraint(String),
     PodAffinity,
     PodAntiAffinity,
@@ -49,6 +51,11 @@ impl fmt::Display for Rejection {
             Self::HostNetwork(name) => {
                 return write!(f, "without the host network {name}, which a Node gets in spec.hostNetworks");
             }
+            Self::HostVolume { name, writes } => {
+                let kind = if *writes { "writable host volume" } else { "host volume" };
+                return write!(f, "without the {kind} {name}, which a Node gets in spec.hostVolumes");
+            }
+            Self::RawExec => "closed to raw_exec, which a Node allows with spec.rawExec",
             Self::Taint(key) => return write!(f, "tainted {key}"),
             Self::Constraint(text) => return write!(f, "ruled out by {text}"),
             Self::Draining => "draining",

@@ -62,6 +62,12 @@ impl<'a> Filter<'a> {
         if let Some(name) = rules.missing_network(site) {
             return Err(Rejection::HostNetwork(name.clone()));
         }
+        if let Some((name, writes)) = rules.missing_volume(site) {
+            return Err(Rejection::HostVolume { name: name.clone(), writes: *writes });
+        }
+        if rules.lacks_raw_exec(site) {
+            return Err(Rejection::RawExec);
+        }
         if let Some(constraint) = rules.failed_constraint(site) {
             return Err(Rejection::Constraint(constraint));
         }

@@ -38,6 +38,9 @@ pub struct Rules {
     affinities: Vec<(i32, Check)>,
     /// The networks that the group's ports are published on, which a node must have.
     pub host_networks: Vec<String>,
+    /// The host volumes that a node must have, each with whether it must be writable.
+    pub host_volumes: Vec<(String, bool)>,
+    pub needs_raw_exec: bool,
     pub distinct: Vec<Distinct>,
     pub spreads: Vec<SpreadRule>,
     pub algorithm: Algorithm,
@@ -101,7 +104,10 @@ impl Rules {
     }
 
     pub fn admits(&self, site: Site) -> bool {
-        self.missing_network(site).is_none() && self.constraints.iter().all(|check| check.passes(site))
+        self.missing_network(site).is_none()
+            && self.missing_volume(site).is_none()
+            && !self.lacks_raw_exec(site)
+            && self.constraints.iter().all(|check| check.passes(site))
     }
 
     /// The first of the constraints that look at the node alone to rule it out.
@@ -113,9 +119,24 @@ impl Rules {
         self.host_networks.iter().find(|name| site.settings.host_network(name).is_none())
     }
 
+    pub fn missing_volume(&self, site: Site) -> Option<&(String, bool)> {
+        let declared = &site.settings.host_volumes;
+        self.host_volumes
+            .iter()
+            .find(|(name, writes)| declared.get(name).is_none_or(|volume| *writes && volume.read_only))
+    }
+
+    pub fn lacks_raw_exec(&self, site: Site) -> bool {
+        self.needs_raw_exec && !site.settings.raw_exec
+    }
+
     /// Whether a pod could have to move for them.
     pub fn has_constraints(&self) -> bool {
-        !self.constraints.is_empty() || !self.distinct.is_empty() || !self.host_networks.is_empty()
+        !self.constraints.is_empty()
+            || !self.distinct.is_empty()
+            || !self.host_networks.is_empty()
+            || !self.host_volumes.is_empty()
+            || self.needs_raw_exec
     }
 
     pub fn has_affinities(&self) -> bool {

@@ -14,6 +14,7 @@ use super::{
     names,
     network::{self, Network},
     reader::{Reader, Spanned},
+    report::Report,
     resources::{self, Resources},
     scope::{Scope, verbatim},
     stored_names,
@@ -66,6 +67,16 @@ impl Driver {
         }
     }
 
+    /// How the task runs the node's programs, unless it has an image.
+    pub fn on_the_node(self, report: &Report, task: &str) -> Option<drover_api::Driver> {
+        match self {
+            _ if process::image(report, task).is_some() => None,
+            Self::Container => None,
+            Self::Exec | Self::Java => Some(drover_api::Driver::Exec),
+            Self::RawExec => Some(drover_api::Driver::RawExec),
+        }
+    }
+
     pub fn is_container(self) -> bool {
         self == Self::Container
     }
@@ -76,6 +87,7 @@ pub fn connect(
     driver: Driver,
     config: &mut Reader,
     task: &str,
+    siblings: &[String],
     network: &mut Network,
 ) -> (Vec<String>, bool) {
     let (report, mut ports) = (config.report, network.of_task(task).collect::<Vec<_>>());
@@ -107,6 +119,11 @@ pub fn connect(
             "host" => on_host = true,
             "bridge" | "default" | "slirp4netns" | "pasta" | "task" => {}
             "none" => network::refuse_isolation(report, &mode.span),
+            // Docker's container for a task has this name.
+            "container"
+                if siblings
+                    .iter()
+                    .any(|name| mode.value == format!("container:{name}-${{NOMAD_ALLOC_ID}}")) => {}
             "container" => {
                 let message = "a pod cannot join the network of a container outside it";
                 let advice = "make that container a task of this group";

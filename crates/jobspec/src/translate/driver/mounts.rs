@@ -54,11 +54,11 @@ impl Target<'_> {
     /// A process that starts in a directory of its own reaches a volume by a relative path there too.
     pub fn mount_in_own_directory(&mut self, path: &Spanned<String>, mount: VolumeMount) {
         let own = Root::Task.place();
-        if self.driver.is_container() || self.layout.binds.iter().all(|bind| bind.place != own) {
+        if self.driver.is_container() {
             return;
         }
         let Some(known) = self.scope.known(path) else { return };
-        let inner = join(&own.path(), &parts(&known).unwrap_or_default().join("/"));
+        let inner = join(&self.layout.own_path(&own), &parts(&known).unwrap_or_default().join("/"));
         self.layout.binds.retain(|bind| bind.target.value != inner);
         self.mount(&Spanned::new(inner, &path.span), mount);
     }

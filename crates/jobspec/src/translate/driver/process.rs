@@ -1,9 +1,10 @@
-//! `exec`, `raw_exec` and `java` tasks, which run in an image that the user names.
+//! `exec`, `raw_exec` and `java` tasks, which run the node's programs, or those of an image that the user names.
 
 use super::{Driver, Target, security};
 use crate::translate::{
     directories::{Bind, Place, Root, join},
     reader::{Reader, Spanned},
+    report::Report,
     resources::NOBODY,
 };
 
@@ -11,21 +12,13 @@ const EXECUTABLE: u16 = 0o111;
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 pub fn read(config: &mut Reader, target: &mut Target) {
-    let (report, task) = (config.report, target.task);
-    let images = &report.options.images;
-    target.container.image = images.get(&Some(task.value.clone())).or_else(|| images.get(&None)).cloned();
-    match &target.container.image {
-        Some(image) => report.warn(
-            &task.span,
-            format!("this task runs in {image}, and sees none of the node's files"),
-            "see that the image has the programs that it calls, and /bin/sh to send its stop signal; mount what else it needs",
-        ),
-        None => report.refuse(
-            &task.span,
-            "this task runs a program of the node's, and a pod needs an image",
-            format!("name one that has the program: --image {}=IMAGE", task.value),
-        ),
+    target.container.image = image(config.report, target.task).cloned();
+    if let Some(image) = &target.container.image {
+        let message = format!("this task runs in {image}, and sees none of the node's files");
+        config.report.warn(&target.task.span, message, "see that the image has the programs that it calls");
     }
+    // The task's directory is its working directory, so that a path such as local/app holds.
+    let directory = own_directory(target);
     let (program, mut args) = match target.driver {
         Driver::Java => (Some("java".to_owned()), java(config)),
         _ => (config.required("command").map(|command| program(&command, target)), Vec::new()),
@@ -34,18 +27,21 @@ pub fn read(config: &mut Reader, target: &mut Target) {
     target.container.command = program.map(|program| vec![program]);
     target.container.args = Some(args.iter().map(|argument| target.scope.argument(argument)).collect())
         .filter(|_| !args.is_empty());
-    security::capabilities(config, target);
-    set_user(target);
-    // The root stands for the task's directory, so that a path such as local/app holds. Only root can write there.
-    let directory = match config.text("work_dir").and_then(|path| target.scope.fixed(&path)) {
-        Some(given) => given.value,
-        None if may_be_root(target) => "/".to_owned(),
-        None => own_directory(target),
-    };
-    target.container.working_dir = Some(directory);
+    if !target.layout.is_on_node {
+        security::capabilities(config, target);
+        set_user(target);
+    }
+    let given = config.text("work_dir").and_then(|path| target.scope.fixed(&path));
+    target.container.working_dir = Some(given.map_or(directory, |given| given.value));
     security::namespaces(config, target);
     let keys = ["cgroup_v1_override", "cgroup_v2_override", "oom_score_adj", "denied_envvars", "unveil"];
     config.leave_out(&keys, "the container confines the task", "remove it");
+}
+
+/// The image that the user has named for a task that has none.
+pub fn image<'r>(report: &'r Report, task: &str) -> Option<&'r String> {
+    let images = &report.options.images;
+    images.get(&Some(task.to_owned())).or_else(|| images.get(&None))
 }
 
 fn may_be_root(target: &Target) -> bool {
@@ -81,22 +77,29 @@ fn set_user(target: &mut Target) {
             security::sysctl(name, &Spanned::new("0".to_owned(), &task.span), target);
         }
     }
-    for template in target.templates.iter_mut() {
-        template.open_to_all_users();
-    }
 }
 
 /// Gives the task a directory that it can write to, with `local/`, `secrets/` and `alloc/` in it.
 fn own_directory(target: &mut Target) -> String {
-    let directory = Root::Task.place().path();
-    let bind = |root: Root, path: String| Bind {
-        place: root.place(),
+    let directory = target.layout.own_path(&Root::Task.place());
+    let bind = |place: Place, path: String| Bind {
+        place,
         target: Spanned::new(path, &target.task.span),
         read_only: false,
     };
-    let inner = Root::MOUNTED.map(|root| bind(root, join(&directory, root.name())));
-    target.layout.binds.push(bind(Root::Task, directory.clone()));
-    target.layout.binds.extend(inner);
+    target.layout.binds.push(bind(Root::Task.place(), directory.clone()));
+    if !target.layout.is_on_node {
+        // In Nomad that directory is the root too.
+        target
+            .layout
+            .binds
+            .extend(Root::MOUNTED.map(|root| bind(root.place(), join(&directory, root.name()))));
+        let places = target.templates.iter().filter_map(|template| template.place.clone());
+        let loose = places
+            .filter(|place| place.root == Root::Task)
+            .map(|place| bind(place.clone(), join("/", &place.rest)));
+        target.layout.binds.extend(loose);
+    }
     directory
 }
 
@@ -126,11 +129,13 @@ fn program(command: &Spanned<String>, target: &mut Target) -> String {
             template.file.mode = Some(template.file.mode.unwrap_or(0o644) | EXECUTABLE);
         }
         if is_rendered || target.layout.downloads.contains(place) {
-            target.layout.text.push_str(&format!("\n{}", place.path()));
-            return if place.root == Root::Task { format!("/{}", place.rest) } else { place.path() };
+            return target.scope.argument(&Spanned::new(target.layout.own_path(place), &command.span));
         }
     }
-    if !command.starts_with(['/', '$']) && !known.starts_with("local/") && !target.layout.downloads.is_empty()
+    if target.container.image.is_some()
+        && !command.starts_with(['/', '$'])
+        && !known.starts_with("local/")
+        && !target.layout.downloads.is_empty()
     {
         let advice = format!("if it comes from an artifact, write local/{known}");
         target.scope.report.warn(

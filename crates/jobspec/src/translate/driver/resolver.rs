@@ -1,45 +1,64 @@
 //! The pod's host name, its DNS settings and its hosts file.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use k8s_openapi::api::core::v1::{HostAlias, PodDNSConfigOption, PodSpec};
 
 use super::Target;
 use crate::translate::{
-    names,
+    hosts, names,
     reader::{Reader, Spanned},
-    scope::{Piece, Scope},
+    scope::{NODE_ADDRESS, NODE_NAME, Piece, Scope},
 };
 
+/// The node's address on Docker's default bridge, which a Kubernetes node does not have.
+const DOCKER_BRIDGE: &str = "172.17.0.1";
 /// The most that the API server takes.
 const MOST_SERVERS: usize = 3;
 const MOST_SEARCHES: usize = 32;
 
 pub(super) fn read(config: &mut Reader, target: &mut Target) {
     let (scope, pod) = (target.scope, &mut target.pod.spec);
-    hostname(config, scope, pod);
+    target.layout.has_node_hostname = hostname(config, scope, pod);
     dns(config, ["dns_servers", "dns_search_domains", "dns_options"], scope, pod);
     if config.on("host_dns").is_some() {
         pod.dns_policy.get_or_insert_with(|| "Default".to_owned());
     }
     for entry in config.list("extra_hosts") {
-        extra_host(&entry, scope, pod);
+        extra_host(&entry, scope, pod, &mut target.layout.hosts);
     }
 }
 
-pub fn hostname(block: &mut Reader, scope: &Scope, pod: &mut PodSpec) {
-    let Some(given) = block.text("hostname") else { return };
+/// Returns whether the pod is to have its node's name.
+pub fn hostname(block: &mut Reader, scope: &Scope, pod: &mut PodSpec) -> bool {
+    let Some(given) = block.text("hostname") else { return false };
+    if scope.pieces(&given, true) == [Piece::Attribute(NODE_NAME.to_owned())] {
+        return true;
+    }
+    let refuse = |why: &str, otherwise: &str| {
+        let advice = "pass the value in `env`, to a task that takes it from there";
+        block.report.refuse_waivable(
+            "hostname",
+            &given.span,
+            &format!("a pod's host name {why}"),
+            advice,
+            otherwise,
+        );
+    };
     match scope.known(&given) {
+        Some(name) if name.contains('.') => {
+            refuse("has no dots", &format!("it is {}", names::plain(&name)));
+            pod.hostname = Some(names::plain(&name));
+        }
         Some(name) => {
             pod.hostname =
                 Some(names::choose_label(block.report, "host", &Spanned::new(name, &given.span), |_| false))
         }
         None => {
-            let message =
-                "`hostname` is left out, as it must be the same for all pods: each has its own name instead";
-            block.report.warn(&given.span, message, "pass the value in `env`");
+            refuse("is its node's, or else the same for all pods of its group", "each pod has its own name")
         }
     }
+    false
 }
 
 /// `keys` name the servers, the search domains and the options.
@@ -47,6 +66,11 @@ pub fn dns(block: &mut Reader, keys: [&'static str; 3], scope: &Scope, pod: &mut
     let report = block.report;
     let [servers, searches, options] = keys.map(|key| block.list(key));
     for given in servers {
+        if is_the_node(scope, &given) {
+            let message = "this server is the node's own, and the cluster's DNS and the task's hosts file stand in for it";
+            report.warn(&given.span, message, "remove it");
+            continue;
+        }
         let address = scope
             .known(&given)
             .and_then(|text| text.parse::<IpAddr>().ok())
@@ -91,21 +115,27 @@ pub fn dns(block: &mut Reader, keys: [&'static str; 3], scope: &Scope, pod: &mut
     }
 }
 
-fn extra_host(entry: &Spanned<String>, scope: &Scope, pod: &mut PodSpec) {
+/// Whether this is one of the ways in which a job says "the node that I run on".
+fn is_the_node(scope: &Scope, address: &Spanned<String>) -> bool {
+    match &scope.pieces(address, true)[..] {
+        [Piece::Attribute(name)] => name == NODE_ADDRESS,
+        [Piece::Provided(variable)] => variable.contains("_IP_"),
+        _ => ["host-gateway", DOCKER_BRIDGE].contains(&address.as_str()),
+    }
+}
+
+fn extra_host(entry: &Spanned<String>, scope: &Scope, pod: &mut PodSpec, lines: &mut BTreeSet<String>) {
     let (name, address) = entry.split_once(':').unwrap_or_default();
     let part = |text: &str| Spanned::new(text.to_owned(), &entry.span);
     let name = scope.known(&part(name)).map(|name| name.to_lowercase()).filter(|name| names::is_domain(name));
-    let address = match &scope.pieces(&part(address), true)[..] {
-        [Piece::Provided(variable)] if variable.contains("_IP_") => {
-            let message = "this name leads to the pod itself, as the node's address is not known beforehand";
-            scope.report.warn(&entry.span, message, "connect to the port that the other task listens on");
-            Some(IpAddr::from([127, 0, 0, 1]))
-        }
-        _ => scope.known(&part(address)).and_then(|text| text.parse().ok()),
-    };
+    if let Some(name) = name.as_ref().filter(|_| is_the_node(scope, &part(address))) {
+        lines.insert(hosts::line_for_node(name));
+        return;
+    }
+    let address = scope.known(&part(address)).and_then(|text| text.parse::<IpAddr>().ok());
     let Some((name, address)) = name.zip(address) else {
-        let message = "a pod's hosts file takes only a DNS name and a fixed address";
-        let advice = "for the node's address, put ${attr.unique.network.ip-address} in `env`";
+        let message = "a pod's hosts file takes only a DNS name, and a fixed address or its node's";
+        let advice = "pass any other address in `env`";
         scope.report.refuse_waivable("extra_hosts", &entry.span, message, advice, "this entry is left out");
         return;
     };

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
-use drover_api::GoDuration;
+use drover_api::{GoDuration, Signal};
 
 use super::{Item, Reader, Spanned};
 use crate::{
@@ -86,6 +86,10 @@ impl<'a> Reader<'a> {
     {
         let wanted = format!("a whole number from {} to {}", range.start(), range.end());
         self.parsed(key, &wanted, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn signal(&mut self, key: &'static str) -> Option<Spanned<Signal>> {
+        self.parsed(key, "a signal such as SIGINT", |text| text.parse().ok())
     }
 
     /// A bare number counts nanoseconds.

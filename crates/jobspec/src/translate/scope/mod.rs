@@ -22,6 +22,7 @@ const MOST_ADDED: usize = 16 << 10;
 
 /// Attributes that a container can have without a rendered file.
 pub const NODE_NAME: &str = "node.unique.name";
+pub const POD_ADDRESS: &str = "DROVER_POD_IP";
 pub const NODE_ADDRESS: &str = "attr.unique.network.ip-address";
 
 #[derive(Clone, Debug)]
@@ -132,15 +133,16 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Makes real variables of the names in `text` that so far only a reference could read, since a script
-    /// or a template may read them too. Those of the directories come with their mounts.
+    /// Makes real variables of the names that so far only a reference could read, since the task may read them too:
+    /// all that have a value of their own, and the aliases in `text`. Those of the directories come with their mounts.
     pub fn export(&mut self, text: &str, span: &Span) {
-        let is_wanted =
-            |name: &str| name.starts_with("NOMAD_") && !name.ends_with("_DIR") && text.contains(name);
+        let is_wanted = |name: &str| name.starts_with("NOMAD_") && !name.ends_with("_DIR");
         for (name, binding) in &mut self.names {
             let value = match binding {
                 Binding::Constant(value) if is_wanted(name) => value.clone(),
-                Binding::Provided(other, _) if other != name && is_wanted(name) => format!("${{{other}}}"),
+                Binding::Provided(other, _) if other != name && is_wanted(name) && text.contains(name) => {
+                    format!("${{{other}}}")
+                }
                 _ => continue,
             };
             *binding = Binding::Defined(Spanned::new(value, span));

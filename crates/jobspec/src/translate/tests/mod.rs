@@ -28,7 +28,8 @@ fn defaults() -> Options {
         shared_paths: Vec::new(),
         ids: Default::default(),
         node_pool: None,
-        all_directories: false,
+        claims: Default::default(),
+        shared_volumes: Default::default(),
         waivers: Default::default(),
         check: |spec| drover_core::spec::ParsedSpec::new(spec.clone()).map(drop),
     }

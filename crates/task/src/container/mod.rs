@@ -1,0 +1,119 @@
+//! What runs in a task's own container: in front of its command, beside it, or from one of the kubelet's hooks.
+
+mod listener;
+mod process;
+mod progress;
+mod supervisor;
+mod users;
+
+use std::{
+    convert::Infallible,
+    ffi::OsString,
+    fs,
+    os::unix::process::CommandExt,
+    process::{Command, ExitCode, Stdio},
+    thread::sleep,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use drover_api::{Hook, Signal, sidecar::paths};
+use rustix::process::{Pid, getpid, kill_process, test_kill_process};
+
+pub use self::listener::listen;
+use crate::task_directory::{ImageCommand, Settings, TaskDirectory};
+
+/// How often a wait looks again.
+const POLL: Duration = Duration::from_millis(50);
+
+/// Starts the task. `arguments` are the container's command and arguments, or only the latter.
+pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let settings = TaskDirectory::own().settings()?;
+    let command = whole_command(settings.image.as_ref(), arguments);
+    ensure!(!command.is_empty(), "neither the image nor the container names a command");
+    if settings.launch.is_supervised {
+        return supervisor::run(&settings, command);
+    }
+    if settings.task.hook == Some(Hook::Poststart) {
+        while !progress::have_started(&settings.launch) {
+            sleep(POLL);
+        }
+    }
+    announce(&settings, getpid())?;
+    match process::become_task(&settings, command)? {}
+}
+
+/// Runs a command as the task runs: as its user, with its variables, and under its root.
+pub fn enter(command: Vec<OsString>) -> Result<Infallible> {
+    process::become_task(&TaskDirectory::own().settings()?, command)
+}
+
+/// For a `postStart` hook, which must return. The process that it leaves behind lives as long as the container.
+pub fn attend() -> Result<()> {
+    announce(&TaskDirectory::own().settings()?, Pid::INIT)
+}
+
+/// For a `preStop` hook. Once it returns, the kubelet sends the image's own signal.
+pub fn stop() -> Result<()> {
+    let (settings, task) = (TaskDirectory::own().settings()?, task_pid()?);
+    send(settings.task.kill_signal.unwrap_or(Signal::TERM), task)?;
+    while test_kill_process(task).is_ok() {
+        sleep(POLL);
+    }
+    Ok(())
+}
+
+pub fn signal(signal: Signal) -> Result<()> {
+    let task = task_pid()?;
+    ensure!(signal.can_be_caught() || task != Pid::INIT, "{signal} cannot reach a container's first process");
+    send(signal, task)
+}
+
+/// As Kubernetes has it: arguments take the place of the image's `Cmd`.
+fn whole_command(image: Option<&ImageCommand>, arguments: Vec<OsString>) -> Vec<OsString> {
+    let Some(ImageCommand { entrypoint, cmd }) = image else { return arguments };
+    let defaults = cmd.iter().flatten().filter(|_| arguments.is_empty());
+    let from_image: Vec<_> = entrypoint.iter().flatten().chain(defaults).map(OsString::from).collect();
+    [from_image, arguments].concat()
+}
+
+/// Says which process the task is, and starts its listener.
+fn announce(settings: &Settings, task: Pid) -> Result<()> {
+    let number = task.as_raw_nonzero().to_string();
+    fs::write(TaskDirectory::own().pid_file(), &number).context("cannot note the task's process")?;
+    if settings.launch.has_listener {
+        let mut listener = Command::new(paths::PROGRAM);
+        // A hook lasts for as long as its output is open.
+        listener.args(["listen", &number]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        listener.process_group(0).spawn().context("cannot start the task's listener")?;
+    }
+    Ok(())
+}
+
+fn task_pid() -> Result<Pid> {
+    let Ok(number) = fs::read_to_string(TaskDirectory::own().pid_file()) else { return Ok(Pid::INIT) };
+    pid_of(number.parse()?)
+}
+
+fn pid_of(number: u32) -> Result<Pid> {
+    Pid::from_raw(number.try_into()?).context("0 is no process")
+}
+
+fn send(signal: Signal, task: Pid) -> Result<()> {
+    let number =
+        rustix::process::Signal::from_named_raw(signal.number()).context("this system lacks that signal")?;
+    kill_process(task, number).with_context(|| format!("cannot send {signal}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_replace_the_images_cmd_and_never_its_entrypoint() {
+        let image = ImageCommand { entrypoint: Some(vec!["pantry".into()]), cmd: Some(vec!["serve".into()]) };
+        assert_eq!(whole_command(Some(&image), vec![]), ["pantry", "serve"]);
+        assert_eq!(whole_command(Some(&image), vec!["shelf".into()]), ["pantry", "shelf"]);
+        assert_eq!(whole_command(None, vec!["sh".into()]), ["sh"]);
+    }
+}
