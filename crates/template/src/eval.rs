@@ -11,10 +11,16 @@ use super::{
     limits::{self, Buffer},
     state::State,
     tree::{Branch, Invocation, Kind, Node, Operand, Pipeline, ROOT, Slot, Term, Tree},
-    value::{Held, Value},
+    value::{Held, MapShape, Value},
 };
 
 pub fn render(tree: &Tree, state: &mut State<'_>) -> Result<String, String> {
+    // In Go, any field of the outermost dot is nil too.
+    let dot = if state.options.error_on_missing_key {
+        Value::Nil
+    } else {
+        Value::Missing("there is no value here".into())
+    };
     let mut walk = Walk {
         tree,
         state,
@@ -25,7 +31,7 @@ pub fn render(tree: &Tree, state: &mut State<'_>) -> Result<String, String> {
         line: 1,
         failed: None,
     };
-    match walk.template(&tree.body, Held::public(Value::Nil)) {
+    match walk.template(&tree.body, Held::public(dot)) {
         Ok(()) => Ok(walk.out.as_str().to_owned()),
         Err(fault) => Err(match walk.failed {
             Some(function) => format!("line {}: {function}: {fault}", walk.line),
@@ -124,10 +130,12 @@ impl Walk<'_, '_> {
     }
 
     fn print(&mut self, value: &Value) -> Result<(), Fault> {
-        if value.is_nil() && !self.state.error_on_missing_key {
+        if value.is_nil() && !self.state.options.error_on_missing_key {
             return self.write("<no value>");
         }
-        self.write(value.printed()?.as_str())
+        let mut text = Buffer::default();
+        value.print_with(self.state.nil_text(), &mut text)?;
+        self.write(text.as_str())
     }
 
     fn write(&mut self, text: &str) -> Result<(), Fault> {
@@ -165,6 +173,17 @@ impl Walk<'_, '_> {
             Value::Nil | Value::Missing(_) => Box::new(std::iter::empty()),
             Value::Int(count) => Box::new((0..*count).map(|number| (Value::Int(number), Value::Int(number)))),
             Value::List(list) => Box::new((0..).map(Value::Int).zip(list.items.iter().cloned())),
+            Value::Map(map, MapShape::Ports) => {
+                self.state.budget.step(map.items.len())?;
+                let groups =
+                    map.items.iter().filter_map(|(port, group)| Some((port.parse().ok()?, group.clone())));
+                Box::new(
+                    groups
+                        .collect::<BTreeMap<_, _>>()
+                        .into_iter()
+                        .map(|(port, group)| (Value::Int(port), group)),
+                )
+            }
             Value::Map(map, _) => {
                 Box::new(map.items.iter().map(|(key, value)| (Value::Text(key.clone()), value.clone())))
             }
@@ -208,6 +227,7 @@ impl Walk<'_, '_> {
             self.state.budget.step(1)?;
             self.state.budget.read(name.len())?;
             held.value = functions::field(&held.value, name, self.state)?;
+            self.seen.pending |= matches!(held.value, Value::Pending);
         }
         Ok(held)
     }
@@ -232,12 +252,17 @@ impl Walk<'_, '_> {
         let result = match function.body {
             Body::StopsAt(_) => Ok(arguments.pop().unwrap_or(Held::public(Value::Nil))),
             Body::Template => Ok(self.capture(&arguments)?),
-            Body::Makes(run) => Call::new(&arguments, self.state).make(run),
+            Body::Makes(run) | Body::Changes(run) => Call::new(&arguments, self.state).make(run),
             Body::Picks(run) => Call::new(&arguments, self.state).pick(run),
         };
         let held = result.inspect_err(|_| self.failed = Some(function.name))?;
         self.seen.pending |= matches!(held.value, Value::Pending);
         self.seen.secret |= held.is_secret;
+        if let Body::Changes(_) = function.body
+            && let Some(slot) = invocation.arguments.first().and_then(Operand::variable)
+        {
+            self.variables.insert(slot, held.clone());
+        }
         Ok(held)
     }
 

@@ -8,6 +8,8 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod check;
+pub mod cron;
 mod env_file;
 mod eval;
 mod fault;
@@ -53,6 +55,16 @@ pub struct ServiceInstance {
     pub alloc_id: String,
 }
 
+/// A node, as templates see it.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Node {
+    pub name: String,
+    pub id: String,
+    pub address: Option<IpAddr>,
+    pub datacenter: String,
+    pub meta: BTreeMap<String, String>,
+}
+
 /// Something that a template asks for, in its pod's namespace.
 ///
 /// Only a query that [is for the pod](Self::is_for_pod) can be made from a secret value, so such a query
@@ -65,22 +77,36 @@ pub enum Query {
     Service(String),
     /// All registrations.
     Services,
+    /// The registrations of a service in another namespace. Without a namespace, in the one that has it.
+    SharedService { namespace: Option<String>, name: String },
+    /// The node with this name.
+    Node(String),
+    /// All nodes.
+    Nodes,
     /// The Nomad variable at this path.
     Variable(String),
+    /// A variable of another namespace.
+    SharedVariable { namespace: String, path: String },
+    /// The variables whose paths start with this.
+    Variables(String),
     /// The Consul keys directly under this path.
     Keys(String),
+    /// The Consul keys whose whole paths start with this, answered by those paths.
+    Tree(String),
     /// A read of this path in Vault, or a write if there is data. The path may end in `?version=2`.
     Secret { path: String, data: BTreeMap<String, String> },
     /// The names under this path in Vault.
     SecretList(String),
     /// The content of a file in the pod.
     File(String),
+    /// The seconds since 1970, as text.
+    Time,
 }
 
 impl Query {
     /// Whether only the pod can answer it.
     pub fn is_for_pod(&self) -> bool {
-        matches!(self, Self::Secret { .. } | Self::SecretList(_) | Self::File(_))
+        matches!(self, Self::Secret { .. } | Self::SecretList(_) | Self::File(_) | Self::Time)
     }
 }
 
@@ -89,6 +115,10 @@ pub enum Answer {
     Text(String),
     /// Sorted by ID.
     Entries(Vec<ServiceInstance>),
+    /// Sorted by name.
+    Nodes(Vec<Node>),
+    /// The paths of variables, each with those that it is shared with.
+    Paths(BTreeMap<String, Vec<String>>),
     Variable {
         items: BTreeMap<String, String>,
         /// The jobs that may read it though it is not theirs.
@@ -134,7 +164,7 @@ enum Source {
     Keys,
     Variables,
     Vault,
-    /// The pod's own files.
+    /// The pod's own files, and its clock.
     Pod,
 }
 
@@ -142,7 +172,13 @@ enum Source {
 #[derive(Clone)]
 pub struct Template {
     tree: Arc<Tree>,
+    options: Options,
+}
+
+#[derive(Clone, Copy)]
+struct Options {
     error_on_missing_key: bool,
+    consul_lookups: bool,
 }
 
 impl std::fmt::Debug for Template {
@@ -162,7 +198,6 @@ pub struct ParseError {
 /// What a refused function needs, and Drover does not have.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum MissingFeature {
-    Vault,
     ServiceMesh,
 }
 
@@ -193,13 +228,39 @@ impl Template {
     /// Takes time in proportion to the text. An empty delimiter stands for the usual one.
     pub fn parse(text: &str, left: &str, right: &str) -> Result<Self, ParseError> {
         let tree = parse::tree(lex::pieces(text, left, right)?)?;
-        Ok(Self { tree: Arc::new(tree), error_on_missing_key: true })
+        Ok(Self {
+            tree: Arc::new(tree),
+            options: Options { error_on_missing_key: true, consul_lookups: false },
+        })
     }
 
     /// With `false`, an item that a map lacks is a zero value, as in Nomad by default. With `true`, which is
     /// how a template starts, it can be tested but not used.
-    pub fn with_error_on_missing_key(self, error_on_missing_key: bool) -> Self {
-        Self { error_on_missing_key, ..self }
+    pub fn with_error_on_missing_key(mut self, error_on_missing_key: bool) -> Self {
+        self.options.error_on_missing_key = error_on_missing_key;
+        self
+    }
+
+    /// With `true`, `service` finds a name as Consul does: in any case, and in other namespaces if its own
+    /// does not declare it. A template starts with `false`.
+    pub fn with_consul_lookups(mut self, consul_lookups: bool) -> Self {
+        self.options.consul_lookups = consul_lookups;
+        self
+    }
+
+    /// Finds what parses but could not be rendered as Nomad would: a field that a result lacks, a malformed
+    /// query, a bad regular expression. Only new templates should be held to this.
+    pub fn check(&self) -> Result<(), ParseError> {
+        check::check(&self.tree, self.options)
+    }
+
+    /// The namespaces that its literal paths of variables name.
+    pub fn variable_namespaces(&self) -> BTreeSet<String> {
+        let addresses =
+            ["nomadVar", "nomadVarExists"].into_iter().flat_map(|name| self.literal_arguments(name));
+        addresses
+            .filter_map(|address| Some(functions::Address::parse(&address?).ok()?.namespace?.to_owned()))
+            .collect()
     }
 
     /// The most sensitive thing that it may ask for, which decides where its content is kept.
@@ -239,7 +300,7 @@ impl Template {
 
     /// Blocks until it is done or has spent its steps.
     pub fn render(&self, facts: &Facts) -> Pass {
-        let mut state = State::new(facts, self.error_on_missing_key);
+        let mut state = State::new(facts, self.options);
         let mut result = eval::render(&self.tree, &mut state);
         let asked = state.into_asked();
         // Content with holes in it must not pass for the file, whatever the caller checks.

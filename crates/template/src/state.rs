@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Answer, Facts, Query,
+    Answer, Facts, Options, Query,
     fault::Fault,
     functions::{Patterns, Scratch},
     limits::{self, Budget},
@@ -12,18 +12,18 @@ use super::{
 pub struct State<'a> {
     facts: &'a Facts,
     asked: BTreeSet<Query>,
-    pub error_on_missing_key: bool,
+    pub options: Options,
     pub budget: Budget,
     pub scratch: Scratch,
     pub patterns: Patterns,
 }
 
 impl<'a> State<'a> {
-    pub fn new(facts: &'a Facts, error_on_missing_key: bool) -> Self {
+    pub fn new(facts: &'a Facts, options: Options) -> Self {
         Self {
             facts,
             asked: BTreeSet::new(),
-            error_on_missing_key,
+            options,
             budget: Budget::default(),
             scratch: Scratch::default(),
             patterns: Patterns::default(),
@@ -41,6 +41,11 @@ impl<'a> State<'a> {
             Some(Answer::Unavailable(words)) => Err(Fault::Unavailable(words.clone())),
             _ => Ok(answer),
         }
+    }
+
+    /// What is printed for nil within other text, if anything is.
+    pub fn nil_text(&self) -> Option<&'static str> {
+        if self.options.error_on_missing_key { None } else { Some("<nil>") }
     }
 
     pub fn into_asked(self) -> BTreeSet<Query> {

@@ -15,6 +15,7 @@ pub struct Tree {
 
 /// A call of a function, as far as the source tells.
 pub struct CallSite {
+    pub line: usize,
     pub function: &'static Function,
     /// One for each argument, the piped one included. `None` where it is computed.
     pub literals: Vec<Option<Value>>,
@@ -63,6 +64,8 @@ pub const ROOT: Slot = 0;
 
 pub struct Pipeline {
     pub sets: Vec<Slot>,
+    /// `:=`, not `=`.
+    pub declares: bool,
     pub first: Operand,
     /// Each takes the value so far as its last argument.
     pub rest: Vec<Invocation>,
@@ -79,6 +82,14 @@ pub struct Operand {
 }
 
 impl Operand {
+    /// The variable that it is, with no field after it.
+    pub fn variable(&self) -> Option<Slot> {
+        match self.term {
+            Term::Variable(slot) if self.fields.is_empty() => Some(slot),
+            _ => None,
+        }
+    }
+
     pub fn literal(&self) -> Option<Value> {
         match &self.term {
             Term::Literal(value) if self.fields.is_empty() => Some(value.clone()),

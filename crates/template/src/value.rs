@@ -29,9 +29,23 @@ pub enum Value {
     Float(f64),
     Text(Arc<str>),
     /// An item of a variable: a string that also has `.Key` and `.Value`.
-    Item(Arc<(Arc<str>, Arc<str>)>),
+    Item(Arc<Item>),
     List(Arc<Measured<Vec<Value>>>),
     Map(Arc<Measured<Fields>>, MapShape),
+}
+
+pub struct Item {
+    pub key: Arc<str>,
+    pub value: Arc<str>,
+    /// The path that its variable was looked up by.
+    pub variable: Arc<str>,
+}
+
+impl Item {
+    /// What Nomad has for an item that is not there: it prints as nothing, and yet is true.
+    pub fn absent(variable: Arc<str>) -> Self {
+        Self { key: "".into(), value: "".into(), variable }
+    }
 }
 
 /// What a map does about a name that it does not hold.
@@ -42,9 +56,29 @@ pub enum MapShape {
     /// It yields the empty string, as Go's maps of strings do.
     Strings,
     /// It fails, as Go's structs do.
-    Record,
+    Record(Record),
+    /// As `Open`, for a map of lists.
+    Groups,
+    /// Groups whose keys are integers.
+    Ports,
     /// The items of the variable at this path.
     Variable(Arc<str>),
+}
+
+/// The kinds of record that have more to them than their fields.
+#[derive(Clone)]
+pub enum Record {
+    Plain,
+    /// Of a service in Consul.
+    Instance,
+    /// The result of `node`, for this name.
+    Node(Arc<str>),
+    /// A key with its value.
+    Pair,
+    /// Of the variable at this path.
+    Metadata(Arc<str>),
+    /// A variable in a list, which prints as its path.
+    Listed,
 }
 
 pub struct Measured<T> {
@@ -124,12 +158,25 @@ impl Value {
         Ok(Self::Map(Arc::new(map), shape))
     }
 
+    pub fn record<K: Into<Arc<str>>>(fields: impl IntoIterator<Item = (K, Self)>) -> Result<Self, Fault> {
+        Self::map(MapShape::Record(Record::Plain), fields)
+    }
+
+    pub fn strings(
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self, Fault> {
+        Self::map(
+            MapShape::Strings,
+            pairs.into_iter().map(|(key, text)| (Arc::from(key.as_ref()), Self::text(text))),
+        )
+    }
+
     pub fn size(&self) -> usize {
         match self {
             Self::List(list) => list.size,
             Self::Map(map, _) => map.size,
             Self::Missing(text) | Self::Text(text) => VALUE_OVERHEAD + text.len(),
-            Self::Item(item) => 2 * VALUE_OVERHEAD + item.1.len(),
+            Self::Item(item) => 2 * VALUE_OVERHEAD + item.value.len(),
             _ => VALUE_OVERHEAD,
         }
     }
@@ -150,7 +197,7 @@ impl Value {
             Self::Float(_) => "a float",
             Self::Text(_) | Self::Item(_) => "a string",
             Self::List(_) => "a list",
-            Self::Map(_, MapShape::Record) => "a record",
+            Self::Map(_, MapShape::Record(_)) => "a record",
             Self::Map(..) => "a map",
         }
     }
@@ -174,7 +221,7 @@ impl Value {
             Self::Int(number) => *number != 0,
             Self::Float(number) => *number != 0.0,
             Self::Text(text) => !text.is_empty(),
-            Self::Item(item) => !item.1.is_empty(),
+            Self::Item(item) => !item.value.is_empty() || item.key.is_empty(),
             Self::List(list) => !list.items.is_empty(),
             Self::Map(map, _) => !map.items.is_empty(),
         }
@@ -183,7 +230,7 @@ impl Value {
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
-            Self::Item(item) => Some(&item.1),
+            Self::Item(item) => Some(&item.value),
             _ => None,
         }
     }
@@ -225,13 +272,13 @@ impl Value {
         let missing = |place: &str| Self::Missing(format!("{place} has no item {:?}", excerpt(shown)).into());
         match self {
             Self::Pending | Self::Missing(_) => Ok(self.clone()),
-            Self::Item(item) if key == "Key" => Ok(Self::Text(item.0.clone())),
-            Self::Item(item) if key == "Value" => Ok(Self::Text(item.1.clone())),
+            Self::Item(item) if key == "Key" => Ok(Self::Text(item.key.clone())),
+            Self::Item(item) if key == "Value" => Ok(Self::Text(item.value.clone())),
             Self::Map(map, shape) => match (map.items.get(key), shape) {
                 (Some(value), _) => Ok(value.clone()),
-                (None, MapShape::Open) => Ok(missing("the map")),
+                (None, MapShape::Open | MapShape::Groups | MapShape::Ports) => Ok(missing("the map")),
                 (None, MapShape::Strings) => Ok(Self::text("")),
-                (None, MapShape::Record) => Err(no_field()),
+                (None, MapShape::Record(_)) => Err(no_field()),
                 (None, MapShape::Variable(path)) => Ok(missing(&format!("the variable at {path:?}"))),
             },
             _ => Err(no_field()),
@@ -240,29 +287,35 @@ impl Value {
 
     /// As Go's `%v` does, except that nothing is printed in place of a value that is not there.
     pub fn print(&self, out: &mut Buffer) -> Result<(), Fault> {
+        self.print_with(None, out)
+    }
+
+    /// With this text for nil.
+    pub fn print_with(&self, nil: Option<&str>, out: &mut Buffer) -> Result<(), Fault> {
         match self {
             Self::Pending => Ok(()),
-            Self::Nil | Self::Missing(_) => Err(self.is_not("a value to print")),
+            Self::Nil | Self::Missing(_) => out.push(nil.ok_or_else(|| self.is_not("a value to print"))?),
             Self::Bool(flag) => out.push(&flag.to_string()),
             Self::Int(number) => out.push(&number.to_string()),
             Self::Float(number) => out.push(&number.to_string()),
             Self::Text(text) => out.push(text),
-            Self::Item(item) => out.push(&item.1),
+            Self::Item(item) => out.push(&item.value),
             Self::List(list) => {
                 out.push("[")?;
                 for (index, value) in list.items.iter().enumerate() {
                     out.push(if index > 0 { " " } else { "" })?;
-                    value.print(out)?;
+                    value.print_with(nil, out)?;
                 }
                 out.push("]")
             }
+            Self::Map(_, MapShape::Record(Record::Listed)) => self.get("Path", "Path")?.print(out),
             Self::Map(map, _) => {
                 out.push("map[")?;
                 for (index, (key, value)) in map.items.iter().enumerate() {
                     out.push(if index > 0 { " " } else { "" })?;
                     out.push(key)?;
                     out.push(":")?;
-                    value.print(out)?;
+                    value.print_with(nil, out)?;
                 }
                 out.push("]")
             }

@@ -3,29 +3,64 @@
 //!
 //! This guards against accidents. Whoever may write a Job can mount any Secret of its namespace.
 
+use std::sync::Arc;
+
 use drover_api::{JobStatus, labels};
-use drover_template::Answer;
+use drover_template::{Answer, Query};
 use k8s_openapi::api::core::v1::Container;
 
-use super::Reader;
+use super::{Reader, sharing};
 use crate::{
+    object::Key,
     spec::{FileTemplate, ParsedSpec},
     world::{JobView, Link, RevisionView, World},
 };
 
 const JOBS: &str = "nomad/jobs/";
 
-/// Why the pod's file may not read `variable`, which is what is found at `path`.
-pub(super) fn refusal(
+/// As much of the answer as the pod's file may see.
+pub(super) fn confine(
+    world: &World,
+    reader: Reader,
+    template: &FileTemplate,
+    query: &Query,
+    answer: Arc<Answer>,
+) -> Arc<Answer> {
+    let refusal = |path, shared_with| refusal(world, reader, template, path, shared_with);
+    let confined = match (query, &*answer) {
+        (Query::Variable(path), Answer::Variable { shared_with, .. }) => {
+            refusal(path, shared_with).map(Answer::Unavailable)
+        }
+        (Query::Variable(path), _) => refusal(path, &[]).map(Answer::Unavailable),
+        (Query::Variables(_), Answer::Paths(paths)) => {
+            let readable = paths.iter().filter(|(path, shared_with)| refusal(path, shared_with).is_none());
+            Some(Answer::Paths(readable.map(|(path, _)| (path.clone(), Vec::new())).collect()))
+        }
+        (Query::SharedVariable { namespace, path }, Answer::Variable { shared_with, .. })
+            if !is_shared(shared_with, nomad_name(world, reader.job)) =>
+        {
+            let own = reader.pod.meta.key.namespace();
+            Some(Answer::Unavailable(sharing::variable_refusal(&Key::new(namespace, path), &own)))
+        }
+        _ => None,
+    };
+    confined.map_or(answer, Arc::new)
+}
+
+/// Why the pod's file may not read the variable at `path` of its own namespace.
+fn refusal(
     world: &World,
     reader: Reader,
     template: &FileTemplate,
     path: &str,
-    variable: &Answer,
+    shared_with: &[String],
 ) -> Option<String> {
     let within_jobs = path.strip_prefix(JOBS)?;
     let job = nomad_name(world, reader.job);
-    if is_own(within_jobs, job, reader, template) || is_shared(variable, job) || !is_confined(world, reader) {
+    if is_own(within_jobs, job, reader, template)
+        || is_shared(shared_with, job)
+        || !is_confined(world, reader)
+    {
         return None;
     }
     Some(format!(
@@ -35,8 +70,7 @@ pub(super) fn refusal(
     ))
 }
 
-fn is_shared(variable: &Answer, job: &str) -> bool {
-    let Answer::Variable { shared_with, .. } = variable else { return false };
+fn is_shared(shared_with: &[String], job: &str) -> bool {
     shared_with.iter().any(|name| name == job || name == "*")
 }
 

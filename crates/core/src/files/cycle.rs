@@ -140,18 +140,29 @@ impl AffectedServices {
     }
 
     fn fingerprint(&self, query: &Query, answer: &Answer) -> (String, String) {
+        let whole;
         let (function, argument) = match query {
             Query::Env(name) => ("env", name.as_str()),
             Query::Service(name) => ("service", name.as_str()),
             Query::Services => ("services", ""),
             Query::Variable(path) => ("secret", path.as_str()),
             Query::Keys(path) => ("config", path.as_str()),
-            Query::Secret { .. } | Query::SecretList(_) | Query::File(_) => ("pod", ""),
+            Query::Tree(prefix) => ("tree", prefix.as_str()),
+            Query::Variables(prefix) => ("variables", prefix.as_str()),
+            Query::Node(name) => ("node", name.as_str()),
+            Query::Nodes => ("nodes", ""),
+            Query::SharedService { .. } | Query::SharedVariable { .. } => {
+                whole = Digest::of_json(query).hex(8);
+                ("shared", whole.as_str())
+            }
+            Query::Secret { .. } | Query::SecretList(_) | Query::File(_) | Query::Time => ("pod", ""),
         };
         let digest = match answer {
             Answer::Text(text) | Answer::Unavailable(text) => Digest::of(&[text]),
             Answer::Variable { items, .. } | Answer::Keys { items, .. } => Digest::of_json(items),
             Answer::Json(reply) => Digest::of_json(reply),
+            Answer::Nodes(nodes) => Digest::of_json(nodes),
+            Answer::Paths(paths) => Digest::of_json(paths),
             Answer::Absent => Digest::of(&[]),
             Answer::Entries(entries) if *query == Query::Services => {
                 let outside =

@@ -9,13 +9,14 @@ mod cycle;
 mod layout;
 mod queue;
 mod render;
+mod sharing;
 mod sync;
 mod variables;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use drover_api::OnChange;
-use drover_template::{Answer, Facts, Query};
+use drover_template::{Facts, Query};
 
 use self::{
     answers::View,
@@ -87,16 +88,11 @@ impl<'a> Reader<'a> {
         let view = if template.restarts() { View::Committed } else { View::Current };
         let mut facts = Facts::new();
         for query in &state.wanted {
-            let mut answer = match (query, &variables) {
+            let answer = match (query, &variables) {
                 (Query::Env(name), Some(variables)) => Arc::new(variables.answer(name)),
                 _ => renders.answers.get(world, &self.pod.meta.key, query, view),
             };
-            if let Query::Variable(path) = query
-                && let Some(why) = confinement::refusal(world, self, template, path, &answer)
-            {
-                answer = Arc::new(Answer::Unavailable(why));
-            }
-            facts.insert(query.clone(), answer);
+            facts.insert(query.clone(), confinement::confine(world, self, template, query, answer));
         }
         facts
     }

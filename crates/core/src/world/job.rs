@@ -30,6 +30,8 @@ pub struct JobView {
     pub revert: Option<String>,
     /// The annotation by which people let instances leave their data.
     pub release: Option<String>,
+    /// The annotation by which people let other namespaces look up its services.
+    pub shared_with: Option<String>,
     /// The API server chose its name, so no manifest can bring it back once it is deleted.
     pub has_generated_name: bool,
     /// When we first saw its deployment, its result and `suspend` all as they are now. Only scaling to or
@@ -91,6 +93,7 @@ impl JobView {
             promote: annotation(labels::PROMOTE),
             revert: annotation(labels::REVERT),
             release: annotation(labels::RELEASE),
+            shared_with: annotation(labels::SHARED_WITH),
             has_generated_name: metadata.generate_name.is_some(),
             stage_since: now,
             departures: BTreeMap::new(),
@@ -164,6 +167,7 @@ impl Row for JobView {
             .chain(self.parent.clone().map(Link::Owner))
             .chain(services.map(|(_, service)| Link::Service(self.meta.key.sibling(&service.name))))
             .chain(self.parsed.iter().filter(|parsed| parsed.may_read_secrets()).map(|_| Link::Secrets))
+            .chain(self.parsed.iter().flat_map(|parsed| declared(parsed)))
             .chain(dispatch.map(|dispatch| Link::Template(self.meta.key.sibling(&dispatch.job))))
             .collect()
     }
@@ -214,6 +218,12 @@ impl Row for RevisionView {
 
     fn links(&self) -> Vec<Link> {
         let secrets = self.parsed.iter().filter(|parsed| parsed.may_read_secrets()).map(|_| Link::Secrets);
-        self.owner.clone().map(Link::Owner).into_iter().chain(secrets).collect()
+        let services = self.parsed.iter().flat_map(|parsed| declared(parsed));
+        self.owner.clone().map(Link::Owner).into_iter().chain(secrets).chain(services).collect()
     }
+}
+
+fn declared(parsed: &ParsedSpec) -> impl Iterator<Item = Link> {
+    let services = parsed.spec.groups.iter().flat_map(|group| &group.services);
+    services.map(|service| Link::Declares(service.name.clone()))
 }

@@ -34,7 +34,7 @@ pub use self::{
     admission::{Admission, AdmittedPod, DryRunReply},
     change::{JobChanges, PodChange, Subject, Touched},
     crashes::Crashes,
-    document::{Access, Document, Items, Origin, RENDERED, Role, Stamp, StoredFile},
+    document::{Access, Document, Items, Origin, RENDERED, Role, Source, Stamp, StoredFile},
     endpoint::{Backend, BackendId, EndpointView},
     job::{Departure, JobView, RevisionView},
     node::{HOST_SILENT, LeaseView, NodeView},
@@ -52,6 +52,9 @@ use crate::{
     object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, Version},
     spec::{TaskGroup, rules::Site},
 };
+
+/// Each namespace whose variables a Job names costs a watch.
+pub const NAMED_NAMESPACES: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct World {
@@ -144,9 +147,17 @@ impl World {
         if !std::mem::take(&mut self.secrets_in_doubt) {
             return None;
         }
-        let jobs = self.jobs.linked(Link::Secrets).map(|job| &job.meta);
-        let revisions = self.revisions.linked(Link::Secrets).map(|revision| &revision.meta);
-        Some(jobs.chain(revisions).map(|meta| meta.key.namespace()).collect())
+        let jobs = self.jobs.linked(Link::Secrets).map(|job| (&job.meta, job.parsed.as_deref().ok()));
+        let revisions =
+            self.revisions.linked(Link::Secrets).map(|revision| (&revision.meta, revision.parsed.as_deref()));
+        let mut namespaces = BTreeSet::new();
+        for (meta, parsed) in jobs.chain(revisions) {
+            namespaces.insert(meta.key.namespace());
+            let files = parsed.into_iter().flat_map(|parsed| &parsed.groups).flat_map(|group| &group.files);
+            let named: BTreeSet<_> = files.flat_map(|file| file.template.variable_namespaces()).collect();
+            namespaces.extend(named.iter().take(NAMED_NAMESPACES).map(|name| Namespace::from(name.as_str())));
+        }
+        Some(namespaces)
     }
 
     /// The ConfigMaps, unless the kind is that of Secrets.

@@ -57,6 +57,11 @@ impl RegistrationView {
         }
     }
 
+    /// The annotation by which people let other namespaces look up its service.
+    pub fn shared_with(&self) -> Option<&str> {
+        Some(self.added.as_ref()?.annotations.as_ref()?.get(drover_api::labels::SHARED_WITH)?)
+    }
+
     pub fn is_withheld(&self) -> bool {
         self.provisional == Some(Provisional::Withheld)
     }
@@ -121,7 +126,14 @@ impl Row for RegistrationView {
             Some(owner) => {
                 service.chain([Link::Owner(owner.clone()), Link::Pod(self.pod_or_own_key())]).collect()
             }
-            None => service.chain(self.pod().map(Link::Pod)).chain(self.node().map(Link::Node)).collect(),
+            None => {
+                let declared = self.spec.iter().map(|spec| Link::Declares(spec.service.clone()));
+                service
+                    .chain(declared)
+                    .chain(self.pod().map(Link::Pod))
+                    .chain(self.node().map(Link::Node))
+                    .collect()
+            }
         }
     }
 }

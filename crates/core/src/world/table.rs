@@ -18,6 +18,8 @@ pub enum Link {
     Template(Key),
     /// A name in the catalog.
     Service(Key),
+    /// The Jobs, versions and users' registrations, of any namespace, that have a service of this name.
+    Declares(String),
     /// What templates know a ConfigMap or a Secret by.
     Path(Key),
     /// All Jobs and versions whose files read Secrets.

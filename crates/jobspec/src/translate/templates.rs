@@ -193,7 +193,6 @@ fn check_syntax(scope: &Scope, file: &File, span: &Span) -> Option<()> {
         .trim();
     let span = if line.is_empty() { span.clone() } else { span.narrow(line) };
     let waiver = match error.missing_feature() {
-        Some(template::MissingFeature::Vault) => "vault",
         Some(template::MissingFeature::ServiceMesh) => "connect",
         None => "template",
     };

@@ -1,9 +1,10 @@
-//! Functions on lists and maps. None changes its arguments.
+//! Functions on lists, and those that index or search any value.
 
-use super::{ANY, Call, CallResult, Function, makes, picks, stored, text};
+use super::{ANY, Call, CallResult, Function, fields, makes, picks, text};
 use crate::{
     fault::Fault,
-    value::{Fields, MapShape, Value},
+    limits::Buffer,
+    value::{MapShape, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -15,7 +16,7 @@ pub const FUNCTIONS: &[Function] = &[
         }
     }),
     picks("index", 1..=ANY, index),
-    makes("slice", 1..=3, slice),
+    makes("slice", 1..=4, slice),
     makes("loop", 1..=2, sequence),
     makes("contains", 2..=2, |call| holds(call.value(1), call.value(0))),
     makes("in", 2..=2, |call| holds(call.value(0), call.value(1))),
@@ -23,11 +24,9 @@ pub const FUNCTIONS: &[Function] = &[
     makes("containsAny", 2..=2, |call| count_found(call, |found, _| found > 0)),
     makes("containsNone", 2..=2, |call| count_found(call, |found, _| found == 0)),
     makes("containsNotAll", 2..=2, |call| count_found(call, |found, wanted| found < wanted)),
-    makes("mergeMap", 2..=2, |call| merge(call.map(0)?, call.map(1)?, false)),
-    makes("mergeMapWithOverride", 2..=2, |call| merge(call.map(0)?, call.map(1)?, true)),
     makes("sprig_list", 0..=ANY, |call| Value::list(call.values().cloned())),
     makes("sprig_until", 1..=1, sequence),
-    makes("sprig_append", 2..=2, |call| Value::list(call.list(0)?.iter().chain([call.value(1)]).cloned())),
+    makes("sprig_append", 2..=2, append),
     makes("sprig_concat", 0..=ANY, |call| {
         let lists = (0..call.count()).map(|index| call.list(index)).collect::<Result<Vec<_>, _>>()?;
         Value::list(lists.into_iter().flatten().cloned())
@@ -51,18 +50,31 @@ pub const FUNCTIONS: &[Function] = &[
         )
     }),
     makes("sprig_sortAlpha", 1..=1, |call| {
-        let mut texts = call.list(0)?.iter().map(text).collect::<Result<Vec<_>, _>>()?;
+        let mut texts = strings(call)?;
         texts.sort_unstable();
         Value::texts(texts)
     }),
-    makes("sprig_dict", 0..=ANY, |call| {
-        let pairs = (0..call.count()).step_by(2).map(|at| Ok((call.text(at)?, call.value(at + 1).clone())));
-        Value::map(MapShape::Open, pairs.collect::<Result<Vec<_>, Fault>>()?)
+    makes("sprig_tuple", 0..=ANY, |call| Value::list(call.values().cloned())),
+    makes("sprig_push", 2..=2, append),
+    makes("sprig_prepend", 2..=2, |call| {
+        Value::list([call.value(1)].into_iter().chain(call.list(0)?).cloned())
     }),
-    picks("sprig_get", 2..=2, |call| Ok(call.map(0)?.get(call.text(1)?).cloned().unwrap_or(Value::text("")))),
-    picks("sprig_hasKey", 2..=2, |call| Ok(Value::Bool(call.map(0)?.contains_key(call.text(1)?)))),
-    makes("sprig_keys", 1..=1, |call| Value::texts(call.map(0)?.keys())),
-    makes("sprig_values", 1..=1, |call| Value::list(call.map(0)?.values().cloned())),
+    makes("sprig_initial", 1..=1, |call| Value::list(call.list(0)?.iter().rev().skip(1).rev().cloned())),
+    makes("sprig_slice", 1..=3, slice),
+    makes("sprig_without", 1..=ANY, |call| {
+        call.state.budget.read(call.count().saturating_mul(call.value(0).size()))?;
+        let is_kept = |item: &&Value| !call.values().skip(1).any(|unwanted| unwanted.equals(item));
+        Value::list(call.list(0)?.iter().filter(is_kept).cloned())
+    }),
+    makes("sprig_chunk", 2..=2, |call| match call.natural(0)? {
+        0 => Err(Fault::Invalid("the size cannot be zero")),
+        size => Value::try_list(call.list(1)?.chunks(size).map(|chunk| Value::list(chunk.iter().cloned()))),
+    }),
+    makes("sprig_toStrings", 1..=1, |call| Value::texts(strings(call)?)),
+    makes("sprig_untilStep", 3..=3, |call| {
+        Value::list(steps(call.int(0)?, call.int(1)?, call.int(2)?).map(Value::Int))
+    }),
+    makes("sprig_seq", 1..=3, seq),
 ];
 
 const OUT_OF_RANGE: Fault = Fault::Invalid("the index is out of range");
@@ -72,10 +84,16 @@ fn index(call: &mut Call) -> CallResult {
     for at in 1..call.count() {
         value = match &value {
             Value::List(list) => list.items.get(call.natural(at)?).ok_or(OUT_OF_RANGE)?.clone(),
+            Value::Text(text) => {
+                Value::Int((*text.as_bytes().get(call.natural(at)?).ok_or(OUT_OF_RANGE)?).into())
+            }
+            Value::Map(_, MapShape::Ports) => {
+                fields::get(&value, &call.int(at)?.to_string(), "(port)", call.state)?
+            }
             Value::Map(..) | Value::Missing(_) => {
                 let key = call.text(at)?;
                 let shown = if call.arguments[at].is_secret { "(secret)" } else { key };
-                stored::get(&value, key, shown, call.state)?
+                fields::get(&value, key, shown, call.state)?
             }
             other => return Err(other.is_not("a list or a map")),
         };
@@ -124,16 +142,31 @@ fn count_found(call: &mut Call, judge: fn(usize, usize) -> bool) -> CallResult {
     Ok(Value::Bool(judge(found, needles.len())))
 }
 
-/// Maps within are merged too. Without `overrides`, only what is absent or empty is filled in.
-fn merge(base: &Fields, added: &Fields, overrides: bool) -> CallResult {
-    let mut merged = base.clone();
-    for (key, new) in added {
-        let value = match (base.get(key), new) {
-            (Some(Value::Map(old, _)), Value::Map(new, _)) => merge(&old.items, &new.items, overrides)?,
-            (Some(old), _) if old.is_true() && !overrides => continue,
-            _ => new.clone(),
-        };
-        merged.insert(key.clone(), value);
+fn append(call: &mut Call) -> CallResult {
+    Value::list(call.list(0)?.iter().chain([call.value(1)]).cloned())
+}
+
+fn strings(call: &Call) -> Result<Vec<String>, Fault> {
+    call.list(0)?.iter().map(|item| Ok(call.printed(item)?.as_str().to_owned())).collect()
+}
+
+/// Up to `stop`, without it. There are none if the step leads away from it.
+fn steps(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i64> {
+    let numbers = std::iter::successors(Some(start), move |number| number.checked_add(step));
+    numbers.take_while(move |number| (step > 0 && *number < stop) || (step < 0 && *number > stop))
+}
+
+/// As the shell's `seq`, on one line.
+fn seq(call: &mut Call) -> CallResult {
+    let first = if call.count() == 1 { 1 } else { call.int(0)? };
+    let last = call.int(call.count() - 1)?;
+    let direction = if last < first { -1 } else { 1 };
+    let step = if call.count() == 3 { call.int(1)? } else { direction };
+    let mut out = Buffer::default();
+    for (index, number) in steps(first, last.saturating_add(direction), step).enumerate() {
+        call.state.budget.step(1)?;
+        out.push(if index > 0 { " " } else { "" })?;
+        out.push(&number.to_string())?;
     }
-    Value::map(MapShape::Open, merged)
+    Ok(out.into())
 }

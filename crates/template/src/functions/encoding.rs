@@ -1,4 +1,4 @@
-//! Functions that encode and decode: JSON, base64, URL queries and digests.
+//! Functions that encode and decode: JSON and base64.
 
 use base64::{
     Engine,
@@ -7,9 +7,7 @@ use base64::{
         general_purpose::{STANDARD, URL_SAFE},
     },
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
-use sha2::{Digest, Sha256};
 
 use super::{Call, CallResult, Function, makes};
 use crate::{
@@ -23,8 +21,6 @@ pub const FUNCTIONS: &[Function] = &[
     makes("base64Decode", 1..=1, |call| decode(call, &STANDARD)),
     makes("base64URLEncode", 1..=1, |call| encode(call, &URL_SAFE)),
     makes("base64URLDecode", 1..=1, |call| decode(call, &URL_SAFE)),
-    makes("sha256Hex", 1..=1, sha256),
-    makes("urlquery", 1..=1, |call| Ok(Value::text(url_encode(call.value(0).printed()?.as_str())))),
     makes("parseJSON", 1..=1, parse_json),
     makes("toJSON", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: true })),
     makes("toJSONPretty", 1..=1, |call| to_json(call, Style { is_pretty: true, escapes_html: true })),
@@ -34,7 +30,8 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     makes("sprig_b64enc", 1..=1, |call| encode(call, &STANDARD)),
     makes("sprig_b64dec", 1..=1, |call| decode(call, &STANDARD)),
-    makes("sprig_sha256sum", 1..=1, sha256),
+    makes("sprig_toPrettyJson", 1..=1, |call| to_json(call, Style { is_pretty: true, escapes_html: true })),
+    makes("sprig_toRawJson", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: false })),
     makes("sprig_fromJson", 1..=1, parse_json),
     makes("sprig_toJson", 1..=1, |call| to_json(call, Style { is_pretty: false, escapes_html: true })),
 ];
@@ -47,17 +44,6 @@ fn decode(call: &Call, alphabet: &GeneralPurpose) -> CallResult {
     let unwrapped = call.text(0)?.replace(['\r', '\n'], "");
     let bytes = alphabet.decode(unwrapped).map_err(|_| Fault::Invalid("the string is not base64"))?;
     String::from_utf8(bytes).map(Value::text).map_err(|_| Fault::Invalid("the decoded bytes are not UTF-8"))
-}
-
-fn sha256(call: &mut Call) -> CallResult {
-    Ok(Value::text(hex::encode(Sha256::digest(call.text(0)?))))
-}
-
-/// Escapes text for a URL's query as Go does: a space is `+`, and `~` stays as it is.
-pub fn url_encode(text: &str) -> String {
-    const ESCAPED: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b' ').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-    utf8_percent_encode(text, ESCAPED).to_string().replace(' ', "+")
 }
 
 fn parse_json(call: &mut Call) -> CallResult {
@@ -114,7 +100,7 @@ impl Style {
         match value {
             Value::Nil => out.push("null"),
             Value::Text(text) => self.string(text, out),
-            Value::Item(item) => self.string(&item.1, out),
+            Value::Item(item) => self.string(&item.value, out),
             Value::List(list) => {
                 self.members("[", "]", list.items.iter().map(|item| (None, item)), depth, out)
             }

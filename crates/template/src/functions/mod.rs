@@ -4,32 +4,45 @@
 //! `Value::list`, or pay beforehand. For the others, paying for arguments and result is enough.
 
 mod collections;
+mod digests;
 mod encoding;
+mod environment;
+mod escaping;
+mod fields;
+mod grouping;
+mod keys;
 mod logic;
+mod maps;
+mod nodes;
 mod numbers;
+mod paths;
 mod patterns;
 mod pod;
 mod printf;
 mod refused;
 mod scratch;
 mod services;
-mod stored;
 mod strings;
+mod time;
+mod toml;
+mod variables;
 mod vault;
+mod yaml;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 pub use self::{
-    encoding::url_encode,
-    patterns::Patterns,
+    escaping::url_encode,
+    fields::field,
+    patterns::{Patterns, takes_pattern},
     refused::{missing_feature, refusal},
     scratch::Scratch,
-    stored::field,
+    variables::Address,
 };
 use super::{
     Source,
     fault::{Fault, excerpt},
-    limits,
+    limits::{self, Buffer},
     state::State,
     value::{Fields, Held, Value},
 };
@@ -51,6 +64,8 @@ pub struct Function {
 pub enum Body {
     /// Reads all of its arguments and makes a new value.
     Makes(Run),
+    /// As `Makes`. If the first argument is a variable, it gets the new value, as a map would be changed in Go.
+    Changes(Run),
     /// Returns a value that exists already, and walks no list or map.
     Picks(Run),
     /// Yields the first argument of this truth, or else the last, and evaluates no more than that.
@@ -78,17 +93,28 @@ const fn looks_up(source: Source, name: &'static str, arity: RangeInclusive<usiz
 pub fn all() -> impl Iterator<Item = &'static Function> {
     [
         collections::FUNCTIONS,
+        digests::FUNCTIONS,
         encoding::FUNCTIONS,
+        environment::FUNCTIONS,
+        escaping::FUNCTIONS,
+        grouping::FUNCTIONS,
+        keys::FUNCTIONS,
         logic::FUNCTIONS,
+        maps::FUNCTIONS,
+        nodes::FUNCTIONS,
         numbers::FUNCTIONS,
+        paths::FUNCTIONS,
         patterns::FUNCTIONS,
         pod::FUNCTIONS,
         printf::FUNCTIONS,
         scratch::FUNCTIONS,
         services::FUNCTIONS,
-        stored::FUNCTIONS,
         strings::FUNCTIONS,
+        time::FUNCTIONS,
+        toml::FUNCTIONS,
+        variables::FUNCTIONS,
         vault::FUNCTIONS,
+        yaml::FUNCTIONS,
     ]
     .into_iter()
     .flatten()
@@ -97,7 +123,11 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
 pub fn find(name: &str) -> Option<&'static Function> {
     static BY_NAME: LazyLock<BTreeMap<&str, &Function>> =
         LazyLock::new(|| all().map(|function| (function.name, function)).collect());
-    BY_NAME.get(name).copied()
+    // Sprig's `mustFirst` fails where its `first` panics, and both end the rendering.
+    match name.strip_prefix("sprig_must").and_then(|rest| rest.split_at_checked(1)) {
+        Some((first, rest)) => BY_NAME.get(&*format!("sprig_{}{rest}", first.to_ascii_lowercase())).copied(),
+        None => BY_NAME.get(name).copied(),
+    }
 }
 
 /// One call of a function.
@@ -145,10 +175,25 @@ impl<'a, 's, 'f> Call<'a, 's, 'f> {
         text(self.value(index))
     }
 
+    fn print(&self, value: &Value, out: &mut Buffer) -> Result<(), Fault> {
+        value.print_with(self.state.nil_text(), out)
+    }
+
+    fn printed(&self, value: &Value) -> Result<Buffer, Fault> {
+        let mut out = Buffer::default();
+        self.print(value, &mut out)?;
+        Ok(out)
+    }
+
     /// A name or path to look up. Queries appear in messages and in requests, so none is made from a secret.
     fn name(&self, index: usize) -> Result<&'a str, Fault> {
         let name = self.name_in_pod(index)?;
         if self.arguments[index].is_secret { Err(Fault::SecretQuery) } else { Ok(name) }
+    }
+
+    /// The only argument as a name, or the empty string without one.
+    fn optional_name(&self) -> Result<&'a str, Fault> {
+        if self.count() == 0 { Ok("") } else { self.name(0) }
     }
 
     /// A name or path that the pod looks up itself, and that may therefore be made from a secret.

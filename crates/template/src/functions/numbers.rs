@@ -34,6 +34,24 @@ pub const FUNCTIONS: &[Function] = &[
     makes("sprig_mod", 2..=2, |call| fold(call, i64::checked_rem)),
     makes("sprig_min", 1..=ANY, |call| fold(call, |a, b| Some(a.min(b)))),
     makes("sprig_max", 1..=ANY, |call| fold(call, |a, b| Some(a.max(b)))),
+    makes("sprig_int64", 1..=1, |call| Ok(Value::Int(loose_int(call.value(0))))),
+    makes("sprig_toDecimal", 1..=1, |call| {
+        Ok(Value::Int(i64::from_str_radix(call.printed(call.value(0))?.as_str(), 8).unwrap_or(0)))
+    }),
+    makes("sprig_float64", 1..=1, |call| float(loose_float(call.value(0)))),
+    makes("sprig_addf", 1..=ANY, |call| fold_floats(call, |a, b| decimal(a + b))),
+    makes("sprig_add1f", 1..=1, |call| float(decimal(loose_float(call.value(0)) + 1.0))),
+    makes("sprig_subf", 1..=ANY, |call| fold_floats(call, |a, b| decimal(a - b))),
+    makes("sprig_mulf", 1..=ANY, |call| fold_floats(call, |a, b| decimal(a * b))),
+    makes("sprig_divf", 1..=ANY, |call| fold_floats(call, quotient)),
+    makes("sprig_minf", 1..=ANY, |call| fold_floats(call, f64::min)),
+    makes("sprig_maxf", 1..=ANY, |call| fold_floats(call, f64::max)),
+    makes("sprig_floor", 1..=1, |call| float(loose_float(call.value(0)).floor())),
+    makes("sprig_ceil", 1..=1, |call| float(loose_float(call.value(0)).ceil())),
+    makes("sprig_round", 2..=2, |call| {
+        let scale = 10_f64.powf(call.int(1)? as f64);
+        float((loose_float(call.value(0)) * scale).round() / scale)
+    }),
 ];
 
 const NO_RESULT: Fault = Fault::Invalid("division by zero, or a result out of range");
@@ -74,4 +92,31 @@ fn fold(call: &Call, operator: fn(i64, i64) -> Option<i64>) -> CallResult {
         .try_fold(loose_int(call.value(0)), operator)
         .map(Value::Int)
         .ok_or(NO_RESULT)
+}
+
+fn float(number: f64) -> CallResult {
+    finite(number).ok_or(NO_RESULT)
+}
+
+fn loose_float(value: &Value) -> f64 {
+    let parsed = value.as_str().and_then(|text| text.parse().ok());
+    parsed.or(value.as_float()).unwrap_or_else(|| loose_int(value) as f64)
+}
+
+/// Sprig computes in decimal, so that 0.1 and 0.2 make 0.3. Dropping the digits that a float cannot hold does too.
+fn decimal(number: f64) -> f64 {
+    format!("{number:.14e}").parse().unwrap_or(number)
+}
+
+/// One that does not come out even has 16 decimals.
+fn quotient(dividend: f64, divisor: f64) -> f64 {
+    let exact = dividend / divisor;
+    if (decimal(exact) - exact).abs() <= 2.0 * f64::EPSILON * exact.abs() {
+        return decimal(exact);
+    }
+    format!("{exact:.16}").parse().unwrap_or(exact)
+}
+
+fn fold_floats(call: &Call, operator: fn(f64, f64) -> f64) -> CallResult {
+    float(call.values().map(loose_float).reduce(operator).unwrap_or(0.0))
 }

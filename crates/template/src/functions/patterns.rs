@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use regex::Captures;
+use regex::{Captures, Match};
 
 use super::{Call, CallResult, Function, makes};
 use crate::{
@@ -17,7 +17,20 @@ pub const FUNCTIONS: &[Function] = &[
     makes("regexReplaceAll", 3..=3, |call| replace(call, call.text(1)?, call.text(2)?)),
     makes("sprig_regexMatch", 2..=2, is_match),
     makes("sprig_regexReplaceAll", 3..=3, |call| replace(call, call.text(2)?, call.text(1)?)),
+    makes("sprig_regexReplaceAllLiteral", 3..=3, |call| {
+        replace(call, &call.text(2)?.replace('$', "$$"), call.text(1)?)
+    }),
+    makes("sprig_regexFind", 2..=2, |call| Ok(Value::text(find(call, 1)?.first().map_or("", Match::as_str)))),
+    makes("sprig_regexFindAll", 3..=3, |call| {
+        Value::texts(find(call, most(call)?)?.iter().map(Match::as_str))
+    }),
+    makes("sprig_regexSplit", 3..=3, split),
 ];
+
+/// Whether the function's first argument is a regular expression.
+pub fn takes_pattern(name: &str) -> bool {
+    FUNCTIONS.iter().any(|function| function.name == name)
+}
 
 const KEPT_PATTERNS: usize = 16;
 
@@ -42,8 +55,9 @@ fn compile(source: &str, budget: &mut Budget) -> Result<Pattern, Fault> {
     let compiled = pattern::compile(source, &mut left);
     budget.step(budget.steps_left() - left)?;
     compiled.map_err(|error| match error {
-        pattern::Error::Invalid(_) => Fault::Invalid("the regular expression is not valid"),
-        pattern::Error::UnicodeClass => Fault::Invalid("a regular expression may not have Unicode classes"),
+        pattern::Error::Invalid(_) | pattern::Error::Ambiguous => {
+            Fault::Invalid("the regular expression is not valid")
+        }
         pattern::Error::TooLarge => Fault::Invalid("the regular expression is too large"),
         pattern::Error::TooCostly => Fault::Steps,
     })
@@ -54,6 +68,38 @@ fn is_match(call: &mut Call) -> CallResult {
     let pattern = call.state.patterns.get(source, &mut call.state.budget)?;
     call.state.budget.step(text.len() * pattern.steps_per_byte)?;
     Ok(Value::Bool(pattern.regex.is_match(text)))
+}
+
+/// The third argument, which sets no limit if it is negative.
+fn most(call: &Call) -> Result<usize, Fault> {
+    Ok(call.int(2)?.try_into().unwrap_or(usize::MAX))
+}
+
+fn find<'a>(call: &mut Call<'a, '_, '_>, most: usize) -> Result<Vec<Match<'a>>, Fault> {
+    let (source, text) = (call.text(0)?, call.text(1)?);
+    let budget = &mut call.state.budget;
+    let pattern = call.state.patterns.get(source, budget)?;
+    let (mut matches, mut found) = (pattern.regex.find_iter(text), Vec::new());
+    while found.len() < most {
+        budget.step(1 + (text.len() - found.last().map_or(0, Match::end)) * pattern.steps_per_byte)?;
+        let Some(next) = matches.next() else { break };
+        found.push(next);
+    }
+    Ok(found)
+}
+
+fn split(call: &mut Call) -> CallResult {
+    let text = call.text(1)?;
+    let Some(cuts) = most(call)?.checked_sub(1) else { return Value::list([]) };
+    // An empty match at either end cuts nothing off.
+    let is_cut = |found: &Match| found.end() > 0 && found.start() < text.len();
+    let (mut parts, mut done) = (Vec::new(), 0);
+    for found in find(call, cuts.saturating_add(1))?.into_iter().filter(is_cut).take(cuts) {
+        parts.push(&text[done..found.start()]);
+        done = found.end();
+    }
+    parts.push(&text[done..]);
+    Value::texts(parts)
 }
 
 fn replace(call: &mut Call, replacement: &str, text: &str) -> CallResult {

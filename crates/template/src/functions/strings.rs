@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use heck::{ToKebabCase, ToSnakeCase, ToUpperCamelCase};
+
 use super::{ANY, Call, CallResult, Function, makes, printf};
 use crate::{
+    fault::Fault,
     limits::Buffer,
     value::{MapShape, Value},
 };
@@ -38,14 +41,17 @@ pub const FUNCTIONS: &[Function] = &[
     makes("sprig_trimPrefix", 2..=2, trim_prefix),
     makes("sprig_trimSuffix", 2..=2, trim_suffix),
     makes("sprig_replace", 3..=3, replace),
-    makes("sprig_join", 2..=2, join),
+    makes("sprig_join", 2..=2, |call| match call.value(1) {
+        Value::List(_) | Value::Nil | Value::Missing(_) => join(call),
+        single => Ok(single.printed()?.into()),
+    }),
     makes("sprig_splitList", 2..=2, |call| split(call.text(1)?, call.text(0)?)),
     makes("sprig_indent", 2..=2, |call| indent(call, "", |_| true)),
     makes("sprig_nindent", 2..=2, |call| indent(call, "\n", |_| true)),
     makes("sprig_contains", 2..=2, |call| Ok(Value::Bool(call.text(1)?.contains(call.text(0)?)))),
     makes("sprig_hasPrefix", 2..=2, |call| Ok(Value::Bool(call.text(1)?.starts_with(call.text(0)?)))),
     makes("sprig_hasSuffix", 2..=2, |call| Ok(Value::Bool(call.text(1)?.ends_with(call.text(0)?)))),
-    makes("sprig_toString", 1..=1, |call| Ok(call.value(0).printed()?.into())),
+    makes("sprig_toString", 1..=1, |call| Ok(call.printed(call.value(0))?.into())),
     makes("sprig_repeat", 2..=2, |call| {
         let mut out = Buffer::default();
         out.repeat(call.text(1)?, call.natural(0)?)?;
@@ -57,16 +63,59 @@ pub const FUNCTIONS: &[Function] = &[
         let skipped = if count < 0 { letters.clone().count().saturating_sub(kept) } else { 0 };
         Ok(Value::text(letters.skip(skipped).take(kept).collect::<String>()))
     }),
-    makes("sprig_quote", 0..=ANY, |call| {
+    makes("sprig_quote", 0..=ANY, |call| words(call, printf::quote)),
+    makes("sprig_squote", 0..=ANY, |call| words(call, |word, out| out.push(&format!("'{word}'")))),
+    makes("sprig_cat", 0..=ANY, |call| words(call, |word, out| out.push(word))),
+    makes("sprig_substr", 3..=3, |call| {
+        let text = call.text(2)?;
+        let start = call.int(0)?.try_into().unwrap_or(0);
+        let end = call.int(1)?.try_into().unwrap_or(usize::MAX).min(text.len());
+        text.get(start..end).map(Value::text).ok_or(Fault::Invalid("the index is out of range"))
+    }),
+    makes("sprig_abbrev", 2..=2, |call| {
+        let (width, text) = (call.natural(0)?, call.text(1)?);
+        if width <= "...".len() || text.chars().count() <= width {
+            return Ok(Value::text(text));
+        }
+        Ok(Value::text(text.chars().take(width - "...".len()).collect::<String>() + "..."))
+    }),
+    makes("sprig_nospace", 1..=1, |call| Ok(Value::text(call.text(0)?.replace(char::is_whitespace, "")))),
+    makes("sprig_snakecase", 1..=1, |call| Ok(Value::text(call.text(0)?.to_snake_case()))),
+    makes("sprig_kebabcase", 1..=1, |call| Ok(Value::text(call.text(0)?.to_kebab_case()))),
+    makes("sprig_camelcase", 1..=1, |call| Ok(Value::text(call.text(0)?.to_upper_camel_case()))),
+    makes("sprig_split", 2..=2, |call| numbered(split(call.text(1)?, call.text(0)?)?)),
+    makes("sprig_splitn", 3..=3, |call| {
+        let most = call.int(1)?.try_into().unwrap_or(usize::MAX);
+        numbered(Value::texts(call.text(2)?.splitn(most, call.text(0)?))?)
+    }),
+    makes("sprig_regexQuoteMeta", 1..=1, |call| {
         let mut out = Buffer::default();
-        for (index, value) in call.values().enumerate() {
-            out.push(if index > 0 { " " } else { "" })?;
-            printf::quote(value.printed()?.as_str(), &mut out)?;
+        for letter in call.text(0)?.chars() {
+            out.push(if r"\.+*?()|[]{}^$".contains(letter) { "\\" } else { "" })?;
+            out.push_char(letter)?;
         }
         Ok(out.into())
     }),
-    makes("sprig_squote", 1..=1, |call| Ok(Value::text(format!("'{}'", call.value(0).printed()?.as_str())))),
 ];
+
+/// The arguments with spaces between them. Sprig leaves out nil.
+fn words(call: &Call, write: fn(&str, &mut Buffer) -> Result<(), Fault>) -> CallResult {
+    let mut out = Buffer::default();
+    for (index, value) in call.values().filter(|value| !matches!(value, Value::Nil)).enumerate() {
+        out.push(if index > 0 { " " } else { "" })?;
+        write(call.printed(value)?.as_str(), &mut out)?;
+    }
+    Ok(out.into())
+}
+
+/// A list as a map with the keys `_0`, `_1` and so on.
+fn numbered(parts: Value) -> CallResult {
+    let Value::List(parts) = parts else { return Ok(parts) };
+    Value::map(
+        MapShape::Strings,
+        parts.items.iter().enumerate().map(|(index, part)| (format!("_{index}"), part.clone())),
+    )
+}
 
 fn lower(call: &mut Call) -> CallResult {
     Ok(Value::text(call.text(0)?.to_lowercase()))

@@ -11,8 +11,11 @@ use crate::{
     value::{MapShape, Value},
 };
 
-pub const FUNCTIONS: &[Function] =
-    &[looks_up(Source::Vault, "secret", 1..=ANY, secret), looks_up(Source::Vault, "secrets", 1..=1, list)];
+pub const FUNCTIONS: &[Function] = &[
+    looks_up(Source::Vault, "secret", 1..=ANY, |call| ask(call, record)),
+    looks_up(Source::Vault, "pkiCert", 1..=ANY, |call| ask(call, certificate)),
+    looks_up(Source::Vault, "secrets", 1..=1, list),
+];
 
 fn path<'a>(call: &Call<'a, '_, '_>) -> Result<&'a str, Fault> {
     match call.name_in_pod(0)?.trim().trim_matches('/') {
@@ -36,13 +39,13 @@ fn written_data(call: &Call) -> Result<BTreeMap<String, String>, Fault> {
     Ok(data)
 }
 
-fn secret(call: &mut Call) -> CallResult {
+fn ask(call: &mut Call, make: fn(&Json) -> CallResult) -> CallResult {
     let query = Query::Secret { path: path(call)?.to_owned(), data: written_data(call)? };
     call.state.budget.make(call.values().map(Value::size).sum())?;
     call.is_secret = true;
     match call.state.ask(query)? {
         None => Ok(Value::Pending),
-        Some(Answer::Json(reply)) => record(reply),
+        Some(Answer::Json(reply)) => make(reply),
         Some(_) => Err(Fault::Absent(format!("Vault has no secret at {}", call.quoted(0)).into())),
     }
 }
@@ -56,7 +59,7 @@ fn record(reply: &Json) -> CallResult {
             ("Policies", Value::texts(texts(&auth["policies"]))?),
             ("Metadata", map(&auth["metadata"])?),
         ];
-        Value::map(MapShape::Record, fields.into_iter().chain(lease(auth)))?
+        Value::record(fields.into_iter().chain(lease(auth)))?
     } else {
         Value::Nil
     };
@@ -68,7 +71,7 @@ fn record(reply: &Json) -> CallResult {
             ("CreationTime", text(&wrapping["creation_time"])),
             ("WrappedAccessor", text(&wrapping["wrapped_accessor"])),
         ];
-        Value::map(MapShape::Record, fields)?
+        Value::record(fields)?
     } else {
         Value::Nil
     };
@@ -80,7 +83,24 @@ fn record(reply: &Json) -> CallResult {
         ("Auth", auth),
         ("WrapInfo", wrapping),
     ];
-    Value::map(MapShape::Record, fields.into_iter().chain(lease(reply)))
+    Value::record(fields.into_iter().chain(lease(reply)))
+}
+
+fn certificate(reply: &Json) -> CallResult {
+    let data = &reply["data"];
+    let fields = [
+        ("Cert", pem(&data["certificate"])),
+        ("Key", pem(&data["private_key"])),
+        ("CA", pem(&data["issuing_ca"])),
+        ("CAChain", Value::list(data["ca_chain"].as_array().into_iter().flatten().map(pem))?),
+    ];
+    let again = ("Data", Value::record(fields.clone())?);
+    Value::record(fields.into_iter().chain([again]))
+}
+
+/// Vault leaves out the last line break.
+fn pem(json: &Json) -> Value {
+    Value::text(json.as_str().map(|block| format!("{}\n", block.trim_end())).unwrap_or_default())
 }
 
 fn lease(holder: &Json) -> [(&'static str, Value); 2] {

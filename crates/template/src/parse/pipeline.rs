@@ -34,13 +34,13 @@ impl Parser<'_> {
             let arguments = self.arguments()?;
             let piped = if rest.is_empty() { first.literal() } else { None };
             let literals = arguments.iter().map(Operand::literal).chain([piped]).collect();
-            self.note(CallSite { function, literals })?;
+            self.note(CallSite { line: self.line, function, literals })?;
             rest.push(Invocation { function, arguments });
         }
 
         // Only now, so that `$x := $x` reads the outer one.
         let slot = |name| if declares { Ok(self.scope.declare(name)) } else { self.variable(name) };
-        Ok(Pipeline { sets: names.into_iter().map(slot).collect::<Result<_, _>>()?, first, rest })
+        Ok(Pipeline { sets: names.into_iter().map(slot).collect::<Result<_, _>>()?, declares, first, rest })
     }
 
     fn first_command(&mut self) -> Result<Operand, ParseError> {
@@ -125,7 +125,18 @@ impl Parser<'_> {
         function: &'static Function,
         arguments: Vec<Operand>,
     ) -> Result<Invocation, ParseError> {
-        self.note(CallSite { function, literals: arguments.iter().map(Operand::literal).collect() })?;
+        self.note(CallSite {
+            line: self.line,
+            function,
+            literals: arguments.iter().map(Operand::literal).collect(),
+        })?;
+        // Values are never changed in place, so the change could not be seen anywhere else.
+        if matches!(function.name, "sprig_set" | "sprig_unset")
+            && arguments.first().and_then(Operand::variable).is_none()
+        {
+            return Err(self
+                .error(format!("{} changes only a map that is in a variable, such as $map", function.name)));
+        }
         Ok(Invocation { function, arguments })
     }
 

@@ -16,7 +16,7 @@ fn endless_work_runs_out_of_steps() {
         (r#"{{ sprig_repeat 100000 "A" | regexReplaceAll ".*[^A]|A" "" }}"#, "steps"),
         (r#"{{ range 99999 }}{{ regexMatch (print . "a") "" }}{{ end }}"#, "steps"),
         (r#"{{ regexMatch (print "(?x)( ?i)" (sprig_repeat 100 `[a\W]{0}`)) "" }}"#, "steps"),
-        (r#"{{ regexMatch (print "(?i)" (sprig_repeat 100 `\p{Any}{0}`)) "" }}"#, "Unicode classes"),
+        (r#"{{ regexMatch (print "(?i)" (sprig_repeat 100 `\p{Any}{0}`)) "" }}"#, "steps"),
     ]);
 }
 
@@ -94,4 +94,18 @@ fn a_service_of_five_thousand_instances_is_within_the_limits() {
     let catalog =
         |_: &Query| Answer::Entries((0..5000).map(|index| entry("web", index, &["edge"])).collect());
     assert_eq!(settle(&parse(text).unwrap(), catalog).0.result.unwrap().lines().count(), 5000);
+}
+
+#[test]
+fn documents_and_sequences_are_bounded_too() {
+    let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    assert_fails(&[
+        (&["{{ parseYAML `a0: &a0 x\n", &aliases, "` }}"].concat(), "larger than"),
+        ("{{ sprig_repeat 9999 `- ` | parseYAML }}", "nested more than"),
+        ("{{ sprig_dict (sprig_repeat 99999 `a/`) 1 | explodeMap }}", "nested more than"),
+        ("{{ sprig_seq 9223372036854775807 }}", "larger than"),
+        ("{{ sprig_untilStep 0 9223372036854775807 1 }}", "larger than"),
+        ("{{ sprig_regexFindAll `.*[^A]|A` (sprig_repeat 100000 `A`) -1 }}", "steps"),
+        ("{{ $m := sprig_dict }}{{ range 99 }}{{ $_ := sprig_set $m `m` $m }}{{ end }}", "nested more than"),
+    ]);
 }

@@ -79,7 +79,7 @@ fn what_could_never_render_is_refused_with_its_line() {
         ("{{ 1 | env 2 }}", "env takes 1 argument, not 2"),
         (r#"{{ template "t" }}"#, "is not defined"),
         (r#"{{ if 0 }}{{ plugin "x" }}{{ end }}"#, "init container"),
-        ("{{ timestamp }}", "never settle"),
+        ("{{ sprig_set (sprig_dict) `a` 1 }}", "in a variable"),
         ("{{ sprig_randAlpha 3 }}", "never settle"),
         ("{{ humanize 1 }}", "leftDelimiter"),
     ] {

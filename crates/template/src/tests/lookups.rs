@@ -89,11 +89,11 @@ fn what_is_missing_is_named() {
         (r#"{{ (nomadVar "jobs/db").port }}"#, r#"the variable at "jobs/db" has no item "port""#),
         (r#"{{ (nomadVar "jobs/db").port | toJSON }}"#, r#"has no item "port""#),
         (r#"{{ key "app/web/x" }}"#, r#"no key "app/web/x""#),
-        (r#"{{ keyOrDefault "x" "d" }}"#, r#""x" names no Secret or ConfigMap"#),
+        (r#"{{ key "app/web/backend@dc2" }}"#, "drop the @"),
         (r#"{{ mustEnv "X" }}"#, r#""X" is not set"#),
         (r#"{{ safeLs "x" }}"#, r#"no key in "x""#),
         (r#"{{ nomadVarExists "locked" }}"#, "no access to Secrets"),
-        (r#"{{ nomadVar "a@prod" }}"#, "own namespace"),
+        (r#"{{ nomadVar "a@prod" }}"#, r#"no variable at "a@prod""#),
         (r#"{{ range service "web" }}{{ .Checks }}{{ end }}"#, "no field .Checks"),
     ]);
 }
@@ -157,4 +157,39 @@ fn a_service_that_the_importer_renamed_is_found_by_its_name_in_nomad() {
         let template = parse(&format!("{{{{ len (nomadService {name:?}) }}}}")).unwrap();
         assert_eq!(settle(&template, catalog).0.result.as_deref(), Ok(count));
     }
+}
+
+#[test]
+fn another_namespace_is_asked_only_by_name_or_for_a_service_that_has_no_instance_here() {
+    let shared = |text: &str, consul_lookups| {
+        let asked = settle(&parse(text).unwrap().with_consul_lookups(consul_lookups), world).0.asked;
+        asked.iter().any(|query| matches!(query, Query::SharedService { .. } | Query::SharedVariable { .. }))
+    };
+    assert!(shared("{{ service `none` }}", true) && !shared("{{ service `none` }}", false));
+    assert!(!shared("{{ service `Web` }}{{ service `down` }}{{ nomadService `none` }}", true));
+    assert!(shared("{{ service `web?ns=other` }}", false) && !shared("{{ service `web?ns=shop` }}", true));
+    assert!(shared("{{ nomadVar `a@other` }}", false) && !shared("{{ nomadVar `a@shop` }}", false));
+    let named =
+        parse("{{ nomadVar `a@one.global` }}{{ nomadVarExists `a@two` }}{{ nomadVar `a@../x` }}").unwrap();
+    assert_eq!(Vec::from_iter(named.variable_namespaces()), ["one", "two"]);
+}
+
+/// Other bytes would restart the tasks of stored Jobs.
+#[test]
+fn a_record_that_is_printed_whole_has_only_its_first_fields() {
+    assert_renders(&[
+        (
+            "{{ service `db` }}",
+            "[map[Address:10.0.0.4 ID:shop.db-4 Name:db Node:n1 NodeAddress:10.0.0.4 NodeID:id-of-n1 Port:8004 \
+             ServiceMeta:map[zone:a] Status:passing Tags:[]]]",
+        ),
+        ("{{ index (ls `app/web`) 0 }}", "map[Key:backend Path:app/web/backend Value:db]"),
+        ("{{ (nomadVar `jobs/db`).Metadata }}", "map[Path:jobs/db]"),
+    ]);
+}
+
+#[test]
+fn the_nodes_address_is_private_or_public() {
+    assert_renders(&[("{{ sockaddr `GetPrivateIP` }}", "10.1.1.1")]);
+    assert_fails(&[("{{ sockaddr `GetPublicIP` }}", "not of that kind")]);
 }

@@ -1,4 +1,5 @@
 mod bounds;
+mod check;
 mod env_file;
 mod functions;
 mod language;
@@ -44,6 +45,10 @@ fn world(query: &Query) -> Answer {
     ];
     match query {
         Query::Env(name) if name == "PORT" => Answer::Text("80".to_owned()),
+        Query::Env(name) if name == "NOMAD_NAMESPACE" => Answer::Text("shop".to_owned()),
+        Query::Env(name) if name == "node.datacenter" => Answer::Text("dc1".to_owned()),
+        Query::Env(name) if name.ends_with("ip-address") => Answer::Text("10.1.1.1".to_owned()),
+        Query::Time => Answer::Text("1717567389".to_owned()),
         Query::Services => Answer::Entries(catalog.into()),
         Query::Service(name) => {
             Answer::Entries(catalog.into_iter().filter(|entry| entry.service == *name).collect())

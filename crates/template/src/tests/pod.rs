@@ -45,3 +45,20 @@ fn an_absent_item_can_be_a_zero_value() {
     let template = template.with_error_on_missing_key(false);
     assert_eq!(settle(&template, world).0.result.as_deref(), Ok("[] <no value>"));
 }
+
+#[test]
+fn the_time_is_printed_by_a_layout_of_gos() {
+    assert_renders(&[
+        ("{{ timestamp }} {{ timestamp `unix` }}", "2024-06-05T06:03:09Z 1717567389"),
+        ("{{ timestamp `Mon January _2 3:4:5pm 06.000 MST é` }}", "Wed June  5 6:3:9am 24.000 UTC é"),
+    ]);
+}
+
+#[test]
+fn a_certificate_is_a_write_to_vault() {
+    let reply =
+        |_: &Query| Answer::Json(serde_json::json!({"data": {"certificate": "c", "private_key": "k"}}));
+    let template =
+        parse("{{ with pkiCert `pki/issue/a` `ttl=1h` }}{{ .Cert }}{{ .Data.Key }}{{ end }}").unwrap();
+    assert_eq!(settle(&template, reply).0.result.as_deref(), Ok("c\nk\n"));
+}

@@ -89,7 +89,12 @@ fn expression() -> impl Strategy<Value = String> {
 fn check_keeps_the_secret(expression: &str) {
     let text =
         [r#"{{ define "t" }}{{ . }}{{ end }}{{ $v := nomadVar "jobs/db" }}{{ "#, expression, " }}"].concat();
-    let (pass, _) = settle(&parse(&text).unwrap(), world);
+    let template = match parse(&text) {
+        Err(error) if error.contains("changes only a map that is in a variable") => return,
+        parsed => parsed.unwrap(),
+    };
+    let _ = template.check();
+    let (pass, _) = settle(&template, world);
     let sent: Vec<_> = pass.asked.iter().filter(|query| !query.is_for_pod()).collect();
     let said = format!("{sent:?} {:?}", pass.result.err());
     assert!(!said.to_lowercase().contains(SECRET), "{expression} said {said}");
@@ -124,8 +129,8 @@ proptest! {
     }
 
     #[test]
-    fn no_format_or_pattern_panics(text in r"[-%+0-9.\[\]dsfxqé$(){}\\*?w]{0,8}") {
-        for call in ["printf `@` 1", "printf `@` `é`", "printf `@` 1.5", "regexReplaceAll `@` `@` `é1 d`"] {
+    fn no_format_or_pattern_panics(text in r"[-%+0-9.\[\]dsfxqgQpé$(){}\\*?w#:& ]{0,8}") {
+        for call in ["printf `@` 1", "printf `@` `é`", "printf `@` 1.5", "regexReplaceAll `@` `@` `é1 d`", "sprig_regexSplit `@` `é1 d` -1", "parseYAML `@` | toYAML", "timestamp `@`"] {
             check_keeps_the_secret(&call.replace('@', &text));
         }
     }

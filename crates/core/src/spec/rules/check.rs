@@ -140,7 +140,7 @@ mod tests {
     fn a_pattern_that_would_hold_up_the_main_loop_is_refused() {
         let check = |value: &str| Check::new("meta.a".parse().unwrap(), Operator::Regexp, value);
         assert!(check(r"(?i)^[\w.-]{1,63}$").is_ok() && check("^[a-z0-9.-]{1,253}$").is_ok());
-        for (class, cause) in [(r"\p{Any}{0}", "Unicode classes"), (r"[a\W]{0}", "too much work")] {
+        for (class, cause) in [(r"\p{Any}{0}", "too much work"), (r"[a\W]{0}", "too much work")] {
             let problem = check(&format!("(?i){}", class.repeat(100))).unwrap_err().problem;
             assert!(problem.contains(cause), "{problem}");
         }

@@ -49,6 +49,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 /// The most bytes in a compiled pattern.
 const LARGEST_PATTERN: usize = 64 << 10;
+/// What ignoring case in one Unicode class may cost: a unit for each character.
+const FOLDING: usize = char::MAX as usize;
 
 fn replace(text: &str, old: &str, new: &str) -> EvalResult<Val> {
     budget::admit(text.matches(old).count().saturating_mul(new.len()))?;
@@ -110,42 +112,23 @@ fn formatlist(call: &Call) -> EvalResult<Val> {
     }))
 }
 
-/// In Go, the classes that a letter names hold only ASCII, and a brace that starts no count is itself.
-fn from_go(pattern: &str) -> String {
-    let mut ours = String::new();
-    let mut chars = pattern.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' => match chars.next() {
-                Some('d') => ours.push_str("[0-9]"),
-                Some('D') => ours.push_str("[^0-9]"),
-                Some('w') => ours.push_str("[0-9A-Za-z_]"),
-                Some('W') => ours.push_str("[^0-9A-Za-z_]"),
-                Some('s') => ours.push_str(r"[\t\n\f\r ]"),
-                Some('S') => ours.push_str(r"[^\t\n\f\r ]"),
-                Some(itself @ ('<' | '>')) => ours.push(itself),
-                other => ours.extend(['\\'].into_iter().chain(other)),
-            },
-            '{' if !chars.as_str().starts_with(|c: char| c.is_ascii_digit()) && !ours.ends_with(r"\x") => {
-                ours.push_str(r"\{");
-            }
-            _ => ours.push(c),
-        }
-    }
-    ours
-}
-
 fn regex_replace(call: &Call) -> EvalResult<Val> {
     let (text, pattern, replacement) = (call.text(0)?, call.text(1)?, call.text(2)?);
     // A search takes the length of the text times the states of the pattern, which a count multiplies.
     let states = if pattern.contains('{') { pattern.len().max(LARGEST_PATTERN / 32) } else { pattern.len() };
     call.budget.spend(states.saturating_mul(text.len() + 2 * budget::NODE))?;
-    let regex =
-        RegexBuilder::new(&from_go(&pattern)).size_limit(LARGEST_PATTERN).build().map_err(|error| {
-            let reason = error.to_string();
-            let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Fault::limit(format!("the pattern cannot be used: {reason}"), "correct or simplify it")
-        })?;
+    let unusable = |reason: &str| {
+        Fault::limit(format!("the pattern cannot be used: {reason}"), "correct or simplify it")
+    };
+    let spelt = drover_template::pattern::from_go(&pattern).map_err(|error| unusable(&error.to_string()))?;
+    // Ignoring case in a Unicode class visits each of its characters, whatever the size limit is.
+    if pattern.contains("(?") {
+        call.budget
+            .spend((spelt.matches(r"\p{").count() + spelt.matches(r"\P{").count()).saturating_mul(FOLDING))?;
+    }
+    let regex = RegexBuilder::new(&spelt).size_limit(LARGEST_PATTERN).build().map_err(|error| {
+        unusable(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
+    })?;
     let (mut replaced, mut done) = (String::new(), 0);
     let references = replacement.matches('$').count();
     for captures in regex.captures_iter(&text) {

@@ -30,6 +30,7 @@ fn of_strings() {
         format("%d", 1.5) =/> whole number
         format("%s %s", 1) =/> no value 2
         format("%s", 1, 2) =/> uses 1 of the 2
+        regex_replace("[elm.é", "[[]|\\Q.\\E\\p{Latin}", "") ==> "elm"
         regex_replace("a", "(", "") =/> unclosed group
         "#,
     );

@@ -3,6 +3,8 @@
 //! Compiling cannot be interrupted, and the library limits only the size of the result. So the work is
 //! read off the syntax tree and paid for first, in the steps that a template is counted in.
 
+mod go;
+
 use regex::{Regex, RegexBuilder};
 use regex_syntax::ast::{self, Ast, ClassSet, ClassSetItem, Flag, Flags, parse::ParserBuilder};
 
@@ -18,6 +20,10 @@ const FOLDS_PER_STEP: usize = 32;
 const ALL_CHARACTERS: usize = char::MAX as usize + 1;
 /// Those that have another case. Each is added to the class, which is then sorted.
 const CASED_CHARACTERS: usize = 3000;
+/// Looking up a class such as `\pL`, which has some hundreds of ranges.
+const UNICODE_CLASS_STEPS: usize = 200;
+/// What `\s` holds here: Go's, and the vertical tab.
+const SPACE: &str = "[:space:]";
 
 #[derive(Debug)]
 pub struct Pattern {
@@ -31,26 +37,51 @@ pub enum Error {
     /// Never quotes the pattern, which may be a secret.
     #[error("{0}")]
     Invalid(String),
-    #[error("Unicode classes are not supported")]
-    UnicodeClass,
+    #[error(
+        "Go would read it otherwise; put a backslash before each [, &, ~ and - in a class, and each {{ that starts no count"
+    )]
+    Ambiguous,
     #[error("it is too large")]
     TooLarge,
     #[error("it takes too much work to compile")]
     TooCostly,
 }
 
+/// The pattern in the syntax of the `regex` crate, meaning just what it does in Go.
+pub fn from_go(source: &str) -> Result<String, Error> {
+    go::respell(source, go::SPACE)
+}
+
 /// Takes the work out of `steps`, and does none that they do not cover.
+///
+/// A pattern that is valid in the library's own syntax is read so, since stored Jobs rely on that. Any other
+/// is read as Go's. The two differ only for patterns that [`check`] refuses.
 pub fn compile(source: &str, steps: &mut usize) -> Result<Pattern, Error> {
     if source.len() > SOURCE_BYTES {
         return Err(Error::TooLarge);
     }
-    let ascii = with_ascii_classes(source);
-    let tree = ParserBuilder::new().nest_limit(NESTING).build().parse(&ascii);
+    match build(&with_ascii_classes(source), source.len(), steps) {
+        Err(Error::Invalid(_)) => build(&go::respell(source, SPACE)?, source.len(), steps),
+        built => built,
+    }
+}
+
+/// Whether it compiles, and then means what it does in Go.
+pub fn check(source: &str, steps: &mut usize) -> Result<(), Error> {
+    let ours = compile(source, steps)?.regex;
+    let in_go = build(&go::respell(source, SPACE)?, source.len(), steps)?.regex;
+    // That `\B` knows all of Unicode here is let pass, since there is no other way to write it.
+    let meaning = |regex: &Regex| regex_syntax::parse(&regex.as_str().replace(r"(?-u:\B)", r"\B")).ok();
+    if meaning(&ours) == meaning(&in_go) { Ok(()) } else { Err(Error::Ambiguous) }
+}
+
+fn build(spelt: &str, source_bytes: usize, steps: &mut usize) -> Result<Pattern, Error> {
+    let tree = ParserBuilder::new().nest_limit(NESTING).build().parse(spelt);
     let tree = tree.map_err(|error| Error::Invalid(error.kind().to_string()))?;
-    let reading = source.len() + ast::visit(&tree, Folding::default())?;
+    let reading = source_bytes + ast::visit(&tree, Folding::default())?;
     for size in PROGRAM_BYTES {
         *steps = steps.checked_sub(reading + size / PROGRAM_BYTES_PER_STEP).ok_or(Error::TooCostly)?;
-        match RegexBuilder::new(&ascii).size_limit(size).dfa_size_limit(size).nest_limit(NESTING).build() {
+        match RegexBuilder::new(spelt).size_limit(size).dfa_size_limit(size).nest_limit(NESTING).build() {
             Ok(regex) if regex.captures_len() > GROUPS + 1 => break,
             Ok(regex) => return Ok(Pattern { regex, steps_per_byte: size / PROGRAM_BYTES[0] }),
             Err(regex::Error::CompiledTooBig(_)) => {}
@@ -106,7 +137,7 @@ impl ast::Visitor for Folding {
         match node {
             Ast::Flags(set) => self.ignores_case |= sets_flag(&set.flags),
             Ast::Group(group) => self.ignores_case |= group.flags().is_some_and(sets_flag),
-            Ast::ClassUnicode(_) | Ast::ClassPerl(_) => return Err(Error::UnicodeClass),
+            Ast::ClassUnicode(_) | Ast::ClassPerl(_) => drop(self.unicode_class()),
             Ast::ClassBracketed(class) => drop(self.set(&class.kind)?),
             _ => {}
         }
@@ -115,6 +146,15 @@ impl ast::Visitor for Folding {
 }
 
 impl Folding {
+    /// Pays for one, and returns at most how many characters it holds.
+    fn unicode_class(&mut self) -> usize {
+        self.steps += UNICODE_CLASS_STEPS;
+        if self.ignores_case {
+            self.steps += ALL_CHARACTERS / FOLDS_PER_STEP + CASED_CHARACTERS;
+        }
+        ALL_CHARACTERS
+    }
+
     /// At most how many characters the set holds. The parser has bounded the recursion.
     fn set(&mut self, set: &ClassSet) -> Result<usize, Error> {
         let (width, is_folded) = match set {
@@ -130,7 +170,7 @@ impl Folding {
 
     fn item(&mut self, item: &ClassSetItem) -> Result<usize, Error> {
         let (width, is_negated) = match item {
-            ClassSetItem::Unicode(_) | ClassSetItem::Perl(_) => return Err(Error::UnicodeClass),
+            ClassSetItem::Unicode(_) | ClassSetItem::Perl(_) => (self.unicode_class(), false),
             ClassSetItem::Empty(_) | ClassSetItem::Literal(_) => (1, false),
             ClassSetItem::Range(range) => {
                 ((range.end.c as usize).abs_diff(range.start.c as usize) + 1, false)
@@ -172,9 +212,30 @@ mod tests {
     }
 
     #[test]
-    fn unicode_classes_are_refused_wherever_they_stand() {
-        for source in [r"(?i)\p{Any}{0}", r"\PL", r"[a[^\pL]]", r"[a&&\pL]", r"(?x)(a|\p {Greek})"] {
-            assert_eq!(refusal(source), Some(Error::UnicodeClass), "{source}");
+    fn ignoring_case_in_a_unicode_class_is_paid_for_wherever_it_stands() {
+        assert_eq!(refusal(r"\p{Greek}"), None);
+        for source in
+            [r"(?i)\p{Any}{0}", r"(?i)\PL", r"(?i)[a[^\pL]]", r"(?i)[a&&\pL]", r"(?ix)(a|\p {Greek})"]
+        {
+            assert_eq!(refusal(source), Some(Error::TooCostly), "{source}");
+        }
+    }
+
+    #[test]
+    fn what_only_go_takes_is_read_as_go_does() {
+        for (source, text) in
+            [(r"^\${(.*)}$", "${a}"), ("^a{b$", "a{b"), ("^[[]$", "["), (r"^\Q.*\E$", ".*"), (r"^\101$", "A")]
+        {
+            assert!(compile(source, &mut 6000).unwrap().regex.is_match(text), "{source}");
+            assert_eq!(check(source, &mut 6000), Ok(()), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_with_two_readings_keeps_its_own_and_fails_the_check() {
+        assert!(!compile("[a-z&&[^b]]", &mut 6000).unwrap().regex.is_match("b]"));
+        for source in ["[a-z&&[^b]]", "[a&&b]", "a{01}"] {
+            assert_eq!(check(source, &mut 6000), Err(Error::Ambiguous), "{source}");
         }
     }
 
