@@ -20,7 +20,7 @@ pub struct Periodic {
     #[schemars(length(min = 1, max = 16), inner(length(max = 256), pattern(CRON)))]
     pub crons: Vec<String>,
 
-    /// An IANA time zone, such as `Europe/Oslo`. Defaults to UTC.
+    /// An IANA time zone, such as `Europe/Oslo`. Defaults to UTC, which is also what `Local` means.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,

@@ -6,6 +6,7 @@ use croner::{
     parser::{CronParser, FixedTimeRule},
 };
 use drover_api::Periodic;
+use drover_template::cron;
 use k8s_openapi::jiff::Timestamp;
 use zoned::{ZonedDateTime, tz::TimeZone};
 
@@ -20,24 +21,25 @@ pub struct Timetable {
 impl Timetable {
     pub fn new(periodic: &Periodic) -> Result<Self, SpecError> {
         let name = periodic.time_zone.as_deref().unwrap_or("UTC");
-        let zone = TimeZone::get(name);
+        // In Nomad, `Local` is the zone of the server that leads. All of Drover's replicas keep UTC.
+        let zone = TimeZone::get(if name == "Local" { "UTC" } else { name });
         let zone = zone.map_err(|_| {
             SpecError::new("spec.periodic.timeZone", format!("{name:?} is not an IANA time zone"))
         })?;
         // A line that names its times runs once on a day when they are skipped or happen twice.
         let parser =
             CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let parse = |(position, line): (usize, &String)| {
+        let read = |line: &str| match line.split_whitespace().count() {
             // Nomad's six fields end with the year, where croner's start with the second.
-            let pattern = if line.split_whitespace().count() == 6 {
-                format!("0 {line}")
-            } else {
-                line.trim().to_owned()
-            };
-            let field = format!("spec.periodic.crons[{position}]");
-            parser
-                .parse(&pattern)
-                .map_err(|error| SpecError::new(&field, format!("{line:?} is not a cron line: {error}")))
+            6 => parser.parse(&format!("0 {line}")),
+            _ => parser.parse(line),
+        };
+        let parse = |(position, line): (usize, &String)| {
+            // A line that croner takes as it stands keeps that meaning, since stored Jobs rely on it.
+            read(line).or_else(|_| read(&cron::from_nomad(line))).map_err(|error| {
+                let field = format!("spec.periodic.crons[{position}]");
+                SpecError::new(&field, format!("{line:?} is not a cron line: {error}"))
+            })
         };
         Ok(Self { crons: periodic.crons.iter().enumerate().map(parse).collect::<Result<_, _>>()?, zone })
     }

@@ -59,7 +59,7 @@ fn schedule(mut block: Reader) -> Periodic {
         check(&zone.span, build!(Periodic { time_zone: Some(zone.value.clone()) }));
     }
     build!(Periodic {
-        crons: crons.into_iter().map(|cron| cron.value).collect(),
+        crons: crons.into_iter().map(|cron| drover_template::cron::from_nomad(&cron.value)).collect(),
         time_zone: zone.map(|zone| zone.value),
         prohibit_overlap: block.on("prohibit_overlap").is_some()
     })
