@@ -11,6 +11,7 @@ mod harness;
 mod importing;
 mod incidents;
 mod jobs;
+mod language;
 mod model;
 mod nodes;
 mod operating;

@@ -6,7 +6,7 @@ mod chart;
 mod consul;
 mod consul_agent;
 mod crowds;
-mod http;
+pub mod http;
 mod programs;
 mod queries;
 
