@@ -38,7 +38,7 @@ fn no_finding_prints_a_value_from_its_line() {
         text("", "", "env {;A = yamldecode(\"{hunter2: 1, hunter2: 2}\");}", ""),
         text("", "", r#"env {;A = "[[ or .password \"hunter2\" ]]";}"#, ""),
         text("", "", "", "work_dir = \"/hunter2/${NOMAD_DC}\""),
-        text("", "", &template("<<E;hunter2 = {{ range nodes }}{{ end }};E"), ""),
+        text("", "", &template("<<E;hunter2 = {{ range partitions }}{{ end }};E"), ""),
         r#"{"ID": "a", "VaultToken": "hunter2", "Priority": 70, "TaskGroups": [{"Name": "g", "Tasks": [{"Name": "t",
             "Driver": "docker", "Config": {"image": "a", "auth": [{"password": "${,hunter2:1"}]}}]}]}"#
             .replace('\n', ""),

@@ -91,8 +91,8 @@ fn a_template_appears_wherever_the_container_would_see_it() {
 
 #[test]
 fn a_template_that_cannot_be_rendered_is_refused_at_its_own_line() {
-    task("", "template {;destination = \"local/a\";data = <<E;fine;{{ range nodes }}{{ end }};E;}", "")
-        .refuses("nodes is not available", "{{ range nodes }}");
+    task("", "template {;destination = \"local/a\";data = <<E;fine;{{ range partitions }}{{ end }};E;}", "")
+        .refuses("partitions is not available", "{{ range partitions }}");
 }
 
 #[test]
