@@ -108,6 +108,10 @@ pub struct File {
     /// With `false`, an item that a variable or a secret lacks prints as it does in Nomad, and fails nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_on_missing_key: Option<bool>,
+    /// Let `service` find a name as Consul does: in any case, and in another namespace if its own has no such service.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub consul_lookups: bool,
+
     /// What opens an action in the template. Defaults to `{{`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 32))]

@@ -42,7 +42,7 @@ pub use network::Page;
 pub use node::{Node, NodeSpec, RunningPod};
 pub use process::{Process, Usage};
 pub use real::{Hosts, Image, real_nodes_possible};
-pub use release::{Release, Replica};
+pub use release::{Release, Replica, is_pod_address};
 pub use router::Router;
 pub use simulated::SimulatedPod;
 pub use tools::Tools;

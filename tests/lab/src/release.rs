@@ -95,9 +95,7 @@ impl Release<'_> {
     pub fn stand_in(self, replica: &Replica, binary: &Path, gateway: &Gateway) -> Process {
         let mut command = self.0.command(binary);
         // The pod's own port would be opened to the whole machine's network.
-        command.args(replica.args.iter().filter(|arg| {
-            !["--listen", "--task-listen", "--task-url"].iter().any(|flag| arg.starts_with(flag))
-        }));
+        command.args(replica.args.iter().filter(|arg| !is_pod_address(arg)));
         command.env("KUBECONFIG", gateway.kubeconfig()).current_dir(self.0.dir());
         self.0.spawn(&replica.pod, command)
     }
@@ -116,4 +114,9 @@ impl Replica {
         let args = args.map(|arg| arg.replace("$(POD_NAME)", &name)).collect();
         Some(Self { pod: name, node: spec.node_name?, args })
     }
+}
+
+/// Whether one of the chart's flags names an address that the controller has only in its pod.
+pub fn is_pod_address(flag: &str) -> bool {
+    ["--listen", "--task-listen", "--task-url"].iter().any(|name| flag.starts_with(name))
 }

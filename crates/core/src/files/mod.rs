@@ -10,13 +10,14 @@ mod layout;
 mod peers;
 mod queue;
 mod render;
+mod sharing;
 mod sync;
 mod variables;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use drover_api::OnChange;
-use drover_template::{Answer, Facts, Query};
+use drover_template::{Facts, Query};
 
 use self::{
     answers::View,
@@ -94,15 +95,11 @@ impl<'a> Reader<'a> {
         let view = if template.stops_task() { View::Committed } else { View::Current };
         let mut facts = Facts::new();
         for query in &state.wanted {
-            let mut answer = match (query, &variables) {
+            let answer = match (query, &variables) {
                 (Query::Env(name), Some(variables)) => Arc::new(variables.answer(name)),
                 _ => renders.answers.get(world, &self.pod.meta.key, query, view),
             };
-            if let Query::Variable(path) = query
-                && let Some(why) = confinement::refusal(world, self, template, path, &answer)
-            {
-                answer = Arc::new(Answer::Unavailable(why));
-            }
+            let answer = confinement::confine(world, self, template, query, answer);
             facts.insert(query.clone(), peers::with_peers(world, self, template, query, answer));
         }
         facts

@@ -53,7 +53,9 @@ impl FileTemplate {
             let (left, right) = (file.left_delimiter.as_deref(), file.right_delimiter.as_deref());
             let template = Template::parse(&file.template, left.unwrap_or("{{"), right.unwrap_or("}}"));
             let template = template.map_err(|error| at("template", error.to_string()))?;
-            let template = template.with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true));
+            let template = template
+                .with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true))
+                .with_consul_lookups(file.consul_lookups);
             let mut parsed =
                 Self { file: file.clone(), template: Arc::new(template), on_change: file.on_change };
             if parsed.is_rendered_in_pod() && file.path.is_some() && !file.writable {

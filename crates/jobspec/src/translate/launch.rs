@@ -1,6 +1,7 @@
 //! `periodic` and `parameterized`.
 
 use drover_api::{JobSpec, Parameterized, PayloadRule, Periodic, build};
+use drover_template::cron;
 
 use super::{
     directories::Place,
@@ -41,7 +42,14 @@ pub fn read(job: &mut Reader, spec: &mut JobSpec) {
 }
 
 fn schedule(mut block: Reader) -> Periodic {
-    let crons: Vec<_> = block.text("cron").into_iter().chain(block.list("crons")).collect();
+    let mut crons: Vec<_> = block.text("cron").into_iter().chain(block.list("crons")).collect();
+    for cron in &mut crons {
+        cron.value = cron::from_nomad(&cron.value);
+        if cron::has_range_to_sunday(&cron.value) {
+            let message = "this runs on Sundays too, which Nomad leaves out of a range that ends on one";
+            block.report.warn(&cron.span, message, "list the days that you mean");
+        }
+    }
     let zone = block.text("time_zone").filter(|zone| zone.value != "UTC");
     if crons.is_empty() {
         block.report.refuse(block.span, "`periodic` has no `crons`", "add them");
@@ -56,6 +64,10 @@ fn schedule(mut block: Reader) -> Periodic {
         check(&cron.span, build!(Periodic { crons: vec![cron.value.clone()] }));
     }
     if let Some(zone) = &zone {
+        if zone.value == "Local" {
+            let advice = "name the zone of Nomad's servers if it was another, such as Europe/Oslo";
+            block.report.warn(&zone.span, "the zone `Local` is that of the controller, which is UTC", advice);
+        }
         check(&zone.span, build!(Periodic { time_zone: Some(zone.value.clone()) }));
     }
     build!(Periodic {

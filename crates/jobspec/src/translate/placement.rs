@@ -3,6 +3,7 @@
 use drover_api::{
     Affinity, AttributeName, Constraint, Group, JobSpec, JobType, Operator, Spread, SpreadTarget, build,
 };
+use drover_template::pattern;
 use serde::Deserialize;
 
 use super::{
@@ -11,6 +12,9 @@ use super::{
     scope::Scope,
 };
 use crate::source::Span;
+
+/// What compiling one regular expression may cost.
+const PATTERN_STEPS: usize = 100_000;
 
 const DEFAULT_WEIGHT: u8 = 50;
 
@@ -181,6 +185,15 @@ fn read_comparison(block: &mut Reader) -> Option<Constraint> {
             (name, Some(value))
         }
     };
+    if let Some(source) = value.as_deref().filter(|_| operator == Operator::Regexp)
+        && let Err(ambiguity @ pattern::Error::Ambiguous) = pattern::check(source, &mut { PATTERN_STEPS })
+    {
+        report.refuse(
+            span,
+            format!("{source:?} is not a usable regular expression: {ambiguity}"),
+            "change it",
+        );
+    }
     let is_limit = |limit: &String| {
         limit.parse::<u16>().is_ok_and(|n| (1..=9999).contains(&n) && n.to_string() == *limit)
     };

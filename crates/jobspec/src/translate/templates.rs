@@ -1,10 +1,9 @@
 //! A task's `template` blocks. Each is parsed by the engine that will render it.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::collections::BTreeSet;
 
 use drover_api::{AttributeName, File, OnChange, Script, build};
 use drover_template as template;
-use regex::{Captures, Regex};
 
 use super::{
     directories::{self, Place, Root},
@@ -16,10 +15,6 @@ use crate::source::Span;
 
 const DEFAULT_MODE: u16 = 0o644;
 const LONGEST: usize = 262_144;
-
-/// A call of `service` up to the name that it is given, which follows any tag, and that name.
-static CONSUL_LOOKUP: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"((?:^|[\s(|-])service\s+"(?:[^"@|]*\.)?)([^"@|.]+)"#).ok());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Change {
@@ -59,7 +54,10 @@ impl Template {
     }
 
     pub fn of_hosts(text: String, span: &Span) -> Self {
-        Self::new(build!(File { hosts: true, on_change: OnChange::Update, template: text }), span)
+        Self::new(
+            build!(File { hosts: true, consul_lookups: true, on_change: OnChange::Update, template: text }),
+            span,
+        )
     }
 }
 
@@ -112,12 +110,14 @@ fn read_template(mut block: Reader, scope: &Scope, job: &str) -> Option<Template
     let source = block.text("source").and_then(|path| source(scope, &path));
     let mut template = Template { source, is_rendered_in_pod: true, ..Template::new(File::default(), span) };
     let mut can_change = true;
+    file.consul_lookups = true;
     if template.source.is_none() {
-        file.template = with_lower_case_services(&data, &file);
+        file.template = data.value;
         let parsed = parse(scope, &file, &data.span)?;
         check_lookups(scope, job, &parsed, &data.span);
         (template.reads_vault, template.is_rendered_in_pod) = (parsed.reads_vault(), parsed.needs_pod());
         can_change = parsed.can_change();
+        file.consul_lookups = !parsed.literal_arguments("service").is_empty();
     }
     let lacks = |key: &str| {
         let message = format!("this `change_mode` needs `{key}`");
@@ -171,20 +171,6 @@ fn mode(block: &mut Reader) -> Option<u16> {
     perms.map(|perms| perms.value).filter(|&mode| mode != DEFAULT_MODE)
 }
 
-/// Consul ignores the case of a service's name, and the catalog has such a service in lower case.
-fn with_lower_case_services(template: &str, file: &File) -> String {
-    let (left, right) = delimiters(file);
-    let Some(lookup) = CONSUL_LOOKUP.as_ref() else { return template.to_owned() };
-    let lower = |found: &Captures| format!("{}{}", &found[1], found[2].to_ascii_lowercase());
-    let mut stretches = template.split(left);
-    let mut lowered = stretches.next().unwrap_or_default().to_owned();
-    for stretch in stretches {
-        let (action, text) = stretch.split_at(stretch.find(right).unwrap_or(stretch.len()));
-        lowered.extend([left, &lookup.replace_all(action, lower), text]);
-    }
-    lowered
-}
-
 fn delimiters(file: &File) -> (&str, &str) {
     (file.left_delimiter.as_deref().unwrap_or("{{"), file.right_delimiter.as_deref().unwrap_or("}}"))
 }
@@ -199,7 +185,10 @@ fn parse(scope: &Scope, file: &File, span: &Span) -> Option<template::Template> 
         return None;
     }
     let (left, right) = delimiters(file);
-    let error = match template::Template::parse(&file.template, left, right) {
+    let parsed = template::Template::parse(&file.template, left, right).map(|parsed| {
+        parsed.with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true)).with_consul_lookups(true)
+    });
+    let error = match parsed.and_then(|parsed| parsed.check().map(|()| parsed)) {
         Ok(parsed) => return Some(parsed),
         Err(error) => error,
     };

@@ -144,7 +144,7 @@ mod tests {
     fn named(ids: &[&str], jobs: &[Job]) -> Result<Vec<String>, Error> {
         let import = |id: &&str| validate_imported(&stored("my-app", Some(id))).unwrap();
         let mut manifests: Vec<_> = ids.iter().map(import).collect();
-        assign_within(&mut Vec::from_iter(&mut manifests), jobs.to_vec())?;
+        assign_within(&mut Vec::from_iter(&mut manifests), jobs.to_vec(), &BTreeSet::new())?;
         Ok(manifests
             .iter()
             .map(|manifest| manifest.json["metadata"]["name"].as_str().unwrap().into())

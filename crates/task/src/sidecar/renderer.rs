@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
 use drover_api::{
@@ -66,6 +67,7 @@ impl Renderer {
             if let Some(latest) = self.latest.as_ref().filter(|_| facts == self.facts) {
                 return latest.clone();
             }
+            facts.entry(Query::Time).and_modify(|time| *time = now());
             let pass = template.render(&facts);
             let is_new = |query: &Query| !asked.contains(query) && !facts.contains_key(query);
             if pass.asked.iter().any(is_new) {
@@ -108,9 +110,11 @@ impl Renderer {
             };
             let (left, right) = (file.left_delimiter.as_deref(), file.right_delimiter.as_deref());
             let template = Template::parse(&text, left.unwrap_or_default(), right.unwrap_or_default());
-            let template = template.map_err(|error| error.to_string())?;
-            self.template =
-                Some((text, template.with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true))));
+            let template = template
+                .map_err(|error| error.to_string())?
+                .with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true))
+                .with_consul_lookups(file.consul_lookups);
+            self.template = Some((text, template));
         }
         (self.delivery, self.latest) = (delivery, None);
         Ok(())
@@ -127,6 +131,8 @@ impl Renderer {
             (Query::Env(name), _) => {
                 Ok(sources.variables.get(name).cloned().map_or(Answer::Absent, Answer::Text))
             }
+            // The time alone is no reason to render again.
+            (Query::Time, _) => return Some(self.facts.get(query).cloned().unwrap_or_else(now)),
             (Query::File(path), _) => read(sources.task, path)
                 .map(Answer::Text)
                 .map_err(|why| format!("cannot read {}: {why}", named(path, template))),
@@ -140,6 +146,10 @@ impl Renderer {
         };
         Some(Arc::new(answer.unwrap_or_else(Answer::Unavailable)))
     }
+}
+
+fn now() -> Arc<Answer> {
+    Arc::new(Answer::Text(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().to_string()))
 }
 
 /// The names of a node's attributes have dots.

@@ -76,7 +76,7 @@ impl Drover {
         let token = lab.kubectl(&[&request[..], &[&bound]].concat()).await?;
 
         let address = lab.free_address();
-        let args = self.args.iter().filter(|arg| !arg.starts_with("--listen"));
+        let args = self.args.iter().filter(|arg| !drover_lab::is_pod_address(arg));
         let mut command = lab.command(&self.binary);
         command.args(args.map(|arg| arg.replace("$(POD_NAME)", name))).arg(format!("--listen={address}"));
         command.env("KUBECONFIG", lab.direct_kubeconfig(token.trim())?);

@@ -91,8 +91,8 @@ fn a_template_appears_wherever_the_container_would_see_it() {
 
 #[test]
 fn a_template_that_cannot_be_rendered_is_refused_at_its_own_line() {
-    task("", "template {;destination = \"local/a\";data = <<E;fine;{{ range nodes }}{{ end }};E;}", "")
-        .refuses("nodes is not available", "{{ range nodes }}");
+    task("", "template {;destination = \"local/a\";data = <<E;fine;{{ range partitions }}{{ end }};E;}", "")
+        .refuses("partitions is not available", "{{ range partitions }}");
 }
 
 #[test]
@@ -160,17 +160,10 @@ fn credentials_stay_out_of_the_manifest() {
 }
 
 #[test]
-fn directories_that_the_file_does_not_name_are_there_if_an_image_may_need_them() {
-    let shared = "[{name: alloc, mountPath: /alloc}]";
-    task(&other("peer", "", ""), "", "")
-        .has("main/volumeMounts", shared)
-        .has("pod/containers/1/volumeMounts", shared);
+fn every_task_has_its_directories() {
     let all = "[{name: NOMAD_TASK_DIR, value: /local}, {name: NOMAD_SECRETS_DIR, value: /secrets},
                 {name: NOMAD_ALLOC_DIR, value: /alloc}]";
-    task("", "", "readonly_rootfs = true").has("main/env", all);
-    import(&text("", "", "", ""), &Options { all_directories: true, ..defaults() })
-        .has("main/env", all)
-        .has("main/volumeMounts/0", "{name: main-local, mountPath: /local}");
+    task("", "", "").has("main/env", all).has("main/volumeMounts/0", "{name: main-local, mountPath: /local}");
 }
 
 #[test]
