@@ -418,6 +418,9 @@ spec:
                           A file that Drover renders for each pod, from the catalog and from labelled
                           Secrets and ConfigMaps.
                         properties:
+                          consulLookups:
+                            description: "Let `service` find a name as Consul does: in any case, and in another namespace if its own has no such service."
+                            type: boolean
                           containers:
                             description: >-
                               The containers that get it; by default, all. The template's `env` function
@@ -430,7 +433,8 @@ spec:
                           debounce:
                             description: |-
                               How long new content must stay the same before it takes effect; content that keeps changing takes
-                              effect after four times as long. Defaults to 5s with `Restart`, and otherwise to 1s.
+                              effect after four times as long. Defaults to 5s if it restarts something, to 250ms for any other writable file,
+                              and otherwise to 1s.
                             maxLength: 32
                             nullable: true
                             type: string
@@ -441,6 +445,21 @@ spec:
                             description: >-
                               Read its `KEY=value` lines as environment variables. A container's own `env`
                               takes precedence.
+                            type: boolean
+                          errorOnMissingKey:
+                            description: >-
+                              With `false`, an item that a variable or a secret lacks prints as it does in
+                              Nomad, and fails nothing.
+                            nullable: true
+                            type: boolean
+                          gid:
+                            description: The group that owns it. Defaults to that container's `runAsGroup`.
+                            format: uint32
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          hosts:
+                            description: Add its lines to the containers' `/etc/hosts`.
                             type: boolean
                           leftDelimiter:
                             description: What opens an action in the template. Defaults to `{{`.
@@ -467,12 +486,17 @@ spec:
                           onChange:
                             description: |-
                               What follows when its content changes. `Restart`, the default: the pods are replaced, within the
-                              group's update limits. `Update`: the file changes in the running pod, and its directory becomes a
-                              read-only volume of rendered files. `Ignore`: a running container keeps what it started with.
+                              group's update limits. `RestartTask`: within the same limits, its containers restart in their pods. `Update`:
+                              the file changes in the running pod, and unless it is writable, its directory becomes a read-only volume of
+                              rendered files. `Signal` and `Script`: it changes, and then the task is told. `Ignore`: a running container
+                              keeps what it started with.
                             enum:
                             - Restart
                             - Update
                             - Ignore
+                            - RestartTask
+                            - Signal
+                            - Script
                             type: string
                           path:
                             description: The absolute path at which containers find it.
@@ -488,10 +512,96 @@ spec:
                             minLength: 1
                             nullable: true
                             type: string
+                          script:
+                            description: "The command for `onChange: Script`."
+                            nullable: true
+                            properties:
+                              command:
+                                description: >-
+                                  The program and its arguments, which may name the container's variables as
+                                  `$(NAME)`.
+                                items:
+                                  maxLength: 16384
+                                  type: string
+                                maxItems: 64
+                                minItems: 1
+                                type: array
+                              failOnError:
+                                description: If it fails, stop the task, which counts as a crash.
+                                type: boolean
+                              timeout:
+                                description: It is killed after this long. Defaults to 5s.
+                                maxLength: 32
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                                  rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
+                            required:
+                            - command
+                            type: object
+                          signal:
+                            description: "The signal for `onChange: Signal`."
+                            enum:
+                            - SIGHUP
+                            - SIGINT
+                            - SIGQUIT
+                            - SIGILL
+                            - SIGTRAP
+                            - SIGABRT
+                            - SIGBUS
+                            - SIGFPE
+                            - SIGKILL
+                            - SIGUSR1
+                            - SIGSEGV
+                            - SIGUSR2
+                            - SIGPIPE
+                            - SIGALRM
+                            - SIGTERM
+                            - SIGSTKFLT
+                            - SIGCHLD
+                            - SIGCONT
+                            - SIGSTOP
+                            - SIGTSTP
+                            - SIGTTIN
+                            - SIGTTOU
+                            - SIGURG
+                            - SIGXCPU
+                            - SIGXFSZ
+                            - SIGVTALRM
+                            - SIGPROF
+                            - SIGWINCH
+                            - SIGIO
+                            - SIGPWR
+                            - SIGSYS
+                            - null
+                            nullable: true
+                            type: string
                           template:
                             description: The content, in Nomad's template language.
                             maxLength: 262144
                             type: string
+                          templatePath:
+                            description: >-
+                              Read the template from this file of the first container, which an artifact or
+                              an init container has made.
+                            maxLength: 512
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the absolute path of a file, such as /etc/app/config
+                              rule: self.matches(r'^(/[^/]+)+$')
+                          uid:
+                            description: The user that owns it. Defaults to the `runAsUser` of its first container.
+                            format: uint32
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          writable:
+                            description: |-
+                              Make it an ordinary file, which `drover-task` writes and the task may change. If its path is in an `emptyDir`,
+                              it is a file of that volume. By default it is a read-only mount.
+                            type: boolean
                         required:
                         - name
                         - template
@@ -499,13 +609,64 @@ spec:
                         x-kubernetes-validations:
                         - fieldPath: .path
                           message: "a file needs a path, or env: true"
-                          rule: has(self.path) || self.?env.orValue(false)
+                          rule: has(self.path) || self.?env.orValue(false) || self.?hosts.orValue(false)
                         - fieldPath: .env
-                          message: a file is mounted at a path or read as env, not both
-                          rule: "!(has(self.path) && self.?env.orValue(false))"
+                          message: a file is mounted at a path or read as env, not both, and hosts takes neither
+                          rule: "[has(self.path), self.?env.orValue(false), self.?hosts.orValue(false)].filter(x, x).size() <= 1"
                         - fieldPath: .env
                           message: variables have no mode, and cannot be updated in a running container
-                          rule: has(self.path) || (!has(self.mode) && self.?onChange.orValue('') != 'Update')
+                          rule: "!self.?env.orValue(false) || (!has(self.mode) && self.?onChange.orValue('') != 'Update')"
+                        - fieldPath: .writable
+                          message: only a file with a path can be writable
+                          rule: has(self.path) || !self.?writable.orValue(false)
+                        - fieldPath: .writable
+                          message: "an owner, a signal and a script need writable: true"
+                          rule: >-
+                            self.?writable.orValue(false) || !(has(self.uid) || has(self.gid) ||
+                            self.?onChange.orValue('') in ['Signal', 'Script'])
+                        - fieldPath: .onChange
+                          message: "onChange: Signal goes with signal, and onChange: Script with script"
+                          rule: >-
+                            has(self.signal) == (self.?onChange.orValue('') == 'Signal') &&
+                            has(self.script) == (self.?onChange.orValue('') == 'Script')
+                        - fieldPath: .template
+                          message: with a templatePath, template must be empty
+                          rule: "!has(self.templatePath) || self.template == ''"
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    hostVolumes:
+                      description: |-
+                        Volumes that are directories of the node. Only Nodes that declare them fit, and an instance that writes to
+                        one stays on its node. Changing them replaces the pods.
+                      items:
+                        description: A directory that Nodes declare, as a volume of the pod.
+                        properties:
+                          name:
+                            description: The name that the containers' `volumeMounts` know it by.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be lower-case letters, digits and -, and start and end with a letter or
+                                digit
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                          shared:
+                            description: >-
+                              It holds the same data on every node that has it, so an instance that writes to
+                              it may move.
+                            type: boolean
+                          source:
+                            description: Its key in a Node's `hostVolumes`.
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - source
+                        type: object
                       maxItems: 32
                       type: array
                       x-kubernetes-list-map-keys:
@@ -563,6 +724,9 @@ spec:
                           must be lower-case letters, digits and -, and start and end with a letter or
                           digit
                         rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    nodeHostname:
+                      description: Give each pod its node's name, up to the first dot, as its host name.
+                      type: boolean
                     ports:
                       description: The ports that instances listen on. Changing them replaces the pods.
                       items:
@@ -731,9 +895,9 @@ spec:
                             rule: duration(self) >= duration('5s')
                       type: object
                     services:
-                      description: >-
-                        The services that each running instance is registered under. Changing them
-                        restarts nothing.
+                      description: |-
+                        The services that each running instance is registered under. Only a change to their `checks`
+                        replaces the pods.
                       items:
                         description: A service that a group's instances provide.
                         properties:
@@ -756,6 +920,116 @@ spec:
                               maxLength: 1024
                               type: string
                             maxItems: 64
+                            type: array
+                          checks:
+                            description: >-
+                              It passes only while these do, and the pod's own containers are ready. Other
+                              services' checks do not count.
+                            items:
+                              description: A check that counts for one service of the pod, and not for the others.
+                              properties:
+                                body:
+                                  description: The body of its request.
+                                  maxLength: 16384
+                                  nullable: true
+                                  type: string
+                                container:
+                                  description: The container in which an `exec` probe runs.
+                                  maxLength: 63
+                                  nullable: true
+                                  type: string
+                                method:
+                                  description: The method of an `httpGet` probe, in place of GET.
+                                  maxLength: 32
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                probe:
+                                  description: |-
+                                    A readiness probe: see `kubectl explain pod.spec.containers.readinessProbe`. It may name any port of the group,
+                                    and a `grpc` probe's port 0 stands for the service's.
+                                  properties:
+                                    exec:
+                                      properties:
+                                        command:
+                                          items:
+                                            type: string
+                                          type: array
+                                      type: object
+                                    failureThreshold:
+                                      format: int32
+                                      type: integer
+                                    grpc:
+                                      properties:
+                                        port:
+                                          format: int32
+                                          type: integer
+                                        service:
+                                          type: string
+                                      required:
+                                      - port
+                                      type: object
+                                    httpGet:
+                                      properties:
+                                        host:
+                                          type: string
+                                        httpHeaders:
+                                          items:
+                                            properties:
+                                              name:
+                                                type: string
+                                              value:
+                                                type: string
+                                            required:
+                                            - name
+                                            - value
+                                            type: object
+                                          type: array
+                                        path:
+                                          type: string
+                                        port:
+                                          x-kubernetes-int-or-string: true
+                                        scheme:
+                                          type: string
+                                      required:
+                                      - port
+                                      type: object
+                                    initialDelaySeconds:
+                                      format: int32
+                                      type: integer
+                                    periodSeconds:
+                                      format: int32
+                                      type: integer
+                                    successThreshold:
+                                      format: int32
+                                      type: integer
+                                    tcpSocket:
+                                      properties:
+                                        host:
+                                          type: string
+                                        port:
+                                          x-kubernetes-int-or-string: true
+                                      required:
+                                      - port
+                                      type: object
+                                    terminationGracePeriodSeconds:
+                                      format: int64
+                                      type: integer
+                                    timeoutSeconds:
+                                      format: int32
+                                      type: integer
+                                  type: object
+                              required:
+                              - probe
+                              type: object
+                              x-kubernetes-validations:
+                              - fieldPath: .container
+                                message: an exec probe, and no other, names the container that it runs in
+                                rule: has(self.container) == has(self.probe.exec)
+                              - fieldPath: .probe
+                                message: a method and a body belong to an httpGet probe
+                                rule: has(self.probe.httpGet) || !(has(self.method) || has(self.body))
+                            maxItems: 8
                             type: array
                           container:
                             description: Register only while this container runs.
@@ -796,6 +1070,14 @@ spec:
                               any other, the pod's.
                             maxLength: 63
                             type: string
+                          registerAs:
+                            description: |-
+                              Another name for the catalog, which other services of the group may have too. With `interpolate`, it may hold
+                              an attribute of the node. It needs `expose: None`.
+                            maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            type: string
                           servicePort:
                             description: >-
                               The port of that Service. Defaults to the port's `to`, then to its `static`,
@@ -823,6 +1105,9 @@ spec:
                         - fieldPath: .expose
                           message: "a Job's Service leads only to its own pods, so a fixed address needs expose: None"
                           rule: "!has(self.address) || !isIP(self.address) || self.?expose.orValue('') == 'None'"
+                        - fieldPath: .expose
+                          message: "a Kubernetes Service has one name and one port, so registerAs needs expose: None"
+                          rule: "!has(self.registerAs) || self.?expose.orValue('') == 'None'"
                       maxItems: 32
                       type: array
                       x-kubernetes-list-map-keys:
@@ -910,6 +1195,296 @@ spec:
                         type: object
                       maxItems: 8
                       type: array
+                    tasks:
+                      description: >-
+                        What Nomad would do for the template's containers besides running them.
+                        Changing this replaces the pods.
+                      items:
+                        description: >-
+                          More about one of the template's containers. The program `drover-task` carries
+                          it out from inside the pod.
+                        properties:
+                          artifacts:
+                            description: What to download before the pod's tasks start.
+                            items:
+                              description: >-
+                                A download over HTTP or HTTPS. Its texts may name the container's variables and
+                                its `credentials` as `$(NAME)`.
+                              properties:
+                                addMode:
+                                  description: >-
+                                    Permission bits that each of its files gets besides its own, such as 0555 for a
+                                    program.
+                                  format: uint16
+                                  maximum: 511.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                archive:
+                                  description: What kind of archive it is, under any compression.
+                                  enum:
+                                  - Tar
+                                  - Zip
+                                  - null
+                                  nullable: true
+                                  type: string
+                                checksum:
+                                  description: >-
+                                    The download's digest, such as `sha256:` and 64 hexadecimal digits. `md5`,
+                                    `sha1` and `sha512` work too.
+                                  maxLength: 256
+                                  nullable: true
+                                  type: string
+                                compression:
+                                  description: How the download is compressed.
+                                  enum:
+                                  - Gzip
+                                  - Bzip2
+                                  - Xz
+                                  - null
+                                  nullable: true
+                                  type: string
+                                credentials:
+                                  description: Variables that only the download gets, from Secrets.
+                                  items:
+                                    description: An item of a Secret, as a variable.
+                                    properties:
+                                      key:
+                                        description: The item's key.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      secret:
+                                        description: The Secret's name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      variable:
+                                        description: The variable's name.
+                                        maxLength: 128
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - key
+                                    - secret
+                                    - variable
+                                    type: object
+                                  maxItems: 32
+                                  type: array
+                                headers:
+                                  additionalProperties:
+                                    maxLength: 1024
+                                    type: string
+                                  description: Headers to send.
+                                  maxProperties: 64
+                                  type: object
+                                insecure:
+                                  description: Accept any certificate.
+                                  type: boolean
+                                path:
+                                  description: >-
+                                    The file that it becomes, or the directory that an archive is unpacked into. It
+                                    must be in an `emptyDir`.
+                                  maxLength: 1024
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be an absolute path
+                                    rule: self.matches(r'^/')
+                                singleFile:
+                                  description: The archive holds one file, which becomes `path` itself.
+                                  type: boolean
+                                subdirectory:
+                                  description: Unpack only this directory of the archive. A `*` stands for any part of a name.
+                                  maxLength: 1024
+                                  nullable: true
+                                  type: string
+                                url:
+                                  description: The address.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - path
+                              - url
+                              type: object
+                            maxItems: 32
+                            type: array
+                          driver:
+                            description: |-
+                              Run the container's `command` from the node, with no image. `Exec` sees the node's system directories,
+                              read-only, and runs as nobody by default. `RawExec` is the node itself, runs as root by default, and needs a
+                              Node with `rawExec: true`.
+                            enum:
+                            - Exec
+                            - RawExec
+                            - null
+                            nullable: true
+                            type: string
+                          hook:
+                            description: |-
+                              `Poststart` runs once the main containers have started: a container once, and a sidecar from then on.
+                              `Poststop` runs once they have ended, within the pod's grace period if the pod is being stopped.
+                            enum:
+                            - Poststart
+                            - Poststop
+                            - null
+                            nullable: true
+                            type: string
+                          killSignal:
+                            description: The signal that asks the task to stop. Defaults to the image's.
+                            enum:
+                            - SIGHUP
+                            - SIGINT
+                            - SIGQUIT
+                            - SIGILL
+                            - SIGTRAP
+                            - SIGABRT
+                            - SIGBUS
+                            - SIGFPE
+                            - SIGKILL
+                            - SIGUSR1
+                            - SIGSEGV
+                            - SIGUSR2
+                            - SIGPIPE
+                            - SIGALRM
+                            - SIGTERM
+                            - SIGSTKFLT
+                            - SIGCHLD
+                            - SIGCONT
+                            - SIGSTOP
+                            - SIGTSTP
+                            - SIGTTIN
+                            - SIGTTOU
+                            - SIGURG
+                            - SIGXCPU
+                            - SIGXFSZ
+                            - SIGVTALRM
+                            - SIGPROF
+                            - SIGWINCH
+                            - SIGIO
+                            - SIGPWR
+                            - SIGSYS
+                            - null
+                            nullable: true
+                            type: string
+                          killTimeout:
+                            description: >-
+                              Kill the task this long after that signal, if that is before the pod's grace
+                              period ends.
+                            maxLength: 32
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                              rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
+                          name:
+                            description: The name of a container or an init container.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                must be lower-case letters, digits and -, and start and end with a letter or
+                                digit
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                          user:
+                            description: |-
+                              The user to run as, and after a colon the group, by their names in the image or on the node. The container
+                              starts as root in order to become that user.
+                            maxLength: 128
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          vault:
+                            description: >-
+                              Log in to Vault as the Job's own service account. The `secret` function of the
+                              task's files needs this.
+                            nullable: true
+                            properties:
+                              allowTokenExpiration:
+                                description: Let the token expire, for a task that needs Vault only to start.
+                                type: boolean
+                              env:
+                                description: Give the task its token as `VAULT_TOKEN`.
+                                type: boolean
+                              namespace:
+                                description: Vault's namespace.
+                                maxLength: 256
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              onChange:
+                                description: |-
+                                  What follows when the token cannot be renewed, and there is a new one: `RestartTask`, the default, `Signal`
+                                  or `Update`.
+                                enum:
+                                - RestartTask
+                                - Signal
+                                - Update
+                                type: string
+                              role:
+                                description: The role to log in with. Defaults to that of Vault's auth method.
+                                maxLength: 256
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              signal:
+                                description: "The signal for `onChange: Signal`."
+                                enum:
+                                - SIGHUP
+                                - SIGINT
+                                - SIGQUIT
+                                - SIGILL
+                                - SIGTRAP
+                                - SIGABRT
+                                - SIGBUS
+                                - SIGFPE
+                                - SIGKILL
+                                - SIGUSR1
+                                - SIGSEGV
+                                - SIGUSR2
+                                - SIGPIPE
+                                - SIGALRM
+                                - SIGTERM
+                                - SIGSTKFLT
+                                - SIGCHLD
+                                - SIGCONT
+                                - SIGSTOP
+                                - SIGTSTP
+                                - SIGTTIN
+                                - SIGTTOU
+                                - SIGURG
+                                - SIGXCPU
+                                - SIGXFSZ
+                                - SIGVTALRM
+                                - SIGPROF
+                                - SIGWINCH
+                                - SIGIO
+                                - SIGPWR
+                                - SIGSYS
+                                - null
+                                nullable: true
+                                type: string
+                              tokenPath:
+                                description: Write the token to this file, which must be in an `emptyDir`.
+                                maxLength: 512
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the absolute path of a file, such as /etc/app/config
+                                  rule: self.matches(r'^(/[^/]+)+$')
+                            type: object
+                            x-kubernetes-validations:
+                            - fieldPath: .signal
+                              message: "onChange: Signal and signal go together"
+                              rule: has(self.signal) == (self.?onChange.orValue('') == 'Signal')
+                        required:
+                        - name
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
                     template:
                       description: The pod that each instance runs. Changing it replaces the pods.
                       properties:
@@ -4497,7 +5072,9 @@ spec:
                     description: Skip a run while an earlier one has not finished.
                     type: boolean
                   timeZone:
-                    description: An IANA time zone, such as `Europe/Oslo`. Defaults to UTC.
+                    description: >-
+                      An IANA time zone, such as `Europe/Oslo`. Defaults to UTC, which is also what
+                      `Local` means.
                     maxLength: 64
                     minLength: 1
                     nullable: true

@@ -104,6 +104,28 @@ spec:
                   Every node has `loopback`, which is 127.0.0.1 unless it is set here.
                 maxProperties: 32
                 type: object
+              hostVolumes:
+                additionalProperties:
+                  description: A directory of a node.
+                  properties:
+                    path:
+                      description: Its absolute path.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path
+                        rule: self.matches(r'^/')
+                    readOnly:
+                      description: Only groups that mount it read-only fit.
+                      type: boolean
+                  required:
+                  - path
+                  type: object
+                description: >-
+                  The directories that groups may ask for as `hostVolumes`, by name. Each must
+                  exist.
+                maxProperties: 256
+                type: object
               meta:
                 additionalProperties:
                   maxLength: 1024
@@ -117,6 +139,11 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              rawExec:
+                description: >-
+                  Take tasks of the driver `RawExec`, which run on the node itself with no
+                  confinement.
+                type: boolean
               reservedPorts:
                 description: "Host ports that Drover never gives to a pod, as ranges: `22,8000-8999`."
                 maxLength: 1024

@@ -95,6 +95,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # A resize is how a container is restarted in place.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
@@ -280,6 +287,25 @@ spec:
       port: 8080
       targetPort: http
 ---
+# Pods that render their own files say here what they need.
+apiVersion: v1
+kind: Service
+metadata:
+  name: drover-tasks
+  namespace: "drover-system"
+  labels:
+    app.kubernetes.io/name: drover
+    app.kubernetes.io/instance: "drover"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: drover
+    app.kubernetes.io/instance: "drover"
+  ports:
+    - name: tasks
+      port: 8081
+      targetPort: tasks
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -370,6 +396,9 @@ spec:
             - --terminating-retention=1h
             - --dynamic-ports=20000-29999
             - --node-port-range=30000-32767
+            - "--task-image=drover:0.1.0"
+            - --task-listen=[::]:8081
+            - --task-url=http://drover-tasks.drover-system.svc:8081
           env:
             - name: POD_NAME
               valueFrom:
@@ -382,6 +411,8 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: tasks
+              containerPort: 8081
           readinessProbe:
             httpGet:
               path: /readyz
@@ -512,7 +543,7 @@ spec:
       - apiGroups: [""]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [pods, pods/eviction, services, configmaps, secrets]
+        resources: [pods, pods/eviction, pods/resize, services, configmaps, secrets, serviceaccounts]
       - apiGroups: [discovery.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -588,7 +619,7 @@ spec:
       - apiGroups: ["", apps]
         apiVersions: ["*"]
         operations: ["*"]
-        resources: [pods, controllerrevisions, configmaps, secrets]
+        resources: [pods, pods/resize, controllerrevisions, configmaps, secrets, serviceaccounts]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

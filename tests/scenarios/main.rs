@@ -22,6 +22,7 @@ mod projections;
 mod registrations;
 mod resources;
 mod soak;
+mod tasks;
 mod updates;
 mod validation;
 

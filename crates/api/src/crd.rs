@@ -3,7 +3,8 @@
 use k8s_openapi::{
     api::core::v1::{PodSpec, Probe},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-        CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
+        CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+        ValidationRule,
     },
 };
 use kube::CustomResourceExt;
@@ -79,6 +80,9 @@ fn explain_patterns(schema: &mut JSONSchemaProps) {
     }
     if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
         explain_patterns(item);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(value)) = &mut schema.additional_properties {
+        explain_patterns(value);
     }
 }
 

@@ -72,6 +72,11 @@ impl Lab {
         self.janitor.print_logs();
     }
 
+    /// Where programs on the lab's network find the API server.
+    pub fn api_server_url(&self) -> String {
+        format!("https://{}", self.control_plane.server.address)
+    }
+
     /// Kills the API server. etcd keeps its data.
     pub fn stop_api_server(&self) {
         self.control_plane.server.stop();

@@ -45,6 +45,11 @@ impl Release<'_> {
 
     /// Installs the chart into a namespace that enforces Pod Security `restricted`, and waits for its pods.
     pub async fn install(self) -> Result<()> {
+        self.install_with("").await
+    }
+
+    /// The same, with these values for `--set`.
+    pub async fn install_with(self, values: &str) -> Result<()> {
         let namespace = serde_json::json!({
             "apiVersion": "v1",
             "kind": "Namespace",
@@ -52,7 +57,7 @@ impl Release<'_> {
         });
         self.0.apply(&namespace.to_string()).await?;
         let chart = checkout::root().join("charts/drover");
-        self.helm(&["install", NAME, &chart.to_string_lossy(), "--set=image.tag=lab", "--wait"]).await
+        self.helm(&["install", NAME, &chart.to_string_lossy(), "--set=image.tag=lab", "--set", values, "--wait"]).await
     }
 
     /// Upgrades as `docs/upgrade.md` says, with these values for `--set`, and waits for the new pods.

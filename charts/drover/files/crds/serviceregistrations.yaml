@@ -216,11 +216,12 @@ spec:
                 type: string
               provisional:
                 description: |-
-                  Set while this rests only on a host that has stopped answering, and is undone if it answers again.
-                  `Withheld`: the address is on that host, and would otherwise be Passing. `Spare`: it stands in for one there.
+                  Set while the health is expected to change back. `Withheld`: the address is on a host that has stopped answering,
+                  and would otherwise be Passing. `Spare`: it stands in for one there. `Restarting`: its task restarts in place.
                 enum:
                 - Withheld
                 - Spare
+                - Restarting
                 - null
                 nullable: true
                 type: string

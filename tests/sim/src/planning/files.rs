@@ -66,7 +66,6 @@ fn env_fails_rather_than_guess() {
     let doubling = format!("env: [{{name: V0, value: x}}{}]", doubling.collect::<String>());
     for (name, container, why) in [
         ("V39", doubling.as_str(), "over 1 MiB"),
-        ("NOMAD_ADDR_http", "", "no address before it starts"),
         ("KEY", "env: [{name: KEY, valueFrom: {secretKeyRef: {name: s, key: k}}}]", "use key or nomadVar"),
         ("ANY", "envFrom: [{secretRef: {name: s}}]", "envFrom"),
     ] {
