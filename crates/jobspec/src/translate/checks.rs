@@ -260,27 +260,15 @@ pub fn attach(report: &Report, services: &mut [DeclaredService], tasks: &mut [Ta
     let is_first = |(owner, check): &(usize, Check)| {
         check.is_plain() && first.as_ref().is_some_and(|(task, probe)| task == owner && *probe == check.probe)
     };
-    // A service without a port is not registered, so its checks count only for the pod as a whole.
-    let are_alike = services.iter().zip(&aimed).all(|(service, checks)| {
-        checks.iter().all(is_first) && (service.port.is_none() || !checks.is_empty())
-    });
+    let are_alike = aimed.iter().all(|checks| !checks.is_empty() && checks.iter().all(is_first));
     for (service, checks) in services.iter_mut().zip(aimed) {
         for (owner, check) in checks {
             let Some(task) = tasks.get_mut(owner) else { continue };
             add_liveness(report, task, &check);
-            if !are_alike && service.port.is_some() {
+            if are_alike {
+                task.container.readiness_probe = Some(check.probe);
+            } else {
                 service.service.checks.push(check.into_own(task));
-            } else if !check.is_plain()
-                || *task.container.readiness_probe.get_or_insert(check.probe.clone()) != check.probe
-            {
-                let message = "a service that has no port can have only one check, which a kubelet can make";
-                report.refuse_waivable(
-                    "check",
-                    &check.span,
-                    message,
-                    "give the service a `port`",
-                    "this one is left out",
-                );
             }
         }
     }

@@ -170,8 +170,15 @@ impl Layout {
         })
     }
 
-    /// Whether the text has the directory's variable, or its name as the start of a path: not `/usr/local/bin`.
     pub fn mentions(&self, root: Root) -> bool {
+        !self.mentioned(root).is_empty()
+    }
+
+    /// Where the text has the directory's variable, or its name as the start of a path: not `/usr/local/bin`.
+    pub fn mentioned(&self, root: Root) -> Vec<Place> {
+        if root == Root::Task {
+            return Vec::new();
+        }
         let is_inner = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
         let starts_a_path = |at: usize, name: &str| {
             let (before, after) = (&self.text[..at], &self.text[at + name.len()..]);
@@ -182,9 +189,14 @@ impl Layout {
                 None => !before.ends_with(is_inner) && after.starts_with('/'),
             }
         };
-        root != Root::Task
-            && (self.text.contains(root.variable())
-                || self.text.match_indices(root.name()).any(|(at, name)| starts_a_path(at, name)))
+        let by_name = self.text.match_indices(root.name()).filter(|(at, name)| starts_a_path(*at, name));
+        let place = |(at, name): (usize, &str)| {
+            let after = self.text[at + name.len()..].trim_start_matches(['}', '"', ' ']);
+            let path =
+                after.strip_prefix('/').and_then(|rest| rest.split(|c| !is_inner(c) && c != '/').next());
+            Place { root, rest: path.and_then(parts).unwrap_or_default().join("/") }
+        };
+        self.text.match_indices(root.variable()).chain(by_name).map(place).collect()
     }
 
     /// Whether the text names this directory of `alloc/`, which Nomad makes beforehand.

@@ -108,7 +108,8 @@ fn mount(report: &Report, task: &mut Task, pod: &mut PodSpec) {
     }
     if layout.mentions_shared("logs") {
         let advice = "read the kubelet's /var/log/pods, or let the other task write to alloc/ itself";
-        report.warn(&label.span, "this task names alloc/logs, where no task's output is kept", advice);
+        let message = "this task names alloc/logs, where no task's output is kept";
+        report.refuse_waivable("alloc-logs", &label.span, message, advice, "it finds none there");
     }
     if let Some(fetcher) = fetcher {
         for root in layout.downloads.iter().map(|place| place.root) {

@@ -171,13 +171,14 @@ fn share_the_node(report: &Report, tasks: &[Task], pod: &mut PodSpec) {
 fn may_keep_data(task: &Task) -> bool {
     let layout = &task.layout;
     let given = || task.templates.iter().flat_map(|template| &template.place).chain(&layout.downloads);
-    let holds_given =
-        |place: &Place| given().any(|given| given.below(place).is_some() || place.below(given).is_some());
+    // What a template or an artifact brings is made again. `local/` itself may hold anything besides.
+    let is_given =
+        |place: &Place| !place.rest.is_empty() && given().any(|given| given.below(place).is_some());
     let mut own_binds = layout.binds.iter().filter(|bind| layout.is_container && !bind.read_only);
     layout.mentions(Root::Alloc)
-        || (layout.mentions(Root::Local) && !holds_given(&Root::Local.place()))
+        || !layout.mentioned(Root::Local).iter().all(is_given)
         || own_binds
-            .any(|bind| matches!(bind.place.root, Root::Local | Root::Alloc) && !holds_given(&bind.place))
+            .any(|bind| matches!(bind.place.root, Root::Local | Root::Alloc) && !is_given(&bind.place))
 }
 
 fn ephemeral_disk(group: &mut Reader, tasks: &[Task]) {

@@ -19,6 +19,8 @@ use crate::source::Span;
 /// Numbers for ports that are neither published nor mapped: above those that Linux and Drover give out by default.
 const SPARE_NUMBERS: RangeInclusive<u16> = 61_000..=u16::MAX;
 
+const UNUSED: &str = "drover-unused";
+
 /// The one host network that every node has.
 pub const LOOPBACK: &str = "loopback";
 
@@ -192,6 +194,19 @@ impl Network {
             self.ports.push(port.clone());
             port
         })
+    }
+
+    /// A port for services that name none, since a registration needs one.
+    pub fn unused(&mut self) -> Port {
+        if let Some(port) = self.ports.iter().find(|port| port.name == UNUSED) {
+            return port.clone();
+        }
+        // On the node's network a fixed number would keep two such pods off one node.
+        let is_free = |number: &u16| self.ports.iter().all(|port| port.to.or(port.static_) != Some(*number));
+        let to = SPARE_NUMBERS.rev().find(is_free).filter(|_| !self.on_host);
+        let port = build!(Port { name: UNUSED.to_owned(), to, dynamic: self.on_host });
+        self.ports.push(port.clone());
+        port
     }
 
     /// Fits the ports to one network. `mapped` has the ports of tasks that Docker maps them for, and `listed`

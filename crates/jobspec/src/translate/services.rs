@@ -106,7 +106,7 @@ fn read_service(
         {
             service.register_as = Some(for_catalog(naming, &name, &mut service.interpolate));
             service.expose = Expose::None;
-            Spanned::new(names::label(&name, names::LABEL), &name.span)
+            Spanned::new(names::label(&name.replace(['$', '{', '}'], ""), names::LABEL), &name.span)
         }
         None => naming.fixed(&name)?,
     };
@@ -206,28 +206,21 @@ pub fn register(
     group: &mut Group,
 ) {
     for DeclaredService { mut service, name, is_consul, port: given, task, wants_pod_address, .. } in all {
-        let Some(given) = given else {
-            let message =
-                format!("the service {:?} has no port, and a registration needs a port", name.value);
-            // Without any of these it says nothing to a consumer, and only carries checks.
-            if service.tags.is_empty() && service.meta.is_empty() && service.address.is_none() {
-                report.warn(
-                    &name.span,
-                    format!("{message}, so it is left out"),
-                    "give it a `port` if anything looks it up",
-                );
-            } else {
-                report.refuse_waivable(
-                    "service",
-                    &name.span,
-                    &message,
-                    "give it a `port`",
-                    "nothing can look it up",
-                );
+        let port = match &given {
+            Some(given) => port(report, network, given, task.as_deref()),
+            None => {
+                let message =
+                    "this service is registered with a port that nothing listens on, where Nomad has 0";
+                report.warn(&name.span, message, "give it a `port` if anything connects to it");
+                if service.address.is_none() && wants_pod_address.is_none() {
+                    service.address = Some(format!("${{{NODE_ADDRESS}}}"));
+                }
+                service.expose = Expose::None;
+                Some(network.unused())
             }
-            continue;
         };
-        let Some(port) = port(report, network, &given, task.as_deref()) else { continue };
+        let Some(port) = port else { continue };
+        let given = given.unwrap_or_else(|| Spanned::new(port.name.clone(), &name.span));
         // The node's address is what a published port registers anyway.
         if is_published(&port) && port.host_network.is_none() {
             service.address.take_if(|address| *address == format!("${{{NODE_ADDRESS}}}"));

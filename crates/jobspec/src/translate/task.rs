@@ -8,7 +8,7 @@ use super::{
     JobContext, artifacts,
     credentials::Credentials,
     directories::{Layout, Place, Root},
-    driver::{self, Driver},
+    driver::{self, Attachment, Driver},
     env, hosts, integrations,
     lifecycle::Lifecycle,
     names,
@@ -25,8 +25,8 @@ use super::{
     volumes::{self, Volumes},
 };
 
-/// Keys whose values say where something comes from or goes, and not what the task reads.
-const PLACES: [&str; 3] = ["destination", "source", "volumes"];
+/// Keys whose values the task does not read: they say where something comes from or goes, or are for consumers.
+const NOT_READ: [&str; 5] = ["destination", "source", "volumes", "tags", "canary_tags"];
 
 /// The agents that run on each of Nomad's clients, by their usual ports.
 const AGENTS: [(&str, &str, &str); 2] = [
@@ -59,7 +59,7 @@ pub struct PartialTask<'a> {
     driver: Driver,
     text: String,
     ports: Vec<String>,
-    on_host: bool,
+    attachment: Attachment,
 }
 
 pub struct Task {
@@ -95,7 +95,7 @@ impl<'a> PartialTask<'a> {
         let (report, mut partial_tasks) = (scope.report, Vec::<Self>::new());
         let labels: Vec<_> = tasks.iter().map(|(label, _)| label.value.clone()).collect();
         for (label, mut block) in tasks {
-            let text = block.strings(&PLACES);
+            let text = block.strings(&NOT_READ);
             let Some(driver) = Driver::read(&mut block) else {
                 block.skip_rest();
                 continue;
@@ -109,14 +109,26 @@ impl<'a> PartialTask<'a> {
             if let Some(resources) = &mut resources {
                 network.read(resources, Some(&label), scope, pod);
             }
-            let (ports, on_host) = driver::connect(driver, &mut config, &label, &labels, network);
-            partial_tasks.push(Self { block, config, resources, label, name, driver, text, ports, on_host });
+            let (ports, attachment) = driver::connect(driver, &mut config, &label, &labels, network);
+            partial_tasks.push(Self {
+                block,
+                config,
+                resources,
+                label,
+                name,
+                driver,
+                text,
+                ports,
+                attachment,
+            });
         }
-        network.on_host = partial_tasks.iter().any(|partial| partial.on_host);
+        network.on_host = partial_tasks.iter().any(|partial| partial.attachment == Attachment::Node);
         pod.host_network = network.on_host.then_some(true);
-        let apart: Vec<_> =
-            partial_tasks.iter().filter(|partial| !partial.on_host && !network.is_shared).collect();
-        if let Some(partial) = apart.last().filter(|_| partial_tasks.len() > 1) {
+        let apart: Vec<_> = partial_tasks
+            .iter()
+            .filter(|partial| partial.attachment == Attachment::Own && !network.is_shared)
+            .collect();
+        if let Some(partial) = apart.last().filter(|_| network.on_host || apart.len() > 1) {
             if network.on_host {
                 let message = "another task puts the pod on the node's network, where all that this one listens on is open";
                 let advice = "move one of the two to a group of its own";
@@ -132,7 +144,10 @@ impl<'a> PartialTask<'a> {
                 report.warn(&partial.label.span, message, "see that no two tasks listen on the same port");
             }
         }
-        let mapped: Vec<_> = apart.iter().flat_map(|partial| partial.ports.clone()).collect();
+        let off_node = partial_tasks
+            .iter()
+            .filter(|partial| partial.attachment != Attachment::Node && !network.is_shared);
+        let mapped: Vec<_> = off_node.flat_map(|partial| partial.ports.clone()).collect();
         // A bridge publishes all of the group's ports, and Docker only those that a task lists.
         let publishes_all = network.is_shared && !network.is_isolated;
         network.fit_to_pod(report, &mapped, if publishes_all { None } else { Some(&mapped) });
@@ -207,10 +222,7 @@ impl<'a> PartialTask<'a> {
         for template in &mut templates {
             template.file.template_path = template.source.as_ref().map(|source| layout.bound_path_of(source));
         }
-        // A task on the node has the node's own resolver.
-        if !layout.is_on_node {
-            layout.hosts.append(&mut hosts::consul_lines(report, &label.span, &layout.text));
-        }
+        layout.hosts.append(&mut hosts::consul_lines(&scope, &label.span, &layout.text, layout.is_on_node));
         if !layout.hosts.is_empty() {
             templates.push(Template::of_hosts(layout.hosts.iter().cloned().collect(), &label.span));
         }
@@ -271,7 +283,14 @@ fn identity(task: &mut Reader, pod: &mut PodSpec) {
             task.report.warn(block.span, message, advice);
         } else if is_handed_over {
             let advice = "project a service account token with that audience into the Job's pod";
-            task.report.warn(block.span, "`identity` is left out: the task gets no such token", advice);
+            let message = "Drover signs no workload identities";
+            task.report.refuse_waivable(
+                "identity",
+                block.span,
+                message,
+                advice,
+                "the task gets no such token",
+            );
         }
         block.skip_rest();
     }

@@ -238,6 +238,15 @@ fn check_lookups(scope: &Scope, job: &str, parsed: &template::Template, span: &S
         }
     }
     for path in &secrets {
+        if let Some((_, namespace)) = path.split_once('@') {
+            let message =
+                format!("{path} is read only if the namespace {namespace} shares it, or is the job's own");
+            let advice = format!(
+                "annotate its Secret there with drover.dev/shared-with={job}@NAMESPACE, for the job's namespace"
+            );
+            scope.report.warn(&span.narrow(path), message, advice);
+            continue;
+        }
         let Some(below) = path.strip_prefix("nomad/jobs/") else { continue };
         if directories::below(below, job).is_none() {
             let owner = below.split('/').next().unwrap_or(below);

@@ -82,17 +82,26 @@ impl Driver {
     }
 }
 
-/// Returns the names of the task's ports, and whether it is on the node's network.
+/// The network that a task has in Nomad.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attachment {
+    /// Its group's if that has one, and otherwise one for itself.
+    Own,
+    Node,
+    Sibling,
+}
+
+/// Returns the names of the task's ports, and its network.
 pub fn connect(
     driver: Driver,
     config: &mut Reader,
     task: &str,
     siblings: &[String],
     network: &mut Network,
-) -> (Vec<String>, bool) {
+) -> (Vec<String>, Attachment) {
     let (report, mut ports) = (config.report, network.of_task(task).collect::<Vec<_>>());
     if !driver.is_container() {
-        return (ports, !network.is_shared);
+        return (ports, if network.is_shared { Attachment::Own } else { Attachment::Node });
     }
     let listed = config.list("ports").into_iter().map(|label| (label, None));
     let mapped =
@@ -113,17 +122,20 @@ pub fn connect(
         }
         ports.push(name);
     }
-    let mut on_host = config.on("host_network").is_some();
+    let mut attachment = config.on("host_network").map_or(Attachment::Own, |_| Attachment::Node);
     if let Some(mode) = config.text("network_mode") {
         match mode.split(':').next().unwrap_or_default() {
-            "host" => on_host = true,
+            "host" => attachment = Attachment::Node,
             "bridge" | "default" | "slirp4netns" | "pasta" | "task" => {}
             "none" => network::refuse_isolation(report, &mode.span),
             // Docker's container for a task has this name.
             "container"
                 if siblings
                     .iter()
-                    .any(|name| mode.value == format!("container:{name}-${{NOMAD_ALLOC_ID}}")) => {}
+                    .any(|name| mode.value == format!("container:{name}-${{NOMAD_ALLOC_ID}}")) =>
+            {
+                attachment = Attachment::Sibling
+            }
             "container" => {
                 let message = "a pod cannot join the network of a container outside it";
                 let advice = "make that container a task of this group";
@@ -148,7 +160,7 @@ pub fn connect(
         "services name and register a pod",
         advice,
     );
-    (ports, on_host)
+    (ports, attachment)
 }
 
 pub fn configure(config: &mut Reader, target: &mut Target) {

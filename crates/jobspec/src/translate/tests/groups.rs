@@ -5,10 +5,10 @@ use super::{Options, defaults, import, job, other, task, text};
 #[test]
 fn names_are_made_fit_and_references_keep_the_old_ones() {
     let text = text("", "", "env {;WHO = \"${NOMAD_GROUP_NAME}\";}", "").replace("\"app\"", "\"My_App\"");
-    import(&text, &defaults()).warns("renamed to my-app", "group").has("group/name", "my-app").has(
-        "main/env",
-        "[{name: NOMAD_GROUP_NAME, value: My_App}, {name: WHO, value: $(NOMAD_GROUP_NAME)}]",
-    );
+    import(&text, &defaults())
+        .warns("renamed to my-app", "group")
+        .has("group/name", "my-app")
+        .has_variables("[{name: NOMAD_GROUP_NAME, value: My_App}, {name: WHO, value: $(NOMAD_GROUP_NAME)}]");
 }
 
 #[test]
@@ -113,25 +113,8 @@ fn services_get_their_default_names_and_keep_run_time_tags() {
         "group/services",
         "[{name: web-app-main, port: port-80, tags: [main, '${meta.rack}', '${1}'], interpolate: true}]",
     );
-    job("", "service {;port = 80;};service {;port = 81;}").has("group/services/1/name", "web-app-port-81");
-    job("", "service {;name = \"idle\";}").warns("needs a port", "idle").has("group/services", "null");
-    job("", "service {;name = \"idle\";tags = [\"route\"];}").refuses("needs a port", "idle");
+    job("", "service {;port = 80;};service {;port = 81;}").has("group/services/1/registerAs", "web-app");
     job("", "service {;port = \"http\";}").refuses("no port \"http\"", "port");
-}
-
-#[test]
-fn checks_are_spread_over_the_containers_and_the_rest_are_reported() {
-    let checks = "service {;port = 80;check {;type = \"tcp\";};\
-                  check {;type = \"http\";path = \"/up\";interval = \"5s\";check_restart {;limit = 2;grace = \"1m\";};};}";
-    let http = "httpGet: {path: /up, port: port-80}, periodSeconds: 5";
-    job("", checks)
-        .warns("left out of readiness", "check")
-        .has("main/readinessProbe", &format!("{{{http}, failureThreshold: 1}}"))
-        .has("main/livenessProbe", &format!("{{{http}, failureThreshold: 2, initialDelaySeconds: 60}}"));
-    job("", &format!("{checks};{}", other("a", "", "")))
-        .has("pod/containers/1/readinessProbe", "{tcpSocket: {port: port-80}, failureThreshold: 1}");
-    job("", "service {;port = 80;check {;type = \"http\";method = \"POST\";};}")
-        .warns("only connects", "check");
 }
 
 #[test]
@@ -148,7 +131,8 @@ fn hooks_and_leaders_decide_the_kind_of_each_container() {
     .has("pod/initContainers/0/restartPolicy", "Always")
     .has("pod/initContainers/1/name", "step")
     .has("main/name", "main")
-    .has("pod/containers/1/command/0", "/bin/sh")
+    .has("group/tasks", "[{name: warm, hook: Poststart}]")
+    .has("pod/containers/1/command", "null")
     .has("pod/containers/1/args", "[go]");
     import(&text("type = \"batch\"", &other("logs", "", ""), "leader = true", ""), &defaults())
         .has("pod/initContainers/0/restartPolicy", "Always");
@@ -209,7 +193,7 @@ fn a_port_that_no_task_lists_stays_closed_and_keeps_its_variables() {
     task(ports, "", r#"args = ["${NOMAD_PORT_spare}", "${NOMAD_HOST_PORT_debug}"]"#)
         .has("group/ports", "[{name: debug, to: 5005}, {name: spare, to: 61000}]")
         .has("main/args", "[$(NOMAD_PORT_spare), $(NOMAD_HOST_PORT_debug)]")
-        .has("main/env/4", "{name: NOMAD_HOST_PORT_debug, value: '5005'}");
+        .has("main/env/5", "{name: NOMAD_HOST_PORT_debug, value: '5005'}");
 }
 
 #[test]
@@ -241,4 +225,39 @@ fn a_services_address_is_kept_or_refused() {
     }
     service("db.example.test", "5432").refuses("must be an IP address", "address");
     service("192.0.2.10", "80").refuses("its host port would be registered", "port");
+}
+
+#[test]
+fn a_poststop_task_has_time_of_its_own_after_the_main_ones_are_killed() {
+    task(&other("after", "lifecycle {;hook = \"poststop\";}", ""), "kill_timeout = \"20s\"", "")
+        .has("group/tasks", "[{name: main, killTimeout: 20s}, {name: after, hook: Poststop}]")
+        .has("pod/terminationGracePeriodSeconds", "320");
+}
+
+#[test]
+fn a_poststart_sidecar_does_not_keep_a_batch_job_from_ending() {
+    job("type = \"batch\"", &other("logs", "lifecycle {;hook = \"poststart\";sidecar = true;}", ""))
+        .has("pod/initContainers/0/restartPolicy", "Always")
+        .has("group/tasks", "[{name: logs, hook: Poststart}]");
+}
+
+#[test]
+fn a_task_can_join_the_network_of_a_sibling_and_of_no_other_container() {
+    let joining = |name| {
+        task(
+            &other("tunnel", "", ""),
+            "",
+            &format!("network_mode = \"container:{name}-${{NOMAD_ALLOC_ID}}\""),
+        )
+    };
+    assert_eq!(joining("tunnel").has("pod/hostNetwork", "null").findings, []);
+    joining("stranger").refuses("a container outside it", "network_mode");
+}
+
+#[test]
+fn a_time_that_may_differ_from_nomads_is_pointed_out() {
+    let periodic = |lines: &str| job(&format!("type = \"batch\";periodic {{;{lines};}}"), "");
+    periodic("cron = \"@daily\";time_zone = \"Local\"").warns("that of the controller", "time_zone");
+    periodic("cron = \"0 6 * * 5-7\"").warns("on Sundays too", "cron");
+    assert_eq!(periodic("cron = \"0 6 * * 1-5\"").findings, []);
 }

@@ -1,10 +1,14 @@
 //! Job files in, Jobs and findings out.
 
 mod confinement;
+mod files;
 mod groups;
+mod hosts;
 mod names;
 mod secrets;
+mod services;
 mod tasks;
+mod vault;
 mod volumes;
 
 use serde_json::Value;
@@ -63,8 +67,7 @@ fn task(group: &str, task: &str, config: &str) -> Translation {
 fn process(driver: &str, group: &str, task: &str, config: &str) -> Translation {
     let text = text("", group, task, config).replace("docker", driver);
     let program = if driver == "java" { "class = \"App\"" } else { "command = \"/bin/app\"" };
-    let options = Options { images: [(None, "tools:1".into())].into(), ..defaults() };
-    import(&text.replace("image = \"app:1\"", program), &options)
+    import(&text.replace("image = \"app:1\"", program), &defaults())
 }
 
 /// Another task for the group.
@@ -81,6 +84,18 @@ impl Translation {
         let pointer = format!("/{}", path.replacen("group/", "groups/0/", 1));
         let expected: Value = serde_saphyr::from_str(yaml).unwrap();
         assert_eq!(self.spec.pointer(&pointer).unwrap_or(&Value::Null), &expected, "{pointer}");
+        self
+    }
+
+    /// The variables of `main`, but for those that every task has.
+    #[track_caller]
+    fn has_variables(&self, yaml: &str) -> &Self {
+        let is_own = |variable: &&Value| {
+            !["_DIR", "_LIMIT"].iter().any(|end| variable["name"].as_str().unwrap().ends_with(end))
+        };
+        let all = self.spec.pointer("/groups/0/template/spec/containers/0/env").unwrap().as_array().unwrap();
+        let own: Vec<_> = all.iter().filter(is_own).cloned().collect();
+        assert_eq!(own, serde_saphyr::from_str::<Vec<Value>>(yaml).unwrap());
         self
     }
 
@@ -119,8 +134,18 @@ fn defaults_are_not_spelt_out_however_the_file_spells_them() {
         "groups",
         "[{name: app, update: {order: StopFirst}, template: {spec: {
             automountServiceAccountToken: false, securityContext: {seccompProfile: {type: RuntimeDefault}},
-            enableServiceLinks: false, terminationGracePeriodSeconds: 5, containers: [
+            enableServiceLinks: false, terminationGracePeriodSeconds: 5,
+            volumes: [{name: main-local, emptyDir: {}}, {name: main-secrets, emptyDir: {medium: Memory}},
+                      {name: alloc, emptyDir: {}}],
+            containers: [
             {name: main, image: 'app:1', securityContext: {capabilities: {drop: [NET_RAW]}},
+             env: [{name: NOMAD_CPU_LIMIT, value: '100'}, {name: NOMAD_MEMORY_LIMIT, value: '300'},
+                   {name: NOMAD_TASK_DIR, value: /local}, {name: NOMAD_SECRETS_DIR, value: /secrets},
+                   {name: NOMAD_ALLOC_DIR, value: /alloc}],
+             volumeMounts: [{name: main-local, mountPath: /local}, {name: main-secrets, mountPath: /secrets},
+                            {name: alloc, mountPath: /alloc}, {name: alloc, mountPath: /alloc/data, subPath: data},
+                            {name: alloc, mountPath: /alloc/tmp, subPath: tmp}],
+             resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}],
              resources: {requests: {cpu: 50m, memory: 300Mi}, limits: {memory: 300Mi}}}]}}}]",
     );
     assert_eq!((spelt.spec, spelt.findings), (job("", "").spec, Vec::new()));
@@ -166,15 +191,15 @@ fn an_odd_value_in_any_place_gives_a_result_or_a_refusal() {
 
 #[test]
 fn what_would_change_what_runs_is_refused_until_it_is_waived_by_name() {
-    let secret = r#"template {;destination = "local/a";data = "{{ secret \"x\" }}";}"#;
-    let poststop = other("after", "lifecycle {;hook = \"poststop\";}", "");
+    let plugin = r#"template {;destination = "local/a";data = "{{ plugin \"x\" }}";}"#;
     for (waiver, text) in [
-        ("vault", text("", "", "vault {}", "")),
-        ("vault", text("", "", secret, "")),
+        ("template", text("", "", plugin, "")),
         ("connect", text("", "service {;port = 80;connect {;sidecar_service {};};}", "", "")),
         ("csi_plugin", text("", "", "csi_plugin {}", "")),
-        ("poststop", text("", &poststop, "", "")),
-        ("user", text("", "", "user = \"postgres\"", "")),
+        ("user", text("", "", "", "group_add = [\"postgres\"]")),
+        ("identity", text("", "", "identity {;name = \"aws\";file = true;}", "")),
+        ("alloc-logs", text("", "", "", "args = [\"/alloc/logs/a.stdout.0\"]")),
+        ("nomad-agent", text("", "", "env {;NOMAD_ADDR = \"http://localhost:4646\";}", "")),
         ("devices", text("", "", "", "devices = [{ host_path = \"/dev/dri\" }]")),
         ("artifact", text("", "", "artifact {;source = \"s3::https://example.test/a\";}", "")),
         ("driver", text("", "task \"vm\" {;driver = \"qemu\";}", "", "")),

@@ -4,7 +4,7 @@ use drover_api::Job;
 
 use super::{defaults, import, job, other, task, text};
 use crate as jobspec;
-use crate::{File, Input, fallback_name, keep_names, rename};
+use crate::{File, Input, fallback_name, keep_claims, keep_names, rename};
 
 fn imported(text: &str) -> Job {
     let input = Input { file: File { name: "a.hcl".into(), bytes: text.into() }, ..Input::default() };
@@ -13,16 +13,20 @@ fn imported(text: &str) -> Job {
 }
 
 fn with_volumes(id: &str, sources: &[&str]) -> Job {
+    with_volumes_of("csi", id, sources)
+}
+
+fn with_volumes_of(type_: &str, id: &str, sources: &[&str]) -> Job {
     let mut volumes = String::new();
     for (position, source) in sources.iter().enumerate() {
-        volumes.push_str(&format!("volume \"v{position}\" {{;type = \"host\";source = \"{source}\";}};"));
+        volumes.push_str(&format!("volume \"v{position}\" {{;type = \"{type_}\";source = \"{source}\";}};"));
     }
     imported(&text("", &volumes, "", "").replace("\"web\"", &format!("{id:?}")))
 }
 
 fn claims(job: &Job) -> Vec<&str> {
     let volumes = job.spec.groups[0].template.spec.volumes.iter().flatten();
-    volumes.map(|volume| volume.persistent_volume_claim.as_ref().unwrap().claim_name.as_str()).collect()
+    volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str())).collect()
 }
 
 /// The Job as it is stored by a release that records no names.
@@ -134,6 +138,26 @@ fn a_template_looks_a_service_up_under_the_name_that_it_gets() {
                  data = <<E;service \"A\" {{ service \"V1.My_Api@DC\" }};E;}";
     let job = imported(&text("", "", lines, ""));
     let group = &job.spec.groups[0];
-    assert_eq!(group.files[0].template, "service \"A\" {{ service \"V1.my_api@DC\" }}\n");
+    assert_eq!(group.files[0].template, "service \"A\" {{ service \"V1.My_Api@DC\" }}\n");
+    assert!(group.files[0].consul_lookups, "it is found in any case");
     assert_eq!(group.services[0].name, drover_template::spelling::exact("my_api"));
+}
+
+#[test]
+fn a_host_volume_whose_data_is_in_a_claim_stays_there_and_one_on_the_nodes_does_too() {
+    let fresh = || with_volumes_of("host", "db", &["pg-data"]);
+    let claim = ["pg-data".to_owned()];
+    for (stored, existing, is_claim) in [
+        (vec![with_volumes("db", &["pg-data"])], &[][..], true),
+        (vec![], &claim, true),
+        (vec![fresh()], &claim, false),
+        (vec![], &[], false),
+    ] {
+        let mut job = fresh();
+        keep_claims(&mut job, &stored, &existing.iter().cloned().collect());
+        assert_eq!(
+            (claims(&job) == ["pg-data"], job.spec.groups[0].host_volumes.is_empty()),
+            (is_claim, is_claim)
+        );
+    }
 }

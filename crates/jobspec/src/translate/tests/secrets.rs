@@ -71,38 +71,50 @@ fn a_variable_cannot_claim_to_be_sensitive() {
 
 #[test]
 fn an_artifacts_credentials_are_read_from_a_secret() {
-    for (lines, key, word) in [
-        (r#"source = "https://ci:hunter2@a.test/f""#, "a.test", r#"https://"$DROVER_CREDENTIAL_1"@a.test/f"#),
+    let downloading = |lines: &str| {
+        let artifact = format!("artifact {{;{lines};}}");
+        assert!(!printed(&text("", "", &artifact, ""), Variables::default()).contains(SECRET), "{lines}");
+        task("", &artifact, "")
+    };
+    for (lines, key, field, value) in [
         (
-            r#"source = "git::https://hunter2@a.test/r.git""#,
+            r#"source = "https://ci:hunter2@a.test/f""#,
             "a.test",
-            r#""$DROVER_CREDENTIAL_1"@a.test/r.git"#,
+            "url",
+            "https://$(DROVER_CREDENTIAL_1)@a.test/f",
         ),
         (
             r#"source = "https://a.test/f?v=1&token=hunter2""#,
             "a.test_token",
-            r#"v=1&token='"$DROVER_CREDENTIAL_1""#,
+            "url",
+            "https://a.test/f?v=1&token=$(DROVER_CREDENTIAL_1)",
         ),
         (
             r#"source = "https://a.test/f";headers {;Authorization = "Bearer hunter2";}"#,
             "a.test_Authorization",
-            r#"'Authorization: '"$DROVER_CREDENTIAL_1""#,
+            "headers/Authorization",
+            "$(DROVER_CREDENTIAL_1)",
         ),
     ] {
-        let artifact = format!("artifact {{;{lines};}}");
-        assert!(!printed(&text("", "", &artifact, ""), Variables::default()).contains(SECRET), "{lines}");
-        let outcome = task("", &artifact, "");
-        let from = format!("{{secretKeyRef: {{name: web-artifacts, key: {key}}}}}");
-        outcome
-            .has("pod/initContainers/0/env", &format!("[{{name: DROVER_CREDENTIAL_1, valueFrom: {from}}}]"));
-        outcome.has("main/env", "[{name: NOMAD_TASK_DIR, value: /local}]");
-        let script = &outcome.spec["groups"][0]["template"]["spec"]["initContainers"][0]["command"][2];
-        assert!(script.as_str().unwrap().replace('\'', "").contains(&word.replace('\'', "")), "{script}");
+        let credentials = format!("[{{variable: DROVER_CREDENTIAL_1, secret: web-artifacts, key: {key}}}]");
+        downloading(lines)
+            .has("group/tasks/0/artifacts/0/credentials", &credentials)
+            .has(&format!("group/tasks/0/artifacts/0/{field}"), value)
+            .has_variables("[]");
     }
-    let rendered = r#"template {;env = true;destination = "e";data = "PW=x";};artifact {;source = "https://ci:${PW}@a.test/f";}"#;
+    let cloned = downloading(r#"source = "git::https://hunter2@a.test/r.git""#);
+    let from = "{secretKeyRef: {name: web-artifacts, key: a.test}}";
+    cloned
+        .has("pod/initContainers/0/env", &format!("[{{name: DROVER_CREDENTIAL_1, valueFrom: {from}}}]"))
+        .has_variables("[]");
+    let script = &cloned.spec["groups"][0]["template"]["spec"]["initContainers"][0]["command"][2];
     assert!(
-        !task("", rendered, "").has("group/files/0/env", "true").spec.to_string().contains("secretKeyRef")
+        script.as_str().unwrap().replace('\'', "").contains(r#""$DROVER_CREDENTIAL_1"@a.test/r.git"#),
+        "{script}"
     );
+    let rendered = r#"template {;env = true;destination = "e";data = "PW=x";};artifact {;source = "https://ci:${PW}@a.test/f";}"#;
+    task("", rendered, "")
+        .has("group/tasks/0/artifacts", "[{url: 'https://ci:$(PW)@a.test/f', path: /local/f}]");
 }
 
 #[test]
@@ -114,5 +126,6 @@ fn findings_advise_secrets_for_keys_and_sharing_for_another_jobs_variable() {
     keys.warns("`key` reads a Secret for each path: shop/db", "key");
     assert!(keys.findings[0].advice.contains("drover.dev/files=keys"));
     reading("nomadVar \"nomad/jobs/web-2/app\"").warns("belongs to the job web-2", "nomadVar");
+    reading("nomadVar \"tls@common\"").warns("the namespace common shares it", "nomadVar");
     assert_eq!(reading("nomadVar \"nomad/jobs/web/app\"").findings.len(), 1);
 }

@@ -1,6 +1,6 @@
 //! Commands, variables, resources, directories, templates and artifacts.
 
-use super::{Options, defaults, import, other, task, text};
+use super::{Options, defaults, import, task, text};
 
 #[test]
 fn dockers_command_is_the_first_argument_and_a_dollar_stays_a_dollar() {
@@ -17,8 +17,7 @@ fn dockers_command_is_the_first_argument_and_a_dollar_stays_a_dollar() {
 #[test]
 fn variables_follow_those_that_they_are_made_from() {
     task("", r#"env {;A = "${B}/${meta.rack}";B = "${attr.unique.network.ip-address}";}"#, "")
-        .has(
-            "main/env",
+        .has_variables(
             "[{name: DROVER_NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}},
               {name: B, value: $(DROVER_NODE_IP)}, {name: A, value: $(B)/$(DROVER_meta_rack)}]",
         )
@@ -37,9 +36,12 @@ fn a_templates_variable_wins_over_env_as_in_nomad() {
         r#"env {;A = "old";};template {;env = true;destination = "local/e";data = "A=new";}"#,
         r#"args = ["${A}"]"#,
     )
-    .has("main/env", "null")
+    .has_variables("[]")
     .has("main/args", "[$(A)]")
-    .has("group/files", r#"[{name: e, env: true, template: "A=\"old\"\nA=new"}]"#);
+    .has(
+        "group/files",
+        r#"[{name: e, env: true, onChange: Ignore, errorOnMissingKey: false, template: "A=\"old\"\nA=new"}]"#,
+    );
 }
 
 #[test]
@@ -55,100 +57,73 @@ fn resources_follow_the_rate_and_the_limits() {
 }
 
 #[test]
-fn a_directory_is_mounted_where_the_task_names_it() {
-    task("", "", r#"args = ["/usr/local/bin/a", "a.local/b", "/localhost"]"#).has("pod/volumes", "null");
-    task("", "", r#"args = ["--key=${NOMAD_SECRETS_DIR}/k", "./local/b"]"#)
-        .has("main/args/0", "--key=/secrets/k")
-        .has(
-            "pod/volumes",
-            "[{name: main-local, emptyDir: {}}, {name: main-secrets, emptyDir: {medium: Memory}}]",
-        );
-}
-
-#[test]
-fn a_template_appears_wherever_the_container_would_see_it() {
-    let template = |mode| {
-        format!(
-            r#"template {{;destination = "local/c/a.conf";change_mode = "{mode}";data = "{{{{ key \"a/b\" }}}}";}}"#
-        )
-    };
-    task("", &template("signal"), r#"volumes = ["local/c/a.conf:/etc/a.conf"]"#)
-        .warns("sends no signal", "change_mode")
-        .warns("reads a Secret for each path: a", "data")
-        .has("group/files/0/path", "/etc/a.conf")
-        .has("group/files/1", "null")
-        .has("pod/volumes", "null");
-    task("", &template("noop"), r#"volumes = ["local/c:/etc/c"]"#)
-        .has("group/files/0/onChange", "Update")
-        .has("main/volumeMounts", "null");
-    task("", &template("noop"), r#"volumes = ["local/c/a.conf:/etc/a.conf"]"#)
-        .has("group/files/0/onChange", "Ignore");
-    task("", &template("restart"), r#"volumes = ["local:/etc/x:ro"];args = ["/local/c"]"#)
-        .has("group/files/0/path", "/etc/x/c/a.conf")
-        .has("group/files/1/path", "/local/c/a.conf")
-        .has("main/volumeMounts/0", "{name: main-local, mountPath: /etc/x}");
-}
-
-#[test]
 fn a_template_that_cannot_be_rendered_is_refused_at_its_own_line() {
     task("", "template {;destination = \"local/a\";data = <<E;fine;{{ range partitions }}{{ end }};E;}", "")
         .refuses("partitions is not available", "{{ range partitions }}");
 }
 
 #[test]
-fn a_host_volume_is_a_claim_unless_the_user_gives_its_path() {
+fn a_host_volume_is_one_that_nodes_declare_unless_the_user_gives_a_claim_or_a_path() {
     let text = text(
         "",
         "volume \"v\" {;type = \"host\";source = \"my-data\";read_only = true;}",
         "volume_mount {;volume = \"v\";destination = \"/data/\";}",
         "",
     );
+    let named = || ["my-data".to_owned()].into();
     import(&text, &defaults())
-        .has("pod/volumes", "[{name: v, persistentVolumeClaim: {claimName: my-data}}]")
-        .has("main/volumeMounts", "[{name: v, mountPath: /data, readOnly: true}]");
+        .warns("only on nodes that have", "source")
+        .has("group/hostVolumes", "[{name: host-volume-v, source: my-data}]")
+        .has("main/volumeMounts/0", "{name: host-volume-v, mountPath: /data, readOnly: true}");
+    import(&text, &Options { shared_volumes: named(), ..defaults() })
+        .has("group/hostVolumes/0/shared", "true");
+    import(&text, &Options { claims: named(), ..defaults() })
+        .has("group/hostVolumes", "null")
+        .has("pod/volumes/0", "{name: v, persistentVolumeClaim: {claimName: my-data}}");
     import(&text, &Options { host_volumes: [("my-data".into(), "/srv".into())].into(), ..defaults() })
         .has("pod/volumes/0/hostPath", "{path: /srv, type: Directory}");
     task("", "", r#"volumes = ["/a:/x", "/b:/x/"]"#).refuses("something else is at /x", "/b");
 }
 
 #[test]
-fn an_artifact_is_downloaded_checked_and_unpacked_by_a_script_that_quotes_its_words() {
-    let artifact =
-        r#"artifact {;source = "https://example.test/it's.tgz?v=1";options {;checksum = "sha1:aB";};}"#;
-    let script = [
-        "set -e",
-        r"wget -q -O /tmp/download 'https://example.test/it'\''s.tgz?v=1'",
-        "echo 'ab  /tmp/download' | sha1sum -c",
-        "mkdir /tmp/tree; (cd /tmp/tree; tar -xzof /tmp/download)",
-        "mkdir -p /local; cp -R /tmp/tree/. /local\n",
-    ];
-    task("", artifact, "")
-        .has("pod/initContainers/0/command/2", &format!("{:?}", script.join("\n")))
-        .has("pod/initContainers/0/volumeMounts", "[{name: main-local, mountPath: /local}]");
+fn an_artifact_is_downloaded_checked_and_unpacked_with_no_other_image() {
+    let artifact = r#"artifact {;source = "https://example.test/a.tgz//app-*/docs?v=1";options {;checksum = "sha1:aB";};}"#;
+    task("", artifact, "").has("pod/initContainers", "null").has(
+        "group/tasks/0/artifacts",
+        "[{url: 'https://example.test/a.tgz?v=1', path: /local, checksum: 'sha1:aB', compression: Gzip, archive: Tar,
+           subdirectory: app-*/docs}]",
+    );
 }
 
 #[test]
-fn a_process_of_the_node_runs_in_the_image_that_the_user_names() {
+fn a_process_runs_from_the_node_or_in_the_image_that_the_user_names() {
     let text = "job \"a\" {\ntask \"t\" {\ndriver = \"raw_exec\"\nconfig {\ncommand = \"go.sh\"\n}\n\
                 template {\ndestination = \"local/go.sh\"\ndata = \"true\"\n}\n}\n}\n";
-    import(text, &defaults()).refuses("needs an image", "task");
-    import(text, &Options { images: [(None, "tools:1".into())].into(), ..defaults() })
-        .has("main/command", "[/local/go.sh]")
-        .has("main/resources/limits", "null")
-        .has("group/files/0/mode", "493")
-        .has("pod/hostNetwork", "true");
+    let in_image = Options { images: [(None, "tools:1".into())].into(), ..defaults() };
+    for (options, image, driver, path) in [
+        (defaults(), "null", "RawExec", "/run/drover/task/local/go.sh"),
+        (in_image, "tools:1", "null", "/local/go.sh"),
+    ] {
+        import(text, &options)
+            .has("main/image", image)
+            .has("group/tasks/0/driver", driver)
+            .has("main/command/0", path)
+            .has("group/files/0/path", path)
+            .has("main/resources/limits", "null")
+            .has("group/files/0/mode", "493")
+            .has("pod/hostNetwork", "true");
+    }
 }
 
 #[test]
-fn a_signal_is_never_sent_to_a_process_one_that_is_not_the_task() {
-    let signal = "kill_signal = \"SIGINT\";kill_timeout = \"30s\"";
-    task("", signal, "")
-        .has("main/lifecycle/preStop/exec/command/2", "kill -s INT 1 && while kill -0 1; do sleep 1; done")
-        .has("pod/terminationGracePeriodSeconds", "null");
-    for config in ["pid_mode = \"host\"", "init = true"] {
-        task("", signal, config).refuses("SIGINT cannot reach", "SIGINT");
-        let waiving = Options { waivers: ["kill_signal".to_owned()].into(), ..defaults() };
-        import(&text("", "", signal, config), &waiving).has("main/lifecycle", "null");
+fn a_kill_signal_needs_no_shell_whichever_process_is_the_first() {
+    for (signal, config) in
+        [("SIGINT", ""), ("SIGKILL", ""), ("SIGINT", "pid_mode = \"host\""), ("SIGINT", "init = true")]
+    {
+        task("", &format!("kill_signal = \"{signal}\";kill_timeout = \"30s\""), config)
+            .has("group/tasks", &format!("[{{name: main, killSignal: {signal}}}]"))
+            .has("main/lifecycle", "null")
+            .has("pod/terminationGracePeriodSeconds", "null");
     }
 }
 
@@ -160,10 +135,8 @@ fn credentials_stay_out_of_the_manifest() {
 }
 
 #[test]
-fn every_task_has_its_directories() {
-    let all = "[{name: NOMAD_TASK_DIR, value: /local}, {name: NOMAD_SECRETS_DIR, value: /secrets},
-                {name: NOMAD_ALLOC_DIR, value: /alloc}]";
-    task("", "", "").has("main/env", all).has("main/volumeMounts/0", "{name: main-local, mountPath: /local}");
+fn a_directorys_variable_is_written_out() {
+    task("", "", r#"args = ["--key=${NOMAD_SECRETS_DIR}/k"]"#).has("main/args/0", "--key=/secrets/k");
 }
 
 #[test]
@@ -199,16 +172,12 @@ fn a_call_to_an_agent_of_the_node_is_pointed_out() {
 }
 
 #[test]
-fn a_star_in_an_artifacts_directory_is_left_to_the_shell_and_ssh_is_refused() {
+fn a_star_in_a_repositorys_directory_is_left_to_the_shell_and_ssh_is_refused() {
     let artifact = |source: &str| task("", &format!("artifact {{;source = \"{source}\";}}"), "");
-    let script = artifact("https://example.test/a.tgz//app-*/my docs").spec.to_string();
+    let script = artifact("git::https://example.test/it's.git//app-*/my docs").spec.to_string();
+    assert!(script.contains(r"'https://example.test/it'\\''s.git'"), "{script}");
     assert!(script.contains("cp -R /tmp/tree/app-*'/my docs'/. /local"), "{script}");
     artifact("git::ssh://git@example.test/a.git").refuses("credentials", "source");
-}
-
-#[test]
-fn a_signal_that_a_hook_cannot_deliver_gets_no_hook() {
-    task("", "kill_signal = \"SIGKILL\"", "").warns("is left out", "SIGKILL").has("main/lifecycle", "null");
 }
 
 #[test]

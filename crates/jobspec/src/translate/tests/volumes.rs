@@ -58,7 +58,11 @@ fn whatever_would_be_a_second_writer_is_refused() {
 fn instances_that_each_had_a_volume_do_not_come_to_share_one() {
     let host = volume("host", "access_mode = \"single-node-single-writer\"");
     let text = text("", &format!("count = 3;{host}"), MOUNT, "");
-    import(&text, &defaults()).refuses("would write to one claim", "source");
+    import(&text, &defaults())
+        .has("group/hostVolumes/0/source", "db")
+        .has("group/constraints", "[{operator: distinct_hosts}]");
+    import(&text, &Options { claims: ["db".to_owned()].into(), ..defaults() })
+        .refuses("would write to one claim", "source");
     import(&text, &Options { host_volumes: [("db".into(), "/srv".into())].into(), ..defaults() })
         .has("group/constraints", "[{operator: distinct_hosts}]")
         .has("group/singleWriter", "null")
@@ -95,8 +99,11 @@ fn a_process_finds_its_volume_by_a_relative_path_too() {
     for destination in ["local/data", "data", "local"] {
         let outcome = super::process("exec", &volume("host", ""), &MOUNT.replace("/data", destination), "");
         outcome
-            .has("main/volumeMounts/0", &format!("{{name: data, mountPath: /task/{destination}}}"))
-            .has("main/volumeMounts/1", &format!("{{name: data, mountPath: /{destination}}}"));
+            .has(
+                "main/volumeMounts/0",
+                &format!("{{name: host-volume-data, mountPath: /task/{destination}}}"),
+            )
+            .has("main/volumeMounts/1", &format!("{{name: host-volume-data, mountPath: /{destination}}}"));
     }
 }
 
@@ -105,4 +112,26 @@ fn a_volume_on_other_storage_does_not_become_an_empty_claim() {
     let mount =
         "mount {;source = \"a\";target = \"/a\";volume_options {;driver_config {;name = \"local\";};};}";
     task("", "", mount).refuses("a new claim would be empty", "driver_config");
+}
+
+#[test]
+fn a_sticky_disk_is_refused_if_a_task_may_keep_data_on_it() {
+    let template = r#"template {;destination = "local/etc/a.conf";data = "a";}"#;
+    let sticky = |config| task("ephemeral_disk {;sticky = true;}", template, config);
+    for config in [
+        r#"args = ["/alloc/data"]"#,
+        r#"args = ["local/etc/a.conf", "${NOMAD_TASK_DIR}/db"]"#,
+        r#"args = ["--dir=/local"]"#,
+        r#"volumes = ["local/db:/db"]"#,
+        r#"volumes = ["local:/db"]"#,
+    ] {
+        sticky(config).refuses("would be lost", "sticky");
+    }
+    for config in [
+        r#"args = ["/usr/local/bin/a", "a.local/b", "/localhost"]"#,
+        r#"args = ["${NOMAD_TASK_DIR}/etc/a.conf", "./local/etc"]"#,
+        r#"volumes = ["local/etc:/etc/a"]"#,
+    ] {
+        sticky(config).warns("no task seems to keep data", "sticky");
+    }
 }
