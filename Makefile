@@ -61,6 +61,8 @@ jobspecs: ## Import each Nomad job file under DIR, check the results against Nom
 RELEASE := $${CARGO_TARGET_DIR:-target}/release
 bench: ## Measure Drover and its peers, and rewrite docs/performance.md (options: ONLY=rate,scale RUNS=n DROVER=file OUT=dir)
 	cargo build --release --workspace --locked $(if $(DROVER),,--bins) --example bench
+	@# It runs in the tasks' own images, so it must need no library.
+	$(if $(DROVER),,cargo rustc --release --locked --bin drover-task -- -C target-feature=+crt-static)
 	"$(RELEASE)/examples/bench" --drover "$(or $(DROVER),$(RELEASE)/drover)" \
 		$(if $(ONLY),--only $(ONLY)) $(if $(RUNS),--runs $(RUNS)) $(if $(OUT),--out "$(OUT)") $(BENCH_FLAGS)
 

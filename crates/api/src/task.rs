@@ -70,7 +70,7 @@ pub struct Artifact {
     #[schemars(length(min = 1, max = 4096))]
     pub url: String,
     /// The file that it becomes, or the directory that an archive is unpacked into. It must be in an `emptyDir`.
-    #[schemars(length(max = 1024), pattern("^/"))]
+    #[schemars(length(max = 512), pattern("^/"))]
     pub path: String,
     /// Headers to send.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

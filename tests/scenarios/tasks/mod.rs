@@ -36,7 +36,10 @@ impl Fleet {
         let cluster = Cluster::bare(Lab::real(nodes).kube_proxy()).await;
         cluster.release().import(&binary).await;
         cluster.import(Image::busybox("busybox:1.37")).await;
-        cluster.release().install_with("vault.address=http://10.77.0.1:8200").await?;
+        cluster
+            .release()
+            .install_with("vault.address=http://10.77.0.1:8200,rbac.secretNamespaces={default}")
+            .await?;
         for node in cluster.nodes() {
             cluster.until_node_is(node.name(), NodePhase::Ready).await;
         }

@@ -29,6 +29,9 @@ const OF_THE_RUN: [&str; 13] = [
     "NOMAD_TASK_DIR",
 ];
 
+/// These describe the cgroups of Nomad's agent.
+const OF_THE_AGENT: [&str; 2] = ["NOMAD_CPU_CORES=", "NOMAD_PARENT_CGROUP="];
+
 pub async fn compare(fleet: &Fleet) -> Result<()> {
     let (theirs, ours) = tokio::try_join!(under_nomad(fleet), under_drover(fleet))?;
     assert!(theirs.ends_with(&["running", "got HUP", "got INT", "poststop"].map(String::from)), "{theirs:?}");
@@ -84,7 +87,8 @@ async fn until_reported(report: &Path, wanted: &str) -> Vec<String> {
     eventually(&format!("{} says {wanted:?}", report.display()), PATIENCE, async || {
         let text = fs::read_to_string(report)?;
         ensure!(text.lines().any(|line| line == wanted), "{text}");
-        Ok(text.lines().map(steady).collect())
+        let lines = text.lines().filter(|line| !OF_THE_AGENT.iter().any(|start| line.starts_with(start)));
+        Ok(lines.map(steady).collect())
     })
     .await
 }

@@ -120,7 +120,7 @@ impl<'a> Vault<'a> {
     async fn start(fleet: &'a Fleet) -> Result<Self> {
         let mut consul = fleet.command(Tools::consumer("consul").await?);
         consul.args(["agent", "-dev", "-log-level=warn", "-hcl=disable_update_check=true"]);
-        consul.arg(r#"-hcl=acl { enabled = true, tokens { initial_management = "root" } }"#);
+        consul.arg(r#"-hcl=acl { enabled = true, tokens { master = "root" } }"#);
         let mut server = fleet.command(Tools::consumer("vault").await?);
         server.args(["server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root"]);
         server.arg("-dev-listen-address=10.77.0.1:8200");

@@ -1285,7 +1285,7 @@ spec:
                                   description: >-
                                     The file that it becomes, or the directory that an archive is unpacked into. It
                                     must be in an `emptyDir`.
-                                  maxLength: 1024
+                                  maxLength: 512
                                   type: string
                                   x-kubernetes-validations:
                                   - message: must be an absolute path

@@ -31,7 +31,9 @@ pub(super) fn with_peers(
     let services = reader.task_group.spec.services.iter();
     let own: Vec<_> =
         services.filter(|service| service.register_as.as_ref().unwrap_or(&service.name) == name).collect();
-    if own.is_empty() || template.template.literal_arguments("nomadService").is_empty() {
+    let may_ask = template.file.template_path.is_some()
+        || !template.template.literal_arguments("nomadService").is_empty();
+    if own.is_empty() || !may_ask {
         return answer;
     }
     let mut entries = listed.clone();

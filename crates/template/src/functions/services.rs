@@ -66,6 +66,8 @@ struct Selector<'a> {
     datacenter: Option<&'a str>,
     passing: bool,
     critical: bool,
+    /// The reader's own group counts as passing.
+    peers: bool,
 }
 
 impl<'a> Selector<'a> {
@@ -94,7 +96,15 @@ impl<'a> Selector<'a> {
                 }
             }
         }
-        Ok(Self { tag, name, namespace, datacenter: datacenter.map(without_near), passing, critical })
+        Ok(Self {
+            tag,
+            name,
+            namespace,
+            datacenter: datacenter.map(without_near),
+            passing,
+            critical,
+            peers: false,
+        })
     }
 
     /// The instances of the first query that finds any, passing or not.
@@ -104,7 +114,7 @@ impl<'a> Selector<'a> {
         as_consul: bool,
     ) -> Result<Option<Vec<&'f ServiceInstance>>, Fault> {
         let admits = |entry: &&ServiceInstance| {
-            (if entry.is_passing { self.passing } else { self.critical })
+            (if entry.is_passing || (self.peers && entry.is_peer) { self.passing } else { self.critical })
                 && self.tag.is_none_or(|tag| entry.tags.iter().any(|given| given == tag))
                 && self.datacenter.is_none_or(|datacenter| datacenter == entry.datacenter)
         };
@@ -158,7 +168,7 @@ fn nomad_service(call: &mut Call) -> CallResult {
     if query.is_empty() {
         return Value::list([]);
     }
-    let mut selector = Selector::parse(query)?;
+    let mut selector = Selector { peers: true, ..Selector::parse(query)? };
     selector.datacenter.take().map(environment::require_global).transpose()?;
     let Some(mut entries) = selector.select(call.state, false)? else { return Ok(Value::Pending) };
     if call.count() == 3 {
@@ -217,9 +227,10 @@ fn instance(
 fn summaries(call: &mut Call, datacenter: Option<&str>) -> CallResult {
     let Some(entries) = entries(call.state, Query::Services)? else { return Ok(Value::Pending) };
     let mut tags = BTreeMap::<&str, BTreeSet<&String>>::new();
-    for entry in entries.iter().filter(|entry| {
-        (entry.is_passing || entry.is_peer) && datacenter.is_none_or(|name| name == entry.datacenter)
-    }) {
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.is_passing && datacenter.is_none_or(|name| name == entry.datacenter))
+    {
         tags.entry(&entry.service).or_default().extend(&entry.tags);
     }
     Value::try_list(

@@ -69,6 +69,7 @@ enum Section {
     Cuts,
     Blips,
     KubeletLog,
+    Sidecar,
     MassDeath,
     Watching,
     Rate,

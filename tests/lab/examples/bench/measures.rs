@@ -255,6 +255,40 @@ pub const KUBELET_LINES: Measure = Measure {
     targets: &[target(DROVER, Worst, AtMost(0.0))],
 };
 
+pub const PLAIN_POD: &str = "With no file";
+pub const FIXED_FILE: &str = "With a writable file that cannot change";
+pub const SIGNALLING_FILE: &str = "With a file that signals its task";
+pub const PROGRAM: &str = "drover-task";
+pub const SIDECAR: &str = "The sidecar";
+pub const LISTENER: &str = "The copy beside a task";
+
+pub const SIDECAR_START: Measure = Measure {
+    key: "sidecar-start",
+    title: "A pod's start",
+    unit: "s",
+    subjects: &[PLAIN_POD, FIXED_FILE, SIGNALLING_FILE],
+    targets: &[
+        target(FIXED_FILE, Excess(PLAIN_POD), AtMost(1.5)),
+        target(SIGNALLING_FILE, Excess(PLAIN_POD), AtMost(1.5)),
+    ],
+};
+
+pub const SIDECAR_MEMORY: Measure = Measure {
+    key: "sidecar-memory",
+    title: "Idle memory of drover-task",
+    unit: "MiB",
+    subjects: &[SIDECAR, LISTENER],
+    targets: &[target(SIDECAR, Median, Under(5.0)), target(LISTENER, Median, Under(5.0))],
+};
+
+pub const SIDECAR_SIZE: Measure = Measure {
+    key: "sidecar-size",
+    title: "The program's size",
+    unit: "MiB",
+    subjects: &[PROGRAM],
+    targets: &[],
+};
+
 pub const RESTARTS: Measure = Measure {
     key: "black-hole",
     title: "Healthy instances, of 6, restarted by a 20 s black hole",
@@ -419,6 +453,7 @@ pub const TABLES: &[(&str, &[Measure])] = &[
     ("watching", &[WATCH_PROCESSOR, WATCH_MEMORY, KUBELET_LINES]),
     ("black-hole", &[RESTARTS]),
     ("memory", &[IDLE_MEMORY, IDLE_ANONYMOUS]),
+    ("sidecar", &[SIDECAR_START, SIDECAR_MEMORY, SIDECAR_SIZE]),
     ("rate", &[RATE]),
     ("latency", &[LATENCY]),
     ("load", &[LOAD]),

@@ -9,7 +9,7 @@ job "witness" {
   group "Main_Group" {
     network {
       port "http" {}
-      port "admin-ui" {
+      port "admin" {
         static = 7411
       }
     }

@@ -11,6 +11,7 @@ mod heartbeat;
 mod kubelet_log;
 mod kubernetes;
 mod nomad;
+mod sidecar;
 mod task;
 mod trials;
 
@@ -147,6 +148,10 @@ pub fn run(bench: &Bench) {
     if bench.wants(Section::KubeletLog) {
         bench.attempt("the kubelet's log", kubelet_log::run(bench));
         bench.print_results(&[measures::KUBELET_LINES]);
+    }
+    if bench.wants(Section::Sidecar) {
+        bench.attempt("the sidecar", sidecar::run(bench));
+        bench.print_results(&[measures::SIDECAR_START, measures::SIDECAR_MEMORY]);
     }
 }
 

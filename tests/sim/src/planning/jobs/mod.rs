@@ -9,6 +9,7 @@ mod homes;
 mod pace;
 mod releases;
 mod restarts;
+mod tasks;
 
 use drover_api::{Job, Node, NodePhase, NodeStatus, build};
 use drover_core::{
