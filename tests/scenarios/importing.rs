@@ -4,7 +4,7 @@ mod comparison;
 mod tally;
 
 use anyhow::Result;
-use drover_lab::{Image, Lab};
+use drover_lab::{Image, Lab, checkout};
 
 use crate::{
     commands::containers::look_into_then_lose,
@@ -17,9 +17,11 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios/imp
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs real nodes"]
 async fn a_nomad_job_file_runs_and_serves_a_request() -> Result<()> {
+    let binary = checkout::static_binary().await?;
     let cluster = Cluster::start(Lab::real(1).lease_seconds(16)).await;
     cluster.import(Image::busybox("busybox:1.37")).await;
-    let _leader = cluster.leader("a", &[]).await;
+    cluster.import(Image::drover("drover:lab", &binary)).await;
+    let _leader = cluster.leader("a", &["--task-image=drover:lab"]).await;
     let me = cluster.admin();
 
     let greeter = format!("{ROOT}/examples/greeter.nomad.hcl");
@@ -33,8 +35,8 @@ async fn a_nomad_job_file_runs_and_serves_a_request() -> Result<()> {
     // This one is applied as a user who keeps manifests would, and downloads that page as an artifact.
     let audit = format!("{FIXTURES}/audit.nomad.hcl");
     let page = format!("page=http://ci:hunter2@{address}/index.html");
-    let images = ["--artifact-image", "busybox:1.37", "--image", "busybox:1.37"];
-    let imported = me.run_with(&[&["job", "import", &audit, "--var", &page], &images[..]].concat(), "").await;
+    let imported =
+        me.run_with(&["job", "import", &audit, "--var", &page, "--image", "busybox:1.37"], "").await;
     assert!(!imported.stdout.contains("hunter2") && !imported.stderr.contains("hunter2"));
     let login = format!("--from-literal={}=ci:hunter2", address.replace(':', "_"));
     cluster.kubectl(&["create", "secret", "generic", "audit-artifacts", &login]).await?;

@@ -34,9 +34,9 @@ fn agrees(nomad: &str, ours: &str, is_expanded: bool) -> bool {
         let (whole, name) = (found.get(0).unwrap(), &found[1]);
         pattern += &regex::escape(&nomad[done..whole.start()]);
         pattern += &match name {
-            "NOMAD_TASK_DIR" => "/local".to_owned(),
-            "NOMAD_SECRETS_DIR" => "/secrets".to_owned(),
-            "NOMAD_ALLOC_DIR" => "/alloc".to_owned(),
+            "NOMAD_TASK_DIR" => "(/run/drover/task)?/local".to_owned(),
+            "NOMAD_SECRETS_DIR" => "(/run/drover/task)?/secrets".to_owned(),
+            "NOMAD_ALLOC_DIR" => "(/run/drover)?/alloc".to_owned(),
             _ if !is_expanded => ".+".to_owned(),
             _ if name.contains('.') => r"\$\(\w+\)".to_owned(),
             _ => format!(r"(\$\({}\)|\$\{{{name}\}})", name.replace('-', "_")),
@@ -51,11 +51,16 @@ fn all_agree(nomad: &[String], ours: &[String], is_expanded: bool) -> bool {
     nomad.len() == ours.len() && nomad.iter().zip(ours).all(|(a, b)| agrees(a, b, is_expanded))
 }
 
+fn is_process(task: &Value) -> bool {
+    ["exec", "raw_exec", "java"].contains(&text(&task["Driver"]).as_str())
+}
+
 /// A bridge opens all of a group's ports. Without one, a task must list the port, or be on the node's network.
 fn is_open_in_nomad(group: &Value, label: &str) -> bool {
     let opens = |task: &Value| {
         let config = &task["Config"];
-        config["network_mode"] == "host"
+        is_process(task)
+            || config["network_mode"] == "host"
             || config["host_network"] == true
             || texts(&config["ports"]).iter().any(|listed| listed == label)
             || items(&config["port_map"]).any(|map| !map[label].is_null())
@@ -141,20 +146,16 @@ impl Comparison {
         for service in items(&theirs["Services"]).chain(of_tasks) {
             let (name, port) = (text(&service["Name"]), text(&service["PortLabel"]));
             let position = unmatched.iter().position(|ours| {
+                let registered = ours.get("registerAs").unwrap_or(&ours["name"]);
                 let is_named =
-                    name.is_empty() || name.contains("${") || ours["name"] == label(&service["Name"]);
-                let is_on_port = ours["port"] == port || port.parse::<u16>().is_ok();
+                    name.is_empty() || name.contains("${") || *registered == label(&service["Name"]);
+                let is_on_port = ours["port"] == port || port.is_empty() || port.parse::<u16>().is_ok();
                 is_named && is_on_port && all_agree(&texts(&service["Tags"]), &texts(&ours["tags"]), false)
             });
-            let excuse =
-                if port.is_empty() { "a registration needs a port" } else { "already, so this one is named" };
-            self.expect(
-                position.map(|position| unmatched.remove(position)).is_some(),
-                &format!("the service {name:?}"),
-                Some(excuse),
-            );
+            let is_found = position.map(|position| unmatched.remove(position)).is_some();
+            self.expect(is_found, &format!("the service {name:?}"), Some("is renamed to"));
         }
-        self.expect(unmatched.is_empty(), "services that Nomad lacks", Some("already, so this one is named"));
+        self.expect(unmatched.is_empty(), "services that Nomad lacks", Some("is renamed to"));
     }
 
     fn task(&mut self, task: &Value, group: &Value) {
@@ -164,12 +165,21 @@ impl Comparison {
         let image = image.split_once("://").map_or(&*image, |(_, rest)| rest);
         self.expect(agrees(image, &text(&container["image"]), false), &format!("the image of {name}"), None);
 
-        let args = [texts(&config["command"]), texts(&config["args"])].concat();
-        let is_same = all_agree(&texts(&config["entrypoint"]), &texts(&container["command"]), true)
-            && all_agree(&args, &texts(&container["args"]), true);
-        let excuse =
-            (task["Lifecycle"]["Hook"] == "poststart").then_some("in place of the image's entrypoint");
-        self.expect(is_same, &format!("the arguments of {name}"), excuse);
+        let (command, args) = (texts(&container["command"]), texts(&container["args"]));
+        let is_same = if task["Driver"] == "java" {
+            let given = texts(&config["args"]);
+            command == ["java"] && all_agree(&given, &args[args.len().saturating_sub(given.len())..], true)
+        } else if is_process(task) {
+            // A program in the task's directory may have got its whole path.
+            let (given, program) = (text(&config["command"]), command.concat());
+            (agrees(&given, &program, true)
+                || program.ends_with(&format!("/{}", given.trim_start_matches("./"))))
+                && all_agree(&texts(&config["args"]), &args, true)
+        } else {
+            all_agree(&texts(&config["entrypoint"]), &command, true)
+                && all_agree(&[texts(&config["command"]), texts(&config["args"])].concat(), &args, true)
+        };
+        self.expect(is_same, &format!("the arguments of {name}"), None);
 
         let env = task["Env"].as_object().cloned().unwrap_or_default();
         for (key, value) in &env {

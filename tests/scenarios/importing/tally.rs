@@ -13,7 +13,7 @@ use drover::api::{Job, labels};
 use drover_lab::{Lab, NodeSpec, Tools, eventually};
 use kube::ResourceExt;
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{FIXTURES, comparison::Comparison};
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     harness::{Cluster, DROVER, PATIENCE},
 };
 
-const CONTAINER_DRIVERS: [&str; 3] = ["docker", "podman", "containerd-driver"];
+const DRIVERS: [&str; 6] = ["docker", "podman", "containerd-driver", "exec", "raw_exec", "java"];
 const ELIGIBLE: &str = "eligible";
 
 fn job_files(directory: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
@@ -45,11 +45,14 @@ fn class(nomad: Option<&Value>) -> &'static str {
     let text = job.to_string();
     let has = |pattern: &str| Regex::new(pattern).unwrap().is_match(&text);
     let drivers = Regex::new(r#""Driver":"([^"]*)""#).unwrap();
-    if has(r"\[\[-? *[.$][A-Za-z_]") {
+    if has(r"\[\[-? *[.$][A-Za-z_]") || job["Datacenters"].to_string().contains("${") {
         "needs outer templating"
-    } else if has(r#""(Vault|Connect|CSIPluginConfig)":\{|\{\{[^}]*\b(secret|pkiCert) +[\\(]"#) {
-        "needs Vault, Connect or a CSI plugin"
-    } else if drivers.captures_iter(&text).any(|found| !CONTAINER_DRIVERS.contains(&&found[1])) {
+    } else if has(r#""(Connect|CSIPluginConfig)":\{"#) {
+        "needs Connect or a CSI plugin"
+    } else if has(r#""Driver":"""#) {
+        // `nomad job validate` refuses it.
+        "has a task with no driver"
+    } else if drivers.captures_iter(&text).any(|found| !DRIVERS.contains(&&found[1])) {
         "has another driver"
     } else {
         ELIGIBLE
@@ -82,6 +85,12 @@ async fn admit(cluster: &Cluster, manifest: &str, job: &Job, serial: usize) -> R
         (group.count, group.constraints) = (None, Vec::new());
         for port in &mut group.ports {
             port.host_network = None;
+        }
+        let volumes: BTreeMap<_, _> =
+            group.host_volumes.iter().map(|volume| (&volume.source, json!({"path": "/srv"}))).collect();
+        let patch = json!({"spec": {"rawExec": true, "hostVolumes": volumes}}).to_string();
+        for node in cluster.nodes() {
+            cluster.kubectl(&["patch", "dnode", node.name(), "--type=merge", "-p", &patch]).await?;
         }
         let pod = &group.template.spec;
         for claim in pod.volumes.iter().flatten().flat_map(|volume| &volume.persistent_volume_claim) {
@@ -136,7 +145,11 @@ async fn a_folder_of_job_files_imports_as_nomad_reads_it_and_the_api_server_acce
     };
     let cluster =
         Cluster::start(Lab::simulated(0).node(large("n1")).node(large("n2")).node(large("n3"))).await;
-    let _leader = cluster.leader("a", &[]).await;
+    // Simulated nodes run nothing, so nothing is pulled or called.
+    let vault = format!("--vault-address=http://{}", cluster.free_address());
+    let reports = cluster.free_address();
+    let (listen, url) = (format!("--task-listen={reports}"), format!("--task-url=http://{reports}"));
+    let _leader = cluster.leader("a", &["--task-image=example.test/drover:1", &vault, &listen, &url]).await;
     let (nomad, drover) = (Tools::consumer("nomad").await?, Path::new(DROVER));
 
     let (mut rows, mut faults) = (BTreeMap::<_, Row>::new(), Vec::new());
@@ -162,14 +175,11 @@ async fn a_folder_of_job_files_imports_as_nomad_reads_it_and_the_api_server_acce
         let waivers: Vec<_> =
             errors.iter().filter_map(|line| Some(line.strip_prefix("error[")?.split_once(']')?.0)).collect();
         let mut args = vec!["job", "import"];
-        if first.code != Some(0) {
-            args.extend(["--image", "example.test/tools:1"]);
-            args.extend(waivers.iter().flat_map(|waiver| ["--waive", waiver]));
-        }
+        args.extend(waivers.iter().flat_map(|waiver| ["--waive", waiver]));
         let yaml = run(&cluster, drover, &args, file).await;
         let outcome = match (first.code, yaml.code) {
             (Some(0), _) => "imported",
-            (_, Some(0)) => "imported with --image or --waive",
+            (_, Some(0)) => "imported with --waive",
             _ => "refused",
         };
         println!(
@@ -196,7 +206,7 @@ async fn a_folder_of_job_files_imports_as_nomad_reads_it_and_the_api_server_acce
         }
     }
 
-    println!("\n{:<38}{:>6}{:>10}{:>12}{:>9}", "class", "files", "imported", "with flags", "refused");
+    println!("\n{:<38}{:>6}{:>10}{:>12}{:>9}", "class", "files", "imported", "waived", "refused");
     for (class, Row { files, plain, waived }) in &rows {
         println!("{class:<38}{files:>6}{plain:>10}{waived:>12}{:>9}", files - plain - waived);
     }

@@ -23,7 +23,7 @@ pub fn line_for_node(name: &str) -> String {
     format!("{{{{ env \"{NODE_ADDRESS}\" }}}} {name}\n")
 }
 
-/// The lines of a template that lists the passing instances under each such name in the task's text.
+/// The lines of a template that lists the passing instances, or the node, under each such name in the task's text.
 pub fn consul_lines(scope: &Scope, task: &Span, text: &str, is_on_node: bool) -> BTreeSet<String> {
     let refuse = |message: &str, advice: &str| {
         let advice = format!("{advice}, or let DNS forward .consul to a mirrored Consul");
@@ -43,14 +43,22 @@ pub fn consul_lines(scope: &Scope, task: &Span, text: &str, is_on_node: bool) ->
         } else if found.get(1).is_some() || service.ends_with('.') {
             let message = "this task computes a name of Consul's DNS, which its hosts file cannot list";
             refuse(message, "write the name out");
-        } else if service.starts_with('_') || !found[3].eq_ignore_ascii_case("service") {
-            let message = "this task asks Consul's DNS for a port, a node or a query, which its hosts file cannot answer";
+        } else if service.starts_with('_') || found[3].eq_ignore_ascii_case("query") {
+            let message = "this task asks Consul's DNS for a port or a prepared query, which its hosts file cannot answer";
             refuse(message, "look it up in a template");
         } else {
             let datacenter = found.get(4).map(|name| format!("@{}", name.as_str())).unwrap_or_default();
-            lines.insert(format!(
-                "{{{{ range service \"{service}{datacenter}\" }}}}{{{{ .Address }}}} {whole}\n{{{{ end }}}}"
-            ));
+            let line = format!("{{{{ .Address }}}} {whole}\n{{{{ end }}}}");
+            lines.insert(if found[3].eq_ignore_ascii_case("node") {
+                let nodes = if datacenter.is_empty() {
+                    "nodes".to_owned()
+                } else {
+                    format!("nodes \"{datacenter}\"")
+                };
+                format!("{{{{ range {nodes} }}}}{{{{ if eq .Node \"{service}\" }}}}{line}{{{{ end }}}}")
+            } else {
+                format!("{{{{ range service \"{service}{datacenter}\" }}}}{line}")
+            });
         }
     }
     lines

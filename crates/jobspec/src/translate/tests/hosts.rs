@@ -14,6 +14,10 @@ fn a_name_of_consuls_dns_is_a_line_of_the_hosts_file() {
             .has("group/files/0/hosts", "true")
             .has("group/files/0/template", &format!("{line:?}"));
     }
+    task("", "", r#"args = ["n1.node.consul"]"#).has(
+        "group/files/0/template",
+        r#""{{ range nodes }}{{ if eq .Node \"n1\" }}{{ .Address }} n1.node.consul\n{{ end }}{{ end }}""#,
+    );
     task("", "service {;port = 80;tags = [\"db.service.consul\"];}", "").has("group/files", "null");
 }
 
@@ -23,7 +27,7 @@ fn a_name_that_a_hosts_file_cannot_answer_is_refused() {
         ("${NOMAD_DC}.db.service.consul", "computes a name"),
         ("$NAME.service.consul", "computes a name"),
         ("_db._tcp.service.consul", "for a port"),
-        ("n1.node.consul", "a node"),
+        ("near.query.consul", "a prepared query"),
     ] {
         task("", "", &format!("args = [\"{name}\"]")).refuses(words, "task");
     }
