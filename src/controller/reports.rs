@@ -2,7 +2,7 @@
 //!
 //! A report only says what its pod needs. The reply holds nothing: answers reach a pod through its kubelet.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -16,8 +16,12 @@ use drover_core::{
     election::Leadership,
     files::Report,
     object::{Key, Uid},
+    time::Moment,
 };
 use drover_ops::cluster::connection::Connection;
+use drover_template::MOST_QUERIES;
+use hyper::server::conn::http1;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use kube::{Api, api::PostParams};
 use tokio::{
@@ -33,6 +37,10 @@ pub const IN_FLIGHT: usize = 32;
 /// What it asks for is stored in an annotation, and those of one object may take 256 KiB together.
 const LARGEST_REPORT: usize = 128 << 10;
 const DEADLINE: Duration = Duration::from_secs(3);
+const MOST_CONNECTIONS: usize = 256;
+/// One address may connect this often, after a burst that lets a starting pod learn of its queries one by one.
+const INTERVAL: Duration = Duration::from_millis(500);
+const BURST: u32 = 8;
 
 pub struct PodReport {
     pub pod: Key,
@@ -51,9 +59,39 @@ pub struct Reception {
 }
 
 pub async fn serve(listener: TcpListener, reception: Reception) {
+    let clock = reception.clock;
     let routes = Router::new().route(REPORT_PATH, post(receive)).with_state(Arc::new(reception));
-    if let Err(error) = axum::serve(listener, routes).await {
-        tracing::error!(%error, "the server for tasks' reports has stopped");
+    let (connections, mut pace) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), Pace::default());
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            tokio::time::sleep(INTERVAL).await;
+            continue;
+        };
+        let place = connections.clone().try_acquire_owned().ok();
+        let Some(place) = place.filter(|_| pace.admits(peer.ip(), clock.moment())) else { continue };
+        let service = TowerToHyperService::new(routes.clone());
+        let connection =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(async move { (timeout(3 * DEADLINE, connection).await, place) });
+    }
+}
+
+/// Any pod can connect, and each report costs a review. So every address gets only its share.
+#[derive(Default)]
+struct Pace {
+    /// When each address will have paid off its recent connections.
+    free_at: BTreeMap<IpAddr, Moment>,
+}
+
+impl Pace {
+    fn admits(&mut self, peer: IpAddr, now: Moment) -> bool {
+        self.free_at.retain(|_, free_at| *free_at > now);
+        let free_at = self.free_at.entry(peer).or_insert(now);
+        let has_room = *free_at < now + BURST * INTERVAL;
+        if has_room {
+            *free_at = *free_at + INTERVAL;
+        }
+        has_room
     }
 }
 
@@ -84,7 +122,10 @@ async fn receive(
         review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
     let (pod, uid) = user.as_ref().and_then(pod_of).ok_or(StatusCode::UNAUTHORIZED)?;
 
-    let report = serde_json::from_slice(&json).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let report: Report = serde_json::from_slice(&json).map_err(|_| StatusCode::BAD_REQUEST)?;
+    if report.queries.values().flatten().count() > MOST_QUERIES {
+        return Err(StatusCode::PAYLOAD_TOO_LARGE);
+    }
     let (taken, was_taken) = oneshot::channel();
     reception.engine.send(PodReport { pod, uid, report, taken }).await.map_err(|_| LATER)?;
     if was_taken.await == Ok(true) { Ok(()) } else { Err(LATER) }
@@ -95,4 +136,18 @@ fn pod_of(user: &UserInfo) -> Option<(Key, Uid)> {
     let (namespace, _) = user.username.as_deref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
     let extra = |key: &str| user.extra.as_ref()?.get(&format!("authentication.kubernetes.io/{key}"))?.first();
     Some((Key::new(namespace, extra("pod-name")?), extra("pod-uid")?.as_str().into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_floods_gets_its_share_and_costs_no_other_anything() {
+        let (mut pace, start) = (Pace::default(), Moment::default());
+        let (flooder, other) = ([10, 0, 0, 1].into(), [10, 0, 0, 2].into());
+        let mut admitted = |now| (0..100).filter(|_| pace.admits(flooder, now)).count();
+        assert_eq!([admitted(start), admitted(start + 2 * INTERVAL)], [8, 2]);
+        assert!(pace.admits(other, start + 2 * INTERVAL));
+    }
 }

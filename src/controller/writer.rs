@@ -11,7 +11,7 @@ use drover_core::{
     object::{Key, Owner, Target},
     observe::decode::decode,
     world::Object,
-    writes::{Action, Confirm, Denial, Failure, Note, Outcome, Write},
+    writes::{Account, Action, Confirm, Denial, Failure, Note, Outcome, Write},
 };
 use drover_ops::cluster::connection::{Connection, Error};
 use k8s_openapi::api::{
@@ -96,24 +96,32 @@ impl Writer {
         Ok(())
     }
 
-    /// Creates the account if it is missing. One that exists is never adopted.
-    async fn provide(&self, account: &ServiceAccount) -> Result<(), Failure> {
-        let key = Key::of(&account.metadata);
+    /// An account that exists is never adopted.
+    async fn provide(&self, account: &Account) -> Result<(), Failure> {
+        let key = match account {
+            Account::Own(own) => Key::of(&own.metadata),
+            Account::NotOf(other) => other.job.clone(),
+        };
         let requests = Request::new(ServiceAccount::url_path(&(), key.namespace.as_deref()));
         let get = requests.get(&key.name, &GetParams::default()).map_err(Error::from)?;
-        let found = self
-            .connection
-            .call(READ_DEADLINE, async |client| Ok(client.request::<ServiceAccount>(get).await?));
-        match found.await {
-            Ok(found) if Owner::of(&found.metadata) == Owner::of(&account.metadata) => Ok(()),
-            Ok(_) => Err(Failure::Refused(Denial::from_message(format!(
-                "Vault is to know this Job by the service account {}, which exists and does not belong to it",
-                key.name
-            )))),
-            Err(error) if error.code() == Some(404) => {
-                self.send(create(&requests, account, false)?).await.map(drop)
+        let read = async |client: Client| Ok(client.request::<ServiceAccount>(get).await?);
+        let found = self.connection.call(READ_DEADLINE, read).await.map(|found| Owner::of(&found.metadata));
+        let refuse = |why: &str| {
+            Err(Failure::Refused(Denial::from_message(format!("the service account {} {why}", key.name))))
+        };
+        match (account, found) {
+            (Account::Own(own), Ok(owner)) if owner != Owner::of(&own.metadata) => {
+                refuse("is what Vault is to know this Job by, but it exists and belongs to something else")
             }
-            Err(error) => Err(error.into()),
+            (Account::Own(own), Err(error)) if error.code() == Some(404) => {
+                self.send(create(&requests, &**own, false)?).await.map(drop)
+            }
+            (Account::NotOf(other), Ok(owner)) if owner.as_ref() == Some(other) => {
+                refuse("is how Vault knows the Job of that name, so no other may use it")
+            }
+            // Without Vault, Drover has no right to accounts, and has made none.
+            (Account::NotOf(_), Err(error)) if matches!(error.code(), Some(403 | 404)) => Ok(()),
+            (_, found) => Ok(found.map(drop)?),
         }
     }
 

@@ -16,6 +16,8 @@ use super::{File, Task};
 
 /// The name of the container that prepares the pod, and then keeps its files current.
 pub const CONTAINER: &str = "drover-task";
+/// The name of the last init container, which holds back main tasks until their files are rendered.
+pub const FILES_CONTAINER: &str = "drover-task-files";
 /// Starts the name of each container that carries one of a service's checks.
 pub const CHECK_CONTAINER: &str = "drover-check-";
 /// The program in Drover's image.
@@ -29,7 +31,7 @@ pub const REPORT_PATH: &str = "/v1/report";
 
 /// Where things are mounted. A task's container has only the first four.
 pub mod paths {
-    /// Holds the copy of the program, and the hosts file.
+    /// Holds the copy of the program, the hosts file, and `progress`. It outlasts a reboot.
     pub const BIN: &str = "/.drover/bin";
     pub const PROGRAM: &str = "/.drover/bin/drover-task";
     /// One task's settings and socket.
@@ -39,7 +41,7 @@ pub mod paths {
     /// The node's root, for `RawExec`.
     pub const NODE: &str = "/.drover/node";
 
-    /// Holds `tasks/NAME` and `progress`, which are the two directories above.
+    /// Is in memory, and holds `tasks/NAME`, which is that task's [`TASK`].
     pub const RUN: &str = "/.drover/run";
     /// Holds each `emptyDir` that has a file or an artifact, by its name.
     pub const VOLUMES: &str = "/.drover/volumes";
@@ -109,6 +111,8 @@ pub struct Launch {
     pub is_supervised: bool,
     /// A copy runs beside the task, to send it signals and run its scripts.
     pub has_listener: bool,
+    /// What the pod renders for it is left until it is about to start. A task with a hook then asks by itself.
+    pub asks_for_files: bool,
     /// The main tasks, for one with a hook.
     pub main_tasks: Vec<String>,
     pub restart_policy: RestartPolicy,

@@ -23,6 +23,8 @@ use signal_hook::{
     iterator::Signals,
 };
 
+use self::task_directory::TaskDirectory;
+
 pub fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let command = arguments.next().unwrap_or_default();
@@ -46,6 +48,10 @@ fn run(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         "signal" => container::signal(only()?.parse()?)?,
         "stop" => container::stop()?,
         "prepare" => sidecar::run()?,
+        "await-files" => {
+            let tasks = arguments.iter().map(|task| TaskDirectory::of(&task.to_string_lossy()));
+            container::await_files(&tasks.collect::<Vec<_>>())?;
+        }
         "ready" => sidecar::ready()?,
         "check" => check::run(serde_json::from_str(only()?)?)?,
         "idle" => until_terminated()?,

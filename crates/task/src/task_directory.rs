@@ -59,6 +59,16 @@ impl TaskDirectory {
         self.0.join("pid")
     }
 
+    /// Exists once a task that asks for its files has done so.
+    pub fn request_mark(&self) -> PathBuf {
+        self.0.join("wants-files")
+    }
+
+    /// Exists once they are written.
+    pub fn files_mark(&self) -> PathBuf {
+        self.0.join("has-files")
+    }
+
     pub fn settings(&self) -> Result<Settings> {
         let path = self.0.join(SETTINGS);
         let json = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;

@@ -34,7 +34,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{env_file::variables, functions::url_encode};
+pub use self::{env_file::variables, functions::url_encode, limits::QUERIES as MOST_QUERIES};
 use self::{state::State, tree::Tree};
 
 /// One instance of a service, as templates see it.

@@ -45,6 +45,7 @@ async fn change_modes(fleet: &Fleet) {
     fleet.until_rolled_out("settings").await;
     assert_eq!(fleet.restarts(&pod).await, ["restarted 5"]);
     fleet.until_shell_prints(&pod, "quiet", "cat /alloc/data/prepared", "v0").await;
+    fleet.until_shell_prints(&pod, "reader", "cat /local/copy", "v0").await;
 
     let (me, name) = (fleet.admin(), pod.name_any());
     me.run(&format!("alloc signal -s SIGUSR1 {name} signalled")).await.exits(0);

@@ -43,6 +43,12 @@ async fn a_job_gets_its_own_secrets_keeps_them_current_and_outlasts_an_outage() 
     vault.run(&format!("VAULT_TOKEN={token} vault kv get secret/default/relay")).await?;
     fleet.admin().until_prints("job status nosy", &["secret/default/relay", "403"]).await;
 
+    let impostor =
+        "{name: g, template: {spec: {serviceAccountName: relay, containers: [{name: c, image: busybox}]}}}";
+    let head = "apiVersion: drover.dev/v1alpha1\nkind: Job\nmetadata: {name: impostor}";
+    fleet.submit(format!("{head}\nspec: {{groups: [{impostor}]}}")).await;
+    fleet.until_job_says("impostor", "PodRefused", &["how Vault knows the Job"]).await;
+
     fleet.ctl("wait -n strict --for=condition=Ready job.drover.dev/strict --timeout=180s").await;
     let strict = fleet.only_pod("strict").await;
     vault.run("vault kv put kv/flags colour=red ttl=3s").await?;
@@ -78,6 +84,16 @@ async fn outages(fleet: &Fleet, vault: &Vault<'_>, relay: &Pod) -> Result<()> {
     fleet.start_api_server().await;
     fleet.until_rolled_out("relay").await;
     assert_eq!(fleet.restarts(relay).await, [""; 0]);
+
+    // The sidecar's next run has the same token, so the task goes on.
+    let token = fleet.shell(relay, "relay", "cat /secrets/vault_token").await?;
+    let sidecar = "kill -9 $(pgrep -f '^/drover-task prepare')";
+    fleet.node("n1").exec("sh", &["-c", sidecar]).await?;
+    vault.run("vault kv put kv/flags colour=white ttl=3s").await?;
+    fleet.until_logs(relay, "relay", "the flag is white").await;
+    fleet.until_rolled_out("relay").await;
+    assert_eq!(fleet.shell(relay, "relay", "cat /secrets/vault_token").await?, token);
+    assert_eq!(fleet.restarts(relay).await, ["drover-task 1"]);
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     object::{Kind, Target},
-    spec::{FileTemplate, sidecar::is_init},
+    spec::{FileTemplate, sidecar::runs_once},
     world::{
         Items, Origin, RestartPhase, Stage, Stamp, StoredFile,
         problem::{Problem, Reason},
@@ -155,13 +155,14 @@ impl FileSync<'_> {
 
     /// For new content that restarts its tasks in place. `None` once it is to be written.
     fn status_before_turn(&self, content: &Content, pending: &mut Debounce) -> Option<FileStatus> {
-        let (pod, spec) = (self.reader.pod, &self.reader.task_group.spec.template.spec);
+        let (pod, group) = (self.reader.pod, &self.reader.task_group.spec);
         // The sidecar restarts a task that turns out to have started just before.
         if pod.stage == Stage::Starting && self.template.is_for_sidecar() {
             return None;
         }
         let is_marked = pod.marks.stale.contains(&self.template.file.name);
-        let mut tasks = self.template.containers(spec).filter(|container| !is_init(spec, container));
+        let mut tasks =
+            self.template.containers(&group.template.spec).filter(|container| !runs_once(group, container));
         let is_free = |name: &str| {
             pod.restarts.as_ref().is_some_and(|restarts| {
                 let has_finished = restarts.containers.get(name).is_some_and(|state| state.has_finished);
@@ -189,6 +190,7 @@ impl FileSync<'_> {
         pending: &mut Debounce,
     ) -> FileStatus {
         let status = match stamp.map(|stamp| &stamp.origin) {
+            None if self.reader.pod.stage == Stage::Starting => FileStatus::Stale,
             // A restart in place would leave the pod with its ConfigMap.
             _ if self.template.on_change == OnChange::RestartTask => FileStatus::Current,
             None if self.reader.pod.running.is_empty() || self.template.restarts() => FileStatus::Stale,

@@ -67,7 +67,10 @@ impl<'a> InstanceView<'a> {
             let since = self.pods.last().copied().map(trouble_began).or_else(|| self.without_a_pod_since());
             return since.map_or(Availability::Available, down_since);
         };
-        if head.pod.restart_phase().is_some() {
+        let restart = head.pod.restarts.as_deref().filter(|restarts| restarts.phase().is_some());
+        if restart.is_some_and(|restart| {
+            change == Change::Update || !now.poll_deadline(restart.since + pace.healthy_deadline)
+        }) {
             return Availability::Replacing;
         }
         if !is_awaited(head) {

@@ -48,8 +48,9 @@ impl<'a> JobContext<'a> {
 
     /// How long a pod runs on after it has left the catalog.
     pub fn shutdown_delay(&self, template: &TaskGroup) -> Duration {
-        let is_followed = !template.spec.services.is_empty()
-            && self.world.jobs.count(&Link::Followers(self.owner.job.namespace())) > 0;
+        let has_followers = self.world.jobs.count(&Link::Followers(self.owner.job.namespace())) > 0;
+        let is_followed =
+            !template.spec.services.is_empty() && (has_followers || self.job.shared_with.is_some());
         template.policy.shutdown_delay.max(if is_followed { TIME_TO_FOLLOW } else { Duration::ZERO })
     }
 

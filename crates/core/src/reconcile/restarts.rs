@@ -10,7 +10,7 @@ use drover_api::{OnChange, sidecar::Restarts};
 use super::{Attempt, GroupContext, InstanceView, PodState};
 use crate::{
     object::{FileMarks, Kind},
-    spec::{TaskGroup, sidecar::is_init},
+    spec::{TaskGroup, sidecar::runs_once},
     world::{RestartPhase, Stage},
     writes::{Action, Lane, Note, Resize, Write},
 };
@@ -43,7 +43,7 @@ pub fn remedy(pod: Attempt, own: &TaskGroup) -> Remedy {
         let Some(file) = file.filter(|file| file.on_change == OnChange::RestartTask) else {
             return Remedy::Replacement;
         };
-        let running = file.containers(spec).filter(|container| !is_init(spec, container));
+        let running = file.containers(spec).filter(|container| !runs_once(&own.spec, container));
         names.extend(running.map(|container| container.name.as_str()));
     }
     let Some(states) = names.iter().map(|name| view.containers.get(*name)).collect::<Option<Vec<_>>>() else {

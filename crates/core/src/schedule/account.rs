@@ -8,6 +8,7 @@ use crate::{
     reconcile::JobContext,
     spec::TaskGroup,
     world::JobView,
+    writes::Account,
 };
 
 /// The Job whose account this Job's pods use. Periodic runs and dispatches count as their parent.
@@ -17,27 +18,21 @@ pub fn owner(cx: &JobContext) -> Owner {
     template.map(|job| job.meta.as_owner()).or(cx.job.parent.clone()).unwrap_or_else(|| cx.owner.clone())
 }
 
-/// The account that must exist before a pod of the template is created, if it needs one.
-pub fn of(cx: &JobContext, template: &TaskGroup) -> Option<Box<ServiceAccount>> {
-    let owner = template.uses_vault().then(|| owner(cx))?;
-    let mut metadata = owner.job.to_metadata();
-    metadata.labels = Some([(labels::JOB.to_owned(), names::job_label(&owner.job.name))].into());
-    metadata.owner_references = Some(vec![owner.to_reference()]);
-    Some(Box::new(ServiceAccount {
-        metadata,
-        automount_service_account_token: Some(false),
-        ..Default::default()
-    }))
-}
-
-/// Why the template's pods must not have the account that it names.
-pub fn refusal(cx: &JobContext, template: &TaskGroup) -> Option<String> {
+/// What must be made or checked before a pod of the template is created.
+pub fn of(cx: &JobContext, template: &TaskGroup) -> Option<Box<Account>> {
+    let owner = owner(cx);
+    if template.uses_vault() {
+        let mut metadata = owner.job.to_metadata();
+        metadata.labels = Some([(labels::JOB.to_owned(), names::job_label(&owner.job.name))].into());
+        metadata.owner_references = Some(vec![owner.to_reference()]);
+        let account =
+            ServiceAccount { metadata, automount_service_account_token: Some(false), ..Default::default() };
+        return Some(Box::new(Account::Own(Box::new(account))));
+    }
     let spec = &template.spec.template.spec;
     let name = spec.service_account_name.as_ref().or(spec.service_account.as_ref())?;
     let uses_vault =
         |job: &&JobView| job.parsed.iter().flat_map(|parsed| &parsed.groups).any(TaskGroup::uses_vault);
-    let other = cx.world.jobs.get(&cx.owner.job.sibling(name)).filter(uses_vault)?;
-    (other.meta.as_owner() != owner(cx)).then(|| {
-        format!("the service account {name} is how Vault knows the Job of that name, so no other may use it")
-    })
+    let namesake = cx.world.jobs.get(&cx.owner.job.sibling(name)).filter(uses_vault)?.meta.as_owner();
+    (namesake != owner).then(|| Box::new(Account::NotOf(namesake)))
 }

@@ -8,11 +8,11 @@ use drover_api::{
     sidecar::{self, CheckRequest, HttpCheck},
 };
 use k8s_openapi::{
-    api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector, PodSpec},
+    api::core::v1::{Container, PodSpec},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
-use super::sidecar::{PodDraft, add_mount, exec, own_container, task_mount};
+use super::sidecar::{PodDraft, add_mount, exec, own_container, pod_address, task_mount};
 use crate::{object::Instance, spec::sidecar::check_prefix};
 
 pub fn add(draft: &PodDraft, instance: &Instance, spec: &mut PodSpec) {
@@ -77,10 +77,7 @@ fn make_it_ourselves(request: &CheckRequest, check: &Check, container: &mut Cont
         // The check's own limit comes first, since it says what was slow.
         probe.timeout_seconds = Some(probe.timeout_seconds.unwrap_or(1).saturating_add(2));
     }
-    let field_ref = Some(ObjectFieldSelector { api_version: None, field_path: "status.podIP".to_owned() });
-    let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
-    container.env =
-        Some(vec![EnvVar { name: sidecar::POD_ADDRESS_VARIABLE.to_owned(), value: None, value_from }]);
+    container.env = Some(vec![pod_address()]);
     if let Some(task) = &check.container {
         add_mount(container, task_mount(task));
     }

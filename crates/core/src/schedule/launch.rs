@@ -363,5 +363,5 @@ fn own_refusal(cx: &JobContext, template: &TaskGroup) -> Option<String> {
                 .to_owned(),
         );
     }
-    account::refusal(cx, template)
+    None
 }

@@ -1,7 +1,5 @@
 //! Makes the pod for one attempt from its group's template.
 
-use std::path::Path;
-
 use drover_api::{NodeSpec, Protocol, labels};
 use k8s_openapi::{
     api::core::v1::{
@@ -25,7 +23,7 @@ use crate::{
         TaskGroup,
         file::containers_mut,
         rules::Site,
-        sidecar::{can_restart, restarted_containers},
+        sidecar::{can_restart, restarted_containers, runs_once},
     },
     task_env,
     world::{NODE_NAME_FIELD, RESTART_ON_RESIZE},
@@ -120,9 +118,11 @@ pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, plac
 
 /// Has the kubelet restart a container when its memory is resized, which is how Drover restarts it in place.
 fn allow_restarts(task_group: &TaskGroup, spec: &mut PodSpec) {
-    let template = &task_group.spec.template.spec;
+    for container in containers_mut(spec).filter(|container| runs_once(&task_group.spec, container)) {
+        container.resize_policy.take_if(|_| task_group.sidecar.is_some());
+    }
     for restarted in restarted_containers(&task_group.spec, &task_group.files) {
-        if can_restart(template, restarted, task_group.restart_policy)
+        if can_restart(&task_group.spec, restarted, task_group.restart_policy)
             && let Some(container) = containers_mut(spec).find(|container| container.name == restarted.name)
         {
             let policies = container.resize_policy.get_or_insert_default();
@@ -139,8 +139,9 @@ fn add_host_volumes(task_group: &TaskGroup, node: &NodeSpec, spec: &mut PodSpec)
     for request in &task_group.spec.host_volumes {
         // A dry run has no node.
         let path = node.host_volumes.get(&request.source).map_or("/nowhere", |volume| &volume.path);
-        // An empty directory that the runtime had made would pass for lost data. A socket or a file has an extension.
-        let type_ = Path::new(path).extension().is_none().then(|| "Directory".to_owned());
+        // An empty directory that the runtime had made would pass for lost data.
+        let is_socket = [".sock", ".socket"].iter().any(|end| path.ends_with(end));
+        let type_ = Some(if is_socket { "Socket" } else { "Directory" }.to_owned());
         let host_path = Some(HostPathVolumeSource { path: path.to_owned(), type_ });
         spec.volumes.get_or_insert_default().push(Volume {
             name: request.name.clone(),

@@ -76,7 +76,15 @@ pub fn add(draft: &PodDraft, sidecar: &Sidecar, spec: &mut PodSpec) {
     }
     deliver(draft, sidecar, &plan, spec, &mut own);
 
-    own.security_context = Some(own_security(&plan, spec));
+    let security = own.security_context.insert(own_security(&plan, spec));
+    if security.run_as_user != Some(0) {
+        // Only root can give a file away.
+        let own = plan.tasks.first().map(|task| (task.uid, task.gid));
+        for task in plan.tasks.iter_mut().filter(|task| Some((task.uid, task.gid)) != own) {
+            (task.uid, task.gid) = (None, None);
+        }
+    }
+    own.env.get_or_insert_default().push(pod_address());
     let json = serde_json::to_string(&plan).unwrap_or_default();
     own.env.get_or_insert_default().push(variable(sidecar::PLAN_VARIABLE, &json.replace('$', "$$")));
     if sidecar.stays {
@@ -104,6 +112,16 @@ pub fn add(draft: &PodDraft, sidecar: &Sidecar, spec: &mut PodSpec) {
     let is_served =
         |container: &Container| sidecar.tasks.iter().any(|served| served.task.name == container.name);
     init.insert(init.iter().position(is_served).unwrap_or(init.len()), own);
+    let late = sidecar.late_tasks();
+    if !late.is_empty() {
+        let mut gate =
+            own_container(draft, sidecar::FILES_CONTAINER, &[&["await-files"], &late[..]].concat());
+        for task in late {
+            let path = format!("{}/tasks/{task}", paths::RUN);
+            add_mount(&mut gate, VolumeMount { mount_path: path, ..task_mount(task) });
+        }
+        init.push(gate);
+    }
 }
 
 /// A container of Drover's image, with the least rights.
@@ -285,7 +303,7 @@ fn serve(served: &ServedTask, has_hosts: bool, container: &mut Container) {
     add_mount(container, task_mount(&served.task.name));
     add_mount(
         container,
-        VolumeMount { sub_path: Some("progress".to_owned()), ..mount(RUN_VOLUME, paths::PROGRESS) },
+        VolumeMount { sub_path: Some("progress".to_owned()), ..mount(BIN_VOLUME, paths::PROGRESS) },
     );
     if has_hosts {
         add_mount(
@@ -332,6 +350,12 @@ pub(super) fn exec(command: &[&str]) -> ExecAction {
 
 pub(super) fn variable(name: &str, value: &str) -> EnvVar {
     EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None }
+}
+
+pub(super) fn pod_address() -> EnvVar {
+    let field_ref = Some(ObjectFieldSelector { api_version: None, field_path: "status.podIP".to_owned() });
+    let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
+    EnvVar { name: sidecar::POD_ADDRESS_VARIABLE.to_owned(), value: None, value_from }
 }
 
 pub(super) fn scratch(name: &str, medium: Option<&str>) -> Volume {

@@ -194,7 +194,7 @@ impl<'a> Scheduler<'_, 'a> {
         if let Some(stable) = instance.missing_stable_pod(head) {
             // A canary never stands in for its instance.
             match instance.stable_pods().next_back() {
-                Some(old) if !self.claim_turn(old) => {}
+                Some(old) if !self.claim_turn(old) || self.restart_in_place(old, stable) => {}
                 old => self.start_beside(old.unwrap_or(head), stable),
             }
             return;
@@ -214,20 +214,33 @@ impl<'a> Scheduler<'_, 'a> {
             return;
         }
         let own = instance.template_of(head, target);
-        if self.claim_turn(head) {
-            match restarts::remedy(head, own) {
-                Remedy::Replacement => return self.succeed(head, own),
-                // A silent kubelet would not restart it.
-                _ if head.is_on_unwell_node() => {}
-                Remedy::Restart(record) => {
-                    self.scheduled.actions.push(restarts::grant(instance, head, record));
-                    self.scheduled.under_way = Some(own);
-                    return;
-                }
-                Remedy::Patience => {}
-            }
+        if self.claim_turn(head) && !self.restart_in_place(head, own) {
+            return self.succeed(head, own);
         }
-        self.reschedule(head, own);
+        // The pod that a successor has yet to take over from must not be left with credentials that have run out.
+        let serving = instance.all(PodState::Live).find(|pod| pod.is_ready() && pod.is_stale());
+        if let Some(old) = serving.filter(|_| !head.is_ready())
+            && self.has_turn(Change::Update, target.policy.update.max_parallel)
+        {
+            self.restart_in_place(old, instance.template_of(old, target));
+        }
+        if self.scheduled.under_way.is_none() {
+            self.reschedule(head, own);
+        }
+    }
+
+    /// For a pod whose turn it is. Returns false if it must be replaced instead.
+    fn restart_in_place(&mut self, pod: Attempt<'a>, own: &'a TaskGroup) -> bool {
+        match restarts::remedy(pod, own) {
+            Remedy::Replacement => return false,
+            // A silent kubelet would not restart it.
+            Remedy::Restart(record) if !pod.is_on_unwell_node() => {
+                self.scheduled.actions.push(restarts::grant(self.instance, pod, record));
+                self.scheduled.under_way = Some(own);
+            }
+            Remedy::Restart(_) | Remedy::Patience => {}
+        }
+        true
     }
 
     fn start_beside(&mut self, old: Attempt<'a>, new: &'a TaskGroup) {

@@ -13,8 +13,8 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 use crate::{
     object::{Kind, Labels},
     spec::{
-        SpecError,
-        sidecar::{can_restart, is_init},
+        SpecError, env_label,
+        sidecar::{can_restart, runs_once},
     },
 };
 
@@ -35,6 +35,8 @@ pub struct FileTemplate {
     pub template: Arc<Template>,
     /// What does follow when its content changes, which is not always what the file asks for.
     pub on_change: OnChange,
+    /// It is writable, and has the pod's address in it, which is another after a reboot.
+    has_own_address: bool,
 }
 
 impl FileTemplate {
@@ -56,25 +58,31 @@ impl FileTemplate {
             let template = template
                 .with_error_on_missing_key(file.error_on_missing_key.unwrap_or(true))
                 .with_consul_lookups(file.consul_lookups);
-            let mut parsed =
-                Self { file: file.clone(), template: Arc::new(template), on_change: file.on_change };
+            let mut parsed = Self {
+                file: file.clone(),
+                template: Arc::new(template),
+                on_change: file.on_change,
+                has_own_address: false,
+            };
+            parsed.has_own_address = file.writable && parsed.reads_own_address(group);
             if parsed.is_rendered_in_pod() && file.path.is_some() && !file.writable {
                 return Err(at(
                     "writable",
                     "the pod renders this file itself, so it must be writable".to_owned(),
                 ));
             }
-            parsed.on_change = parsed.effective_on_change(&group.template.spec, restart_policy);
+            parsed.on_change = parsed.effective_on_change(group, restart_policy);
             Ok(parsed)
         };
         group.files.iter().enumerate().map(form).collect()
     }
 
-    fn effective_on_change(&self, spec: &PodSpec, restart_policy: RestartPolicy) -> OnChange {
-        let mut running = self.containers(spec).filter(|container| !is_init(spec, container)).peekable();
+    fn effective_on_change(&self, group: &Group, restart_policy: RestartPolicy) -> OnChange {
+        let containers = self.containers(&group.template.spec);
+        let mut running = containers.filter(|container| !runs_once(group, container)).peekable();
         match self.file.on_change {
             OnChange::Restart if !self.is_rendered_in_pod() => OnChange::Restart,
-            // An init container that has finished is not run again.
+            // A task that has finished is not run again.
             OnChange::Restart | OnChange::RestartTask | OnChange::Signal | OnChange::Script
                 if running.peek().is_none() =>
             {
@@ -87,7 +95,7 @@ impl FileTemplate {
             // The pod asks for these restarts by task. It is replaced if a task cannot have one.
             OnChange::Restart | OnChange::RestartTask if self.is_rendered_in_pod() => OnChange::RestartTask,
             OnChange::RestartTask
-                if !running.all(|container| can_restart(spec, container, restart_policy)) =>
+                if !running.all(|container| can_restart(group, container, restart_policy)) =>
             {
                 OnChange::Restart
             }
@@ -95,9 +103,28 @@ impl FileTemplate {
         }
     }
 
-    /// It reads Vault or the pod's own files, so the controller only sends what it asks of the cluster.
+    fn reads_own_address(&self, group: &Group) -> bool {
+        let spec = &group.template.spec;
+        let own_ports = group.ports.iter().filter(|port| port.static_.is_none() && !port.dynamic);
+        let of_ports = own_ports
+            .flat_map(|port| ["IP", "ADDR"].map(|what| format!("NOMAD_{what}_{}", env_label(&port.name))));
+        let mut names: Vec<_> = of_ports.collect();
+        for variable in self.container(spec).into_iter().flat_map(|container| container.env.iter().flatten())
+        {
+            let field = variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref());
+            let text = variable.value.as_deref().unwrap_or_default();
+            if field.is_some_and(|field| field.field_path == "status.podIP")
+                || names.iter().any(|name| text.contains(&format!("$({name})")))
+            {
+                names.push(variable.name.clone());
+            }
+        }
+        spec.host_network != Some(true) && self.variable_names().flatten().any(|name| names.contains(&name))
+    }
+
+    /// It reads Vault, or the pod's own files or address, so the controller only sends what it asks of the cluster.
     pub fn is_rendered_in_pod(&self) -> bool {
-        self.file.template_path.is_some() || self.template.needs_pod()
+        self.file.template_path.is_some() || self.template.needs_pod() || self.has_own_address
     }
 
     /// The sidecar writes it. Any other file is the kubelet's to mount, or to read as variables.

@@ -111,7 +111,9 @@ impl ParsedSpec {
     /// Whether a running task is told of changes to the catalog, as a proxy is.
     pub fn follows_catalog(&self) -> bool {
         let mut files = self.groups.iter().flat_map(|group| &group.files);
-        files.any(|file| file.is_kept_current() && !file.stops_task() && file.template.reads_catalog())
+        let may_read =
+            |file: &FileTemplate| file.template.reads_catalog() || file.file.template_path.is_some();
+        files.any(|file| file.is_kept_current() && !file.stops_task() && may_read(file))
     }
 
     pub fn pod_retention(&self) -> Duration {

@@ -54,6 +54,13 @@ impl Sidecar {
         let stays = reports || files.iter().any(FileTemplate::is_kept_current);
         Ok((!tasks.is_empty()).then_some(Self { stays, reports, tasks }))
     }
+
+    /// The main tasks whose files are asked for by an init container of ours, once the template's have run.
+    pub fn late_tasks(&self) -> Vec<&str> {
+        let late =
+            self.tasks.iter().filter(|served| served.launch.asks_for_files && served.task.hook.is_none());
+        late.map(|served| served.task.name.as_str()).collect()
+    }
 }
 
 impl ServedTask {
@@ -81,8 +88,9 @@ impl ServedTask {
         // Kubernetes gives an init container no hooks, and it is over before anything can change.
         let is_init = is_init(spec, container);
         let follows_token = task.vault.as_ref().is_some_and(|vault| vault.on_change != OnNewToken::Update);
-        let has_listener = !is_init
-            && (follows_token || runs_checks || is_awaited || files.iter().any(|file| file.acts_on_task()));
+        let is_told = follows_token || files.iter().any(|file| file.acts_on_task());
+        let has_listener =
+            !is_init && (runs_checks || is_awaited || (is_told && !runs_once(group, container)));
         let own_hooks = container.lifecycle.clone().unwrap_or_default();
         let shares_processes = spec.host_pid == Some(true) || spec.share_process_namespace == Some(true);
         let needs_parent_to_stop = task.kill_timeout.is_some()
@@ -92,8 +100,8 @@ impl ServedTask {
         let is_supervised = task.driver.is_some()
             || needs_parent_to_stop
             || (task.hook.is_some() && !is_sidecar(container))
-            // Only its parent learns whether it has succeeded.
-            || (is_awaited && has_hook(Hook::Poststop));
+            // Only its parent learns whether it has succeeded, or that it has ended before its listener began.
+            || (is_awaited && (has_hook(Hook::Poststop) || restart_policy != RestartPolicy::Always));
         let gets_variables =
             task.vault.as_ref().is_some_and(|vault| vault.env) || files.iter().any(|file| file.file.env);
         let is_wrapped = is_supervised
@@ -101,8 +109,13 @@ impl ServedTask {
             || task.user.is_some()
             || task.hook.is_some()
             || (has_listener && (shares_processes || own_hooks.post_start.is_some()));
+        // What the pod renders may need what an earlier task has made.
+        let renders = files.iter().any(|file| file.is_rendered_in_pod()) || task.vault.is_some();
+        let is_main = main_tasks.contains(&container.name);
+        let has_earlier = spec.init_containers.iter().flatten().next().is_some();
         Some(Self {
             launch: Launch {
+                asks_for_files: renders && (task.hook.is_some() || (is_main && has_earlier)),
                 is_supervised,
                 has_listener,
                 main_tasks: if task.hook.is_some() { main_tasks } else { Vec::new() },
@@ -125,6 +138,12 @@ fn main_tasks(group: &Group) -> Vec<String> {
 /// Whether it runs to its end before the pod's containers start.
 pub fn is_init(spec: &PodSpec, container: &Container) -> bool {
     !is_sidecar(container) && spec.init_containers.iter().flatten().any(|init| init.name == container.name)
+}
+
+/// Whether it runs only once, so that nothing may restart it or needs to tell it of a change.
+pub fn runs_once(group: &Group, container: &Container) -> bool {
+    let has_hook = group.tasks.iter().any(|task| task.name == container.name && task.hook.is_some());
+    is_init(&group.template.spec, container) || (has_hook && !is_sidecar(container))
 }
 
 fn check(group: &Group, files: &[FileTemplate], field: &str) -> Result<(), SpecError> {
@@ -195,11 +214,11 @@ fn task_problem(group: &Group, task: &Task, container: &Container) -> Option<(&'
 }
 
 /// Whether the kubelet can be made to restart the container in its pod. See [`crate::reconcile`]'s `restarts`.
-pub fn can_restart(spec: &PodSpec, container: &Container, restart_policy: RestartPolicy) -> bool {
+pub fn can_restart(group: &Group, container: &Container, restart_policy: RestartPolicy) -> bool {
     let has_memory = container.resources.iter().any(|resources| {
         resources.requests.iter().chain(&resources.limits).any(|amounts| amounts.contains_key(MEMORY))
     });
-    has_memory && restart_policy != RestartPolicy::Never && !is_init(spec, container)
+    has_memory && restart_policy != RestartPolicy::Never && !runs_once(group, container)
 }
 
 /// The containers that new content or a new token may restart in place.
@@ -246,7 +265,9 @@ pub fn with_own_containers(group: &Group, sidecar: Option<&Sidecar>) -> PodSpec 
     spec.containers.extend(checks.map(|_| own.clone()));
     if let Some(sidecar) = sidecar {
         let restart_policy = sidecar.stays.then(|| "Always".to_owned());
-        spec.init_containers.get_or_insert_default().insert(0, Container { restart_policy, ..own });
+        let init = spec.init_containers.get_or_insert_default();
+        init.extend(sidecar.late_tasks().first().map(|_| own.clone()));
+        init.insert(0, Container { restart_policy, ..own });
     }
     spec
 }

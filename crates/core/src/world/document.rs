@@ -175,7 +175,12 @@ impl Row for Document {
 
     fn links(&self) -> Vec<Link> {
         match &self.role {
-            Role::Source(source) => vec![Link::Path(self.meta.key.sibling(&source.path))],
+            Role::Source(source) => {
+                vec![
+                    Link::Path(self.meta.key.sibling(&source.path)),
+                    Link::Sources(self.meta.key.namespace()),
+                ]
+            }
             Role::File(file) => vec![Link::Pod(file.pod.clone())],
             Role::Neither => Vec::new(),
         }

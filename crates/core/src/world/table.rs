@@ -26,6 +26,8 @@ pub enum Link {
     Secrets,
     /// The Jobs of a namespace whose running tasks follow the catalog.
     Followers(Namespace),
+    /// The documents of a namespace that templates may read.
+    Sources(Namespace),
     /// All pods for which a scheduler is making room on some node.
     Nominated,
     /// All pods that we have asked for, and not yet seen.

@@ -13,7 +13,7 @@ use k8s_openapi::api::{
 
 use super::{Confirm, FileObject};
 use crate::{
-    object::{FileMarks, Key, Kind, Meta, Target, TemplateHash, Uid},
+    object::{FileMarks, Key, Kind, Meta, Owner, Target, TemplateHash, Uid},
     world::Spare,
 };
 
@@ -22,9 +22,8 @@ use crate::{
 pub struct Action {
     pub write: Write,
     pub confirm: Vec<Confirm>,
-    /// The account that its pod runs as, if that is Drover's to make. It is created first if it is missing, and the
-    /// write is refused if one of that name has another owner.
-    pub account: Option<Box<ServiceAccount>>,
+    /// What its pod's service account needs first.
+    pub account: Option<Box<Account>>,
     pub lane: Lane,
     /// Events to publish once the write has succeeded.
     pub notes: Vec<Note>,
@@ -153,6 +152,14 @@ impl Note {
     pub fn warning(kind: Kind, about: &Meta, reason: &str, message: &str) -> Self {
         Self { severity: Severity::Warning, ..Self::normal(kind, about, reason, message) }
     }
+}
+
+#[derive(Clone, Debug)]
+pub enum Account {
+    /// It is created if it is missing, and the pod is refused if it is someone else's.
+    Own(Box<ServiceAccount>),
+    /// The pod names the account that has this Job's name, and is refused if that is the Job's.
+    NotOf(Owner),
 }
 
 impl Action {

@@ -11,7 +11,7 @@ mod refusal;
 mod refusals;
 
 pub use self::{
-    action::{Action, Guard, Lane, Note, PodAttempt, Resize, Severity, Write},
+    action::{Account, Action, Guard, Lane, Note, PodAttempt, Resize, Severity, Write},
     backoff::Backoffs,
     confirm::Confirm,
     file_object::FileObject,

@@ -19,6 +19,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use drover_api::{Hook, Signal, sidecar::paths};
 use rustix::process::{Pid, getpid, kill_process, test_kill_process};
+use signal_hook::{consts::SIGTERM, iterator::Signals};
 
 pub use self::listener::listen;
 use crate::task_directory::{ImageCommand, Settings, TaskDirectory};
@@ -39,8 +40,28 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
             sleep(POLL);
         }
     }
+    await_own_files(&settings)?;
     announce(&settings, getpid())?;
     match process::become_task(&settings, command)? {}
+}
+
+/// Asks the sidecar for these tasks' files, and waits until they are written.
+pub fn await_files(tasks: &[TaskDirectory]) -> Result<()> {
+    for task in tasks {
+        fs::write(task.request_mark(), "").context("cannot ask for the task's files")?;
+    }
+    // As a container's first process, it could not otherwise be stopped.
+    let mut signals = Signals::new([SIGTERM])?;
+    while !tasks.iter().all(|task| task.files_mark().exists()) {
+        ensure!(signals.pending().next().is_none(), "it was stopped while it waited for its files");
+        sleep(POLL);
+    }
+    Ok(())
+}
+
+fn await_own_files(settings: &Settings) -> Result<()> {
+    let asks = settings.launch.asks_for_files && settings.task.hook.is_some();
+    if asks { await_files(&[TaskDirectory::own()]) } else { Ok(()) }
 }
 
 /// Runs a command as the task runs: as its user, with its variables, and under its root.

@@ -17,7 +17,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::{POLL, announce, pid_of, progress, send};
+use super::{POLL, announce, await_own_files, pid_of, progress, send};
 use crate::task_directory::Settings;
 
 /// An image's `STOPSIGNAL` is one of these. Any other signal is sent to the task itself.
@@ -52,6 +52,7 @@ pub fn run(settings: &Settings, command: Vec<OsString>) -> Result<ExitCode> {
         signals.pending().for_each(drop);
     }
 
+    await_own_files(settings)?;
     let child =
         Command::new(paths::PROGRAM).arg("enter").args(command).spawn().context("cannot start the task")?;
     let task = pid_of(child.id())?;

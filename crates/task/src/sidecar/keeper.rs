@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use drover_api::{
     File, OnChange, OnNewToken, Script, Signal, build,
-    sidecar::{FilePlan, Plan, Restarts, TaskPlan, paths},
+    sidecar::{FilePlan, POD_ADDRESS_VARIABLE, Plan, Restarts, TaskPlan, paths},
 };
 use sha2::{Digest, Sha256};
 
@@ -44,6 +44,8 @@ pub struct Keeper<'a> {
     own: Option<OwnSources<'a>>,
     /// The turns that the pod had had at the last step.
     turns: u32,
+    /// The runs that the last turn is to end. All that changes until they do is covered by that turn.
+    in_turn: BTreeMap<String, Run>,
     /// The kubelet's last delivery, if all of that is written. It points a link at each new one.
     settled_on: Option<PathBuf>,
     /// The tasks that have yet to restart for content that is written, and when to stop them if they have not.
@@ -88,6 +90,7 @@ impl<'a> Keeper<'a> {
             files,
             own,
             turns: restarts().turns,
+            in_turn: BTreeMap::new(),
             settled_on: None,
             outdated: BTreeMap::new(),
         };
@@ -104,7 +107,8 @@ impl<'a> Keeper<'a> {
             };
             let mut files = kept(&is_own, || Source::Template(Box::default()));
             files.extend(token_files(task));
-            let vault = task.task.vault.as_ref().and_then(|login| Vault::new(login, &plan.services));
+            let vault =
+                task.task.vault.as_ref().and_then(|login| Vault::new(&task.task.name, login, &plan.services));
             if vault.is_some() || !files.is_empty() {
                 keepers.push(new(files, Some(OwnSources { task, variables: variables_of(position), vault })));
             }
@@ -112,7 +116,25 @@ impl<'a> Keeper<'a> {
         Ok(keepers)
     }
 
+    /// The pod's start does not wait for the files of a task that asks for them itself.
     pub fn step(&mut self, is_controller_away: bool) -> Status {
+        let late = self.own.as_ref().map(|own| own.task).filter(|task| task.launch.asks_for_files);
+        let Some(directory) = late.map(|task| TaskDirectory::of(&task.task.name)) else {
+            return self.keep(is_controller_away);
+        };
+        if !directory.request_mark().exists() {
+            return Status::default();
+        }
+        let mut status = self.keep(is_controller_away);
+        if status.waiting_for.take().is_none() && !directory.files_mark().exists() {
+            // The task may have put a link there.
+            let marked = fs::File::create_new(directory.files_mark());
+            status.report.problem = marked.err().map(|error| format!("cannot let the task start: {error}"));
+        }
+        status
+    }
+
+    fn keep(&mut self, is_controller_away: bool) -> Status {
         let mut status = Status::default();
         self.stop_outdated();
         let delivery = fs::read_link(Path::new(paths::DELIVERY).join("..data")).ok();
@@ -120,7 +142,10 @@ impl<'a> Keeper<'a> {
             return status;
         }
         let restarts = restarts();
-        let is_new_turn = std::mem::replace(&mut self.turns, restarts.turns) != restarts.turns;
+        if std::mem::replace(&mut self.turns, restarts.turns) != restarts.turns && self.own.is_some() {
+            let runs = restarts.current.keys().filter_map(|task| Some((task.clone(), run_of(task)?)));
+            self.in_turn = runs.collect();
+        }
         status.report.turns = restarts.turns;
         if let Some(vault) = self.own.as_mut().and_then(|own| own.vault.as_mut()) {
             vault.keep_token();
@@ -134,7 +159,9 @@ impl<'a> Keeper<'a> {
             if let Some(content) = content.filter(|content| file.is_news(content)) {
                 let is_first = file.written.is_none();
                 let tasks = &file.plan.file.containers;
-                let has_turn = is_new_turn && tasks.iter().any(|task| restarts.current.contains_key(task));
+                let has_turn = tasks
+                    .iter()
+                    .any(|task| self.in_turn.get(task).is_some_and(|run| run_of(task) == Some(*run)));
                 let needs_turn =
                     self.own.is_some() && !is_first && file.plan.file.on_change == OnChange::RestartTask;
                 let running: Vec<_> =
@@ -200,6 +227,7 @@ impl<'a> Keeper<'a> {
         if status.report.restarts.is_empty() {
             vault.forget_replaced();
         }
+        vault.save();
         if vault.token().is_err() {
             status.waiting_for = Some(TOKEN_NAME.to_owned());
         }
@@ -343,8 +371,9 @@ fn write_hosts(id: &str, content: &str) -> Result<()> {
     )?)
 }
 
+/// A pod that gets a new address has had all its containers started anew, and gets new files too.
 fn written_directory() -> PathBuf {
-    Path::new(paths::RUN).join("written")
+    Path::new(paths::RUN).join("written").join(std::env::var(POD_ADDRESS_VARIABLE).unwrap_or_default())
 }
 
 fn digest(content: &str) -> String {

@@ -102,7 +102,7 @@ fn prepare(plan: &Plan) -> Result<()> {
     fs::copy(env::current_exe()?, program).context("cannot copy the program for the tasks")?;
     fs::set_permissions(program, Permissions::from_mode(0o755))?;
     // A task that has been moved to its own user must not be able to change what the root before it reads.
-    open_directory(&Path::new(paths::RUN).join("progress"), 0o1777)?;
+    open_directory(&Path::new(paths::BIN).join("progress"), 0o1777)?;
     for task in &plan.tasks {
         let directory = TaskDirectory::of(&task.task.name);
         open_directory(directory.path(), 0o1777)?;

@@ -45,11 +45,16 @@ pub struct Renderer {
     /// What the last rendering was made from.
     facts: Facts,
     latest: Option<Rendering>,
+    /// The secrets in the last content. The task goes on using those while a rendering fails before it gets to them.
+    in_use: Vec<Query>,
 }
 
 impl Renderer {
     /// It renders again only if an answer has changed.
     pub fn render(&mut self, file: &File, delivery: String, sources: &mut Sources) -> Rendering {
+        if let Some(vault) = &mut sources.vault {
+            self.in_use.iter().for_each(|query| drop(vault.answer(query)));
+        }
         if let Err(why) = self.take_in(file, delivery, sources.task) {
             return Rendering::Failed(why);
         }
@@ -82,15 +87,19 @@ impl Renderer {
             } else {
                 pass.result.map_or_else(Rendering::Failed, Rendering::Content)
             };
+            if let Rendering::Content(_) = rendering {
+                self.in_use =
+                    facts.keys().filter(|query| matches!(query, Query::Secret { .. })).cloned().collect();
+            }
             (self.facts, self.latest) = (facts, Some(rendering.clone()));
             return rendering;
         }
         Rendering::Failed(format!("its queries depend on each other more than {MOST_PASSES} deep"))
     }
 
-    /// The queries of the last rendering.
+    /// The queries of the last rendering, and of the last content.
     pub fn asked(&self) -> impl Iterator<Item = &Query> {
-        self.facts.keys()
+        self.facts.keys().chain(&self.in_use)
     }
 
     fn take_in(&mut self, file: &File, delivery: String, task: &TaskPlan) -> Result<(), String> {

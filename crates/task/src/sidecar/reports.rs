@@ -99,10 +99,11 @@ impl Reports {
 
     /// Never returns, unless the pod has no token to send reports with.
     pub fn send_to(&self, controller: &str, services: &Services) {
-        let (mut last, mut sent, mut pause) = (Report::default(), Instant::now(), FIRST_RETRY);
+        let (mut last, mut sent, mut pause) = (None, Instant::now(), FIRST_RETRY);
         while fs::exists(paths::TOKENS).unwrap_or_default() {
             let report = self.sum();
-            if report == last && (report == Report::default() || sent.elapsed() < REPEAT) {
+            // The first is sent even if it is empty, since it replaces that of an earlier run.
+            if Some(&report) == last.as_ref() && (report == Report::default() || sent.elapsed() < REPEAT) {
                 sleep(TICK);
                 continue;
             }
@@ -118,7 +119,7 @@ impl Reports {
                 sleep(pause);
                 pause = LONGEST_RETRY.min(pause * 3 / 2);
             } else {
-                (last, sent, pause) = (report, Instant::now(), FIRST_RETRY);
+                (last, sent, pause) = (Some(report), Instant::now(), FIRST_RETRY);
             }
         }
     }

@@ -4,15 +4,19 @@
 use std::{
     collections::BTreeMap,
     fs,
+    path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use drover_api::sidecar::{Services, VaultServer, paths};
 use drover_template::{Answer, Query};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ureq::{Agent, http::Request};
 
+use super::volumes::{self, Attributes};
 use crate::http::{self, Trust};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -20,16 +24,26 @@ const RETRY: Duration = Duration::from_secs(3);
 /// How long a secret that has no lease is used before it is read again, as in Nomad.
 const WITHOUT_A_LEASE: Duration = Duration::from_secs(300);
 
+/// The time since the node started. Unlike an `Instant`, it means the same to the next run of this program.
+type Uptime = Duration;
+
+fn uptime() -> Uptime {
+    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
+}
+
 pub struct Vault {
+    /// The file in memory that keeps the token and the secrets over a restart of the sidecar, and whether it is behind.
+    store: PathBuf,
+    is_unsaved: bool,
     client: Client,
     login: drover_api::Vault,
     token: Option<Token>,
     secrets: BTreeMap<Query, Secret>,
     /// Why it has no token, or cannot keep it.
     failure: Option<String>,
-    next_try: Instant,
+    next_try: Uptime,
     /// When the first of the credentials that have been replaced runs out.
-    replaced_expire: Option<Instant>,
+    replaced_expire: Option<Uptime>,
 }
 
 struct Client {
@@ -38,12 +52,14 @@ struct Client {
     namespace: Option<String>,
 }
 
+#[derive(Deserialize, Serialize)]
 struct Token {
     value: String,
     /// `None` for one that is left alone.
     lifetime: Option<Lifetime>,
 }
 
+#[derive(Deserialize, Serialize)]
 struct Secret {
     /// The last good one, or why there has been none.
     answer: Result<Arc<Answer>, String>,
@@ -53,11 +69,11 @@ struct Secret {
     lifetime: Lifetime,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 struct Lifetime {
     /// When to renew it, or else to get a new one.
-    due: Instant,
-    expires: Option<Instant>,
+    due: Uptime,
+    expires: Option<Uptime>,
     /// What a renewal grants until the maximum is near. `None` if it cannot be renewed any more.
     renews_for: Option<Duration>,
 }
@@ -76,13 +92,13 @@ impl Failure {
 }
 
 impl Lifetime {
-    fn new(now: Instant, length: Duration, is_renewable: bool) -> Self {
+    fn new(now: Uptime, length: Duration, is_renewable: bool) -> Self {
         let used_for = length.mul_f32(if is_renewable { 0.5 } else { 0.85 });
         Self { due: now + used_for, expires: Some(now + length), renews_for: is_renewable.then_some(length) }
     }
 
     /// Less than before means that the maximum is near. The rest of the time is for the task's turn to restart.
-    fn renewed(self, now: Instant, length: Duration) -> Self {
+    fn renewed(self, now: Uptime, length: Duration) -> Self {
         match self.renews_for {
             Some(usual) if length >= usual.mul_f32(0.9) => Self::new(now, length, true),
             _ => Self { due: now + length / 2, expires: Some(now + length), renews_for: None },
@@ -90,7 +106,7 @@ impl Lifetime {
     }
 
     /// From a reply, or from its `auth`. `None` if it has no lease.
-    fn of(lease: &Value, now: Instant) -> Option<Self> {
+    fn of(lease: &Value, now: Uptime) -> Option<Self> {
         Some(Self::new(now, length_of(lease)?, lease["renewable"] == true))
     }
 }
@@ -104,17 +120,31 @@ fn length_of(lease: &Value) -> Option<Duration> {
 }
 
 impl Vault {
-    pub fn new(login: &drover_api::Vault, services: &Services) -> Option<Self> {
+    pub fn new(task: &str, login: &drover_api::Vault, services: &Services) -> Option<Self> {
         let agent = http::agent(Trust::Authorities(services.authorities.as_deref()), PATIENCE);
+        let store = Path::new("vault").join(task);
+        let stored = fs::read(Path::new(paths::RUN).join(&store)).unwrap_or_default();
+        let (token, secrets): (_, Vec<_>) = serde_json::from_slice(&stored).unwrap_or_default();
         Some(Self {
+            store,
+            is_unsaved: false,
             client: Client { agent, server: services.vault.clone()?, namespace: login.namespace.clone() },
             login: login.clone(),
-            token: None,
-            secrets: BTreeMap::new(),
+            token,
+            secrets: secrets.into_iter().collect(),
             failure: None,
-            next_try: Instant::now(),
+            next_try: uptime(),
             replaced_expire: None,
         })
+    }
+
+    /// A failure costs no more than a new login after a restart.
+    pub fn save(&mut self) {
+        if std::mem::take(&mut self.is_unsaved) {
+            let json = serde_json::to_vec(&(&self.token, Vec::from_iter(&self.secrets))).unwrap_or_default();
+            let private = Attributes { mode: 0o600, ..Attributes::default() };
+            let _ = volumes::replace(Path::new(paths::RUN), &self.store, &json, private);
+        }
     }
 
     pub fn token(&self) -> Result<&str, String> {
@@ -138,7 +168,7 @@ impl Vault {
 
     /// Whether the task may hold credentials that no longer work, and there are new ones.
     pub fn has_replaced_expired(&self) -> bool {
-        self.replaced_expire.is_some_and(|time| time <= Instant::now())
+        self.replaced_expire.is_some_and(|time| time <= uptime())
     }
 
     pub fn forget_replaced(&mut self) {
@@ -152,23 +182,24 @@ impl Vault {
 
     /// Logs in, or renews the token, if that is due.
     pub fn keep_token(&mut self) {
-        let now = Instant::now();
+        let now = uptime();
         let is_due = self
             .token
             .as_ref()
             .is_none_or(|token| token.lifetime.is_some_and(|lifetime| lifetime.due <= now));
         if is_due && self.next_try <= now {
+            self.is_unsaved = true;
             let failure = self.renew_token(now).or_else(|failure| match failure {
                 Failure::Refused(_) => self.log_in(now),
                 unavailable => Err(unavailable),
             });
             self.failure =
                 failure.err().map(|failure| format!("cannot log in to Vault: {}", failure.into_message()));
-            self.next_try = Instant::now() + if self.failure.is_some() { RETRY } else { Duration::ZERO };
+            self.next_try = uptime() + if self.failure.is_some() { RETRY } else { Duration::ZERO };
         }
     }
 
-    fn renew_token(&mut self, now: Instant) -> Result<(), Failure> {
+    fn renew_token(&mut self, now: Uptime) -> Result<(), Failure> {
         let renewable = self.token.as_mut().and_then(|token| Some((token.lifetime?, token)));
         let Some((lifetime, token)) = renewable.filter(|(lifetime, _)| lifetime.renews_for.is_some()) else {
             return Err(Failure::Refused(String::new()));
@@ -178,7 +209,7 @@ impl Vault {
         Ok(())
     }
 
-    fn log_in(&mut self, now: Instant) -> Result<(), Failure> {
+    fn log_in(&mut self, now: Uptime) -> Result<(), Failure> {
         let jwt = fs::read_to_string(format!("{}/vault", paths::TOKENS));
         let jwt =
             jwt.map_err(|error| Failure::Unavailable(format!("cannot read the pod's token: {error}")))?;
@@ -198,13 +229,13 @@ impl Vault {
         Ok(())
     }
 
-    fn note_replaced(&mut self, expires: Option<Instant>) {
+    fn note_replaced(&mut self, expires: Option<Uptime>) {
         self.replaced_expire = self.replaced_expire.into_iter().chain(expires).min();
     }
 
     /// From memory, unless the secret is new or due.
     pub fn answer(&mut self, query: &Query) -> Result<Arc<Answer>, String> {
-        let (now, token) = (Instant::now(), self.token()?.to_owned());
+        let (now, token) = (uptime(), self.token()?.to_owned());
         let mut old = self.secrets.remove(query);
         let secret = match old.take_if(|secret| secret.lifetime.due > now) {
             Some(fresh) => fresh,
@@ -215,7 +246,8 @@ impl Vault {
         answer
     }
 
-    fn refreshed(&mut self, query: &Query, old: Option<Secret>, token: &str, now: Instant) -> Secret {
+    fn refreshed(&mut self, query: &Query, old: Option<Secret>, token: &str, now: Uptime) -> Secret {
+        self.is_unsaved = true;
         let renewable = old.as_ref().filter(|secret| secret.lifetime.renews_for.is_some());
         let renewal = renewable.and_then(|secret| secret.lease_id.as_ref()).map(|id| {
             self.client.call("PUT", "sys/leases/renew", Some(token), Some(json!({ "lease_id": id })))
@@ -234,7 +266,7 @@ impl Vault {
                 Err(failure) => (failure.into_message(), old),
             },
         };
-        let due = Instant::now() + RETRY;
+        let due = uptime() + RETRY;
         match failure {
             (why, Some(old)) if old.answer.is_ok() => {
                 Secret { failure: Some(why), lifetime: Lifetime { due, ..old.lifetime }, ..old }
@@ -248,7 +280,7 @@ impl Vault {
 }
 
 impl Secret {
-    fn of(reply: Value, now: Instant) -> Self {
+    fn of(reply: Value, now: Uptime) -> Self {
         let lease_id = reply["lease_id"].as_str().filter(|id| !id.is_empty()).map(str::to_owned);
         let unix_now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         // A certificate has no lease, and a static role's password says when it is next changed.
@@ -356,7 +388,7 @@ mod tests {
 
     #[test]
     fn a_lease_is_renewed_at_half_its_time_and_replaced_before_its_maximum() {
-        let start = Instant::now();
+        let start = uptime();
         let first = Lifetime::new(start, seconds(60), true);
         assert_eq!(first.due, start + seconds(30));
         let second = first.renewed(first.due, seconds(60));
@@ -370,7 +402,7 @@ mod tests {
 
     #[test]
     fn a_secret_without_a_lease_is_read_again_and_never_expires() {
-        let now = Instant::now();
+        let now = uptime();
         let lifetime = |reply| Secret::of(reply, now).lifetime;
         let versioned = lifetime(json!({ "lease_id": "", "lease_duration": 0, "data": { "data": {} } }));
         assert!(versioned.expires.is_none() && (seconds(255)..seconds(285)).contains(&(versioned.due - now)));

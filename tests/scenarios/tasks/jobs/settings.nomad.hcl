@@ -1,4 +1,4 @@
-# Five tasks that read one key, each with its own answer to a change.
+# Tasks that read one key, each with its own answer to a change, and one that reads what the first has made.
 job "settings" {
   update {
     min_healthy_time = "1s"
@@ -97,6 +97,19 @@ job "settings" {
         source      = "local/routes.tpl"
         destination = "local/routes"
         change_mode = "noop"
+      }
+    }
+
+    task "reader" {
+      driver = "docker"
+      config {
+        image   = "busybox:1.37"
+        command = "sleep"
+        args    = ["3600"]
+      }
+      template {
+        destination = "local/copy"
+        data        = "{{ file \"/alloc/data/prepared\" }}"
       }
     }
 

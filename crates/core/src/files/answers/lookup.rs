@@ -106,10 +106,8 @@ fn shared_variable(world: &World, reader: &Namespace, path: &Key) -> Result<Answ
 }
 
 fn sources<'a>(world: &'a World, kind: Kind, namespace: &'a Namespace) -> impl Iterator<Item = &'a Source> {
-    let is_here = move |document: &&Document| {
-        !document.meta.deleting && document.meta.key.namespace.as_deref() == Some(namespace)
-    };
-    world.documents(kind).iter().filter(is_here).filter_map(Document::source)
+    let here = world.documents(kind).linked(Link::Sources(namespace.clone()));
+    here.filter(|document| !document.meta.deleting).filter_map(Document::source)
 }
 
 /// The keys whose whole paths start with the prefix, by those paths.

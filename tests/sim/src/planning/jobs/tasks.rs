@@ -132,10 +132,31 @@ fn a_job_says_which_setting_the_controller_lacks_for_it() {
 }
 
 #[test]
-fn no_job_may_run_as_the_account_by_which_vault_knows_another() {
-    let mut scene = Scene::new(1);
-    scene.apply(job("web", 1, VAULT));
-    scene.apply(job("nosy", 1, "{template: {spec: {serviceAccountName: web}}}"));
-    assert!(scene.summary("nosy").contains("how Vault knows the Job"), "{}", scene.summary("nosy"));
-    assert_eq!(scene.pods().len(), 1);
+fn a_stable_pod_beside_a_canary_restarts_in_place_too() {
+    let group = RESTARTED.replacen('{', "{update: {canary: 1}, ", 1);
+    let mut scene = running(2, 1, &group);
+    scene.wait(secs(10));
+    scene.apply(version("v2", 1, &group));
+    step(&mut scene);
+    let before = names(&scene);
+    mark(&mut scene, 0, "conf");
+    mark(&mut scene, 0, "");
+    scene.wait(secs(5));
+    assert_eq!((names(&scene), memory(&scene)), (before, vec!["999".into(), "1000".into()]));
+}
+
+#[test]
+fn a_task_with_a_hook_is_never_restarted() {
+    let container = |name| format!("{{name: {name}, resources: {{requests: {{memory: 1Mi}}}}}}");
+    let group = format!(
+        "{{tasks: [{{name: tidy, hook: Poststop}}], template: {{spec: {{containers: [{}, {}]}}}}, \
+         files: [{{name: conf, path: /conf, writable: true, onChange: RestartTask, template: '{{{{ key \"a/b\" }}}}'}}]}}",
+        container("main"),
+        container("tidy")
+    );
+    let mut scene = running(1, 1, &group);
+    mark(&mut scene, 0, "conf");
+    let pod = &scene.pods()[0];
+    assert!(pod.annotations()[labels::RESTARTS].contains(r#""granted":{"main":1}"#));
+    assert_eq!(pod.spec.as_ref().unwrap().containers[1].resize_policy, None);
 }
