@@ -52,10 +52,6 @@ pub struct Flags {
     #[arg(long = "image", value_name = "[TASK=]IMAGE", value_parser = image, help_heading = HEADING)]
     images: Vec<(Option<String>, String)>,
 
-    /// The image that clones artifacts from Git. It needs sh and git
-    #[arg(long, value_name = "IMAGE", value_parser = word, help_heading = HEADING)]
-    artifact_image: Option<String>,
-
     /// Mount this path of the node for a host volume, which the Nodes then need not declare
     #[arg(long = "host-volume", value_name = "SOURCE=PATH", value_parser = host_volume, help_heading = HEADING)]
     host_volumes: Vec<(String, String)>,
@@ -140,7 +136,6 @@ impl Flags {
         Options {
             mhz_per_core: self.mhz_per_core,
             images: self.images.iter().cloned().collect(),
-            artifact_image: self.artifact_image.clone(),
             host_volumes: self.host_volumes.iter().cloned().collect(),
             shared_paths: self.shared_dirs.iter().map(|path| path.display().to_string()).collect(),
             ids: self.ids.iter().cloned().collect(),

@@ -64,6 +64,11 @@ pub enum Hook {
 /// A download over HTTP or HTTPS. Its texts may name the container's variables and its `credentials` as `$(NAME)`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.git) || !(has(self.checksum) || has(self.compression) || has(self.archive))",
+    "message": "a Git repository has no checksum, and is no archive",
+    "fieldPath": ".git",
+}]))]
 #[non_exhaustive]
 pub struct Artifact {
     /// The address.
@@ -72,6 +77,11 @@ pub struct Artifact {
     /// The file that it becomes, or the directory that an archive is unpacked into. It must be in an `emptyDir`.
     #[schemars(length(max = 512), pattern("^/"))]
     pub path: String,
+    /// The address is that of a Git repository. Take the files of this branch, tag or commit, or of `HEAD`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub git: Option<String>,
+
     /// Headers to send.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "super::crd::meta_schema")]

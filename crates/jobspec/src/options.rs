@@ -15,8 +15,6 @@ pub struct Options {
     pub mhz_per_core: NonZeroU32,
     /// For tasks that have no image, or no fixed one: by the task's name. `None` is for all that have none.
     pub images: BTreeMap<Option<String>, String>,
-    /// The image that clones artifacts from Git.
-    pub artifact_image: Option<String>,
     /// The host volumes that have one path on all nodes, which then need not declare them.
     pub host_volumes: BTreeMap<String, String>,
     /// The host volumes that are PersistentVolumeClaims.

@@ -57,7 +57,16 @@ impl Release<'_> {
         });
         self.0.apply(&namespace.to_string()).await?;
         let chart = checkout::root().join("charts/drover");
-        self.helm(&["install", NAME, &chart.to_string_lossy(), "--set=image.tag=lab", "--set", values, "--wait"]).await
+        self.helm(&[
+            "install",
+            NAME,
+            &chart.to_string_lossy(),
+            "--set=image.tag=lab",
+            "--set",
+            values,
+            "--wait",
+        ])
+        .await
     }
 
     /// Upgrades as `docs/upgrade.md` says, with these values for `--set`, and waits for the new pods.

@@ -10,9 +10,22 @@ use crate::harness::user::homes;
 
 const REPORT: &str = r#"#!/bin/sh
 echo "$1 runs as $(id -un)"
+echo "git has" $(tail -qn 1 local/first/page local/second/docs/page local/second/link local/second/theme/colour)
 touch local/own /tmp/own && echo "it writes to its own directories"
 touch /usr/own 2>/dev/null || echo "it cannot write to the node's"
 [ -e /etc/passwd ] && [ ! -e /etc/shadow ] && [ ! -e /var/lib/kubelet ] && echo "it sees no credentials"
+"#;
+
+/// The second commit's long file is sent as a change to the first's. Prints the archive's digest and the first commit.
+const DOWNLOADS: &str = r#"
+chmod +x report.sh; tar czf tools.tar.gz report.sh; sha256sum <tools.tar.gz | cut -c 1-64
+git() { command git -c user.name=lab -c user.email=lab@example.test -c protocol.file.allow=always "$@"; }
+mkdir cgi-bin; printf '#!/bin/sh\nGIT_HTTP_EXPORT_ALL=1 GIT_PROJECT_ROOT=%s exec git http-backend' "$PWD" >cgi-bin/git
+chmod +x cgi-bin/git
+git init -q theme; echo green >theme/colour; git -C theme add .; git -C theme commit -qm first
+git init -q site; cd site; mkdir docs; seq 5000 >docs/page; git add .; git commit -qm first; git rev-parse --short HEAD
+seq 5001 >docs/page; ln -s docs/page link; git submodule -q add ../theme; git add .; git commit -qm second
+git tag -am second v2; git gc -q
 "#;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -34,16 +47,18 @@ async fn drivers_volumes_hooks_checks_and_names_work_as_under_nomad() -> Result<
 async fn exec(fleet: &Fleet) -> Result<()> {
     fs::write(fleet.download("report.sh"), REPORT)?;
     let mut pack = fleet.command("sh");
-    pack.args(["-ec", "chmod +x report.sh; tar czf tools.tar.gz report.sh; sha256sum tools.tar.gz"]);
-    pack.current_dir(fleet.download(""));
-    let checksum = fleet.output(pack).await?[..64].to_owned();
+    pack.args(["-ec", DOWNLOADS]).current_dir(fleet.download(""));
+    let printed = fleet.output(pack).await?;
+    let (checksum, commit) = printed.trim().split_once('\n').unwrap();
+    let commit = format!("--var=commit={commit}");
 
-    fleet.run_job("confined", &["--detach", "--var", &format!("checksum={}", "0".repeat(64))]).await;
-    fleet.admin().until_prints("job status confined", &["its digest is", &checksum]).await;
+    fleet.run_job("confined", &["--detach", &commit, &format!("--var=checksum={}", "0".repeat(64))]).await;
+    fleet.admin().until_prints("job status confined", &["its digest is", checksum]).await;
     fleet.admin().run("job stop --purge confined").await.exits(0);
-    fleet.run_job("confined", &["--var", &format!("checksum={checksum}")]).await;
+    fleet.run_job("confined", &[&commit, &format!("--var=checksum={checksum}")]).await;
     let report = [
         "report runs as nobody",
+        "git has 5000 5001 5001 green",
         "it writes to its own directories",
         "it cannot write to the node's",
         "it sees no credentials",

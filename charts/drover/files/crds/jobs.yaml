@@ -1271,6 +1271,14 @@ spec:
                                     type: object
                                   maxItems: 32
                                   type: array
+                                git:
+                                  description: >-
+                                    The address is that of a Git repository. Take the files of this branch, tag or
+                                    commit, or of `HEAD`.
+                                  maxLength: 256
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                                 headers:
                                   additionalProperties:
                                     maxLength: 1024
@@ -1307,6 +1315,10 @@ spec:
                               - path
                               - url
                               type: object
+                              x-kubernetes-validations:
+                              - fieldPath: .git
+                                message: a Git repository has no checksum, and is no archive
+                                rule: "!has(self.git) || !(has(self.checksum) || has(self.compression) || has(self.archive))"
                             maxItems: 32
                             type: array
                           driver:

@@ -1,20 +1,16 @@
-//! A task's `artifact` blocks. `drover-task` downloads those on the web, and an init container clones those in Git.
+//! A task's `artifact` blocks. `drover-task` downloads them.
 
 use std::collections::BTreeMap;
 
 use drover_api::{Archive, Compression, build};
-use k8s_openapi::api::core::v1::Container;
 
 use super::{
     credentials::Credentials,
     directories::{Layout, Place, Root, join},
-    driver, lifecycle,
     reader::{Reader, Spanned},
-    report::Report,
-    scope::{Scope, quoted},
+    scope::Scope,
 };
 
-const IMAGE_WITH_GIT: &str = "alpine/git";
 /// What a download is, by its ending. The longer endings come first.
 const ENDINGS: [(&str, Option<Archive>, Option<Compression>); 11] = [
     ("tar.gz", Some(Archive::Tar), Some(Compression::Gzip)),
@@ -36,20 +32,11 @@ const OPTIONS: [&str; 6] = ["archive", "checksum", "filename", "ref", "depth", "
 /// Query parameters with no value that are no credential themselves.
 const HARMLESS_ALONE: [&str; 2] = ["download", "raw"];
 
-/// How a script starts to read a credential, for which it needs none of the task's variables.
-const CREDENTIAL_WORD: &str = "\"$DROVER_CREDENTIAL_";
-
 pub struct Artifact {
     /// The file or the directory that it becomes.
     pub place: Spanned<Place>,
-    how: How,
-}
-
-enum How {
     /// All but its path.
-    Download(Box<drover_api::Artifact>),
-    /// The lines of a script.
-    Clone(Vec<String>),
+    download: drover_api::Artifact,
 }
 
 /// A source, taken apart.
@@ -124,33 +111,21 @@ impl<'a> Source<'a> {
         source
     }
 
-    fn word(&self, text: &str) -> String {
-        self.scope.word(&Spanned::new(text.to_owned(), &self.address.span))
+    fn spelt(&self, text: &str) -> String {
+        self.scope.value(&Spanned::new(text.to_owned(), &self.address.span))
     }
 
-    /// Copies what is wanted of /tmp/tree.
-    fn deliver(&self, directory: &str) -> String {
-        let path = join("/tmp/tree", self.inner.as_deref().unwrap_or_default());
-        // A star stands for a directory whose name is not known, as in a release's archive.
-        let word = |part: &str| if part.is_empty() { String::new() } else { self.word(part) };
-        let wanted = path.split('*').map(word).collect::<Vec<_>>().join("*");
-        format!("mkdir -p {directory}; cp -R {wanted}/. {directory}")
-    }
-
-    fn clone_to(&self, place: &Place) -> Vec<String> {
-        let mut script = vec![format!("git clone -q -- {} /tmp/tree", self.word(&self.address))];
-        // A full clone has any commit, whatever `depth` would have saved.
-        if let Some(revision) = self.options.get("ref") {
-            script.push(format!("git -C /tmp/tree checkout -q {}", self.word(revision)));
-        }
-        script.push("git -C /tmp/tree submodule -q update --init --recursive".to_owned());
-        script.push(self.deliver(&quoted(&place.path())));
-        script
+    fn checkout(&self) -> drover_api::Artifact {
+        build!(drover_api::Artifact {
+            url: self.spelt(&self.address),
+            git: Some(self.spelt(self.options.get("ref").map_or("HEAD", String::as_str))),
+            subdirectory: self.inner.as_deref().map(|inner| self.spelt(inner)),
+        })
     }
 
     /// `place` becomes the file itself, if one is made.
     fn download_to(&self, place: &mut Place, is_file: bool) -> Result<drover_api::Artifact, &'static str> {
-        let spelt = |text: &str| self.scope.value(&Spanned::new(text.to_owned(), &self.address.span));
+        let spelt = |text: &str| self.spelt(text);
         let query = if self.query.is_empty() { String::new() } else { format!("?{}", self.query.join("&")) };
         let checksum = self.options.get("checksum");
         if let Some((kind, digest)) =
@@ -219,67 +194,37 @@ fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container:
         source.options.contains_key("sshkey") || source.query.iter().any(|pair| pair.starts_with("aws_"));
     // Nomad makes a command executable, and any of these files may be one. Only the image knows the task's user.
     let add_mode = if is_container { 0 } else { 0o555 } | if is_owned { 0o666 } else { 0 };
-    let how = if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") {
+    let download = if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") {
         Err("it needs credentials that the downloader does not have")
+    } else if !is_web {
+        Err("only HTTP and HTTPS addresses are downloaded, of files or of Git repositories")
     } else if source.is_git {
-        let mut script = source.clone_to(&place);
-        let changes =
-            [(!is_container, "a+rx"), (is_owned, "a+rwX")].into_iter().filter(|(is_wanted, _)| *is_wanted);
-        script.extend(changes.map(|(_, change)| format!("chmod -R {change} {}", source.word(&place.path()))));
-        if block.report.options.artifact_image.is_none() {
-            let message = format!("an init container clones this, in {IMAGE_WITH_GIT}");
-            block.report.warn(&text.span, message, "name an image of your own with --artifact-image");
-        }
-        Ok(How::Clone(script))
-    } else if is_web {
-        let add_mode = Some(add_mode).filter(|&mode| mode != 0);
-        let download = source.download_to(&mut place, is_file);
-        download.map(|download| {
-            How::Download(Box::new(build!(drover_api::Artifact { headers, insecure, add_mode, ..download })))
-        })
+        Ok(source.checkout())
     } else {
-        Err("only HTTP and Git sources are downloaded")
+        source.download_to(&mut place, is_file)
     };
-    let how = how.inspect_err(|why| {
+    let download = download.inspect_err(|why| {
         let message = format!("this artifact cannot be kept: {why}");
         let advice = "give an https address, or put the files in the image";
         block.report.refuse_waivable("artifact", &text.span, &message, advice, "it is left out");
     });
-    Some(Artifact { how: how.ok()?, place: Spanned::new(place, &text.span) })
+    let add_mode = Some(add_mode).filter(|&mode| mode != 0);
+    let download = build!(drover_api::Artifact { headers, insecure, add_mode, ..download.ok()? });
+    Some(Artifact { download, place: Spanned::new(place, &text.span) })
 }
 
-/// Those that `drover-task` fetches. The task's binds must be known.
+/// The task's binds must be known.
 pub fn downloads(
     artifacts: &[Artifact],
     credentials: &Credentials,
     layout: &mut Layout,
 ) -> Vec<drover_api::Artifact> {
     let mut downloads = Vec::new();
-    for Artifact { place, how } in artifacts {
+    for Artifact { place, download } in artifacts {
         let path = Spanned::new(layout.bound_path_of(place), &place.span);
-        if let How::Download(download) = how {
-            let texts =
-                [&download.url].into_iter().chain(download.headers.values()).cloned().collect::<String>();
-            let (path, credentials) = (credentials.scope.value(&path), credentials.named_in(&texts));
-            downloads.push(build!(drover_api::Artifact { path, credentials, ..(**download).clone() }));
-        }
+        let texts = [&download.url].into_iter().chain(download.headers.values()).cloned().collect::<String>();
+        let (path, credentials) = (credentials.scope.value(&path), credentials.named_in(&texts));
+        downloads.push(build!(drover_api::Artifact { path, credentials, ..download.clone() }));
     }
     downloads
-}
-
-/// The init container that clones those in Git, and whether it needs the task's variables.
-pub fn fetcher(report: &Report, task: &str, artifacts: &[Artifact]) -> Option<(Container, bool)> {
-    let script = |artifact: &Artifact| {
-        if let How::Clone(lines) = &artifact.how { Some(lines.join("\n")) } else { None }
-    };
-    let scripts: Vec<_> = artifacts.iter().filter_map(script).collect();
-    let reads_env = scripts.iter().any(|script| script.replace(CREDENTIAL_WORD, "").contains("\"$"));
-    let container = Container {
-        name: lifecycle::fetcher_name(task),
-        image: Some(report.options.artifact_image.as_deref().unwrap_or(IMAGE_WITH_GIT).to_owned()),
-        command: Some(driver::shell(&format!("set -e\n{}\n", scripts.join("\nrm -rf /tmp/tree\n")))),
-        security_context: Some(driver::default_context()),
-        ..Container::default()
-    };
-    (!scripts.is_empty()).then_some((container, reads_env))
 }

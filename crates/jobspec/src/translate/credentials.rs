@@ -1,7 +1,6 @@
 //! Moves the credentials of a task's artifacts to a Secret, since whoever may view a pod can read its command.
 
 use drover_api::{Credential, build};
-use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, SecretKeySelector};
 
 use super::{
     names,
@@ -52,22 +51,9 @@ impl<'a> Credentials<'a> {
         value.value.clone()
     }
 
-    /// Those that a text names, as the kubelet or a shell would read it.
+    /// Those that a text names.
     pub fn named_in(&self, text: &str) -> Vec<Credential> {
-        let is_named = |item: &&Credential| {
-            [')', '"'].iter().any(|end| text.contains(&format!("{}{end}", item.variable)))
-        };
-        self.items.iter().filter(is_named).cloned().collect()
-    }
-
-    /// Gives the container that clones from Git the credentials that its script reads.
-    pub fn grant(&self, fetcher: &mut Container) {
-        let script = fetcher.command.iter().flatten().cloned().collect::<String>();
-        for Credential { variable, secret, key, .. } in self.named_in(&script) {
-            let secret_key_ref = Some(SecretKeySelector { name: secret, key, optional: None });
-            let value_from = Some(EnvVarSource { secret_key_ref, ..EnvVarSource::default() });
-            fetcher.env.get_or_insert_default().push(EnvVar { name: variable, value: None, value_from });
-        }
+        self.items.iter().filter(|item| text.contains(&format!("$({})", item.variable))).cloned().collect()
     }
 
     /// Otherwise it comes from a template or from the node.

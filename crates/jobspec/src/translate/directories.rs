@@ -133,7 +133,6 @@ pub struct Layout {
     pub binds: Vec<Bind>,
     /// Where its artifacts go.
     pub downloads: Vec<Place>,
-    pub fetcher_reads_env: bool,
     /// Lines of a template for its hosts file.
     pub hosts: BTreeSet<String>,
     pub has_node_hostname: bool,

@@ -16,7 +16,7 @@ const LONGEST_NAME: usize = 40;
 const ENOUGH_FILES: usize = 33;
 
 pub fn arrange(report: &Report, tasks: &mut [Task], pod: &mut PodSpec) -> Vec<File> {
-    let is_alone = matches!(tasks, [only] if only.fetcher.is_none());
+    let is_alone = tasks.len() == 1;
     let mut files: Vec<File> = Vec::new();
     for task in tasks {
         mount(report, task, pod);
@@ -29,10 +29,7 @@ pub fn arrange(report: &Report, tasks: &mut [Task], pod: &mut PodSpec) -> Vec<Fi
                 file.name =
                     names::unique(stem, LONGEST_NAME, |name| files.iter().any(|other| other.name == name));
                 if !is_alone {
-                    let reads_it = file.env && task.layout.fetcher_reads_env && !template.is_rendered_in_pod;
-                    let readers =
-                        [&task.container].into_iter().chain(task.fetcher.iter().filter(|_| reads_it));
-                    file.containers = readers.map(|container| container.name.clone()).collect();
+                    file.containers = vec![task.container.name.clone()];
                 }
                 files.push(file);
             }
@@ -63,6 +60,7 @@ fn files_of(report: &Report, task: &Task, template: &Template) -> Vec<File> {
     let on_change = if given.on_change == OnChange::RestartTask { given.on_change } else { OnChange::Ignore };
     let variables = build!(File {
         on_change,
+        template: format!("{}{}", template.head, given.template),
         mode: None,
         uid: None,
         gid: None,
@@ -83,7 +81,7 @@ fn files_of(report: &Report, task: &Task, template: &Template) -> Vec<File> {
 }
 
 fn mount(report: &Report, task: &mut Task, pod: &mut PodSpec) {
-    let Task { container, layout, fetcher, label, .. } = task;
+    let Task { container, layout, label, .. } = task;
     let owner = container.name.clone();
     for Bind { place, target, read_only } in &layout.binds {
         // Nothing can be mounted below what is read-only.
@@ -110,10 +108,5 @@ fn mount(report: &Report, task: &mut Task, pod: &mut PodSpec) {
         let advice = "read the kubelet's /var/log/pods, or let the other task write to alloc/ itself";
         let message = "this task names alloc/logs, where no task's output is kept";
         report.refuse_waivable("alloc-logs", &label.span, message, advice, "it finds none there");
-    }
-    if let Some(fetcher) = fetcher {
-        for root in layout.downloads.iter().map(|place| place.root) {
-            directories::mount(pod, fetcher, &owner, &root.place(), &root.place().path(), false);
-        }
     }
 }

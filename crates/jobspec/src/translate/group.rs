@@ -52,6 +52,10 @@ pub fn read(source: Source, job: &JobContext, earlier: &[Group]) -> Translated {
     }
     let mut scope = job.scope.clone();
     scope.name("NOMAD_GROUP_NAME", &label, &name);
+    if label.value != name || job.id != job.name {
+        let in_nomad = format!("{}.{}[${{NOMAD_ALLOC_INDEX}}]", job.id, label.value);
+        scope.define("NOMAD_ALLOC_NAME", Spanned::new(in_nomad, &label.span));
+    }
     scope.define_meta(block.map("meta"));
     let mut pod = build!(PodTemplate { spec: driver::default_pod() });
     let count = count(&mut block, type_);

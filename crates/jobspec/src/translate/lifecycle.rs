@@ -7,7 +7,6 @@ use k8s_openapi::api::core::v1::ContainerResizePolicy;
 
 use super::{
     driver::Driver,
-    names,
     reader::{Reader, Spanned},
     report::Report,
     task::Task,
@@ -122,11 +121,10 @@ pub fn assemble(tasks: Vec<Task>, type_: JobType, group: &mut Group) {
         pod.share_process_namespace = None;
     }
     let is_never_restarted = type_.is_batch() && group.restart.attempts == Some(0);
-    let (mut fetchers, mut first) = (Vec::new(), Vec::new());
+    let mut first = Vec::new();
     for task in tasks {
         let kill_timeout = GoDuration(Duration::from_secs(seconds(&task)));
-        let Task { mut container, mut own, fetcher, lifecycle, .. } = task;
-        fetchers.extend(fetcher);
+        let Task { mut container, mut own, lifecycle, .. } = task;
         // For a task that ends before the others start, that is not worth having to know its image's command.
         own.kill_signal =
             lifecycle.kill_signal.filter(|_| lifecycle.role != Role::Init || container.command.is_some());
@@ -143,13 +141,7 @@ pub fn assemble(tasks: Vec<Task>, type_: JobType, group: &mut Group) {
         container.restart_policy = (lifecycle.role == Role::Sidecar).then(|| "Always".to_owned());
         if lifecycle.role < Role::Main { first.push(container) } else { pod.containers.push(container) }
     }
-    fetchers.extend(first);
-    pod.init_containers = Some(fetchers).filter(|containers| !containers.is_empty());
-}
-
-/// The name for the container that clones a task's artifacts.
-pub fn fetcher_name(task: &str) -> String {
-    format!("{}-artifacts", names::shortened(task, names::LABEL - 10))
+    pod.init_containers = Some(first).filter(|containers| !containers.is_empty());
 }
 
 /// Rounded up, and at most what a probe's fields can hold.

@@ -92,6 +92,9 @@ fn read(mut block: Reader) -> Job {
         build!(JobSpec { type_, nomad_name: Some(id.value.clone()), suspend: block.on("stop").is_some() });
     launch::read(&mut block, &mut spec);
     let mut scope = Scope::of_job(report, &name, &id, &title, namespace.as_deref());
+    if id.value != name && (spec.periodic.is_some() || spec.parameterized.is_some()) {
+        scope.constant("NOMAD_JOB_PARENT_ID", &id);
+    }
     spec.meta = meta(&mut block, &spec, &mut scope);
     spec.constraints = placement::datacenters_and_pool(&mut block, &scope);
     let rules = placement::read(&mut block, type_);

@@ -68,8 +68,6 @@ pub struct Task {
     pub container: Container,
     /// What it needs of `drover-task`, without its name.
     pub own: drover_api::Task,
-    /// The init container that clones its artifacts from Git.
-    pub fetcher: Option<Container>,
     pub lifecycle: Lifecycle,
     pub layout: Layout,
     pub templates: Vec<Template>,
@@ -226,8 +224,6 @@ impl<'a> PartialTask<'a> {
         if !layout.hosts.is_empty() {
             templates.push(Template::of_hosts(layout.hosts.iter().cloned().collect(), &label.span));
         }
-        let (mut fetcher, fetcher_reads_env) =
-            artifacts::fetcher(report, &container.name, &artifacts).unzip();
         let defined = env::own(&scope);
         let (mut variables, of_the_node) = env::of_the_node(&scope, &label.span);
         variables.extend(defined);
@@ -235,14 +231,6 @@ impl<'a> PartialTask<'a> {
             templates.push(Template::of_the_node(text, &label.span));
         }
         container.env = Some(variables).filter(|variables| !variables.is_empty());
-        layout.fetcher_reads_env = fetcher_reads_env == Some(true);
-        if let Some(fetcher) = &mut fetcher {
-            if layout.fetcher_reads_env {
-                fetcher.env.clone_from(&container.env);
-            }
-            credentials.grant(fetcher);
-        }
-
         let payload = block.block("dispatch_payload").and_then(|mut payload| {
             let file = payload.required("file")?;
             Place::read(&scope, &Spanned::new(format!("local/{}", file.value), &file.span))
@@ -258,7 +246,6 @@ impl<'a> PartialTask<'a> {
             label,
             container,
             own,
-            fetcher,
             layout,
             templates,
             services,

@@ -31,6 +31,8 @@ pub struct Template {
     pub place: Option<Place>,
     /// The file that its text is read from.
     pub source: Option<Spanned<Place>>,
+    /// Lines that go before its text where it is read as variables, and not where it is a file.
+    pub head: String,
     pub reads_vault: bool,
     pub is_rendered_in_pod: bool,
     pub span: Span,
@@ -42,6 +44,7 @@ impl Template {
             file,
             place: None,
             source: None,
+            head: String::new(),
             reads_vault: false,
             is_rendered_in_pod: false,
             span: span.clone(),
@@ -312,6 +315,6 @@ fn override_env(template: &mut Template, scope: &mut Scope) {
         // The template may begin by trimming the line end before it.
         let guard = format!("{left} \"\" {right}");
         let guard = if template.file.template.trim_start().starts_with(left) { &guard } else { "" };
-        template.file.template = format!("{head}{guard}{}", template.file.template);
+        template.head = format!("{head}{guard}");
     }
 }

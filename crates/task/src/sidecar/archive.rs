@@ -23,7 +23,7 @@ pub struct Unpacker<'a> {
     pub owner: Attributes,
 }
 
-enum Entry<'a> {
+pub enum Entry<'a> {
     Directory,
     File {
         content: &'a mut dyn Read,
@@ -107,7 +107,7 @@ impl Unpacker<'_> {
     }
 
     /// Returns 1 for a file that is wanted, and otherwise 0.
-    fn take(&self, name: &Path, entry: Entry) -> Result<usize> {
+    pub fn take(&self, name: &Path, entry: Entry) -> Result<usize> {
         let is_file = !matches!(entry, Entry::Directory);
         let Some(path) = self.path_of(name)?.filter(|_| is_file || !self.artifact.single_file) else {
             return Ok(0);

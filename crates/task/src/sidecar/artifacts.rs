@@ -15,7 +15,7 @@ use drover_api::{
 };
 use ureq::http::{Request, Uri};
 
-use super::{archive::Unpacker, owned_by, volumes};
+use super::{archive::Unpacker, git::Checkout, owned_by, volumes};
 use crate::{
     expand::{self, Variables},
     http::{self, Trust},
@@ -23,6 +23,8 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const DOWNLOAD: &str = ".drover-download";
+const OBJECTS: &str = ".drover-objects";
+const GIT_REQUEST: &str = "application/x-git-upload-pack-request";
 
 pub fn fetch(artifact: &Artifact, task: &TaskPlan, variables: &Variables, services: &Services) -> Result<()> {
     let filled = |text: &str| expand::whole(text, variables);
@@ -31,41 +33,55 @@ pub fn fetch(artifact: &Artifact, task: &TaskPlan, variables: &Variables, servic
         .parse()
         .with_context(|| format!("the artifact for {path} has no valid address"))?;
     let host = url.host().unwrap_or_default().to_owned();
-    let fetch = || {
+    let download = || {
         let place = task.mounts.place(Path::new(&path)).context("that is in no emptyDir")?;
         let root = volumes::open(&volumes::root_of(&place))?;
-        let options = OpenOptions::new().read(true).write(true).create(true).truncate(true).clone();
-        let mut file = root.open_with(DOWNLOAD, &options)?.into_std();
-        // It lasts for as long as it is open.
-        root.remove_file(DOWNLOAD)?;
-
-        let mut request = Request::get(url);
-        for (name, value) in &artifact.headers {
-            request = request.header(name, filled(value));
-        }
         let trust = if artifact.insecure {
             Trust::Anyone
         } else {
             Trust::Authorities(services.authorities.as_deref())
         };
-        let response = http::agent(trust, PATIENCE).run(request.body(())?).map_err(without_address)?;
-        ensure!(response.status().is_success(), "it answered {}", response.status());
-        io::copy(&mut response.into_body().into_reader(), &mut file)?;
+        let agent = http::agent(trust, PATIENCE);
+        let fetch = |address: &str, body: Option<String>| {
+            let address: Uri = address.parse().ok().context("it leads to an address that is not valid")?;
+            // A submodule may be another server's.
+            let headers = artifact.headers.iter().filter(|_| address.host() == url.host());
+            let request = headers
+                .fold(Request::builder(), |request, (name, value)| request.header(name, filled(value)));
+            let request = request.uri(address);
+            let response = match body {
+                Some(body) => {
+                    agent.run(request.method("POST").header("content-type", GIT_REQUEST).body(body)?)
+                }
+                None => agent.run(request.body(())?),
+            };
+            let response = response.map_err(without_address)?;
+            ensure!(response.status().is_success(), "it answered {}", response.status());
+            Ok(Box::new(response.into_body().into_reader()) as Box<dyn Read>)
+        };
+        let subdirectory = &artifact.subdirectory.as_deref().map(filled).unwrap_or_default();
+        let unpacker =
+            &Unpacker { artifact, root: &root, target: &place.path, subdirectory, owner: owned_by(task) };
+        if let Some(revision) = &artifact.git {
+            root.create_dir_all(OBJECTS)?;
+            let checkout = Checkout { fetch: &fetch, objects: &root.open_dir(OBJECTS)?, unpacker };
+            let taken = checkout.commit(&url.to_string(), &filled(revision), Path::new(""))?;
+            ensure!(taken > 0, "the repository has no file there");
+            return Ok(root.remove_dir_all(OBJECTS)?);
+        }
+
+        let options = OpenOptions::new().read(true).write(true).create(true).truncate(true).clone();
+        let mut file = root.open_with(DOWNLOAD, &options)?.into_std();
+        // It lasts for as long as it is open.
+        root.remove_file(DOWNLOAD)?;
+        io::copy(&mut fetch(&url.to_string(), None)?, &mut file)?;
         if let Some(checksum) = &artifact.checksum {
             verify(&mut file, &filled(checksum))?;
         }
         file.rewind()?;
-        let subdirectory = artifact.subdirectory.as_deref().map(filled).unwrap_or_default();
-        Unpacker {
-            artifact,
-            root: &root,
-            target: &place.path,
-            subdirectory: &subdirectory,
-            owner: owned_by(task),
-        }
-        .unpack(file)
+        unpacker.unpack(file)
     };
-    fetch().with_context(|| format!("cannot download {path} from {host}"))
+    download().with_context(|| format!("cannot download {path} from {host}"))
 }
 
 fn without_address(error: ureq::Error) -> anyhow::Error {

@@ -5,6 +5,7 @@
 
 mod archive;
 mod artifacts;
+mod git;
 mod keeper;
 mod node_etc;
 mod registry;

@@ -1,5 +1,6 @@
-# Runs a program from an archive, with the node's shell.
+# Runs a program from an archive, with the node's shell. It also takes two versions of a Git repository.
 variable "checksum" {}
+variable "commit" {}
 
 job "confined" {
   type = "batch"
@@ -16,6 +17,14 @@ job "confined" {
         options {
           checksum = "sha256:${var.checksum}"
         }
+      }
+      artifact {
+        source      = "git::http://10.77.0.1:8000/cgi-bin/git/site//docs?ref=${var.commit}"
+        destination = "local/first"
+      }
+      artifact {
+        source      = "git::http://10.77.0.1:8000/cgi-bin/git/site?ref=v2"
+        destination = "local/second"
       }
       config {
         command = "report.sh"

@@ -8,7 +8,7 @@ mod security;
 use drover_api::PodTemplate;
 use k8s_openapi::api::core::v1::{Container, LocalObjectReference, PodSpec};
 
-pub use self::security::{default_context, default_pod};
+pub use self::security::default_pod;
 use super::{
     directories::Layout,
     names,

@@ -40,12 +40,6 @@ pub fn default_pod() -> PodSpec {
     }
 }
 
-/// For a container that asks for no capability.
-pub fn default_context() -> SecurityContext {
-    let capabilities = Some(Capabilities { add: None, drop: Some(vec![NET_RAW.to_owned()]) });
-    SecurityContext { capabilities, ..SecurityContext::default() }
-}
-
 impl Target<'_> {
     pub(super) fn context(&mut self) -> &mut SecurityContext {
         self.container.security_context.get_or_insert_default()

@@ -9,7 +9,7 @@ use std::{
 
 use drover_api::env_label;
 
-pub use self::spelling::{quoted, verbatim};
+pub use self::spelling::verbatim;
 use super::{credentials, placement, reader::Spanned, report::Report};
 use crate::{
     source::Span,

@@ -90,7 +90,7 @@ pub fn verbatim(text: &str) -> String {
 }
 
 /// Text that a shell is to take as one word. A library would quote otherwise, and so replace imported pods.
-pub fn quoted(text: &str) -> String {
+fn quoted(text: &str) -> String {
     let is_bare = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
     if is_bare { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -15,8 +15,6 @@ fn a_task_has_nomads_capabilities_unless_it_asks_for_others() {
     ] {
         task("", "", config).has("main/securityContext/capabilities", expected);
     }
-    task("", "artifact {;source = \"git::https://a.test/r.git\";}", "")
-        .has("pod/initContainers/0/securityContext", "{capabilities: {drop: [NET_RAW]}}");
 }
 
 #[test]

@@ -27,7 +27,6 @@ fn defaults() -> Options {
     Options {
         mhz_per_core: crate::MHZ_PER_CORE,
         images: Default::default(),
-        artifact_image: None,
         host_volumes: Default::default(),
         shared_paths: Vec::new(),
         ids: Default::default(),

@@ -102,19 +102,9 @@ fn an_artifacts_credentials_are_read_from_a_secret() {
             .has(&format!("group/tasks/0/artifacts/0/{field}"), value)
             .has_variables("[]");
     }
-    let cloned = downloading(r#"source = "git::https://hunter2@a.test/r.git""#);
-    let from = "{secretKeyRef: {name: web-artifacts, key: a.test}}";
-    cloned
-        .has("pod/initContainers/0/env", &format!("[{{name: DROVER_CREDENTIAL_1, valueFrom: {from}}}]"))
-        .has_variables("[]");
-    let script = &cloned.spec["groups"][0]["template"]["spec"]["initContainers"][0]["command"][2];
-    assert!(
-        script.as_str().unwrap().replace('\'', "").contains(r#""$DROVER_CREDENTIAL_1"@a.test/r.git"#),
-        "{script}"
-    );
-    let rendered = r#"template {;env = true;destination = "e";data = "PW=x";};artifact {;source = "https://ci:${PW}@a.test/f";}"#;
-    task("", rendered, "")
-        .has("group/tasks/0/artifacts", "[{url: 'https://ci:$(PW)@a.test/f', path: /local/f}]");
+    downloading(r#"source = "git::https://hunter2@a.test/r.git""#)
+        .has("group/tasks/0/artifacts/0/url", "'https://$(DROVER_CREDENTIAL_1)@a.test/r.git'")
+        .has("group/tasks/0/artifacts/0/credentials/0/key", "a.test");
 }
 
 #[test]

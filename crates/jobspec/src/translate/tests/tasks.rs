@@ -172,11 +172,12 @@ fn a_call_to_an_agent_of_the_node_is_pointed_out() {
 }
 
 #[test]
-fn a_star_in_a_repositorys_directory_is_left_to_the_shell_and_ssh_is_refused() {
+fn a_repository_is_taken_at_its_revision_and_ssh_is_refused() {
     let artifact = |source: &str| task("", &format!("artifact {{;source = \"{source}\";}}"), "");
-    let script = artifact("git::https://example.test/it's.git//app-*/my docs").spec.to_string();
-    assert!(script.contains(r"'https://example.test/it'\\''s.git'"), "{script}");
-    assert!(script.contains("cp -R /tmp/tree/app-*'/my docs'/. /local"), "{script}");
+    artifact("github.com/a/b/docs?ref=v1").has(
+        "group/tasks/0/artifacts",
+        "[{url: 'https://github.com/a/b', git: v1, subdirectory: docs, path: /local}]",
+    );
     artifact("git::ssh://git@example.test/a.git").refuses("credentials", "source");
 }
 
