@@ -123,19 +123,3 @@ impl Fleet {
 fn job_file(job: &str) -> String {
     format!("{ROOT}/tests/scenarios/tasks/jobs/{job}.nomad.hcl")
 }
-
-impl Drop for Fleet {
-    // HOLD
-    fn drop(&mut self) {
-        if std::thread::panicking() && std::env::var("HOLD").is_ok() {
-            let mark = format!(
-                "/tmp/hold-{}",
-                std::thread::current().name().unwrap().replace(':', "_").chars().take(24).collect::<String>()
-            );
-            fs::write(&mark, self.kubeconfig().to_str().unwrap()).unwrap();
-            while fs::exists(&mark).unwrap() {
-                std::thread::sleep(std::time::Duration::from_secs(1));
-            }
-        }
-    }
-}

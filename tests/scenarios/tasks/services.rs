@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::Fleet;
 
 /// Prints the address that a name resolves to.
-const RESOLVE: &str = "address() { nc -v -w 1 $1 1 2>&1 | grep -o '10\\.[0-9.]*' | head -n 1; }";
+const RESOLVE: &str = "address() { nc -w 1 $1 1 2>&1 | grep -o '10\\.[0-9.]*' | head -n 1; }";
 
 pub async fn checks_and_names(fleet: &Fleet) -> Result<()> {
     tokio::join!(fleet.run_job("caller", &[]), fleet.run_job("db", &[]));

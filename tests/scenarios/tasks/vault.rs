@@ -55,12 +55,13 @@ async fn a_job_gets_its_own_secrets_keeps_them_current_and_outlasts_an_outage() 
     fleet.until_logs(&relay, "relay", "the flag is red today").await;
     fleet.until_logs(&strict, "app", "the flag is red").await;
 
+    // An API server that is starting refuses everyone.
+    fleet.was_refused_nothing();
     outages(&fleet, &vault, &relay).await?;
     leases(&fleet, &vault).await?;
     for secret in [PASSWORD, &token] {
         nothing_of_drovers_holds(&fleet, secret).await?;
     }
-    fleet.was_refused_nothing();
     Ok(())
 }
 

@@ -5,13 +5,10 @@ use super::{Options, defaults, import, job, other, task, text};
 #[test]
 fn names_are_made_fit_and_references_keep_the_old_ones() {
     let text = text("", "", "env {;WHO = \"${NOMAD_GROUP_NAME}\";}", "").replace("\"app\"", "\"My_App\"");
-    import(&text, &defaults())
-        .warns("renamed to my-app", "group")
-        .has("group/name", "my-app")
-        .has_variables(
-            "[{name: NOMAD_ALLOC_NAME, value: 'web.My_App[$(NOMAD_ALLOC_INDEX)]'},
+    import(&text, &defaults()).warns("renamed to my-app", "group").has("group/name", "my-app").has_variables(
+        "[{name: NOMAD_ALLOC_NAME, value: 'web.My_App[$(NOMAD_ALLOC_INDEX)]'},
               {name: NOMAD_GROUP_NAME, value: My_App}, {name: WHO, value: $(NOMAD_GROUP_NAME)}]",
-        );
+    );
 }
 
 #[test]
