@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod backoff;
 mod catalog;
 mod cli;
 mod clock;
@@ -14,6 +15,7 @@ mod kubeconfig;
 mod listen;
 mod pem;
 mod server;
+mod watcher;
 
 #[doc(inline)]
 pub use drover_api as api;

@@ -12,7 +12,7 @@ use crate::{consul, pem::KeyPairFiles, server};
 #[command(next_help_heading = "Nomad API")]
 #[group(requires = "nomad_api_listen")]
 pub struct NomadApi {
-    /// Serve Nomad's read API for services on this address
+    /// Serve Nomad's API on this address
     #[arg(long, value_name = "ADDR")]
     nomad_api_listen: Option<SocketAddr>,
 
@@ -110,6 +110,7 @@ impl NomadApi {
             listen,
             tls: key_pair(self.nomad_api_cert_file, self.nomad_api_key_file),
             anonymous: self.nomad_api_anonymous,
+            is_private: !is_exposed || self.nomad_api_plain_http,
             lifetimes: server::Lifetimes {
                 ttl: self.nomad_api_token_ttl,
                 grace: self.nomad_api_token_grace.0,

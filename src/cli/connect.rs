@@ -4,6 +4,7 @@ use std::{env, path::PathBuf, time::Duration};
 
 use drover_api::{GoDuration, Job};
 use drover_ops::{Session, job::display_name};
+use kube::Config;
 
 use super::{Error, output};
 use crate::kubeconfig::{self, Overrides};
@@ -75,6 +76,14 @@ pub struct Connect {
     /// How long to wait for each answer [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = deadline)]
     request_timeout: Option<Duration>,
+
+    /// Show whole IDs
+    #[arg(long, help_heading = "Nomad's flags")]
+    pub verbose: bool,
+
+    /// Ask no questions, which Drover never does
+    #[arg(long, help_heading = "Nomad's flags")]
+    yes: bool,
 }
 
 impl Connect {
@@ -128,6 +137,14 @@ impl Connect {
 
     /// For a command that can do without one namespace. This reads the configuration, and sends nothing yet.
     pub async fn open_anywhere(&self) -> Result<Session, Error> {
+        self.session(self.config().await?)
+    }
+
+    pub fn session(&self, config: Config) -> Result<Session, Error> {
+        Ok(Session::new(config, self.request_timeout.unwrap_or(DEFAULT_DEADLINE), output::warn)?)
+    }
+
+    pub async fn config(&self) -> Result<Config, Error> {
         let overrides = Overrides {
             context: self.context.clone(),
             cluster: self.cluster.clone(),
@@ -147,7 +164,7 @@ impl Connect {
         if let Some(namespace) = self.named_namespace()? {
             config.default_namespace = namespace;
         }
-        Ok(Session::new(config, self.request_timeout.unwrap_or(DEFAULT_DEADLINE), output::warn)?)
+        Ok(config)
     }
 }
 

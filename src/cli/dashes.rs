@@ -12,7 +12,7 @@ const FORMATS: [&str; 2] = ["json", "yaml"];
 
 /// Gives a second dash to each word that has one. What belongs to a remote command stays as it is.
 pub fn double(grammar: &Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let mut args = args.into_iter();
+    let mut args = with_tail_count(args.into_iter().collect()).into_iter();
     let mut doubled = Vec::from_iter(args.next());
     let (mut command, mut operands) = (grammar, 0);
     while let Some(arg) = args.next() {
@@ -56,6 +56,25 @@ pub fn double(grammar: &Command, args: impl IntoIterator<Item = OsString>) -> Ve
     }
     doubled.extend(args);
     doubled
+}
+
+/// Nomad's `alloc logs -tail` takes its count from `-n`, which here is the namespace.
+fn with_tail_count(mut args: Vec<OsString>) -> Vec<OsString> {
+    let position = |args: &[OsString], word: &str| args.iter().position(|arg| arg == word);
+    let is_count = |arg: Option<&OsString>| arg.and_then(|arg| arg.to_str()?.parse::<u32>().ok()).is_some();
+    let is_logs = args.windows(2).any(|pair| pair[0] == "alloc" && pair[1] == "logs")
+        && position(&args, "exec").is_none();
+    let Some(tail) = position(&args, "-tail").filter(|&at| is_logs && !is_count(args.get(at + 1))) else {
+        return args;
+    };
+    match (0..args.len()).find(|&at| args[at] == "-n" && is_count(args.get(at + 1))) {
+        Some(count) => {
+            args[count] = "--tail".into();
+            args.remove(tail);
+        }
+        None => args[tail] = "--tail=10".into(),
+    }
+    args
 }
 
 /// Whether this, after one dash, is a long flag rather than kubectl's `-it`, `-ojson` or `-nshop`.

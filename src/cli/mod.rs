@@ -10,6 +10,7 @@ mod controller;
 mod crds;
 mod credential_plugin;
 mod dashes;
+mod deployment;
 mod events;
 mod import;
 mod input;
@@ -17,11 +18,13 @@ mod job;
 mod node;
 mod outcome;
 mod output;
+mod proxy;
 mod service;
 mod status;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod variable;
 
 use std::{env, path::Path, process::ExitCode};
 
@@ -61,6 +64,14 @@ enum Command {
     /// Look at the service catalog
     #[command(subcommand)]
     Service(service::Command),
+    /// Look at, promote, pause and fail the rollouts of Jobs
+    #[command(subcommand)]
+    Deployment(deployment::Command),
+    /// Read and write the variables that templates find with nomadVar
+    #[command(subcommand)]
+    Var(variable::Command),
+    /// Serve Nomad's API on this machine, with your own credentials
+    Proxy(proxy::Args),
     /// Print a completion script for a shell
     Completion(completion::Args),
     /// Run the controller
@@ -74,6 +85,7 @@ enum Command {
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
     let cli = parse(grammar(), env::args_os()).unwrap_or_else(|error| error.exit());
+    output::set_verbose(cli.connect.verbose);
     match run(cli.command, &cli.connect) {
         Ok(exit) => exit.into(),
         Err(Error::Closed) => ExitCode::SUCCESS,
@@ -93,6 +105,9 @@ fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
         Command::Node(command) => block_on(node::run(command, connect)),
         Command::Alloc(command) => block_on(alloc::run(command, connect)),
         Command::Service(command) => block_on(service::run(command, connect)),
+        Command::Deployment(command) => block_on(deployment::run(command, connect)),
+        Command::Var(command) => block_on(variable::run(command, connect)),
+        Command::Proxy(args) => block_on(proxy::run(args, connect)),
         Command::CredentialPlugin(args) => block_on(credential_plugin::run(args)),
         Command::Completion(args) => completion::run(&args, grammar()),
         Command::Controller(args) => controller::run(*args).map(|()| Exit::Success).map_err(Error::new),

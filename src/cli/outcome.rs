@@ -54,6 +54,8 @@ pub enum Error {
     Alloc(#[from] alloc::Error),
     #[error(transparent)]
     Status(#[from] status::Error),
+    #[error(transparent)]
+    Variable(#[from] drover_ops::variable::Error),
     #[error("{0}")]
     Other(String),
 }

@@ -1,6 +1,5 @@
 //! Observe, plan, write: starts the controller's tasks, supervises them, and stops them in order.
 
-mod backoff;
 mod driver;
 mod election;
 mod event;
@@ -13,7 +12,6 @@ mod probe;
 mod reports;
 mod request;
 mod secrets;
-mod watcher;
 mod writer;
 
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
@@ -24,7 +22,12 @@ use drover_core::{
     engine::Engine,
     object::Kind,
 };
-use drover_ops::cluster::connection::{self, Connection};
+use drover_ops::{
+    Session,
+    cluster::connection::{self, Connection},
+    job::{PlanOptions, RunOptions},
+    session,
+};
 use kube::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -35,9 +38,12 @@ use tokio::{
 
 use self::{
     driver::Driver, election::Candidate, health::LoopStatus, links::Links, metrics::Metrics,
-    secrets::SecretWatches, watcher::Watcher, writer::Writer,
+    secrets::SecretWatches, writer::Writer,
 };
-use crate::{catalog::Catalog, clock::Clock, consul, listen, server};
+use crate::{catalog::Catalog, clock::Clock, consul, listen, server, watcher::Watcher};
+
+/// How long a request that is made for a caller of the Nomad API may take.
+const CALLERS_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub identity: String,
@@ -58,6 +64,8 @@ pub struct Options {
 pub enum Error {
     #[error("cannot use the kubeconfig: {0}")]
     Client(connection::Error),
+    #[error(transparent)]
+    Callers(session::Error),
     #[error("the CustomResourceDefinition {0} is not installed: run `drover crds | kubectl apply -f -`")]
     MissingCrd(&'static str),
     #[error(
@@ -107,8 +115,15 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     let catalog = watch::Sender::new(Catalog::default());
     if let Some(api) = options.nomad_api.take() {
         let reviews = connect(metrics.for_connection("catalog"))?;
+        let mut anonymous = config.clone();
+        anonymous.auth_info = Default::default();
+        let Settings { dynamic_ports, shared_paths, .. } = options.settings.clone();
+        let callers = server::Callers {
+            session: Session::new(anonymous, CALLERS_DEADLINE, |_| {}).map_err(Error::Callers)?,
+            plan: PlanOptions { run: RunOptions::default(), dynamic_ports, shared_paths },
+        };
         let (runtime, ended) =
-            server::start(api, catalog.subscribe(), reviews, clock, metrics.server.clone())?;
+            server::start(api, catalog.subscribe(), reviews, callers, clock, metrics.server.clone())?;
         metrics.runtimes.push(runtime);
         tasks.spawn(ended);
     }

@@ -11,12 +11,12 @@ use drover_ops::cluster::{
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::ListParams};
 
-use super::{
-    Error, Options,
+use super::{Error, Options};
+use crate::{
     backoff::{Backoff, with_jitter},
+    clock::Clock,
     watcher,
 };
-use crate::clock::Clock;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Definitions and roles that were applied a moment ago take a moment to work, and a server that is

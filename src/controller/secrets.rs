@@ -15,8 +15,7 @@ use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
 };
 
-use super::watcher::Watcher;
-use crate::clock::Clock;
+use crate::{clock::Clock, watcher::Watcher};
 
 pub struct SecretWatches {
     connection: Arc<Connection>,

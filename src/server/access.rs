@@ -48,6 +48,12 @@ impl<S: Sync> OptionalFromRequestParts<S> for Token {
     }
 }
 
+impl Token {
+    pub fn secret(&self) -> &str {
+        &self.secret
+    }
+}
+
 /// A caller, and what it asks to read.
 pub struct AccessRequest {
     pub token: Option<Token>,
@@ -68,7 +74,7 @@ impl Authorizer {
     pub fn new(
         anonymous: Vec<String>,
         lifetimes: Lifetimes,
-        connection: Connection,
+        connection: Arc<Connection>,
         clock: Clock,
         metrics: Metrics,
     ) -> Self {

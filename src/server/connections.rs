@@ -1,10 +1,26 @@
 //! Accepts connections, and bounds what each can hold. A connection is one task, which owns all that
 //! its requests use, so nothing outlives it.
 
-use std::{error::Error, io, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    io,
+    net::SocketAddr,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use futures::TryFutureExt;
+use hyper::{
+    Request, StatusCode,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -56,6 +72,13 @@ impl Limits {
     }
 }
 
+/// The two ends of a request's connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Ends {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+}
+
 /// In place of `axum::serve`, which has no limit on connections, on time or on the size of a head.
 pub struct Server {
     pub router: Router,
@@ -91,27 +114,41 @@ impl Server {
     async fn serve_connection(&self, stream: TcpStream) -> Result<(), Box<dyn Error>> {
         enable_keepalive(&stream)?;
         stream.set_nodelay(true)?;
+        let ends = Ends { local: stream.local_addr()?, peer: stream.peer_addr()? };
         match &self.tls {
             Some(tls) => {
                 let stream = timeout(self.limits.time_limit, tls.accept(stream)).await??;
-                Ok(self.serve_http(stream).await?)
+                Ok(self.serve_http(stream, ends).await?)
             }
-            None => Ok(self.serve_http(stream).await?),
+            None => Ok(self.serve_http(stream, ends).await?),
         }
     }
 
-    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    async fn serve_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        ends: Ends,
+    ) -> io::Result<()> {
         let (stream, gone) = hangup::watch(stream, self.limits.time_limit);
         let stream = TokioIo::new(WriteTimeout::new(stream, self.limits.time_limit));
-        let service = TowerToHyperService::new(self.router.clone());
+        let (router, is_upgraded) = (TowerToHyperService::new(self.router.clone()), &AtomicBool::new(false));
+        let service = service_fn(|mut request: Request<Incoming>| {
+            request.extensions_mut().insert(ends);
+            router.call(request).inspect_ok(|response| {
+                is_upgraded.store(response.status() == StatusCode::SWITCHING_PROTOCOLS, Ordering::Relaxed);
+            })
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(self.limits.time_limit)
             .max_buf_size(MAX_HEAD_BYTES);
+        let mut gone = pin!(gone);
         tokio::select! {
-            result = http.serve_connection(stream, service) => result.map_err(io::Error::other),
-            result = gone => result,
+            result = http.serve_connection(stream, service).with_upgrades() => result.map_err(io::Error::other)?,
+            result = &mut gone => return result,
         }
+        // A WebSocket has taken the stream, and still needs it fed.
+        if is_upgraded.load(Ordering::Relaxed) { gone.await } else { Ok(()) }
     }
 }
 

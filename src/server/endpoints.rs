@@ -1,4 +1,4 @@
-//! The handlers that answer with one JSON document.
+//! The catalog's handlers that answer with one JSON document.
 
 use std::{collections::BTreeSet, marker::PhantomData, rc::Rc, sync::Arc};
 
@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use super::{
     access::{AccessRequest, Authorizer, Token},
     blocking,
+    call::Operations,
     filter::Filter,
     metrics::{GaugeGuard, Metrics},
     params::Params,
@@ -28,6 +29,7 @@ use crate::{
 pub struct Api {
     pub catalog: watch::Receiver<Catalog>,
     pub authorizer: Authorizer,
+    pub operations: Operations,
     pub clock: Clock,
     pub reply_budget: ReplyBudget,
     pub metrics: Metrics,
@@ -78,11 +80,8 @@ pub async fn service(
     api.reply(&instances, freshness, next, &params)
 }
 
-pub async fn jobs(
-    State(api): State<Arc<Api>>,
-    params: Params,
-    token: Option<Token>,
-) -> Result<Response, ApiError> {
+/// This and [`job`] hold only what a router needs.
+pub async fn jobs(api: &Api, params: Params, token: Option<Token>) -> Result<Response, ApiError> {
     params.refuse_filter()?;
     params.refuse_choose()?;
     let access = api.authorizer.admit(token, Kind::Job, &params).await?;
@@ -92,22 +91,23 @@ pub async fn jobs(
     api.reply(&jobs.iter().map(wire::JobSummary::of).collect::<Vec<_>>(), freshness, next, &params)
 }
 
-pub async fn job(
-    State(api): State<Arc<Api>>,
-    Path(name): Path<String>,
-    params: Params,
-    token: Option<Token>,
-) -> Result<Response, ApiError> {
+pub async fn job(api: &Api, name: &str, params: Params, token: Option<Token>) -> Result<Response, ApiError> {
     params.refuse_filter()?;
     params.refuse_choose()?;
     params.refuse_all_namespaces()?;
     let access = api.authorizer.admit(token, Kind::Job, &params).await?;
-    let (freshness, jobs) = api.read(Catalog::jobs, &access, &params, Some(&name)).await?;
+    let (freshness, jobs) = api.read(Catalog::jobs, &access, &params, Some(name)).await?;
     let job = jobs.first().ok_or(ApiError::NotFound("job not found"))?;
     api.reply(&wire::Job::of(job), freshness, None, &params)
 }
 
 impl Api {
+    /// Whether the watches have fallen silent, so that the API server is not worth asking.
+    pub fn is_cut_off(&self) -> bool {
+        let freshness = self.catalog.borrow().jobs().freshness(QueryScope { namespace: None, name: None });
+        freshness.is_some_and(|freshness| !freshness.is_live(self.clock.moment()))
+    }
+
     /// Blocks if asked to. The caller's rights are judged as they are afterwards.
     async fn read<T>(
         &self,
@@ -144,13 +144,7 @@ impl Api {
         params: &Params,
     ) -> Result<Response, ApiError> {
         let body = self.reply_budget.encode(value, params.is_pretty)?.into();
-        let mut response = reply::json(body, freshness, self.clock.moment());
-        if let Some(next) = next {
-            response
-                .headers_mut()
-                .insert("x-nomad-nexttoken", next.try_into().map_err(|_| ApiError::Encoding)?);
-        }
-        Ok(response)
+        reply::with_next_token(reply::json(body, freshness, self.clock.moment()), next)
     }
 }
 
@@ -164,14 +158,14 @@ struct Selection {
 
 impl Selection {
     fn of(params: &Params) -> Result<Self, ApiError> {
-        let filter = params.filter.as_deref().map(Filter::parse).transpose()?;
+        let filter = params.filter.as_deref().map(Filter::of_instances).transpose()?;
         let only_passing = params.only_passing && !params.is_like_prometheus;
         Ok(Self { filter, only_passing, _not_send: PhantomData })
     }
 
     fn admits(&self, instance: &VersionedEntry) -> bool {
         (instance.entry.is_passing || !self.only_passing)
-            && self.filter.as_ref().is_none_or(|filter| filter.admits(instance))
+            && self.filter.as_ref().is_none_or(|filter| filter.admits_instance(instance))
     }
 }
 

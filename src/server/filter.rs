@@ -1,9 +1,10 @@
-//! The `filter` parameter: Nomad's boolean expressions, over the fields of an instance.
+//! The `filter` parameter: Nomad's boolean expressions, over the fields of whatever is listed.
 
 use std::{borrow::Cow, iter::Peekable, str::Chars};
 
 use drover_template::pattern;
 use regex::Regex;
+use serde_json::Value;
 
 use super::reply::ApiError;
 use crate::catalog::VersionedEntry;
@@ -18,30 +19,41 @@ pub enum Filter {
     Or(Box<Self>, Box<Self>),
     And(Box<Self>, Box<Self>),
     Not(Box<Self>),
-    Tagged(String),
-    Untagged,
-    Equals(Field, String),
-    Contains(Field, String),
-    Matches(Field, Regex),
+    /// A field, and the keys that lead on from it.
+    Test(Vec<String>, Test),
 }
 
-/// Reads a field that holds one value.
-type Field = for<'a> fn(&'a VersionedEntry) -> Cow<'a, str>;
+#[derive(Debug)]
+pub enum Test {
+    Equals(String),
+    Contains(String),
+    Matches(Regex),
+    IsEmpty,
+    IsNil,
+}
 
-fn field(name: &str) -> Result<Field, String> {
-    Ok(match name {
-        "ID" => |instance| instance.id.as_str().into(),
-        "ServiceName" => |instance| instance.entry.service.as_str().into(),
-        "Namespace" => |instance| instance.namespace().into(),
-        "Datacenter" => |instance| instance.entry.datacenter.as_str().into(),
-        "JobID" => |instance| instance.entry.job.as_deref().unwrap_or_default().into(),
-        "AllocID" => |instance| instance.entry.alloc_id.as_str().into(),
-        "NodeID" => |instance| instance.entry.node_id().into(),
-        "Address" => |instance| instance.entry.address.to_string().into(),
-        "Port" => |instance| instance.entry.port.to_string().into(),
-        "Tags" => return Err("Tags is a list: use contains, in or is empty".to_owned()),
-        _ => return Err(format!("there is no field {name:?}")),
+/// Gives an item's field by its name. `None` if no such item has that field.
+type Fields<'a> = &'a dyn Fn(&str) -> Option<Value>;
+
+fn field_of(instance: &VersionedEntry, name: &str) -> Option<Value> {
+    let entry = &instance.entry;
+    Some(match name {
+        "ID" => instance.id.as_str().into(),
+        "ServiceName" => entry.service.as_str().into(),
+        "Namespace" => instance.namespace().into(),
+        "Datacenter" => entry.datacenter.as_str().into(),
+        "JobID" => entry.job.as_deref().unwrap_or_default().into(),
+        "AllocID" => entry.alloc_id.as_str().into(),
+        "NodeID" => entry.node_id().into(),
+        "Address" => entry.address.to_string().into(),
+        "Port" => entry.port.into(),
+        "Tags" => entry.tags.clone().into(),
+        _ => return None,
     })
+}
+
+fn refusal(why: String) -> ApiError {
+    ApiError::BadRequest(format!("cannot read the filter: {why}"))
 }
 
 impl Filter {
@@ -51,37 +63,73 @@ impl Filter {
             let filter = parser.any()?;
             parser.tokens.next().map_or(Ok(filter), |_| Err("expected and, or, or the end".to_owned()))
         };
-        parse().map_err(|why| ApiError::BadRequest(format!("cannot read the filter: {why}")))
+        parse().map_err(refusal)
     }
 
-    pub fn admits(&self, instance: &VersionedEntry) -> bool {
+    /// The same, and refuses what could not be asked of a service's instance even if there is none.
+    pub fn of_instances(text: &str) -> Result<Self, ApiError> {
+        let blank = |name: &str| match name {
+            "Port" => Some(0.into()),
+            "Tags" => Some(Value::Array(Vec::new())),
+            "ID" | "ServiceName" | "Namespace" | "Datacenter" | "JobID" | "AllocID" | "NodeID"
+            | "Address" => Some("".into()),
+            _ => None,
+        };
+        let filter = Self::parse(text)?;
+        filter.admits(&blank).map(|_| filter)
+    }
+
+    pub fn admits_instance(&self, instance: &VersionedEntry) -> bool {
+        self.admits(&|name| field_of(instance, name)) == Ok(true)
+    }
+
+    /// Both sides are always looked at, so that a mistake in either is always found.
+    pub fn admits(&self, fields: Fields) -> Result<bool, ApiError> {
         match self {
-            Self::Or(a, b) => a.admits(instance) || b.admits(instance),
-            Self::And(a, b) => a.admits(instance) && b.admits(instance),
-            Self::Not(inner) => !inner.admits(instance),
-            Self::Tagged(tag) => instance.entry.tags.contains(tag),
-            Self::Untagged => instance.entry.tags.is_empty(),
-            Self::Equals(field, value) => field(instance) == **value,
-            Self::Contains(field, value) => field(instance).contains(value),
-            Self::Matches(field, pattern) => pattern.is_match(&field(instance)),
+            Self::Or(a, b) => Ok(a.admits(fields)? | b.admits(fields)?),
+            Self::And(a, b) => Ok(a.admits(fields)? & b.admits(fields)?),
+            Self::Not(inner) => Ok(!inner.admits(fields)?),
+            Self::Test(path, test) => {
+                let (name, keys) = path.split_first().map_or(("", &[][..]), |(name, keys)| (name, keys));
+                let field = fields(name).ok_or_else(|| refusal(format!("there is no field {name:?}")))?;
+                let value = keys.iter().fold(&field, |value, key| {
+                    key.parse::<usize>().ok().and_then(|index| value.get(index)).unwrap_or(&value[key])
+                });
+                test.holds(value).map_err(|why| refusal(format!("{} {why}", path.join("."))))
+            }
         }
     }
 
     fn negated_if(self, is_negated: bool) -> Self {
         if is_negated { Self::Not(Box::new(self)) } else { self }
     }
+}
 
-    fn equal(name: &str, value: String) -> Result<Self, String> {
-        let value = match (name, value.parse::<i64>()) {
-            ("Port", Ok(number)) => number.to_string(),
-            ("Port", Err(_)) => return Err(format!("Port is a number, and {value:?} is not")),
-            _ => value,
+impl Test {
+    fn holds(&self, value: &Value) -> Result<bool, String> {
+        let text = || match value {
+            Value::String(text) => Ok(Cow::Borrowed(text.as_str())),
+            Value::Null => Ok(Cow::Borrowed("")),
+            Value::Bool(_) | Value::Number(_) => Ok(Cow::Owned(value.to_string())),
+            Value::Array(_) | Value::Object(_) => {
+                Err("holds several values: use contains, in or is empty".to_owned())
+            }
         };
-        Ok(Self::Equals(field(name)?, value))
-    }
-
-    fn holding(name: &str, value: String) -> Result<Self, String> {
-        Ok(if name == "Tags" { Self::Tagged(value) } else { Self::Contains(field(name)?, value) })
+        Ok(match (self, value) {
+            (Self::IsNil, _) => value.is_null(),
+            (Self::IsEmpty, Value::Array(items)) => items.is_empty(),
+            (Self::IsEmpty, Value::Object(entries)) => entries.is_empty(),
+            (Self::IsEmpty, _) => text()?.is_empty(),
+            (Self::Equals(wanted), Value::Number(number)) => {
+                number.as_f64()
+                    == Some(wanted.parse().map_err(|_| format!("is a number, and {wanted:?} is not"))?)
+            }
+            (Self::Equals(wanted), _) => text()? == **wanted,
+            (Self::Contains(wanted), Value::Array(items)) => items.iter().any(|item| item == wanted),
+            (Self::Contains(wanted), Value::Object(entries)) => entries.contains_key(wanted),
+            (Self::Contains(wanted), _) => text()?.contains(wanted),
+            (Self::Matches(pattern), _) => pattern.is_match(&text()?),
+        })
     }
 }
 
@@ -101,11 +149,12 @@ fn tokens(text: &str) -> Result<Vec<Token>, String> {
         tokens.push(match first {
             '(' => Token::Open,
             ')' => Token::Close,
+            '[' | ']' => Token::Word(first.into()),
             '"' | '`' => Token::Quoted(quoted(first, &mut chars)?),
             _ if first.is_whitespace() => continue,
             _ => {
                 let goes_on = |c: &char| {
-                    !c.is_whitespace() && !"()\"`".contains(*c) && is_operator(*c) == is_operator(first)
+                    !c.is_whitespace() && !"()[]\"`".contains(*c) && is_operator(*c) == is_operator(first)
                 };
                 Token::Word(
                     [first].into_iter().chain(std::iter::from_fn(|| chars.next_if(goes_on))).collect(),
@@ -170,27 +219,49 @@ impl Parser {
         self.tokens.next_if_eq(&Token::Close).map(|_| inner).ok_or_else(|| "expected )".to_owned())
     }
 
+    /// A field or a value, and the keys in brackets that follow it.
+    fn term_with_keys(&mut self) -> Result<(String, Vec<String>), String> {
+        let (first, mut keys) = (self.operand()?, Vec::new());
+        while self.eat("[") {
+            keys.push(self.operand()?);
+            self.eat("]").then_some(()).ok_or("expected ]")?;
+            if let Some(Token::Word(more)) =
+                self.tokens.next_if(|token| matches!(token, Token::Word(word) if word.starts_with('.')))
+            {
+                keys.extend(more.split('.').skip(1).map(str::to_owned));
+            }
+        }
+        Ok((first, keys))
+    }
+
     fn comparison(&mut self) -> Result<Filter, String> {
-        let left = self.operand()?;
+        let path =
+            |(field, keys): (String, Vec<String>)| field.split('.').map(str::to_owned).chain(keys).collect();
+        let left = self.term_with_keys()?;
         for (operator, is_negated) in [("==", false), ("!=", true)] {
             if self.eat(operator) {
-                return Ok(Filter::equal(&left, self.operand()?)?.negated_if(is_negated));
+                return Ok(Filter::Test(path(left), Test::Equals(self.operand()?)).negated_if(is_negated));
             }
         }
         let is_state = self.eat("is");
         let is_negated = self.eat("not");
         let filter = match (is_state, self.operand().unwrap_or_default().as_str()) {
-            (true, "empty") if left == "Tags" => Filter::Untagged,
-            (true, "empty") => Filter::Equals(field(&left)?, String::new()),
-            (false, "contains") => Filter::holding(&left, self.operand()?)?,
-            (false, "in") => Filter::holding(&self.operand()?, left)?,
+            (true, "empty") => Filter::Test(path(left), Test::IsEmpty),
+            (true, "nil") => Filter::Test(path(left), Test::IsNil),
+            (false, "contains") => Filter::Test(path(left), Test::Contains(self.operand()?)),
+            (false, "in") => Filter::Test(path(self.term_with_keys()?), Test::Contains(left.0)),
             (false, "matches") => {
                 let pattern = pattern::compile(&self.operand()?, &mut self.steps);
                 let pattern =
                     pattern.map_err(|cause| format!("a regular expression is not usable: {cause}"))?;
-                Filter::Matches(field(&left)?, pattern.regex)
+                Filter::Test(path(left), Test::Matches(pattern.regex))
             }
-            _ => return Err(format!("expected ==, !=, contains, in, matches or is empty after {left:?}")),
+            _ => {
+                return Err(format!(
+                    "expected ==, !=, contains, in, matches, is empty or is nil after {:?}",
+                    left.0
+                ));
+            }
         };
         Ok(filter.negated_if(is_negated))
     }
@@ -220,7 +291,25 @@ mod tests {
             ("(Port == 80 or Port == 1) and Port == 2", false),
             ("not Port == 1 and not (Datacenter == dc1)", false),
         ] {
-            assert_eq!(Filter::parse(text).unwrap().admits(&web), expected, "{text}");
+            assert_eq!(Filter::of_instances(text).unwrap().admits_instance(&web), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_filter_looks_into_maps_and_lists_and_tells_nil_from_empty() {
+        let job = serde_json::json!({"Meta": {"pack.name": "shop"}, "Periodic": null, "Groups": [{"Count": 2}], "Stop": false});
+        for (text, expected) in [
+            (r#"Meta["pack.name"] == "shop" and "pack.name" in Meta"#, Ok(true)),
+            (r#"Meta["pack.other"] == "shop" or Meta.other is not empty"#, Ok(false)),
+            ("Periodic is nil and Meta is not nil and Stop == false", Ok(true)),
+            (r#"Groups["0"].Count == 2 and Groups.0.Count != 3"#, Ok(true)),
+            ("Stop == false or Colour == red", Err(())),
+        ] {
+            assert_eq!(
+                Filter::parse(text).unwrap().admits(&|name| job.get(name).cloned()).map_err(drop),
+                expected,
+                "{text}"
+            );
         }
     }
 
@@ -240,14 +329,15 @@ mod tests {
         let worse =
             [r#"ID == "a"#, r#"ID == "\q""#, "ID matches `(`", "ID matches `(a{999}){999}`", " ", &deep];
         for text in bad.into_iter().chain(worse) {
-            assert!(matches!(Filter::parse(text), Err(ApiError::BadRequest(_))), "{text}");
+            assert!(matches!(Filter::of_instances(text), Err(ApiError::BadRequest(_))), "{text}");
         }
     }
 
     #[test]
     fn the_patterns_of_a_filter_share_one_budget() {
-        let filter =
-            |pattern, count| Filter::parse(&vec![format!("ID matches `{pattern}`"); count].join(" or "));
+        let filter = |pattern, count| {
+            Filter::of_instances(&vec![format!("ID matches `{pattern}`"); count].join(" or "))
+        };
         assert!(filter("^a.*b$", 10).is_ok() && filter(r"\w{1,63}", 2).is_ok());
         for (pattern, count) in
             [("^a.*b$", 12), (r"\w{1,63}", 3), (r"(?i)\p{Any}{0}", 1), (r"(?i)[a\W]{0}", 1)]
@@ -259,9 +349,9 @@ mod tests {
     proptest! {
         #[test]
         fn any_tag_can_be_asked_for(tag: String) {
-            let filter = Filter::parse(&format!("Tags contains {}", serde_json::json!(tag))).unwrap();
+            let filter = Filter::of_instances(&format!("Tags contains {}", serde_json::json!(tag))).unwrap();
             let tagged = instance(Entry { tags: vec![tag], ..entry("a/w1", "web") });
-            prop_assert!(filter.admits(&tagged) && !filter.admits(&instance(entry("a/w1", "web"))));
+            prop_assert!(filter.admits_instance(&tagged) && !filter.admits_instance(&instance(entry("a/w1", "web"))));
         }
     }
 }

@@ -1,15 +1,19 @@
-//! Nomad's read API for services, on every replica.
+//! Nomad's API, on every replica and in `drover proxy`.
 //!
-//! It has a thread of its own, so that no number of clients can delay a renewal of the Lease or a watch.
+//! In a replica it has a thread of its own, so that no number of clients can delay a renewal of the Lease or a watch.
 
 mod access;
 mod blocking;
+mod call;
 mod connections;
 mod endpoints;
 mod filter;
 mod hangup;
 mod metrics;
+mod mirror;
+mod nomad;
 mod params;
+pub mod proxy;
 mod reply;
 mod review;
 mod review_cache;
@@ -22,7 +26,7 @@ mod write_timeout;
 
 use std::{io, net::SocketAddr, sync::Arc, thread};
 
-use drover_ops::cluster::connection::Connection;
+use drover_ops::{Session, cluster::connection::Connection, job::PlanOptions};
 use tokio::{
     runtime::{Builder, Handle},
     sync::{oneshot, watch},
@@ -30,8 +34,10 @@ use tokio::{
 
 use self::{
     access::Authorizer,
+    call::{Credentials, Operations},
     connections::{Limits, Server},
     endpoints::Api,
+    mirror::Mirror,
     reply::ReplyBudget,
     tls::Certificate,
 };
@@ -52,8 +58,17 @@ pub struct Options {
     pub tls: Option<KeyPairFiles>,
     /// The namespaces that need no token. `*` stands for all.
     pub anonymous: Vec<String>,
+    /// Tokens reach it in a way that nobody can read along.
+    pub is_private: bool,
     pub lifetimes: Lifetimes,
     pub max_connections: usize,
+}
+
+/// What callers' own requests are carried out with.
+pub struct Callers {
+    /// It must have no credentials.
+    pub session: Session,
+    pub plan: PlanOptions,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,17 +85,27 @@ pub enum Error {
 pub fn start(
     options: Options,
     catalog: watch::Receiver<Catalog>,
-    reviews: Connection,
+    connection: Connection,
+    callers: Callers,
     clock: Clock,
     metrics: Metrics,
 ) -> Result<(Handle, impl Future<Output = ()>), Error> {
     let certificate = options.tls.map(Certificate::load).transpose()?;
     let tls = certificate.clone().map(Certificate::acceptor).transpose()?;
     let socket = listen::bind(options.listen).map_err(|error| Error::Listen(options.listen, error))?;
-    let authorizer = Authorizer::new(options.anonymous, options.lifetimes, reviews, clock, metrics.clone());
+    let connection = Arc::new(connection);
+    let authorizer =
+        Authorizer::new(options.anonymous, options.lifetimes, connection.clone(), clock, metrics.clone());
+    let credentials = if options.is_private { Credentials::Callers } else { Credentials::Refused };
     let api = Arc::new(Api {
         catalog,
         authorizer,
+        operations: Operations::new(
+            callers.session,
+            credentials,
+            Mirror::new(connection, None, clock),
+            callers.plan,
+        ),
         clock,
         reply_budget: ReplyBudget::default(),
         metrics: metrics.clone(),

@@ -16,7 +16,14 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_NAMESPACE_BYTES: usize = 63;
 
-#[derive(Debug)]
+/// Sets of parameters, for [`Params::only`].
+pub const BLOCKING: &[&str] = &["index", "wait"];
+pub const PAGING: &[&str] = &["prefix", "filter", "per_page", "next_token", "reverse"];
+pub const LISTING: &[&str] = &["index", "wait", "prefix", "filter", "per_page", "next_token", "reverse"];
+/// What every route takes. No answer is staler for being allowed to be.
+const COMMON: &[&str] = &["namespace", "region", "stale", "pretty"];
+
+#[derive(Clone, Debug)]
 pub struct Params {
     /// `None` for all.
     pub namespace: Option<String>,
@@ -35,15 +42,17 @@ pub struct Params {
     pub is_like_prometheus: bool,
     pub is_pretty: bool,
     pub topics: Vec<String>,
+    /// All that has a value.
+    given: Vec<(String, String)>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Choose {
     pub count: usize,
     pub key: String,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Paging {
     /// 0 for all.
     pub per_page: usize,
@@ -83,6 +92,7 @@ impl Params {
             is_like_prometheus: is_like_prometheus(&pairs),
             is_pretty: false,
             topics: Vec::new(),
+            given: pairs.iter().filter(|(_, value)| !value.is_empty()).cloned().collect(),
         };
         for (name, value) in pairs {
             match (&*name, &*value) {
@@ -115,6 +125,43 @@ impl Params {
     #[cfg(test)]
     pub fn parse(query: &str) -> Result<Self, ApiError> {
         Self::from_uri(&format!("/?{query}").parse().unwrap())
+    }
+
+    /// Refuses any other parameter that asks for something. The catalog's own routes do not use this.
+    pub fn only(&self, taken: &[&[&str]]) -> Result<(), ApiError> {
+        if self.text("region").is_some_and(|region| region != "global") {
+            return Err(invalid("region", "global, the only one"));
+        }
+        let is_taken = |name: &str| taken.iter().chain([&COMMON]).any(|set| set.contains(&name));
+        match self
+            .given
+            .iter()
+            .find(|(name, value)| !is_taken(name) && !matches!(&**value, "0" | "false" | "False"))
+        {
+            Some((name, _)) => Err(unsupported(name)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.given.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.text(name).is_some()
+    }
+
+    /// In any of the ways that Go spells one.
+    pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        match self.text(name).map(str::to_ascii_lowercase).as_deref() {
+            Some("true" | "t" | "1") => Ok(true),
+            Some("false" | "f" | "0") | None => Ok(false),
+            Some(_) => Err(invalid(name, "true or false")),
+        }
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
+        self.text(name).map(|value| parsed(name, value, "a whole number")).transpose()
     }
 
     pub fn refuse_filter(&self) -> Result<(), ApiError> {

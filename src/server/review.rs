@@ -33,12 +33,12 @@ pub struct Reviewer {
     first_reviews: Semaphore,
     renewals: Semaphore,
     has_warned: AtomicBool,
-    connection: Connection,
+    connection: Arc<Connection>,
     metrics: Metrics,
 }
 
 impl Reviewer {
-    pub fn new(connection: Connection, metrics: Metrics) -> Self {
+    pub fn new(connection: Arc<Connection>, metrics: Metrics) -> Self {
         let lane = || Semaphore::new(REVIEWS_IN_FLIGHT);
         Self {
             first_reviews: lane(),

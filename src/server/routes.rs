@@ -4,13 +4,18 @@ use std::sync::Arc;
 
 use axum::{
     Router,
+    extract::Request,
+    http::Uri,
     middleware::map_response,
     response::Response,
     routing::{MethodRouter, any, get},
 };
 
+use tower::ServiceExt;
+
 use super::{
     endpoints::{self, Api},
+    nomad,
     reply::ApiError,
     stream,
 };
@@ -25,18 +30,31 @@ pub fn router(api: Arc<Api>) -> Router {
     };
     // Left to itself, axum would answer HEAD as it does GET.
     let wrong_method = async || ApiError::Method;
-    let read_only = |endpoint, route: MethodRouter<Arc<Api>>| {
+    let with_method = |endpoint, route: MethodRouter<Arc<Api>>| {
         counted(endpoint, route.head(wrong_method).fallback(wrong_method))
     };
-    let not_found = async || ApiError::NotFound("Drover serves only Nomad's services, jobs and event stream");
-    Router::new()
-        .route("/v1/services", read_only("services", get(endpoints::services)))
-        .route("/v1/service/{name}", read_only("service", get(endpoints::service)))
-        .route("/v1/jobs", read_only("jobs", get(endpoints::jobs)))
-        .route("/v1/job/{name}", read_only("job", get(endpoints::job)))
-        .route("/v1/event/stream", read_only("events", get(stream::open)))
-        .fallback(counted("other", any(not_found)))
-        .with_state(api)
+    let not_found = async |uri: Uri| ApiError::NoRoute(uri.path().to_owned());
+    let mut router = Router::new()
+        .route("/v1/services", with_method("services", get(endpoints::services)))
+        .route("/v1/service/{name}", with_method("service", get(endpoints::service)))
+        .route("/v1/event/stream", with_method("events", get(stream::open)));
+    for (endpoint, path, route) in nomad::routes() {
+        router = router.route(path, with_method(endpoint, route));
+    }
+    let routed = router.fallback(counted("other", any(not_found))).with_state(api);
+    Router::new().fallback_service(routed.map_request(escape_run_id))
+}
+
+/// A run's ID has a slash in it, which not every client escapes.
+fn escape_run_id(mut request: Request) -> Request {
+    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    if let Some((parent, run)) = path.strip_prefix("/v1/job/").and_then(|rest| rest.split_once('/'))
+        && (run.starts_with("periodic-") || run.starts_with("dispatch-"))
+        && let Ok(uri) = format!("/v1/job/{parent}%2F{run}?{query}").parse()
+    {
+        *request.uri_mut() = uri;
+    }
+    request
 }
 
 #[cfg(test)]
@@ -45,7 +63,11 @@ mod tests {
         body::{Body, to_bytes},
         http::{Request, header::ALLOW},
     };
-    use drover_ops::cluster::connection::Connection;
+    use drover_ops::{
+        Session,
+        cluster::connection::Connection,
+        job::{PlanOptions, RunOptions},
+    };
     use drover_testkit::secs;
     use hyper::service::Service;
     use hyper_util::service::TowerToHyperService;
@@ -56,7 +78,13 @@ mod tests {
     use crate::{
         catalog::fixtures::{catalog, listed, registration},
         clock::Clock,
-        server::{Lifetimes, Metrics, access::Authorizer, reply::ReplyBudget},
+        server::{
+            Lifetimes, Metrics,
+            access::Authorizer,
+            call::{Credentials, Operations},
+            mirror::Mirror,
+            reply::ReplyBudget,
+        },
     };
 
     /// The namespace `default` needs no token, and no request here has one, so no review is ever sent.
@@ -65,13 +93,22 @@ mod tests {
         let catalog = catalog(&[listed(9, [registration("default/w1", &spelt, 3)])]);
         let metrics = Metrics::new(&Registry::new()).unwrap();
         let clock = Clock::start();
-        let reviews = Connection::new(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let reviews = Arc::new(Connection::new(config.clone()).unwrap());
+        let (session, mirror) =
+            (Session::new(config, secs(1), |_| {}).unwrap(), Mirror::new(reviews.clone(), None, clock));
+        let plan = PlanOptions {
+            run: RunOptions::default(),
+            dynamic_ports: "20000-29999".parse().unwrap(),
+            shared_paths: Vec::new(),
+        };
         let lifetimes = Lifetimes { ttl: secs(1), grace: secs(1) };
         let authorizer =
             Authorizer::new(vec!["default".to_owned()], lifetimes, reviews, clock, metrics.clone());
         Arc::new(Api {
             catalog: watch::channel(catalog).1,
             authorizer,
+            operations: Operations::new(session, Credentials::Callers, mirror, plan),
             clock,
             reply_budget: ReplyBudget::default(),
             metrics,
@@ -98,7 +135,8 @@ mod tests {
             ("GET", "/v1/event/stream?filter=a", "events", "400"),
             ("GET", "/v1/service/", "other", "404"),
             ("GET", "/v1/services/", "other", "404"),
-            ("PUT", "/v1/job/web/plan", "other", "404"),
+            ("PUT", "/v1/job/web/plan", "job", "403"),
+            ("GET", "/v1/acl/tokens", "other", "404"),
         ] {
             let api = api();
             let response = call(&api, method, uri).await;

@@ -16,7 +16,9 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     access::{AccessRequest, Token},
     blocking,
+    call::Call,
     endpoints::Api,
+    nomad::events::{self, TOPICS},
     params::Params,
     reply::{self, ApiError},
     wire::{self, EventType},
@@ -74,11 +76,8 @@ struct FirstLine {
 
 impl StreamFilter {
     fn of(params: &Params) -> Result<Self, ApiError> {
-        let key = |topic: &String| match topic.split_once(':').unwrap_or((topic, "*")) {
-            ("Service" | "*", key) => Ok(key.to_owned()),
-            _ => Err(ApiError::BadRequest("the only topic is Service".to_owned())),
-        };
-        let keys = params.topics.iter().map(key).collect::<Result<_, _>>()?;
+        let own = topics(params)?.into_iter().filter(|(topic, _)| topic == "Service" || topic == "*");
+        let keys = own.map(|(_, key)| key).collect();
         Ok(Self { namespace: params.namespace.clone(), keys, only_passing: params.only_passing })
     }
 
@@ -134,6 +133,22 @@ struct Subscription {
     cursor: Cursor,
 }
 
+/// Each topic with its key. None stands for all.
+fn topics(params: &Params) -> Result<Vec<(String, String)>, ApiError> {
+    let all = ["*".to_owned()];
+    let read = |text: &String| match text.split_once(':').unwrap_or((text, "*")) {
+        (topic, key) if ["*", "Service"].iter().chain(&TOPICS).any(|known| *known == topic) => {
+            Ok((topic.to_owned(), key.to_owned()))
+        }
+        (topic, _) => Err(ApiError::BadRequest(format!(
+            "there is no topic {topic}, only Service, {}",
+            TOPICS.join(", ")
+        ))),
+    };
+    if params.topics.is_empty() { &all[..] } else { &params.topics }.iter().map(read).collect()
+}
+
+/// The topic `*` is all that the caller may read.
 pub async fn open(
     State(api): State<Arc<Api>>,
     params: Params,
@@ -141,6 +156,29 @@ pub async fn open(
 ) -> Result<Response, ApiError> {
     params.refuse_filter()?;
     params.refuse_choose()?;
+    let mut others = topics(&params)?;
+    let has_services = others.iter().any(|(topic, _)| topic == "Service" || topic == "*");
+    others.retain(|(topic, _)| topic != "Service");
+    let is_needed = others.iter().any(|(topic, _)| topic != "*");
+    if others.is_empty() || (!is_needed && api.is_cut_off()) {
+        return of_services(api, params, token).await;
+    }
+    let lines =
+        match async { events::lines(Call::new(&api, token.as_ref(), params.clone())?, others).await }.await {
+            Err(_) if !is_needed => return of_services(api, params, token).await,
+            lines => lines?.map(Ok),
+        };
+    if !has_services {
+        return Ok(reply::current(Body::from_stream(lines), params.index.0));
+    }
+    let (head, body) = of_services(api, params, token).await?.into_parts();
+    // The end of either is the end of both, or the client would miss events and not know it.
+    let ended = |lines: stream::BoxStream<'static, _>| lines.map(Some).chain(stream::iter([None]));
+    let both = stream::select(ended(body.into_data_stream().boxed()), ended(lines.boxed()));
+    Ok(Response::from_parts(head, Body::from_stream(both.scan((), |(), line| std::future::ready(line)))))
+}
+
+async fn of_services(api: Arc<Api>, params: Params, token: Option<Token>) -> Result<Response, ApiError> {
     let access = api.authorizer.admit(token, Kind::Registration, &params).await?;
     let filter = StreamFilter::of(&params)?;
     let mut catalog = api.catalog.clone();

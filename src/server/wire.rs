@@ -131,6 +131,17 @@ pub struct JobSummary<'a> {
     stop: bool,
     status: &'static str,
     modify_index: u64,
+    /// Nomad's command crashes without these, before it gets as far as a refusal.
+    region: &'static str,
+    priority: u8,
+    submit_time: u8,
+    job_summary: Home<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Home<'a> {
+    namespace: &'a str,
 }
 
 impl<'a> JobSummary<'a> {
@@ -148,6 +159,10 @@ impl<'a> JobSummary<'a> {
             stop: job.value.is_suspended,
             status: if job.value.is_suspended || job.value.has_ended { "dead" } else { "running" },
             modify_index: job.index.0,
+            region: "global",
+            priority: 50,
+            submit_time: 0,
+            job_summary: Home { namespace: &job.namespace },
         }
     }
 }

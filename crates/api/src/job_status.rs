@@ -172,6 +172,10 @@ pub struct Deployment {
     /// Its canaries have been promoted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub promoted: bool,
+    /// It replaces no more instances, and has no deadline, until the annotation `drover.dev/pause` is removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,

@@ -27,6 +27,14 @@ pub const PARENT: &str = "drover.dev/parent";
 pub const PROMOTE: &str = "drover.dev/promote";
 /// A Job annotation: `5:3` runs version 3 for as long as the spec is version 5.
 pub const REVERT: &str = "drover.dev/revert";
+/// On a Job: the version whose deployment replaces no more instances for now.
+pub const PAUSE: &str = "drover.dev/pause";
+/// On a Job: the version whose deployment is to count as failed.
+pub const FAIL: &str = "drover.dev/fail";
+/// On a periodic Job: the time of a run besides those of its schedule.
+pub const LAUNCH: &str = "drover.dev/launch";
+/// On a Job and its versions: the Nomad job that it was submitted as, through Nomad's API.
+pub const SUBMISSION: &str = "drover.dev/submission";
 /// A Job annotation: `<the Job's UID>:db/0=3,db/2=1` lets instances 0 and 2 of the group `db` leave their data behind. Each
 /// number is the instance's next attempt, so an entry has no more effect once that attempt is made.
 pub const RELEASE: &str = "drover.dev/release";

@@ -26,6 +26,10 @@ impl Amount {
         u64::try_from(self.0 / 1000).unwrap_or(u64::MAX)
     }
 
+    pub fn thousandths(self) -> u64 {
+        self.0.try_into().unwrap_or(u64::MAX)
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

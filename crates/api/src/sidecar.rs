@@ -56,6 +56,10 @@ pub mod paths {
     pub const ETC: &str = "/.drover/etc";
 }
 
+pub fn is_own_container(name: &str) -> bool {
+    name.starts_with(CONTAINER) || name.starts_with(CHECK_CONTAINER)
+}
+
 /// The sidecar has the variables of the task at this position, each with this before its name.
 pub fn variable_prefix(position: usize) -> String {
     format!("DROVER_TASK{position}_")

@@ -25,8 +25,9 @@ use drover_api::Job;
 pub use self::{
     finding::Finding,
     input::{File, Input, Variables},
+    json::NomadJob,
     manifest::manifest,
-    options::{MHZ_PER_CORE, Options},
+    options::{MHZ_PER_CORE, Options, WAIVERS_KEY},
     text::{TextError, decode_text},
     translate::{fallback_name, keep_claims, keep_names, rename},
 };
@@ -42,10 +43,16 @@ pub struct Imported {
 pub fn import(input: &Input, options: &Options) -> Imported {
     let input::Evaluated { job, mut findings } = input::evaluate(input);
     let job = job.map(|tree| {
-        let (job, more) = translate::job(&tree, options);
+        let (job, more) = translate::job(&tree, &options.with_waivers_of(&tree));
         findings.extend(more);
         job
     });
     findings.sort_by_key(|finding| (finding.severity, finding.span.as_ref().map(source::Span::start)));
     Imported { job: job.filter(|_| !findings.iter().any(Finding::is_refusal)), findings }
+}
+
+/// Evaluates a file to the JSON form, as Nomad's `jobs/parse` does. Nothing is asked of it that Drover would need.
+pub fn parse(input: &Input) -> Result<NomadJob, Vec<Finding>> {
+    let input::Evaluated { job, findings } = input::evaluate(input);
+    NomadJob::of(&job.ok_or(findings)?).map_err(|finding| vec![finding])
 }

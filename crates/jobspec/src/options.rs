@@ -7,6 +7,11 @@ use std::{
 
 use drover_api::{JobSpec, SpecError};
 
+use crate::tree::{Block, Data};
+
+/// The key of a job's `meta` that lists its waivers, with commas between them.
+pub const WAIVERS_KEY: &str = "drover_waive";
+
 /// A slow server core, so that a translated request errs towards too much.
 pub const MHZ_PER_CORE: NonZeroU32 = NonZeroU32::new(2000).unwrap();
 
@@ -31,4 +36,38 @@ pub struct Options {
     pub waivers: BTreeSet<String>,
     /// The controller's own check of a spec, so that the importer refuses just what the controller would.
     pub check: fn(&JobSpec) -> Result<(), SpecError>,
+}
+
+impl Options {
+    /// For a user who has said nothing more.
+    pub fn new(check: fn(&JobSpec) -> Result<(), SpecError>) -> Self {
+        Self {
+            mhz_per_core: MHZ_PER_CORE,
+            images: BTreeMap::new(),
+            host_volumes: BTreeMap::new(),
+            claims: BTreeSet::new(),
+            shared_volumes: BTreeSet::new(),
+            shared_paths: Vec::new(),
+            ids: BTreeMap::new(),
+            node_pool: None,
+            waivers: BTreeSet::new(),
+            check,
+        }
+    }
+
+    pub(crate) fn with_waivers_of(&self, job: &Block) -> Self {
+        let blocks =
+            job.body.blocks.iter().filter(|block| block.kind == "meta").map(|block| &block.body.attributes);
+        let maps = job.body.attributes.iter().filter_map(|attribute| match &attribute.value.data {
+            Data::Object(entries) if attribute.name == "meta" => Some(entries),
+            _ => None,
+        });
+        let mut options = self.clone();
+        for entry in blocks.chain(maps).flatten().filter(|entry| entry.name == WAIVERS_KEY) {
+            if let Data::Text(names) = &entry.value.data {
+                options.waivers.extend(names.as_str().split(',').map(|name| name.trim().to_owned()));
+            }
+        }
+        options
+    }
 }

@@ -8,7 +8,7 @@ use crate::{Session, session::Error};
 
 const SHOWN: usize = 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Event {
     pub time: Option<Timestamp>,
     pub warning: bool,

@@ -12,14 +12,17 @@ pub mod cluster;
 pub mod event;
 #[cfg(test)]
 mod fixtures;
+pub mod fleet;
 pub mod heartbeat;
 pub mod job;
 pub mod leader;
+pub mod namespace;
 pub mod node;
 mod not_found;
 pub mod service;
 pub mod session;
 pub mod status;
+pub mod variable;
 
 pub use self::{not_found::NotFound, session::Session};
 

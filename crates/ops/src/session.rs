@@ -2,21 +2,23 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use drover_api::GoDuration;
-use http::{HeaderMap, Method, header};
+use drover_core::object::Kind;
+use http::{HeaderMap, HeaderValue, Method, header};
 use http_body_util::BodyExt;
 use k8s_openapi::{
     ClusterResourceScope, NamespaceResourceScope,
+    api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview},
     apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta},
     jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser},
 };
 use kube::{
     Client, Config, Resource,
-    api::{GetParams, ListParams, Patch, PatchParams},
+    api::{GetParams, ListParams, Patch, PatchParams, PostParams},
     client::Body,
     core::{Request, Status},
 };
@@ -25,7 +27,10 @@ use serde_json::value::RawValue;
 
 use crate::{
     NotFound,
-    cluster::connection::{self, Connection},
+    cluster::{
+        connection::{self, Connection},
+        resource,
+    },
 };
 
 /// Not the controller's name, so that `managedFields` tells a person's change from Drover's.
@@ -123,7 +128,9 @@ pub(crate) fn is_name(text: &str) -> bool {
 
 /// A client with the caller's credentials, and the namespace in which names are looked up.
 pub struct Session {
-    connection: Connection,
+    connection: Arc<Connection>,
+    /// Sent with each request, on a connection that has no credentials of its own.
+    authorization: Option<HeaderValue>,
     server: String,
     /// The proxy's host.
     proxy: Option<String>,
@@ -159,8 +166,62 @@ impl Session {
         let proxy = config.proxy_url.as_ref().and_then(|url| url.host()).map(str::to_owned);
         let connection = Connection::new(config)
             .map_err(|error| Error::Credentials { server: server.clone(), cause: error.to_string() })?;
-        let on_warning = Box::new(on_warning);
-        Ok(Self { connection, server, proxy, namespace, deadline, replies: Mutex::default(), on_warning })
+        let (connection, on_warning) = (Arc::new(connection), Box::new(on_warning));
+        let replies = Mutex::default();
+        Ok(Self { connection, authorization: None, server, proxy, namespace, deadline, replies, on_warning })
+    }
+
+    /// A session on the same connections, for one of a server's callers. Its warnings are only kept. With a
+    /// `token`, this session must have no credentials of its own, since a certificate would outrank that.
+    pub fn for_caller(&self, token: Option<&str>, namespace: &str) -> Result<Self, Error> {
+        let header = token.map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose();
+        let mut authorization = header.map_err(|_| Error::Unauthorized(self.server.clone()))?;
+        authorization.iter_mut().for_each(|header| header.set_sensitive(true));
+        Ok(Self {
+            connection: self.connection.clone(),
+            authorization,
+            server: self.server.clone(),
+            proxy: self.proxy.clone(),
+            namespace: namespace.to_owned(),
+            deadline: self.deadline,
+            replies: Mutex::default(),
+            on_warning: Box::new(|_| {}),
+        })
+    }
+
+    pub fn set_namespace(&mut self, namespace: &str) {
+        self.namespace = namespace.to_owned();
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.replies().warnings.iter().cloned().collect()
+    }
+
+    /// Asks the API server whether the user may do this in a namespace, or with `None` in all.
+    pub async fn may(&self, verb: &str, kind: Kind, namespace: Option<&str>) -> Result<bool, Error> {
+        let described = resource::describe(kind);
+        let attributes = ResourceAttributes {
+            verb: Some(verb.to_owned()),
+            group: Some(described.group),
+            resource: Some(described.plural),
+            namespace: namespace.map(str::to_owned),
+            ..ResourceAttributes::default()
+        };
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = Some(attributes);
+        let request = requests::<SelfSubjectAccessReview>(None)
+            .create(&PostParams::default(), serde_json::to_vec(&review)?)?;
+        Ok(self.send::<SelfSubjectAccessReview>(request).await?.status.is_some_and(|status| status.allowed))
+    }
+
+    fn as_caller(&self, shared: Client) -> Client {
+        let Some(authorization) = self.authorization.clone() else { return shared };
+        let send = move |mut request: http::Request<Body>| {
+            request.headers_mut().insert(header::AUTHORIZATION, authorization.clone());
+            let shared = shared.clone();
+            async move { shared.send(request).await }
+        };
+        Client::new(tower::service_fn(send), &self.namespace)
     }
 
     pub fn namespace(&self) -> &str {
@@ -286,7 +347,10 @@ impl Session {
     where
         F: Future<Output = Result<T, kube::Error>>,
     {
-        let result = self.connection.call(self.deadline, |client| async { Ok(request(client).await?) }).await;
+        let result = self
+            .connection
+            .call(self.deadline, |client| async { Ok(request(self.as_caller(client)).await?) })
+            .await;
         result.map_err(|error| {
             let server = match &self.proxy {
                 Some(proxy) => format!("{} (through the proxy at {proxy})", self.server),

@@ -9,9 +9,6 @@ use crate::cli::{
     output::{Line, Output, Page, Table, Tone, age, ago},
 };
 
-/// The length of `NOMAD_SHORT_ALLOC_ID`.
-const SHORT_ID: usize = 8;
-
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[arg(help = NAMING, conflicts_with = "all_namespaces")]
@@ -61,7 +58,7 @@ pub fn table(allocs: &[Alloc], now: Timestamp, with_namespace: bool) -> Table {
     let mut table = Table::new(header);
     for alloc in allocs {
         let mut cells = vec![
-            Line::or_dash(alloc.id.as_ref().map(|id| id.chars().take(SHORT_ID).collect::<String>())),
+            Line::or_dash(alloc.id.as_ref().map(|id| crate::cli::output::short_id(id))),
             Line::plain(&alloc.name),
             Line::plain(&alloc.job),
             Line::plain(&alloc.group),

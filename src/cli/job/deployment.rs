@@ -27,7 +27,7 @@ pub struct Revert {
 }
 
 pub async fn promote(args: Promote, session: &Session) -> Result<Exit, Error> {
-    let submitted = job::promote(session, &args.name).await?;
+    let submitted = job::promote(session, &args.name, None).await?;
     output::announce(format!("{}: promoted", args.name));
     args.wait.follow(session, &[submitted]).await
 }

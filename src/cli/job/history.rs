@@ -107,6 +107,8 @@ mod tests {
     fn a_row_says_that_a_rollout_was_superseded_or_its_spec_is_gone() {
         let version = |version, deployment, failure: Option<&str>| Version {
             version,
+            stored_spec: None,
+            submission: None,
             created: None,
             running: false,
             stable: false,

@@ -5,6 +5,8 @@ mod diff;
 mod dispatch;
 mod files;
 mod history;
+mod inspect;
+mod launch;
 mod plan;
 mod release;
 mod restart;
@@ -13,7 +15,7 @@ mod scale;
 mod status;
 mod stop;
 mod validate;
-mod wait;
+pub mod wait;
 
 use super::{Connect, Error, Exit, import};
 
@@ -41,6 +43,14 @@ enum Command {
     /// Stop a Job's allocations and keep the Job, or with --purge delete it
     #[command(after_help = wait::EXIT_CODES)]
     Stop(stop::Args),
+    /// Let a stopped Job run again
+    #[command(after_help = wait::EXIT_CODES)]
+    Start(launch::Args),
+    /// Print a Job's manifest, or the file that it was submitted as
+    Inspect(inspect::Args),
+    /// Steer a periodic Job
+    #[command(subcommand)]
+    Periodic(launch::Periodic),
     /// Set the count of a Job's group
     #[command(after_help = wait::EXIT_CODES, allow_missing_positional = true)]
     Scale(scale::Args),
@@ -70,6 +80,9 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
         Command::Import(args) => import::run(&args, connect).map(|()| Exit::Success),
         Command::Status(args) => status::run(args, connect).await,
         Command::Stop(args) => stop::run(args, &connect.open().await?).await,
+        Command::Start(args) => launch::start(args, &connect.open().await?).await,
+        Command::Inspect(args) => inspect::run(args, &connect.open().await?).await,
+        Command::Periodic(launch::Periodic::Force(args)) => launch::force(args, &connect.open().await?).await,
         Command::Scale(args) => scale::run(args, &connect.open().await?).await,
         Command::Restart(args) => restart::run(args, &connect.open().await?).await,
         Command::Release(args) => release::run(args, &connect.open().await?).await,

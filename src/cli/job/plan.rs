@@ -77,7 +77,7 @@ fn draw_all(plans: &[Plan]) -> Page {
 }
 
 fn draw(plan: &Plan) -> Page {
-    let Plan { name, nomad_name, namespace, is_new, diff, rollout, caveats } = plan;
+    let Plan { name, nomad_name, namespace, is_new, check_index, diff, rollout, caveats, .. } = plan;
     let name = nomad_name.as_ref().unwrap_or(name);
     let change = if *is_new {
         "would be created"
@@ -102,6 +102,11 @@ fn draw(plan: &Plan) -> Page {
         page.section("Blocked", Page::from_iter(blocked)).line("").append(summary(preview));
     }
     page.append(Page::from_iter(caveats.iter().map(|caveat| Line::toned(Tone::Warn, "Note: ").and(caveat))));
+    if plan.changes_anything() && !is_new {
+        page.line(format!(
+            "With `--check-index {check_index}`, `job run` fails if the Job has changed since this plan."
+        ));
+    }
     page
 }
 

@@ -22,11 +22,14 @@ pub struct RunFlags {
     /// Keep the counts that the Job's groups have now, whatever the file says
     #[arg(long)]
     preserve_counts: bool,
+    /// Go on only if the Job has this index, which `job plan` prints; 0 means that it must be new
+    #[arg(long, value_name = "INDEX")]
+    check_index: Option<u64>,
 }
 
 impl From<RunFlags> for RunOptions {
     fn from(flags: RunFlags) -> Self {
-        Self { preserve_counts: flags.preserve_counts }
+        Self { preserve_counts: flags.preserve_counts, check_index: flags.check_index }
     }
 }
 

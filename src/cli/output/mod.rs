@@ -113,6 +113,17 @@ fn is_screen(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
+static IS_VERBOSE: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+
+pub fn set_verbose(is_verbose: bool) {
+    IS_VERBOSE.get_or_init(|| is_verbose);
+}
+
+/// Its first eight digits, unless `--verbose` asks for all.
+pub fn short_id(id: &str) -> &str {
+    id.get(..8).filter(|_| IS_VERBOSE.get() != Some(&true)).unwrap_or(id)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

@@ -27,6 +27,7 @@ pub fn of_running_job(input: &Input, cx: &JobContext, groups: &[GroupContext]) -
     of_job(input, Some(cx.job), &cx.versions).hash(hasher);
     (&deployment.running.version, deployment.holds_canaries, deployment.has_failed, deployment.is_only_late)
         .hash(hasher);
+    (deployment.is_paused, deployment.is_pause_asked, deployment.is_failure_asked).hash(hasher);
     (deployment.failed_before.len(), cx.bad_request.is_some(), cx.status.observed_generation).hash(hasher);
     for refusal in &cx.refusals.of_pods {
         (&refusal.target.key, refusal.message(), refusal.until.0).hash(hasher);

@@ -77,11 +77,20 @@ pub fn plan(
                 now.poll_wall_time(next);
             }
         } else {
-            let message =
-                format!("Created Job {} for {time}.", run.metadata.name.as_deref().unwrap_or_default());
-            let create = Action::new(Lane::Urgent, Write::CreateJob(Box::new(run)));
-            let note = Note::normal(Kind::Job, &job.meta, "RunLaunched", &message);
-            actions.push(create.confirming([Confirm::Unchanged(Kind::Job, job.meta.clone())]).noting([note]));
+            actions.push(launch(job, run, time));
+        }
+    }
+
+    let asked =
+        job.launch.clone().and_then(Result::ok).filter(|&time| Some(time) > last && !parsed.spec.suspend);
+    // A run that is due goes first, since `last` would pass it.
+    if let Some(time) =
+        asked.filter(|&time| may_launch && next.is_none_or(|next| time < next) && now.poll_wall_time(time))
+    {
+        if input.world.jobs.get(&names::run(&job.meta.key, time)).is_some() {
+            last = Some(time);
+        } else {
+            actions.push(launch(job, new_run(job, &parsed.spec, time), time));
         }
     }
 
@@ -93,6 +102,10 @@ pub fn plan(
         next,
     ) {
         (Some(refusal), _) => State::Stalled.because("RunRefused", refusal.message()),
+        _ if matches!(job.launch, Some(Err(_))) => State::Stalled.because(
+            "InvalidRequest",
+            format!("the {} annotation must be a time such as 2030-01-31T04:30:00Z", labels::LAUNCH),
+        ),
         (None, _) if parsed.spec.suspend => State::Ready.because("Suspended", "no run is scheduled"),
         (None, Some(next)) => validation
             .problem
@@ -108,6 +121,13 @@ pub fn plan(
     });
     actions.extend(input.say(job, before, status, &summary).map(|write| write.noting(note)));
     actions
+}
+
+fn launch(parent: &JobView, run: Job, time: Timestamp) -> Action {
+    let message = format!("Created Job {} for {time}.", run.metadata.name.as_deref().unwrap_or_default());
+    let note = Note::normal(Kind::Job, &parent.meta, "RunLaunched", &message);
+    let create = Action::new(Lane::Urgent, Write::CreateJob(Box::new(run)));
+    create.confirming([Confirm::Unchanged(Kind::Job, parent.meta.clone())]).noting([note])
 }
 
 /// A run that never started because its templates are refused, and whose parent has others by now. It

@@ -81,7 +81,8 @@ pub fn collect(cx: &JobContext) -> Vec<Action> {
 pub fn revision(job: &JobView, key: &Key, spec: &JobSpec, number: i64) -> ControllerRevision {
     let mut metadata = key.to_metadata();
     metadata.labels = Some([(labels::JOB.to_owned(), names::job_label(&job.meta.key.name))].into());
-    metadata.annotations = Some([(labels::CONFINED.to_owned(), "true".to_owned())].into());
+    let annotations = metadata.annotations.insert([(labels::CONFINED.to_owned(), "true".to_owned())].into());
+    annotations.extend(job.submission.clone().map(|submission| (labels::SUBMISSION.to_owned(), submission)));
     metadata.owner_references = Some(vec![job.meta.as_owner().to_reference()]);
     let data = serde_json::to_value(spec).ok().map(RawExtension);
     ControllerRevision { metadata, data, revision: number }

@@ -31,6 +31,9 @@ pub struct DeploymentView<'a> {
     /// A person asked for the running version, so the deployment is left as it is.
     pub is_overridden: bool,
     pub is_promotion_asked: bool,
+    pub is_pause_asked: bool,
+    pub is_failure_asked: bool,
+    pub is_paused: bool,
     pub can_revert: bool,
     /// What is wrong with the annotations.
     pub bad_request: Option<String>,
@@ -56,15 +59,20 @@ impl<'a> DeploymentView<'a> {
             .filter(|name| *name != revision)
             .and_then(|name| versions.named(name));
 
-        let (requested, promotion) =
-            (requested_version(job, number, status, versions), promoted_version(job, number));
-        let bad_request = requested.as_ref().err().or(promotion.as_ref().err()).cloned();
+        let requested = requested_version(job, number, status, versions);
+        let asked = [(labels::PROMOTE, &job.promote), (labels::PAUSE, &job.pause), (labels::FAIL, &job.fail)]
+            .map(|(name, text)| names_version(name, text.as_deref(), number));
+        let bad_request =
+            requested.as_ref().err().or(asked.iter().find_map(|one| one.as_ref().err())).cloned();
+        let [is_promotion_asked, is_pause_asked, is_failure_asked] = asked.map(|one| one == Ok(true));
         let requested = requested.ok().flatten();
         let other = requested.or(stable.filter(|_| state == Some(DeploymentState::Reverted)));
         let is_open = other.is_none() && state.is_some_and(|state| state != DeploymentState::Successful);
         let has_failed =
             is_open && matches!(state, Some(DeploymentState::Failed | DeploymentState::Reverted));
+        let is_paused = is_open && stored.is_some_and(|stored| stored.paused);
         let is_watched = is_open
+            && !is_paused
             && !parsed.spec.suspend
             && stored.is_some_and(|stored| stored.state == DeploymentState::Running);
         let past = status.history.iter().map(|past| &past.deployment);
@@ -80,25 +88,30 @@ impl<'a> DeploymentView<'a> {
             current,
             has_failed,
             is_only_late: has_failed
+                && !is_failure_asked
                 && status.groups.iter().all(|group| group.failed_on == Instances::default()),
             failed_before: failed
                 .filter_map(|earlier| Some(versions.named(&earlier.revision)?.parsed))
                 .collect(),
             watched_since: is_watched.then(|| job.stage_since.max(hearing_since)),
             is_overridden: requested.is_some(),
-            is_promotion_asked: promotion == Ok(Some(number)),
+            is_promotion_asked,
+            is_pause_asked,
+            is_failure_asked,
+            is_paused,
             can_revert: stable.is_some(),
             bad_request,
         }
     }
 }
 
-fn promoted_version(job: &JobView, current: i64) -> Result<Option<i64>, String> {
-    let Some(text) = &job.promote else { return Ok(None) };
-    match text.trim().parse() {
-        // A number from the future would one day promote canaries that nobody has looked at.
-        Ok(version) if version <= current => Ok(Some(version)),
-        _ => Err(format!("the {} annotation must be a version number, {current} at most", labels::PROMOTE)),
+/// Whether an annotation that holds a version's number holds the current one's.
+fn names_version(annotation: &str, text: Option<&str>, current: i64) -> Result<bool, String> {
+    match text.map(|text| text.trim().parse::<i64>()) {
+        None => Ok(false),
+        // A number from the future would one day act on a deployment that nobody has looked at.
+        Some(Ok(version)) if version <= current => Ok(version == current),
+        Some(_) => Err(format!("the {annotation} annotation must be a version number, {current} at most")),
     }
 }
 

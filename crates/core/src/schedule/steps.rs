@@ -144,7 +144,7 @@ impl<'a> Scheduler<'_, 'a> {
         if deployment.has_failed && !deployment.is_only_late {
             return if instance.failure_of(target).is_some() { Turn::Granted } else { Turn::Denied };
         }
-        if instance.lost_to_broken_node(target).is_some() {
+        if deployment.is_paused || instance.lost_to_broken_node(target).is_some() {
             return Turn::Denied;
         }
         let has_turn = match instance.group.canaries {

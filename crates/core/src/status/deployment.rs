@@ -45,6 +45,9 @@ pub fn conclude(cx: &JobContext, groups: &[Progress], status: &mut JobStatus) {
         status.deployment.as_mut().filter(|deployment| !is_frozen && !is_successful(deployment))
     {
         advance(cx, deployment, groups);
+        let is_open =
+            matches!(deployment.state, DeploymentState::Running | DeploymentState::AwaitingPromotion);
+        deployment.paused = is_open && view.is_pause_asked;
     }
     let is_sound = view.is_overridden || status.deployment.as_ref().is_some_and(is_successful);
     let is_proven =
@@ -56,7 +59,15 @@ pub fn conclude(cx: &JobContext, groups: &[Progress], status: &mut JobStatus) {
 
 fn advance(cx: &JobContext, deployment: &mut Deployment, groups: &[Progress]) {
     let any = |canaries| groups.iter().any(|group| group.canaries == canaries);
-    if groups.iter().all(|group| group.is_complete) {
+    let failed_state = |reverts: bool| {
+        if reverts && cx.deployment.can_revert { DeploymentState::Reverted } else { DeploymentState::Failed }
+    };
+    if cx.deployment.is_failure_asked {
+        if !cx.deployment.has_failed {
+            deployment.state = failed_state(groups.iter().any(|group| group.reverts));
+            deployment.failure = Some("it was marked as failed".to_owned());
+        }
+    } else if groups.iter().all(|group| group.is_complete) {
         // It may have failed by being slow, and got there all the same.
         (deployment.state, deployment.failure) = (DeploymentState::Successful, None);
     } else if cx.deployment.has_failed {
@@ -66,8 +77,7 @@ fn advance(cx: &JobContext, deployment: &mut Deployment, groups: &[Progress]) {
             (deployment.state, deployment.failure) = (DeploymentState::Running, None);
         }
     } else if let Some(failed) = groups.iter().find(|group| group.failure.is_some()) {
-        let reverts = failed.reverts && cx.deployment.can_revert;
-        deployment.state = if reverts { DeploymentState::Reverted } else { DeploymentState::Failed };
+        deployment.state = failed_state(failed.reverts);
         deployment.failure.clone_from(&failed.failure);
     } else if !any(Canaries::Pending) && (any(Canaries::Promotable) || any(Canaries::AwaitingPromotion)) {
         deployment.promoted = cx.deployment.is_promotion_asked || !any(Canaries::AwaitingPromotion);

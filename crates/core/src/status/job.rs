@@ -123,6 +123,9 @@ pub fn summarize(status: &JobStatus, activity: &Activity, is_suspended: bool) ->
     let reason = match (status.result, state) {
         (Some(JobResult::Failed), _) => return State::Stalled.because("Failed", counts),
         (Some(_), _) => return State::Ready.because("Complete", counts),
+        (_, Some(DeploymentState::Running)) if deployment.is_some_and(|deployment| deployment.paused) => {
+            "Paused"
+        }
         (_, Some(DeploymentState::AwaitingPromotion)) => {
             let message =
                 format!("the canaries are healthy: annotate the Job with {}={version}", labels::PROMOTE);

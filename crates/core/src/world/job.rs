@@ -28,6 +28,12 @@ pub struct JobView {
     /// The annotations by which people steer a deployment.
     pub promote: Option<String>,
     pub revert: Option<String>,
+    pub pause: Option<String>,
+    pub fail: Option<String>,
+    /// The time for which a run is asked. One from before the Job was created came with a copy of another Job.
+    pub launch: Option<Result<Timestamp, String>>,
+    /// It goes with the spec into the next version.
+    pub submission: Option<String>,
     /// The annotation by which people let instances leave their data.
     pub release: Option<String>,
     /// The annotation by which people let other namespaces look up its services.
@@ -93,6 +99,16 @@ impl JobView {
             scheduled_for: annotation(labels::SCHEDULED_FOR).and_then(|text| text.parse().ok()),
             promote: annotation(labels::PROMOTE),
             revert: annotation(labels::REVERT),
+            pause: annotation(labels::PAUSE),
+            fail: annotation(labels::FAIL),
+            launch: annotation(labels::LAUNCH).map(|text| text.trim().parse().map_err(|_| text)).filter(
+                |time| {
+                    time.as_ref().map_or(true, |&time| {
+                        Some(time) >= metadata.creation_timestamp.as_ref().map(|at| at.0)
+                    })
+                },
+            ),
+            submission: annotation(labels::SUBMISSION),
             release: annotation(labels::RELEASE),
             shared_with: annotation(labels::SHARED_WITH),
             has_generated_name: metadata.generate_name.is_some(),

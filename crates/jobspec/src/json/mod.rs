@@ -1,6 +1,7 @@
 //! The JSON form of a job, as `nomad job run -output` and `nomad job inspect` print it, to the tree that
 //! its HCL would give. What Nomad filled in is left out, so that only the author's choices remain.
 
+mod export;
 mod field;
 mod implied;
 mod parse;
@@ -13,7 +14,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use heck::ToSnakeCase;
 
 use self::field::{BlockShape, Field, Rule, Unset};
-pub use self::parse::{is_json, parse};
+pub use self::{
+    export::NomadJob,
+    parse::{is_json, parse},
+};
 use super::{
     finding::Finding,
     input::{Evaluated, Variables},

@@ -33,9 +33,8 @@ pub async fn restart(
     let running = statuses
         .flatten()
         .filter(|status| status.state.as_ref().is_some_and(|state| state.running.is_some()));
-    let is_own =
-        |name: &str| name.starts_with(sidecar::CONTAINER) || name.starts_with(sidecar::CHECK_CONTAINER);
-    let running: Vec<_> = running.map(|status| status.name.as_str()).filter(|name| !is_own(name)).collect();
+    let running: Vec<_> =
+        running.map(|status| status.name.as_str()).filter(|name| !sidecar::is_own_container(name)).collect();
     let view = RestartView::of(pod, Moment::default());
     let can_restart = |name: &&str| view.as_ref().is_some_and(|view| view.containers.contains_key(*name));
     let tasks: Vec<_> = running

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use drover_api::Protocol;
 use drover_core::{time::Moment, world::PodView};
-use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus};
+use k8s_openapi::{
+    api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod},
+    jiff::Timestamp,
+};
 use serde::Serialize;
 
 use super::{
@@ -16,7 +19,7 @@ use crate::{
     event::{self, Event},
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Detail {
     #[serde(flatten)]
@@ -28,7 +31,7 @@ pub struct Detail {
     pub events: Vec<Event>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Port {
     pub address: Option<SocketAddr>,
     pub to: u16,
@@ -37,7 +40,7 @@ pub struct Port {
     pub also_udp: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Task {
     pub name: String,
@@ -47,6 +50,10 @@ pub struct Task {
     pub ready: bool,
     pub restarts: i32,
     pub last_exit: Option<String>,
+    /// Of its present run, or of its last if it has exited.
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+    pub exit_code: Option<i32>,
     pub usage: Amounts,
     pub requests: Amounts,
     pub limits: Amounts,
@@ -69,6 +76,10 @@ pub async fn status(session: &Session, found: AllocPod) -> Result<Detail, Error>
 }
 
 impl Detail {
+    pub(crate) fn without_usage(alloc: Alloc, pod: Pod) -> Self {
+        Self::of(AllocPod { alloc, pod }, Ok(Usage::new()), Vec::new())
+    }
+
     fn of(found: AllocPod, usage: Result<Usage, Error>, events: Vec<Event>) -> Self {
         let AllocPod { alloc, pod } = found;
         let view = PodView::new(pod.clone(), Moment::default());
@@ -98,6 +109,10 @@ impl Detail {
 const RUNNING: &str = "Running";
 
 impl Task {
+    pub fn is_running(&self) -> bool {
+        self.state == RUNNING
+    }
+
     pub fn is_running_unready(&self) -> bool {
         self.state == RUNNING && !self.ready
     }
@@ -111,11 +126,19 @@ impl Task {
     ) -> Self {
         let state = status.and_then(|status| status.state.clone()).unwrap_or_default();
         let earlier = status.and_then(|status| status.last_state.as_ref()?.terminated.as_ref());
-        let resources = container.resources.as_ref();
+        let (resources, end) = (container.resources.as_ref(), state.terminated.as_ref());
         Self {
             name: container.name.clone(),
             role,
             image: container.image.clone(),
+            started: state
+                .running
+                .as_ref()
+                .and_then(|run| run.started_at.as_ref())
+                .or(end.and_then(|end| end.started_at.as_ref()))
+                .map(|time| time.0),
+            finished: end.and_then(|end| end.finished_at.as_ref()).map(|time| time.0),
+            exit_code: end.map(|end| end.exit_code),
             last_exit: state.terminated.as_ref().or(earlier).map(exit),
             state: match (state.terminated, state.running) {
                 (Some(_), _) => "Exited".to_owned(),

@@ -1,19 +1,81 @@
-//! Promotions and reverts. Each writes an annotation, and leaves the spec alone.
+//! Steers a deployment. All but [`restore`] write an annotation, and leave the spec alone.
 
-use drover_api::{DeploymentState, Job, JobStatus, labels};
+use drover_api::{DeploymentState, Job, JobSpec, JobStatus, build, labels};
 use drover_core::job::parse_revert;
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::{Error, Objection, Submitted, condition, goal::Goal, history, names, raw::RawJob};
 use crate::Session;
 
-/// Promotes the healthy canaries of all groups, so that the update goes on.
-pub async fn promote(session: &Session, name: &str) -> Result<Submitted, Error> {
+/// Promotes the healthy canaries of all groups, so that the update goes on. With a `version`, only that one's.
+pub async fn promote(session: &Session, name: &str, version: Option<i64>) -> Result<Submitted, Error> {
     let promote = |job: &Job, wanted: &mut RawJob| {
+        expect(job, version)?;
         wanted.annotate(labels::PROMOTE, Some(promotion(job)?.to_string()));
         Ok(())
     };
     Ok(Submitted { job: RawJob::edit(session, name, promote).await?, goal: Goal::Promote })
+}
+
+/// Holds the deployment where it is, or lets it go on.
+pub async fn pause(
+    session: &Session,
+    name: &str,
+    version: Option<i64>,
+    is_paused: bool,
+) -> Result<Submitted, Error> {
+    let pause = |job: &Job, wanted: &mut RawJob| {
+        let version = under_way(job, version)?;
+        wanted.annotate(labels::PAUSE, is_paused.then(|| version.to_string()));
+        Ok(())
+    };
+    Ok(Submitted { job: RawJob::edit(session, name, pause).await?, goal: Goal::Run(None) })
+}
+
+/// Ends the deployment as failed, which reverts it if it has `autoRevert`.
+pub async fn fail(session: &Session, name: &str, version: Option<i64>) -> Result<Submitted, Error> {
+    let fail = |job: &Job, wanted: &mut RawJob| {
+        wanted.annotate(labels::FAIL, Some(under_way(job, version)?.to_string()));
+        Ok(())
+    };
+    Ok(Submitted { job: RawJob::edit(session, name, fail).await?, goal: Goal::Run(None) })
+}
+
+/// Makes a stored version the spec again, as Nomad's revert does. It gets a new number and a deployment.
+pub async fn restore(session: &Session, name: &str, to: i64, from: Option<i64>) -> Result<Submitted, Error> {
+    let version = history::history(session, name, Some(to)).await?.into_iter().next();
+    let (spec, submission) = version
+        .and_then(|version| Some((version.stored_spec?, version.submission)))
+        .ok_or_else(|| Error::VersionCollected { name: name.to_owned(), version: to })?;
+    let restore = |job: &Job, wanted: &mut RawJob| {
+        if expect(job, from)? == to && !job.spec.suspend {
+            return Err(Objection::AlreadyRuns(to));
+        }
+        let JobSpec { nomad_name, restart_requests, .. } = job.spec.clone();
+        wanted.0["spec"] =
+            json!(build!(JobSpec { nomad_name, restart_requests, suspend: false, ..spec.clone() }));
+        wanted.annotate(labels::REVERT, None);
+        wanted.annotate(labels::SUBMISSION, submission.as_ref().map(|submission| submission.encode(&spec)));
+        Ok(())
+    };
+    Ok(Submitted { job: RawJob::edit(session, name, restore).await?, goal: Goal::Run(None) })
+}
+
+/// The spec's version, which must be the `expected` one if there is one.
+fn expect(job: &Job, expected: Option<i64>) -> Result<i64, Objection> {
+    let (_, version) = current(job)?;
+    if expected.is_some_and(|expected| expected != version) {
+        Err(Objection::OtherVersion(version))
+    } else {
+        Ok(version)
+    }
+}
+
+fn under_way(job: &Job, expected: Option<i64>) -> Result<i64, Objection> {
+    let state = current(job)?.0.deployment.as_ref().map(|deployment| deployment.state);
+    let is_open = matches!(state, Some(DeploymentState::Running | DeploymentState::AwaitingPromotion));
+    if is_open && !job.spec.suspend { expect(job, expected) } else { Err(Objection::NoDeployment) }
 }
 
 /// Runs a stored version in place of the spec's. The spec's own version ends an earlier revert.

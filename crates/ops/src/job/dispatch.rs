@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_api::{Dispatch, Job, JobSpec, build};
 use drover_core::job::check_dispatch;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{
@@ -35,6 +35,18 @@ pub async fn dispatch(session: &Session, name: &str, options: DispatchOptions) -
     let wanted = RawJob(json!(new_run(&parent, dispatch)?));
     let job = RawJob::create(session, &wanted, Mode::Write).await?.job()?;
     Ok(Submitted { job, goal: Goal::Finish })
+}
+
+/// The run that holds an idempotency key.
+pub async fn dispatched_with(session: &Session, name: &str, key: Option<&str>) -> Result<Option<Job>, Error> {
+    let Some(key) = key else { return Ok(None) };
+    let filter = ListParams::default()
+        .fields(&format!("spec.dispatch.job={}", names::get(session, name).await?.name_any()));
+    let mut runs = session.list::<Job>(Some(session.namespace()), &filter).await?;
+    runs.retain(|run| {
+        run.spec.dispatch.as_ref().is_some_and(|own| own.idempotency_key.as_deref() == Some(key))
+    });
+    Ok(runs.into_iter().min_by_key(|run| run.creation_timestamp()))
 }
 
 /// A dispatch that the controller would only stall is refused here, so that it leaves nothing behind.

@@ -24,6 +24,17 @@ pub enum Error {
     VersionCollected { name: String, version: i64 },
     #[error("cannot dispatch job {name}: {cause}")]
     InvalidDispatch { name: String, cause: String },
+    /// Nomad's clients know it by these words.
+    #[error("Enforcing job modify index {expected}: {}", match .found {
+        None => "job does not exist".to_owned(),
+        Some(_) if *.expected == 0 => "job already exists".to_owned(),
+        Some(index) => format!("job exists with conflicting job modify index: {index}"),
+    })]
+    IndexConflict { expected: u64, found: Option<u64> },
+    #[error(
+        "job {0} is too large to keep with its source: move large templates to artifacts, or use `drover job run`"
+    )]
+    SubmissionTooLarge(String),
     #[error("the change is stored, but cannot be followed: {0}")]
     NotFollowed(session::Error),
 }
@@ -63,6 +74,14 @@ pub enum Objection {
     PerNode,
     #[error("is a dispatch, and has the counts of job {parent}")]
     IsDispatch { parent: String },
+    #[error("is not periodic")]
+    NotPeriodic,
+    #[error("has been asked for a run, which no controller has made yet; `drover job status` may say why")]
+    NotLaunched,
+    #[error("has no deployment under way")]
+    NoDeployment,
+    #[error("has gone on to version {0}")]
+    OtherVersion(i64),
     #[error("is not parameterized")]
     NotParameterized,
     #[error("has several groups: name one of {}", .0.join(", "))]

@@ -148,10 +148,16 @@ pub fn check(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
         }
         "Failed" | "RunRefused" => end(JobWaitEnd::Failed),
         "AwaitingPromotion" => Some(JobWaitEnd::AwaitingPromotion.because(promotion_hint(seen))),
+        "Paused" => None,
         "Dispatching" if elapsed.quiet < OBSTACLE_PATIENCE => None,
         "Dispatching" => end(JobWaitEnd::Blocked),
         _ => obstacle(seen, status, elapsed),
     }
+}
+
+/// How a wait for the Job to have the pods of its present spec would end, for one who has no record of asking.
+pub fn check_settled(job: &Job, elapsed: Elapsed) -> Option<WaitResult> {
+    check(job, Goal::Settle, Some(job), elapsed)
 }
 
 pub fn promotion_hint(job: &Job) -> String {

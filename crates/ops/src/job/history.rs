@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    Error, Objection,
+    Error, Objection, Submission,
     diff::{self, Difference},
     names,
 };
@@ -37,6 +37,11 @@ pub struct Version {
     pub changes: Option<Vec<Difference>>,
     /// `None` once its revision has been collected.
     pub spec: Option<JobSpec>,
+    /// The same with the counts that it first had.
+    #[serde(skip)]
+    pub stored_spec: Option<JobSpec>,
+    #[serde(skip)]
+    pub submission: Option<Submission>,
 }
 
 /// The versions, the newest first, or only that of `number`.
@@ -88,7 +93,13 @@ fn view(job: &Job, mut revisions: Vec<ControllerRevision>) -> Vec<Version> {
     for (number, name) in revision_names {
         let revision = revisions.iter().find(|revision| revision.name_any() == name);
         let data = revision.and_then(|revision| revision.data.as_ref());
-        let spec = data.and_then(|data| JobSpec::deserialize(&data.0).ok()).map(|spec| spec.versioned());
+        let stored_spec = data.and_then(|data| JobSpec::deserialize(&data.0).ok());
+        let spec = stored_spec.as_ref().map(JobSpec::versioned);
+        // The Job has the latest, if the same spec was submitted in other words.
+        let annotations =
+            [Some(job.annotations()), revision.map(ResourceExt::annotations)].into_iter().flatten();
+        let mut submissions = annotations.filter_map(|all| all.get(labels::SUBMISSION));
+        let submission = submissions.find_map(|text| Submission::decode(text, spec.as_ref()?));
         let comparable = spec.as_ref().map(|spec| json!({ "spec": spec }));
         let deployment = deployments.get(&number);
         versions.push(Version {
@@ -101,6 +112,8 @@ fn view(job: &Job, mut revisions: Vec<ControllerRevision>) -> Vec<Version> {
             superseded: status.version != Some(number),
             changes: previous.as_ref().zip(comparable.as_ref()).map(|(old, new)| diff::diff(old, new)),
             spec,
+            stored_spec,
+            submission,
         });
         previous = comparable;
     }

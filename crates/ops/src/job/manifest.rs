@@ -11,7 +11,7 @@ use drover_jobspec::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Error, Objection, display_name, outline::Outline};
+use super::{Error, Objection, Submission, display_name, outline::Outline};
 use crate::session;
 
 const API_VERSION: &str = "drover.dev/v1alpha1";
@@ -33,6 +33,8 @@ pub struct Manifest {
     pub(super) json: Value,
     /// It was translated from a Nomad job file, so its Kubernetes name is not the user's choice.
     pub(super) is_import: bool,
+    /// What to keep beside it, if it has come through Nomad's API.
+    pub submission: Option<Submission>,
 }
 
 /// Something wrong in a file.
@@ -163,7 +165,12 @@ impl Manifest {
         }
         let parsed =
             ParsedSpec::new(spec).map_err(|error| vec![FieldError::new(&error.field, &error.problem)])?;
-        Ok(Self { job: Job { metadata, spec: parsed.spec, status: None }, json, is_import: false })
+        Ok(Self {
+            job: Job { metadata, spec: parsed.spec, status: None },
+            json,
+            is_import: false,
+            submission: None,
+        })
     }
 }
 

@@ -4,10 +4,10 @@
 //! tools, so only those of the last file are removed. That file is recorded where `kubectl apply` records
 //! its own, so the two can take turns.
 
-use drover_api::labels;
+use drover_api::{Job, labels};
 use serde_json::{Value, json};
 
-use super::{manifest::Manifest, raw::RawJob};
+use super::{Submission, manifest::Manifest, raw::RawJob};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// An object's annotations may take 256 KiB in all, and some of that is left for others.
@@ -17,6 +17,16 @@ const LARGEST_RECORD: usize = 240 * 1024;
 pub struct RunOptions {
     /// Keep the counts that the Job's groups have now, whatever the file says
     pub preserve_counts: bool,
+    /// Store the Job only if its [`modify_index`] is this. Zero means that it must be new.
+    pub check_index: Option<u64>,
+}
+
+/// Rises with each change to the spec, and is another for a Job that was purged and made again.
+pub fn modify_index(job: &Job) -> u64 {
+    let created = job.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+    (created % 100_000_000 * 1000 + job.metadata.generation.unwrap_or_default())
+        .try_into()
+        .unwrap_or_default()
 }
 
 pub fn merge(manifest: &Manifest, live: Option<&RawJob>, options: RunOptions) -> RawJob {
@@ -26,14 +36,19 @@ pub fn merge(manifest: &Manifest, live: Option<&RawJob>, options: RunOptions) ->
         live.and_then(|live| serde_json::from_str(live.annotation(LAST_APPLIED)?).ok()).unwrap_or_default();
     let mut wanted = live.map_or_else(|| file.clone(), |live| update(live, &file.0, &last, options));
 
+    let spec = &manifest.job.spec;
+    let earlier = wanted.annotation(labels::SUBMISSION).filter(|text| Submission::describes(text, spec));
+    let submission = manifest.submission.as_ref().map(|new| new.encode(spec)).or(earlier.map(str::to_owned));
+    let room = LARGEST_RECORD.saturating_sub(submission.as_ref().map_or(0, String::len));
+    wanted.annotate(labels::SUBMISSION, submission);
+
     // kubectl's record has annotations even if they are empty.
     let mut record = file.0;
     if record["metadata"]["annotations"].is_null() {
         record["metadata"]["annotations"] = json!({});
     }
     if record != last {
-        wanted
-            .annotate(LAST_APPLIED, Some(format!("{record}\n")).filter(|text| text.len() <= LARGEST_RECORD));
+        wanted.annotate(LAST_APPLIED, Some(format!("{record}\n")).filter(|text| text.len() <= room));
     }
     wanted
 }
@@ -166,8 +181,11 @@ mod tests {
             let file = file("", spec, group);
             let mut live = run(&self::file("", "count: 2,", ""), None);
             live.0["spec"]["count"] = 5.into();
-            let wanted = merge(&file, Some(&live), RunOptions { preserve_counts });
-            assert_eq!(merge(&file, Some(&wanted), RunOptions { preserve_counts }).0, wanted.0);
+            let wanted = merge(&file, Some(&live), RunOptions { check_index: None, preserve_counts });
+            assert_eq!(
+                merge(&file, Some(&wanted), RunOptions { check_index: None, preserve_counts }).0,
+                wanted.0
+            );
             (wanted.0["spec"]["count"].as_u64(), wanted.0["spec"]["groups"][0]["count"].as_u64())
         };
         assert_eq!(counts("", "", false), (Some(5), None));

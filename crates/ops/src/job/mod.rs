@@ -14,42 +14,48 @@ mod manifest;
 mod merge;
 mod names;
 mod outline;
+mod periodic;
 mod plan;
 mod raw;
 mod release;
 mod restart;
+mod rollout;
 mod run;
 mod scale;
 mod snapshot;
 mod status;
 mod stop;
 mod stored_names;
+mod submission;
 mod wait;
 
 use drover_api::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-pub(crate) use self::names::find;
 pub use self::{
-    deployment::{promote, revert},
+    deployment::{fail, pause, promote, restore, revert},
     diff::{Difference, diff},
-    dispatch::{DispatchOptions, dispatch},
+    dispatch::{DispatchOptions, dispatch, dispatched_with},
     error::{Error, Objection},
-    goal::{JobWaitEnd, WaitResult},
+    goal::{Elapsed, JobWaitEnd, WaitResult, check_settled},
     history::{Version, history},
     import::{check_spec, import, is_nomad_file},
     manifest::{FileError, Manifest, check_unique, validate, validate_imported},
-    merge::RunOptions,
-    names::{display_name, suggested_command},
+    merge::{RunOptions, modify_index},
+    names::{display_name, get, suggested_command},
+    periodic::force,
     plan::{Plan, PlanOptions, plan},
     release::{Release, release},
     restart::{cancel_restart, restart},
-    run::{Applied, run},
+    rollout::{Rollout, rollout, rollouts},
+    run::{Applied, resubmit, run},
     scale::scale,
     status::{Detail, Problem, State, Summary, list, problems, status},
-    stop::{purge, stop},
+    stop::{purge, start, stop},
+    submission::{Source, Submission},
     wait::{Awaited, Submitted, wait},
 };
+pub(crate) use self::{goal::has_moved, merge::LAST_APPLIED, names::find, status::mark_version};
 
 fn condition<'a>(job: &'a Job, type_: &str) -> Option<&'a Condition> {
     drover_core::condition::find(&job.status.as_ref()?.conditions, type_)

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use drover_api::{Job, Ranges};
+use drover_api::{Job, Ranges, labels};
 use drover_core::{Binding, Settings, TaskSettings, preview::Preview};
 use kube::ResourceExt;
 use serde::Serialize;
@@ -40,6 +40,11 @@ pub struct Plan {
     pub nomad_name: Option<String>,
     pub namespace: String,
     pub is_new: bool,
+    /// What `--check-index` takes, so that the run fails if the Job has changed since.
+    pub check_index: u64,
+    /// The Job as it would be stored.
+    #[serde(skip)]
+    pub job: Job,
     pub diff: Vec<Difference>,
     /// `None` if the user may not see enough of the cluster.
     pub rollout: Option<Preview>,
@@ -88,9 +93,11 @@ pub async fn plan(
             nomad_name: names::nomad_name(&after).map(str::to_owned),
             namespace: manifest.namespace().to_owned(),
             is_new: before.is_none(),
+            check_index: before.as_ref().map_or(0, merge::modify_index),
             diff: diff::diff(&before.as_ref().map(comparable).unwrap_or_default(), &comparable(&after)),
             rollout,
             caveats,
+            job: after,
         });
     }
     Ok(plans)
@@ -124,6 +131,7 @@ async fn dry_run(
 fn comparable(job: &Job) -> Value {
     let mut annotations = job.annotations().clone();
     annotations.remove(LAST_APPLIED);
+    annotations.remove(labels::SUBMISSION);
     let given = |map: BTreeMap<String, String>| Some(map).filter(|map| !map.is_empty());
     let metadata = json!({
         "labels": given(job.labels().clone()),

@@ -1,10 +1,14 @@
 //! Stores the Jobs that some files give.
 
+use drover_api::Job;
+
 use super::{
-    Error, Manifest, Submitted, deployment, display_name,
-    merge::{RunOptions, merge},
+    Error, Manifest, Objection, Submitted, deployment, display_name,
+    merge::{RunOptions, merge, modify_index},
+    names,
     raw::{Mode, RawJob},
-    stored_names,
+    stop, stored_names,
+    submission::{LARGEST_SUBMISSION, Submission},
 };
 use crate::Session;
 
@@ -49,6 +53,28 @@ pub async fn run(
     Ok(submitted)
 }
 
+/// Runs one job as Nomad's API does: a batch job that has finished, and was then stopped, runs again.
+pub async fn resubmit(session: &Session, manifest: Manifest, options: RunOptions) -> Result<Job, Error> {
+    let id = display_name(&manifest.job);
+    if manifest.job.spec.type_.is_batch()
+        && !manifest.job.spec.suspend
+        && options.check_index.is_none()
+        && let Some(old) =
+            names::find(session, &id).await?.filter(|old| display_name(old) == id && old.spec.suspend)
+        && old.status.as_ref().is_some_and(|status| status.completed + status.failed > 0)
+    {
+        // Nothing is deleted for a job that would be refused.
+        let mut trial = vec![manifest.clone()];
+        stored_names::assign(session, &mut trial).await?;
+        for manifest in &trial {
+            apply(session, manifest, options, Mode::DryRun).await?;
+        }
+        stop::purge(session, &old, |_| {}).await?;
+    }
+    let stored = run(session, vec![manifest], options, |_, _| {}).await?.pop();
+    stored.map(|stored| stored.job).ok_or_else(|| Error::rejected(&id, Objection::Contended))
+}
+
 /// Returns the Job before, if there was one, and after.
 pub async fn apply(
     session: &Session,
@@ -57,13 +83,27 @@ pub async fn apply(
     mode: Mode,
 ) -> Result<(Option<RawJob>, RawJob), Error> {
     let (namespace, name) = (manifest.namespace(), manifest.job.metadata.name.as_deref().unwrap_or_default());
+    let is_too_large = |own: &Submission| own.encode(&manifest.job.spec).len() > LARGEST_SUBMISSION;
+    if manifest.submission.as_ref().is_some_and(is_too_large) {
+        return Err(Error::SubmissionTooLarge(display_name(&manifest.job)));
+    }
+    let check = |found: Option<u64>| match options.check_index {
+        Some(expected) if expected != found.unwrap_or(0) => Err(Error::IndexConflict { expected, found }),
+        _ => Ok(()),
+    };
     if RawJob::find(session, namespace, name).await?.is_none() {
+        check(None)?;
         match RawJob::create(session, &merge(manifest, None, options), mode).await {
             Err(error) if error.code() == Some(409) && !name.is_empty() => {}
             result => return Ok((None, result?)),
         }
     }
-    let edit = |live: &RawJob| Ok(merge(manifest, Some(live), options));
+    let edit = |live: &RawJob| {
+        if options.check_index.is_some() {
+            check(Some(modify_index(&live.job()?)))?;
+        }
+        Ok(merge(manifest, Some(live), options))
+    };
     let (before, after) = RawJob::change(session, namespace, name, mode, edit).await?;
     Ok((Some(before), after))
 }

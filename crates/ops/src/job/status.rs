@@ -134,38 +134,38 @@ pub async fn status(session: &Session, name: &str) -> Result<Detail, Error> {
     })
 }
 
+fn mark_versions(allocations: &mut [Alloc], job: &Job, versions: Vec<Version>) {
+    let parse = |Version { version, spec, .. }| Some((version, ParsedSpec::new(spec?).ok()?));
+    let parsed: Vec<_> = versions.into_iter().filter_map(parse).collect();
+    for alloc in allocations {
+        mark_version(alloc, job, parsed.iter().map(|(number, spec)| (*number, spec)));
+    }
+}
+
 /// A pod records only its template. Of the versions that share that, it counts for the one that runs, or
 /// else for the newest.
-fn mark_versions(allocations: &mut [Alloc], job: &Job, versions: Vec<Version>) {
+pub fn mark_version<'a>(alloc: &mut Alloc, job: &Job, versions: impl Iterator<Item = (i64, &'a ParsedSpec)>) {
     let Some(status) = &job.status else { return };
     let running = status.running_version.or(status.version);
-    let mut parsed_specs = Vec::new();
-    for Version { version, spec, .. } in versions {
-        if let Some(Ok(parsed)) = spec.map(ParsedSpec::new) {
-            parsed_specs.push((version, parsed));
-        }
-    }
-    parsed_specs.sort_by_key(|(number, _)| Some(*number) != running);
+    let groups = versions.filter_map(|(number, parsed)| Some((number, parsed.group(&alloc.group)?)));
+    let sharing = groups.filter(|(_, group)| group.hash == alloc.template);
+    let Some((number, task_group)) = sharing.max_by_key(|&(number, _)| (Some(number) == running, number))
+    else {
+        return;
+    };
     let is_unpromoted = status
         .deployment
         .as_ref()
         .is_some_and(|deployment| !deployment.promoted && deployment.state != DeploymentState::Successful);
-    for alloc in allocations {
-        let found = parsed_specs.iter().find_map(|(number, parsed)| {
-            let task_group = parsed.group(&alloc.group).filter(|group| group.hash == alloc.template)?;
-            Some((*number, task_group))
-        });
-        let Some((number, task_group)) = found else { continue };
-        let group = status.groups.iter().find(|group| group.name == alloc.group);
-        let stable = group.and_then(|group| group.stable_template.as_deref());
-        alloc.version = Some(number);
-        alloc.canary = Some(
-            is_unpromoted
-                && status.version == Some(number)
-                && task_group.spec.update.canary > 0
-                && stable.is_some_and(|stable| stable != &*alloc.template),
-        );
-    }
+    let group = status.groups.iter().find(|group| group.name == alloc.group);
+    let stable = group.and_then(|group| group.stable_template.as_deref());
+    alloc.version = Some(number);
+    alloc.canary = Some(
+        is_unpromoted
+            && status.version == Some(number)
+            && task_group.spec.update.canary > 0
+            && stable.is_some_and(|stable| stable != &*alloc.template),
+    );
 }
 
 impl Summary {

@@ -9,7 +9,7 @@ use kube::{
 use serde::de::IgnoredAny;
 
 use super::{
-    Error, Objection, Submitted,
+    Error, Objection, Submitted, deployment,
     goal::Goal,
     names,
     raw::{Mode, RawJob, TRIES},
@@ -35,6 +35,16 @@ pub async fn stop(
         on_stopping(name);
     }
     Ok(submitted)
+}
+
+/// Lets a stopped Job run again.
+pub async fn start(session: &Session, name: &str) -> Result<Submitted, Error> {
+    let resume = |_: &Job, wanted: &mut RawJob| {
+        wanted.0["spec"].as_object_mut().map(|spec| spec.remove("suspend"));
+        Ok(())
+    };
+    let job = RawJob::edit(session, name, resume).await?;
+    Ok(Submitted { goal: deployment::goal(&job), job })
 }
 
 /// Deletes a Job that [`stop`] has stopped, unless someone has started it again. A deletion alone would

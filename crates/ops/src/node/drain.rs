@@ -31,14 +31,15 @@ pub struct DrainOptions {
     pub ignore_system_jobs: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Draining {
+    pub node: Node,
     pub deadline: GoDuration,
 }
 
 impl Draining {
     /// How long a drain can take if nothing is wrong.
-    pub fn longest_wait(self) -> Duration {
+    pub fn longest_wait(&self) -> Duration {
         self.deadline.0 + AFTER_DEADLINE
     }
 }
@@ -84,12 +85,20 @@ pub async fn drain(session: &Session, name: &str, options: DrainOptions) -> Resu
         drain["ignoreSystemJobs"] = json!(ignore);
     }
     let node = edit(session, name, json!({"drain": drain})).await?;
-    Ok(Draining { deadline: node.spec.drain.and_then(|drain| drain.deadline).unwrap_or(DEFAULT_DEADLINE) })
+    Ok(Draining {
+        deadline: node.spec.drain.as_ref().and_then(|drain| drain.deadline).unwrap_or(DEFAULT_DEADLINE),
+        node,
+    })
 }
 
 /// Ends a drain, so that the node takes work again if it is eligible.
 pub async fn cancel_drain(session: &Session, name: &str) -> Result<Node, Error> {
     edit(session, name, json!({"drain": null})).await
+}
+
+/// The same, and says in that one write whether it is.
+pub async fn end_drain(session: &Session, name: &str, eligible: bool) -> Result<Node, Error> {
+    edit(session, name, json!({"drain": null, "eligible": eligible})).await
 }
 
 /// By namespace and name.

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 pub(crate) use self::summary::summarize;
 pub use self::{
-    drain::{DrainOptions, DrainProgress, DrainStep, Draining, RemainingAlloc, cancel_drain, drain},
+    drain::{
+        DrainOptions, DrainProgress, DrainStep, Draining, RemainingAlloc, cancel_drain, drain, end_drain,
+    },
     status::{Detail, Resource, status},
     summary::{LinkState, Scheduling, Summary, list},
     wait::{Goal, NodeWaitEnd, Progress, wait},

@@ -9,8 +9,11 @@ use std::{io, pin::pin, sync::Arc, time::Duration};
 use drover_core::{
     object::{Kind, Namespace, Version},
     observe::{WATCH_SLACK, WATCH_SPAN, cache::Update, decode::decode},
+    time::Moment,
+    world::Object,
 };
 use drover_ops::cluster::{
+    News,
     connection::{self, Connection, Error},
     resource,
 };
@@ -23,8 +26,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, mpsc};
 
-use super::backoff::{Backoff, SHORTEST_PAUSE, with_jitter};
-use crate::clock::Clock;
+use crate::{
+    backoff::{Backoff, SHORTEST_PAUSE, with_jitter},
+    clock::Clock,
+};
 
 /// The first watch after a failure is short, so that its end soon shows that we hear again.
 const TRIAL_SPAN: Duration = Duration::from_secs(1);
@@ -61,18 +66,55 @@ enum EventType {
     Error,
 }
 
-pub struct Watcher {
+/// What a watcher sends, and so what it keeps of each object.
+pub trait Message: Sized {
+    type Object;
+
+    fn decode(kind: Kind, json: &str, now: Moment) -> Result<Self::Object, serde_json::Error>;
+
+    fn version(object: &Self::Object) -> Version;
+
+    fn of(kind: Kind, namespace: Option<&Namespace>, news: News<Self::Object>) -> Option<Self>;
+}
+
+impl Message for Update {
+    type Object = Object;
+
+    fn decode(kind: Kind, json: &str, now: Moment) -> Result<Object, serde_json::Error> {
+        decode(kind, json, now)
+    }
+
+    fn version(object: &Object) -> Version {
+        object.identity().1.version
+    }
+
+    fn of(kind: Kind, namespace: Option<&Namespace>, news: News<Object>) -> Option<Self> {
+        let update = match news {
+            News::Listed(version, objects) => Some(Self::Listed(kind, version, objects)),
+            News::Changed(object) => Some(Self::Changed(object)),
+            News::Deleted(object) => Some(Self::Deleted(object)),
+            News::Progress(version) => Some(Self::Progress(kind, version)),
+            News::Refused => None,
+        };
+        match namespace.filter(|_| kind == Kind::Secret) {
+            Some(namespace) => Some(Self::Secrets(namespace.clone(), update.map(Box::new))),
+            None => update,
+        }
+    }
+}
+
+pub struct Watcher<M = Update> {
     pub kind: Kind,
-    /// Set for Secrets, which are watched one namespace at a time.
+    /// `None` for all. Secrets are watched one namespace at a time.
     pub namespace: Option<Namespace>,
     pub connection: Arc<Connection>,
     pub clock: Clock,
-    pub updates: mpsc::Sender<Update>,
+    pub updates: mpsc::Sender<M>,
     /// Asks for a fresh list, when the watch seems to work but is known to be behind.
     pub relist: Arc<Notify>,
 }
 
-impl Watcher {
+impl<M: Message> Watcher<M> {
     pub async fn run(self) {
         let mut position = None;
         let mut failing = false;
@@ -93,9 +135,9 @@ impl Watcher {
             let resource = self.kind.resource();
             let is_refused = result.as_ref().is_err_and(|error| error.code() == Some(FORBIDDEN));
             refusals = if is_refused { refusals.saturating_add(1) } else { 0 };
-            if let Some(namespace) = self.namespace.clone().filter(|_| refusals >= REFUSALS_TO_BELIEVE) {
+            if self.namespace.is_some() && refusals >= REFUSALS_TO_BELIEVE {
                 position = None;
-                let _ = self.updates.send(Update::Secrets(namespace, None)).await;
+                self.send(News::Refused).await;
             }
             let Err(error) = result else {
                 if failing {
@@ -114,7 +156,9 @@ impl Watcher {
                 failing = true;
                 match &self.namespace {
                     // No grant is the default, and a Job that needs one says so itself.
-                    Some(namespace) if is_refused => tracing::info!(%namespace, "Secrets are not granted"),
+                    Some(namespace) if is_refused && self.kind == Kind::Secret => {
+                        tracing::info!(%namespace, "Secrets are not granted")
+                    }
                     _ => tracing::warn!(resource, %error, "the watch has failed, and will be retried"),
                 }
             }
@@ -132,12 +176,12 @@ impl Watcher {
             let json = fetch(&self.connection, request, PAGE_DEADLINE).await?;
             let page: Page = serde_json::from_slice(&json)?;
             for item in page.items {
-                objects.push(decode(self.kind, item.get(), self.clock.moment())?);
+                objects.push(M::decode(self.kind, item.get(), self.clock.moment())?);
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 let version = Version::parse(page.metadata.resource_version.as_deref());
-                self.send(Update::Listed(self.kind, version, objects)).await;
+                self.send(News::Listed(version, objects)).await;
                 return Ok(version);
             }
         }
@@ -171,9 +215,13 @@ impl Watcher {
             while let Some(line) =
                 lines.try_next().await.map_err(|error| Error::Transport(error.to_string()))?
             {
-                let update = self.interpret(serde_json::from_str(&line)?)?;
-                let reached = update.version().unwrap_or(*position);
-                self.send(update).await;
+                let news = self.interpret(serde_json::from_str(&line)?)?;
+                let reached = match &news {
+                    News::Changed(object) | News::Deleted(object) => M::version(object),
+                    News::Progress(Some(version)) => *version,
+                    _ => *position,
+                };
+                self.send(news).await;
                 *position = reached;
             }
             Ok(())
@@ -183,12 +231,12 @@ impl Watcher {
         if self.clock.moment().since(started) < span / 2 {
             tokio::time::sleep(SHORTEST_PAUSE).await;
         } else {
-            self.send(Update::Progress(self.kind, None)).await;
+            self.send(News::Progress(None)).await;
         }
         Ok(())
     }
 
-    fn interpret(&self, event: Event) -> Result<Update, Error> {
+    fn interpret(&self, event: Event) -> Result<News<M::Object>, Error> {
         #[derive(Deserialize)]
         struct Bookmark {
             metadata: ListMeta,
@@ -196,24 +244,22 @@ impl Watcher {
         let json = event.object.get();
         Ok(match event.type_ {
             EventType::Added | EventType::Modified => {
-                Update::Changed(decode(self.kind, json, self.clock.moment())?)
+                News::Changed(M::decode(self.kind, json, self.clock.moment())?)
             }
-            EventType::Deleted => Update::Deleted(decode(self.kind, json, self.clock.moment())?),
+            EventType::Deleted => News::Deleted(M::decode(self.kind, json, self.clock.moment())?),
             EventType::Bookmark => {
                 let version = serde_json::from_str::<Bookmark>(json)?.metadata.resource_version;
-                Update::Progress(self.kind, Some(Version::parse(version.as_deref())))
+                News::Progress(Some(Version::parse(version.as_deref())))
             }
             EventType::Error => return Err(Error::Api(serde_json::from_str(json)?)),
         })
     }
 
-    async fn send(&self, update: Update) {
-        let update = match self.namespace.clone() {
-            Some(namespace) => Update::Secrets(namespace, Some(Box::new(update))),
-            None => update,
-        };
-        // The receiver goes only when the controller stops, and then this task is stopped too.
-        let _ = self.updates.send(update).await;
+    async fn send(&self, news: News<M::Object>) {
+        if let Some(message) = M::of(self.kind, self.namespace.as_ref(), news) {
+            // The receiver goes only when the process stops, and then this task is stopped too.
+            let _ = self.updates.send(message).await;
+        }
     }
 }
 
@@ -269,7 +315,8 @@ mod tests {
             let connection = Arc::new(Connection::new(kube::Config::new(url.parse().unwrap())).unwrap());
             let (updates, _unread) = mpsc::channel(8);
             let (clock, relist) = (Clock::start(), Arc::default());
-            let watcher = Watcher { kind: Kind::Pod, namespace: None, connection, clock, updates, relist };
+            let watcher =
+                Watcher::<Update> { kind: Kind::Pod, namespace: None, connection, clock, updates, relist };
             let watcher = tokio::spawn(watcher.run());
             let mut next = async || timeout(secs(30), arrivals.recv()).await.unwrap().unwrap();
             let (first, second) = (next().await, next().await);

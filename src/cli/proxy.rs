@@ -1,0 +1,51 @@
+//! `drover proxy`: Nomad's API on this machine.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use drover_api::Ranges;
+use drover_ops::{
+    cluster::connection::Connection,
+    job::{PlanOptions, RunOptions},
+};
+use tokio::net::TcpListener;
+
+use super::{Connect, Error, Exit, controller::absolute_path, output};
+use crate::server::proxy::Proxy;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A loopback address; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4646", value_parser = loopback)]
+    listen: SocketAddr,
+
+    /// The controller's --dynamic-ports, for plans
+    #[arg(long, value_name = "RANGES", default_value = "20000-29999")]
+    dynamic_ports: Ranges,
+
+    /// One of the controller's --shared-path, for plans
+    #[arg(long = "shared-path", value_name = "PATH", value_parser = absolute_path)]
+    shared_paths: Vec<PathBuf>,
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.parse().ok().filter(|address: &SocketAddr| address.ip().is_loopback());
+    address.ok_or("must be a loopback address and a port, since the proxy acts with your credentials")
+}
+
+pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
+    let Args { listen, dynamic_ports, shared_paths } = args;
+    let config = connect.config().await?;
+    let (session, watches) = (connect.session(config.clone())?, Connection::new(config).map_err(Error::new)?);
+    let server = session.server().to_owned();
+    let plan = PlanOptions { run: RunOptions::default(), dynamic_ports, shared_paths };
+    let proxy = Proxy::new(session, watches, plan).await.map_err(Error::new)?;
+    let cannot_listen = |error| Error::new(format!("cannot listen on {listen}: {error}"));
+    let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
+
+    let reach = if proxy.is_confined { "only the namespace" } else { "by default the namespace" };
+    output::note(format!("Serving Nomad's API for {server}, and {reach} {}, until Ctrl-C.", proxy.namespace));
+    output::print(format!("export NOMAD_ADDR=http://{}", listener.local_addr().map_err(cannot_listen)?))?;
+    output::print(format!("export NOMAD_TOKEN={}  # not needed by your own user on Linux", proxy.token))?;
+    proxy.serve(listener).await;
+    Ok(Exit::Success)
+}
