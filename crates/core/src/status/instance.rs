@@ -78,9 +78,7 @@ impl InstanceReport {
             ..Self::default()
         };
         let Some(target) = group.target else { return report };
-        // For a group's first template ready is enough, since there is nothing better to go back to.
-        let proving_time =
-            group.stable.as_ref().map(|_| target.policy.update.min_healthy_time).unwrap_or_default();
+        let proving_time = target.policy.update.min_healthy_time;
         report.is_current = live().all(|pod| pod.runs(target));
         report.proves_target = report.is_current && live().all(|pod| pod.is_healthy(proving_time, now));
         report.is_updated = instance.is_updated(target);

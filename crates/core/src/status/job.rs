@@ -133,6 +133,7 @@ pub fn summarize(status: &JobStatus, activity: &Activity, is_suspended: bool) ->
         _ if restarting > 0 => "Restarting",
         _ if ready < unfinished => STARTING,
         _ if activity.is_migrating => "Migrating",
+        (_, Some(DeploymentState::Running)) if status.history.is_empty() => STARTING,
         (_, Some(DeploymentState::Running)) => "Updating",
         _ if activity.is_refreshing => "RefreshingFiles",
         _ if activity.is_busy => "Converging",

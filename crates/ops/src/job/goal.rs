@@ -243,6 +243,7 @@ mod tests {
         let mut scene = Scene::new(1);
         scene.apply(version("v1", 1, group));
         scene.start_all();
+        scene.wait(secs(10));
         scene
     }
 

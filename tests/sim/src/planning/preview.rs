@@ -23,6 +23,7 @@ fn running(nodes: usize, count: u16, group: &str) -> Scene {
     let mut scene = Scene::new(nodes);
     scene.apply(version("v1", count, group));
     scene.start_all();
+    scene.wait(secs(10));
     scene
 }
 
@@ -203,6 +204,7 @@ fn without_the_nodes_a_plan_still_says_which_pods_change() {
     assert_eq!(steps(&blind(&scene, "v1", 2)), "0:> 1:>");
     scene.apply(version("v1", 2, group));
     scene.start_all();
+    scene.wait(secs(10));
     assert_eq!(steps(&blind(&scene, "v1", 2)), "");
     assert_eq!(steps(&blind(&scene, "v1", 1)), "1:n2>");
     let private = version("v1", 1, "{ports: [{name: http, static: 80, hostNetwork: private}]}");

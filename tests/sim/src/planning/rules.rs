@@ -180,6 +180,7 @@ proptest! {
         let nodes: std::collections::BTreeSet<_> = scene.pods().iter().map(|pod| pod.spec.clone().unwrap().node_name).collect();
         prop_assert!(!one_each || nodes.len() == placed.len());
 
+        scene.wait(secs(10));
         let changes = scene.store.log.len();
         scene.wait(secs(60));
         prop_assert_eq!(scene.store.log.len(), changes);

@@ -165,6 +165,7 @@ fn a_system_job_counts_pods_on_closed_nodes_and_says_why_it_has_none() {
     let mut scene = Scene::new(1);
     scene.apply(typed(JobType::System, 1));
     scene.start_all();
+    scene.wait(secs(10));
     scene.store.edit_spec(&Key::global("n1"), |node: &mut Node| node.spec.eligible = false);
     scene.settle();
     assert_eq!(scene.summary("web"), "Running: 1 of 1 instances ready, 1 up to date");

@@ -31,6 +31,7 @@ fn running(nodes: usize, count: u16, group: &str) -> Scene {
     let mut scene = Scene::new(nodes);
     scene.apply(version("v1", count, group));
     scene.start_all();
+    scene.wait(secs(10));
     scene
 }
 
@@ -183,6 +184,18 @@ fn two_pods_never_overlap_on_a_writable_host_path() {
     assert_eq!(scene.layout(), "");
     scene.finish_deletions();
     assert_eq!(scene.layout(), "0:v2@n1");
+}
+
+#[test]
+fn a_first_version_is_rolled_out_only_once_it_has_stayed_ready() {
+    let mut scene = Scene::new(1);
+    scene.apply(version("v1", 1, "{update: {minHealthyTime: 30s}}"));
+    scene.start_all();
+    scene.wait(secs(29));
+    assert!(scene.summary("web").starts_with("Starting"));
+    assert_eq!(scene.status("web").stable_revision, None);
+    scene.wait(secs(1));
+    assert!(scene.summary("web").starts_with("Running"));
 }
 
 #[test]
