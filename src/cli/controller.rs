@@ -197,7 +197,7 @@ pub fn run(args: Args) -> Result<(), Error> {
                 shared_paths: args.shared_paths,
                 node_links: args.node_links,
                 replica: Some(replica),
-                tasks: args.tasks.into_settings(),
+                tasks: args.tasks.into_settings(args.advertise_ip),
             },
         };
         Ok(controller::run(config, options).await?)

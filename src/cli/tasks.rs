@@ -1,6 +1,10 @@
 //! The flags of `drover controller` that say what `drover-task` needs in the pods that have it.
 
-use std::{fs, net::SocketAddr, path::PathBuf};
+use std::{
+    fs,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
 use axum::http::Uri;
 use drover_api::sidecar::{Services, VaultServer};
@@ -60,11 +64,17 @@ fn authorities(path: &str) -> Result<String, String> {
 }
 
 impl Flags {
-    pub fn into_settings(self) -> TaskSettings {
+    pub fn into_settings(self, own_ip: Option<IpAddr>) -> TaskSettings {
+        // With https, something else stands in front of the replicas.
+        let is_direct = self.task_url.as_ref().is_some_and(|url| url.starts_with("http://"));
+        let creator = own_ip
+            .zip(self.task_listen)
+            .filter(|_| is_direct)
+            .map(|(ip, own)| SocketAddr::new(ip, own.port()));
         let (auth_mount, audience) =
             (self.vault_auth_mount.trim_matches('/').to_owned(), self.vault_audience);
         let vault = self.vault_address.map(|address| VaultServer { address, auth_mount, audience });
-        let services = Services { controller: self.task_url, vault, authorities: self.task_ca_file };
+        let services = Services { controller: self.task_url, creator, vault, authorities: self.task_ca_file };
         TaskSettings { image: self.task_image, services }
     }
 }

@@ -78,6 +78,8 @@ pub struct Plan {
 pub struct Services {
     /// The URL at which the leader takes reports.
     pub controller: Option<String>,
+    /// The address at which the replica that has made the pod takes them.
+    pub creator: Option<std::net::SocketAddr>,
     pub vault: Option<VaultServer>,
     /// Certificates to trust besides the public authorities, as PEM.
     pub authorities: Option<String>,

@@ -24,6 +24,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// Longer than a change of leader.
 const AWAY_AFTER: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(5);
+const SHORTCUT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What one keeper has to say after a step.
 #[derive(Clone, Debug, Default)]
@@ -100,6 +101,8 @@ impl Reports {
     /// Never returns, unless the pod has no token to send reports with.
     pub fn send_to(&self, controller: &str, services: &Services) {
         let (mut last, mut sent, mut pause) = (None, Instant::now(), FIRST_RETRY);
+        // After a node's death, DNS and the controller's Service lead there too, until Kubernetes has noticed.
+        let mut shortcut = services.creator.map(|address| format!("http://{address}"));
         while fs::exists(paths::TOKENS).unwrap_or_default() {
             let report = self.sum();
             // The first is sent even if it is empty, since it replaces that of an earlier run.
@@ -107,7 +110,9 @@ impl Reports {
                 sleep(TICK);
                 continue;
             }
-            let failure = send(&report, controller, services).err();
+            shortcut = shortcut.filter(|creator| send(&report, creator, services, SHORTCUT_PATIENCE).is_ok());
+            let failure =
+                if shortcut.is_some() { None } else { send(&report, controller, services, PATIENCE).err() };
             let failure = failure
                 .map(|error| format!("the controller at {controller} does not take its report: {error:#}"));
             let mut state = self.state();
@@ -125,9 +130,9 @@ impl Reports {
     }
 }
 
-fn send(report: &Report, controller: &str, services: &Services) -> Result<()> {
+fn send(report: &Report, controller: &str, services: &Services, patience: Duration) -> Result<()> {
     let token = fs::read_to_string(format!("{}/controller", paths::TOKENS))?;
-    let agent = http::agent(Trust::Authorities(services.authorities.as_deref()), PATIENCE);
+    let agent = http::agent(Trust::Authorities(services.authorities.as_deref()), patience);
     let request = agent.post(format!("{}{REPORT_PATH}", controller.trim_end_matches('/')));
     let status = request
         .header("authorization", format!("Bearer {token}"))
