@@ -18,7 +18,7 @@ touch /usr/own 2>/dev/null || echo "it cannot write to the node's"
 
 /// The second commit's long file is sent as a change to the first's. Prints the archive's digest and the first commit.
 const DOWNLOADS: &str = r#"
-chmod +x report.sh; tar czf tools.tar.gz report.sh; sha256sum <tools.tar.gz | cut -c 1-64
+chmod 644 report.sh; tar czf tools.tar.gz report.sh; sha256sum <tools.tar.gz | cut -c 1-64
 git() { command git -c user.name=lab -c user.email=lab@example.test -c protocol.file.allow=always "$@"; }
 mkdir cgi-bin; printf '#!/bin/sh\nGIT_HTTP_EXPORT_ALL=1 GIT_PROJECT_ROOT=%s exec git http-backend' "$PWD" >cgi-bin/git
 chmod +x cgi-bin/git
@@ -38,6 +38,8 @@ async fn drivers_volumes_hooks_checks_and_names_work_as_under_nomad() -> Result<
         fleet.configure_node(node, &format!("{volumes}, {spec}")).await;
     }
     tokio::try_join!(exec(&fleet), host_volumes(&fleet), hooks(&fleet))?;
+    fleet.run_job("parcel", &[]).await;
+    fleet.admin().run_with(&["job", "dispatch", "parcel", "-"], "sealed").await.exits(0);
     tokio::try_join!(services::checks_and_names(&fleet), nomad::compare(&fleet))?;
     missing_image(&fleet).await?;
     fleet.was_refused_nothing();

@@ -6,11 +6,14 @@
 use drover_api::{Driver, sidecar::paths};
 use k8s_openapi::api::core::v1::{Container, HostPathVolumeSource, PodSpec, Volume, VolumeMount};
 
-use super::sidecar::{add_mount, add_volume, mount, scratch, variable};
+use super::sidecar::{
+    FILES_VOLUME, add_mount, add_mount_in_every_view, add_volume, mount, scratch, variable,
+};
 use crate::{
     TaskSettings,
     object::Machine,
     spec::{
+        TaskGroup,
         file::{containers, containers_mut},
         sidecar::{ServedTask, Sidecar},
     },
@@ -58,6 +61,20 @@ pub fn prepare(sidecar: &Sidecar, settings: &TaskSettings, spec: &mut PodSpec, o
     }
 }
 
+/// Where a container has what others have at `path`. The root of `RawExec` is the node's, which has no `/local`.
+pub fn own_path(task_group: &TaskGroup, container: &Container, path: &str) -> String {
+    let is_on_node = task_group
+        .spec
+        .tasks
+        .iter()
+        .any(|task| task.name == container.name && task.driver == Some(Driver::RawExec));
+    let directory = container.env.iter().flatten().find(|given| given.name == "NOMAD_TASK_DIR");
+    match (directory.and_then(|given| given.value.as_deref()), path.strip_prefix("/local/")) {
+        (Some(directory), Some(rest)) if is_on_node => format!("{directory}/{rest}"),
+        _ => path.to_owned(),
+    }
+}
+
 pub fn mount_node(served: &ServedTask, machine: &Machine, container: &mut Container) {
     match served.task.driver {
         Some(Driver::RawExec) => {
@@ -73,6 +90,11 @@ pub fn mount_node(served: &ServedTask, machine: &Machine, container: &mut Contai
             );
         }
         Some(_) => {
+            // It has its directories twice: at the root, and in the one that it starts in.
+            let own = container.volume_mounts.iter().flatten().filter(|mount| mount.name == FILES_VOLUME);
+            for mount in own.cloned().collect::<Vec<_>>() {
+                add_mount_in_every_view(container, &mount);
+            }
             // The dynamic linker of other processors is under /lib, and they may have no /lib64.
             let is_amd64 = machine.facts.labels.get("kubernetes.io/arch").is_none_or(|arch| arch == "amd64");
             for name in SYSTEM_DIRECTORIES.into_iter().chain(is_amd64.then_some("lib64")) {

@@ -11,7 +11,7 @@ use k8s_openapi::{
 };
 
 use super::{
-    account, checks,
+    account, checks, node_programs,
     placement::Placement,
     sidecar::{self, PodDraft},
 };
@@ -68,7 +68,7 @@ pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, plac
     files::mount(cx.world, &task_group.files, &mut metadata, &mut spec);
     if let Some((path, text)) = &task_group.payload {
         metadata.annotations.get_or_insert_default().insert(labels::PAYLOAD.to_owned(), text.clone());
-        mount_payload(&mut spec, path);
+        mount_payload(task_group, &mut spec, path);
     }
     if task_group.type_.is_batch() {
         spec.restart_policy = Some(format!("{:?}", task_group.restart_policy));
@@ -152,7 +152,7 @@ fn add_host_volumes(task_group: &TaskGroup, node: &NodeSpec, spec: &mut PodSpec)
 }
 
 /// The file is projected from the pod's own annotation, so it needs no other object.
-fn mount_payload(spec: &mut PodSpec, path: &str) {
+fn mount_payload(task_group: &TaskGroup, spec: &mut PodSpec, path: &str) {
     let (name, file) = ("drover-payload".to_owned(), "payload".to_owned());
     let field_path = format!("metadata.annotations['{}']", labels::PAYLOAD);
     let field_ref = Some(ObjectFieldSelector { api_version: None, field_path });
@@ -163,15 +163,10 @@ fn mount_payload(spec: &mut PodSpec, path: &str) {
         downward_api,
         ..Volume::default()
     });
-    let mount = VolumeMount {
-        name,
-        mount_path: path.to_owned(),
-        sub_path: Some(file),
-        read_only: Some(true),
-        ..Default::default()
-    };
+    let mount = VolumeMount { name, sub_path: Some(file), read_only: Some(true), ..Default::default() };
     for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
-        container.volume_mounts.get_or_insert_default().push(mount.clone());
+        let mount_path = node_programs::own_path(task_group, container, path);
+        sidecar::add_mount_in_every_view(container, &VolumeMount { mount_path, ..mount.clone() });
     }
 }
 

@@ -27,7 +27,7 @@ use crate::{
 const BIN_VOLUME: &str = "drover-bin";
 pub(super) const RUN_VOLUME: &str = "drover-run";
 /// For writable files whose paths are in no `emptyDir` of the template's.
-const FILES_VOLUME: &str = "drover-files";
+pub(super) const FILES_VOLUME: &str = "drover-files";
 /// The user of Drover's image.
 const OWN_USER: i64 = 65_532;
 /// A restart in place that takes this much longer than the pod's own times allow is not going to happen.
@@ -372,6 +372,26 @@ pub(super) fn add_mount(container: &mut Container, mount: VolumeMount) {
     let mounts = container.volume_mounts.get_or_insert_default();
     if mounts.iter().all(|other| other.mount_path != mount.mount_path) {
         mounts.push(mount);
+    }
+}
+
+/// A container may have one directory at several paths, and what is mounted in it at one does not show at the others.
+pub(super) fn add_mount_in_every_view(container: &mut Container, mount: &VolumeMount) {
+    let mounts = container.volume_mounts.clone().unwrap_or_default();
+    let holders = mounts.iter().filter(|outer| outer.mount_path != mount.mount_path).filter_map(|outer| {
+        let rest = Path::new(&mount.mount_path).strip_prefix(&outer.mount_path).ok()?;
+        Some((outer, Path::new(outer.sub_path.as_deref().unwrap_or_default()).join(rest)))
+    });
+    add_mount(container, mount.clone());
+    let Some((holder, place)) = holders.max_by_key(|(outer, _)| outer.mount_path.len()) else { return };
+    for view in mounts.iter().filter(|view| view.name == holder.name) {
+        if let Ok(rest) = place.strip_prefix(view.sub_path.as_deref().unwrap_or_default()) {
+            let mount_path = Path::new(&view.mount_path).join(rest).display().to_string();
+            add_mount(
+                container,
+                VolumeMount { mount_path: mount_path.trim_end_matches('/').to_owned(), ..mount.clone() },
+            );
+        }
     }
 }
 

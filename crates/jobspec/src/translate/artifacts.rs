@@ -162,14 +162,11 @@ impl<'a> Source<'a> {
     }
 }
 
-pub fn read(task: &mut Reader, credentials: &mut Credentials, is_container: bool) -> Vec<Artifact> {
-    task.blocks("artifact")
-        .into_iter()
-        .filter_map(|block| read_artifact(block, credentials, is_container))
-        .collect()
+pub fn read(task: &mut Reader, credentials: &mut Credentials) -> Vec<Artifact> {
+    task.blocks("artifact").into_iter().filter_map(|block| read_artifact(block, credentials)).collect()
 }
 
-fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container: bool) -> Option<Artifact> {
+fn read_artifact(mut block: Reader, credentials: &mut Credentials) -> Option<Artifact> {
     let scope = credentials.scope;
     let is_file = block
         .choice("mode", &[("any", false), ("dir", false), ("file", true)])
@@ -192,8 +189,8 @@ fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container:
     let is_web = source.address.starts_with("http://") || source.address.starts_with("https://");
     let has_key =
         source.options.contains_key("sshkey") || source.query.iter().any(|pair| pair.starts_with("aws_"));
-    // Nomad makes a command executable, and any of these files may be one. Only the image knows the task's user.
-    let add_mode = if is_container { 0 } else { 0o555 } | if is_owned { 0o666 } else { 0 };
+    // Only the image knows the task's user.
+    let add_mode = is_owned.then_some(0o666);
     let download = if has_key || source.address.starts_with("git@") || source.address.starts_with("ssh://") {
         Err("it needs credentials that the downloader does not have")
     } else if !is_web {
@@ -208,7 +205,6 @@ fn read_artifact(mut block: Reader, credentials: &mut Credentials, is_container:
         let advice = "give an https address, or put the files in the image";
         block.report.refuse_waivable("artifact", &text.span, &message, advice, "it is left out");
     });
-    let add_mode = Some(add_mode).filter(|&mode| mode != 0);
     let download = build!(drover_api::Artifact { headers, insecure, add_mode, ..download.ok()? });
     Some(Artifact { download, place: Spanned::new(place, &text.span) })
 }

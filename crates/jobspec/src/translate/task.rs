@@ -192,7 +192,7 @@ impl<'a> PartialTask<'a> {
         let mut container = Container { name, ..Container::default() };
         own.user = resources::user(&mut block, &scope, layout.is_on_node, &mut container);
         let mut credentials = Credentials::new(&scope, &group.job.id);
-        let artifacts = artifacts::read(&mut block, &mut credentials, driver.is_container());
+        let artifacts = artifacts::read(&mut block, &mut credentials);
         layout.downloads = artifacts.iter().map(|artifact| artifact.place.value.clone()).collect();
         let mut target = driver::Target {
             driver,

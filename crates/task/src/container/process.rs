@@ -4,7 +4,11 @@ use std::{
     convert::Infallible,
     env,
     ffi::OsString,
-    os::unix::{fs::chroot, process::CommandExt},
+    fs::{self, Permissions},
+    os::unix::{
+        fs::{PermissionsExt, chroot},
+        process::CommandExt,
+    },
     path::{Path, PathBuf},
     process::Command,
 };
@@ -22,6 +26,8 @@ use crate::{
     task_directory::{Settings, TaskDirectory},
 };
 
+const EXECUTABLE: u32 = 0o555;
+
 /// For `RawExec`, the container's working directory is only a path. It means the same path under the node's root.
 pub fn become_task(settings: &Settings, command: Vec<OsString>) -> Result<Infallible> {
     let rendered = TaskDirectory::own().variables()?;
@@ -32,9 +38,8 @@ pub fn become_task(settings: &Settings, command: Vec<OsString>) -> Result<Infall
     }
     let mut words = command.into_iter().map(|word| filled(word, &rendered));
     let program = words.next().context("there is no command")?;
-    let mut process = Command::new(
-        settings.task.driver.and_then(|_| own_program(&program)).unwrap_or(program.clone().into()),
-    );
+    let own = settings.task.driver.and_then(|_| own_program(&program));
+    let mut process = Command::new(own.unwrap_or(program.clone().into()));
     process.args(words).envs(env::vars_os().map(|(name, value)| (name, filled(value, &rendered))));
     if let Some(user) = &settings.task.user {
         let account = Account::find(user)?;
@@ -52,10 +57,19 @@ fn filled(word: OsString, variables: &Variables) -> OsString {
     word.to_str().map(|text| expand::remaining(text, variables).into()).unwrap_or(word)
 }
 
-/// As in Nomad, what is in the task's `local/` comes before the node's programs.
+/// As in Nomad, what is in the task's own directories comes before the node's programs, and is made executable.
 fn own_program(name: &OsString) -> Option<PathBuf> {
-    let path = Path::new(&env::var_os("NOMAD_TASK_DIR")?).join(name);
-    path.is_file().then_some(path)
+    let own = ["NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let directories: Vec<_> =
+        own.chain(env::current_dir().ok().filter(|start| start.parent().is_some())).collect();
+    let mut paths = directories.iter().map(|directory| (directory, directory.join(name)));
+    let (_, path) = paths.find(|(directory, path)| path.starts_with(directory) && path.is_file())?;
+    let mode = path.metadata().ok()?.permissions().mode();
+    if mode & EXECUTABLE != EXECUTABLE {
+        // If that is refused and it matters, the start fails and says so.
+        let _ = fs::set_permissions(&path, Permissions::from_mode(mode | EXECUTABLE));
+    }
+    Some(path)
 }
 
 /// This process has one thread, so what that does holds for all of it.

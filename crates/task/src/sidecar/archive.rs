@@ -13,6 +13,7 @@ use drover_api::{Archive, Artifact, Compression};
 use super::volumes::{self, Attributes};
 
 const PLAIN_FILE: u32 = 0o644;
+const PLAIN_DIRECTORY: u32 = 0o755;
 
 pub struct Unpacker<'a> {
     pub artifact: &'a Artifact,
@@ -24,7 +25,9 @@ pub struct Unpacker<'a> {
 }
 
 pub enum Entry<'a> {
-    Directory,
+    Directory {
+        mode: u32,
+    },
     File {
         content: &'a mut dyn Read,
         mode: u32,
@@ -77,7 +80,7 @@ impl Unpacker<'_> {
                 (entry.path()?.into_owned(), entry.header().entry_type(), entry.header().mode()?);
             let link = entry.link_name()?.unwrap_or_default().into_owned();
             taken += match kind {
-                tar::EntryType::Directory => self.take(&name, Entry::Directory)?,
+                tar::EntryType::Directory => self.take(&name, Entry::Directory { mode })?,
                 tar::EntryType::Symlink => self.take(&name, Entry::Link(link))?,
                 tar::EntryType::Link => self.take(&name, Entry::HardLink(link))?,
                 tar::EntryType::Regular | tar::EntryType::GNUSparse => {
@@ -95,7 +98,7 @@ impl Unpacker<'_> {
             let mut entry = archive.by_index(position)?;
             let name = PathBuf::from(&*entry.name()?);
             taken += if entry.is_dir() {
-                self.take(&name, Entry::Directory)?
+                self.take(&name, Entry::Directory { mode: entry.unix_mode().unwrap_or(PLAIN_DIRECTORY) })?
             } else if entry.is_symlink() {
                 self.take(&name, Entry::Link(io::read_to_string(entry.take(4096))?.into()))?
             } else {
@@ -108,7 +111,7 @@ impl Unpacker<'_> {
 
     /// Returns 1 for a file that is wanted, and otherwise 0.
     pub fn take(&self, name: &Path, entry: Entry) -> Result<usize> {
-        let is_file = !matches!(entry, Entry::Directory);
+        let is_file = !matches!(entry, Entry::Directory { .. });
         let Some(path) = self.path_of(name)?.filter(|_| is_file || !self.artifact.single_file) else {
             return Ok(0);
         };
@@ -133,8 +136,14 @@ impl Unpacker<'_> {
 
     fn put(&self, path: &Path, entry: Entry) -> Result<()> {
         let root = self.root;
-        if let Entry::Directory = entry {
-            return Ok(volumes::make_directories(root, path, self.owner)?);
+        if let Entry::Directory { mode } = entry {
+            volumes::make_directories(root, path, self.owner)?;
+            // The target may be a whole volume. With `addMode`, the files are for a user who is not their owner.
+            if path != self.target && self.artifact.add_mode.is_none() {
+                Attributes { mode: mode & 0o777 | 0o700, ..self.owner }
+                    .apply(&root.open(path)?.into_std())?;
+            }
+            return Ok(());
         }
         volumes::make_directories(root, path.parent().unwrap_or(path), self.owner)?;
         // An earlier try may have left it.
@@ -154,7 +163,7 @@ impl Unpacker<'_> {
                     path,
                 )?;
             }
-            Entry::Directory => {}
+            Entry::Directory { .. } => {}
         }
         Ok(())
     }
@@ -220,6 +229,18 @@ mod tests {
             failure("", &tarball(&["../escape"])),
             "the archive's ../escape would leave its directory"
         );
+    }
+
+    #[test]
+    fn what_is_private_in_an_archive_stays_so() {
+        let mut archive = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+        let with_mode = |mode| zip::write::SimpleFileOptions::default().unix_permissions(mode);
+        archive.add_directory("keys", with_mode(0o700)).unwrap();
+        archive.start_file("keys/id", with_mode(0o600)).unwrap();
+        let (scratch, download) = (Scratch::new("private"), archive.finish().unwrap().into_inner());
+        unpack(&scratch, &build!(Artifact { archive: Some(Archive::Zip) }), "", &download).unwrap();
+        let mode = |path| fs::metadata(scratch.0.join(path)).unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode("out/keys"), mode("out/keys/id")), (0o700, 0o600));
     }
 
     #[test]

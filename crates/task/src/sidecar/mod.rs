@@ -125,8 +125,9 @@ fn prepare(plan: &Plan) -> Result<()> {
             .context("cannot copy the node's /etc")?;
     }
     for (position, task) in plan.tasks.iter().enumerate() {
-        for artifact in &task.task.artifacts {
-            artifacts::fetch(artifact, task, &variables_of(position), &plan.services)?;
+        for (artifact, number) in task.task.artifacts.iter().zip(1..) {
+            artifacts::fetch(artifact, task, &variables_of(position), &plan.services)
+                .with_context(|| format!("artifact {number} of task {}", task.task.name))?;
         }
     }
     Ok(())

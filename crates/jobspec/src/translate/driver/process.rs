@@ -88,6 +88,11 @@ fn own_directory(target: &mut Target) -> String {
         read_only: false,
     };
     target.layout.binds.push(bind(Root::Task.place(), directory.clone()));
+    // The kubelet makes what is mounted.
+    target
+        .layout
+        .binds
+        .push(bind(Place { root: Root::Task, rest: "tmp".to_owned() }, join(&directory, "tmp")));
     if !target.layout.is_on_node {
         // In Nomad that directory is the root too.
         target
