@@ -2,16 +2,18 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use drover_api::sidecar::paths;
-use drover_api::{Node, NodePhase, labels};
+use drover_api::{
+    Hook, Node, NodePhase, labels,
+    sidecar::{self, paths},
+};
 use drover_core::spec::file::containers;
-use k8s_openapi::api::core::v1::Container;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{Alloc, Error, State};
 use crate::{
     NotFound, Session,
+    fleet::task_name,
     job::{self, suggested_command},
     session::{self, permitted},
 };
@@ -207,12 +209,26 @@ impl AllocPod {
         program.is_some_and(|program| program == paths::PROGRAM)
     }
 
-    /// The task of this name, or else the only main one, or else the one that kubectl would take.
+    pub(super) fn hook(&self, task: &str) -> Option<Hook> {
+        let mut variables = self.container(sidecar::CONTAINER)?.env.iter().flatten();
+        let json = variables.find(|variable| variable.name == sidecar::PLAN_VARIABLE)?.value.as_ref()?;
+        let plan: sidecar::Plan = serde_json::from_str(json).ok()?;
+        plan.tasks.into_iter().find(|planned| planned.task.name == task)?.task.hook
+    }
+
+    /// The task of this name here or in Nomad, or else the only main one, or else the one that kubectl would take.
     pub(super) fn task(&self, name: Option<&str>) -> Result<&str, Error> {
-        let only = match self.pod.spec.as_ref().map(|spec| &spec.containers[..]) {
-            Some([only]) => Some(only.name.as_str()),
-            _ => None,
+        let all = || self.pod.spec.iter().flat_map(containers);
+        let main =
+            self.pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| container.name.as_str());
+        let main: Vec<_> = main
+            .filter(|name| self.hook(name).is_none() && !name.starts_with(sidecar::CHECK_CONTAINER))
+            .collect();
+        let only = main.first().copied().filter(|_| main.len() == 1);
+        let in_nomad = |name| {
+            all().find(|container| task_name(container) == name).map(|container| container.name.as_str())
         };
+        let name = name.map(|name| in_nomad(name).unwrap_or(name));
         let wanted = name.or(only).or(self.pod.annotations().get(DEFAULT_CONTAINER).map(String::as_str));
         self.tasks().find(|&task| Some(task) == wanted).ok_or_else(|| {
             let (alloc, tasks) = (self.alloc.name.clone(), self.tasks().map(str::to_owned).collect());

@@ -65,6 +65,8 @@ pub enum Error {
          of RestartContainer for it; `drover alloc stop` replaces the allocation"
     )]
     CannotRestart { alloc: String, task: String },
+    #[error("task {0} is a hook, which runs once and at its own time")]
+    Hook(String),
     #[error("cannot signal task {task}: {why}")]
     NotSignalled { task: String, why: String },
     #[error("allocation {0} has no node yet")]

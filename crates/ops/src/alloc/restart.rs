@@ -22,6 +22,9 @@ pub async fn restart(
 ) -> Result<(Alloc, Vec<String>), Error> {
     let found = select(session, selector, Choice::Only).await?.found;
     let named = task.map(|name| found.task(Some(name))).transpose()?;
+    if let Some(hook) = named.filter(|name| found.hook(name).is_some()) {
+        return Err(Error::Hook(hook.to_owned()));
+    }
     let AllocPod { alloc, pod } = &found;
     if alloc.status.has_ended() || alloc.status == State::Lost {
         return Err(Error::Ended(alloc.name.clone()));

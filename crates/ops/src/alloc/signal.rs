@@ -1,6 +1,6 @@
 //! Sends a signal to a task, by running a command in its container.
 
-use drover_api::{Signal, sidecar::paths};
+use drover_api::{Hook, Signal, sidecar::paths};
 use tokio::sync::mpsc;
 
 use super::{
@@ -19,6 +19,9 @@ pub async fn signal(
 ) -> Result<(Alloc, String), Error> {
     let found = select(session, selector, Choice::Only).await?.found;
     let task = found.task(task)?;
+    if found.hook(task) == Some(Hook::Poststop) {
+        return Err(Error::Hook(task.to_owned()));
+    }
     let mut mounts =
         found.container(task).into_iter().flat_map(|container| container.volume_mounts.iter().flatten());
     let spec = found.pod.spec.as_ref();

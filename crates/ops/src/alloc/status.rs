@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
-use drover_api::Protocol;
+use drover_api::{Hook, Protocol};
 use drover_core::{time::Moment, world::PodView};
 use k8s_openapi::{
     api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod},
@@ -65,6 +65,9 @@ pub enum Role {
     Main,
     Init,
     Sidecar,
+    /// The container of a hook runs for as long as the main ones do, whether or not its command does.
+    Poststart,
+    Poststop,
 }
 
 pub async fn status(session: &Session, found: AllocPod) -> Result<Detail, Error> {
@@ -81,6 +84,12 @@ impl Detail {
     }
 
     fn of(found: AllocPod, usage: Result<Usage, Error>, events: Vec<Event>) -> Self {
+        let role = |main: &Container| match found.hook(&main.name) {
+            Some(Hook::Poststart) => Role::Poststart,
+            Some(_) => Role::Poststop,
+            None => Role::Main,
+        };
+        let roles: Vec<_> = found.pod.spec.iter().flat_map(|spec| &spec.containers).map(role).collect();
         let AllocPod { alloc, pod } = found;
         let view = PodView::new(pod.clone(), Moment::default());
         let mut ports = BTreeMap::new();
@@ -95,12 +104,11 @@ impl Detail {
         let inits = spec.init_containers.iter().flatten();
         let inits =
             inits.map(|init| (init, if init.restart_policy.is_some() { Role::Sidecar } else { Role::Init }));
-        let tasks =
-            inits.chain(spec.containers.iter().map(|main| (main, Role::Main))).map(|(container, role)| {
-                let status = statuses.clone().find(|status| status.name == container.name);
-                let usage = usage.as_ref().ok().and_then(|usage| usage.get(&container.name)).cloned();
-                Task::of(container, role, status, usage.unwrap_or_default(), alloc.status == State::Lost)
-            });
+        let tasks = inits.chain(spec.containers.iter().zip(roles)).map(|(container, role)| {
+            let status = statuses.clone().find(|status| status.name == container.name);
+            let usage = usage.as_ref().ok().and_then(|usage| usage.get(&container.name)).cloned();
+            Task::of(container, role, status, usage.unwrap_or_default(), alloc.status == State::Lost)
+        });
         let tasks = tasks.collect();
         Self { alloc, ports, tasks, usage_error: usage.err().map(|error| error.to_string()), events }
     }

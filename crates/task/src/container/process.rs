@@ -9,7 +9,7 @@ use std::{
         fs::{PermissionsExt, chroot},
         process::CommandExt,
     },
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::Command,
 };
 
