@@ -78,6 +78,7 @@ enum Section {
     Load,
     Unplaceable,
     Dispatches,
+    NomadApi,
     /// Includes writes
     Scale,
     Writes,

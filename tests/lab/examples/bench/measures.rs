@@ -100,6 +100,13 @@ pub const LOADED: &str = "While 5,000 pods are created";
 pub const UNPLACEABLE: &str = "Beside a Job that fits nowhere";
 pub const DISPATCHES: &str = "Behind 2,000 dispatches";
 
+pub const SHOW_ONE_JOB: &str = "`nomad job status NAME`";
+pub const GET_ONE_JOB: &str = "`kubectl get pods` of that Job";
+pub const LIST_JOBS: &str = "`nomad job status`";
+pub const GET_JOBS: &str = "`kubectl get djob`";
+pub const LIST_ALLOCATIONS: &str = "`nomad alloc status`";
+pub const GET_PODS: &str = "`kubectl get pods`";
+
 pub const SMALL: &str = "100 nodes, 1,000 pods, 10 Jobs";
 pub const LARGE: &str = "1,000 nodes, 10,000 pods, 100 Jobs";
 
@@ -377,6 +384,18 @@ pub const NEW_JOB: Measure = Measure {
     targets: &[target(DISPATCHES, Worst, Under(1.0))],
 };
 
+pub const READS: Measure = Measure {
+    key: "reads",
+    title: "A command, until it ends",
+    unit: "s",
+    subjects: &[SHOW_ONE_JOB, GET_ONE_JOB, LIST_JOBS, GET_JOBS, LIST_ALLOCATIONS, GET_PODS],
+    targets: &[
+        target(SHOW_ONE_JOB, Ratio(GET_ONE_JOB), AtMost(2.0)),
+        target(LIST_JOBS, Ratio(GET_JOBS), AtMost(2.0)),
+        target(LIST_ALLOCATIONS, Ratio(GET_PODS), AtMost(2.0)),
+    ],
+};
+
 pub const FILL_TIME: Measure = Measure {
     key: "fill-time",
     title: "From empty until all is registered",
@@ -459,6 +478,7 @@ pub const TABLES: &[(&str, &[Measure])] = &[
     ("load", &[LOAD]),
     ("unplaceable", &[UNTIL_DOWN, UNTIL_REPLACED, TERMS_LOST]),
     ("dispatches", &[NEW_JOB]),
+    ("nomad-api", &[READS]),
     ("scale", &[FILL_TIME, FILL_PROCESSOR, FILL_MEMORY]),
     ("writes", &[WRITES]),
     ("rest", &[REST, PEAK_MEMORY, HANDOVER, FALSE_DOWNS]),

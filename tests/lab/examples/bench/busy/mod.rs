@@ -4,6 +4,7 @@ mod dispatches;
 mod latency;
 mod load;
 mod mass_death;
+mod nomad_api;
 mod rate;
 mod scale;
 mod unplaceable;
@@ -20,8 +21,8 @@ use tokio::time::{Instant, sleep};
 use crate::api::{Api, JOBS, Watch};
 use crate::measures::{
     ALL_DOWN, BRAKE_CHANGES, FALSE_DOWNS, FILL_MEMORY, FILL_PROCESSOR, FILL_TIME, HANDOVER, LATENCY, LOAD,
-    NEW_JOB, PEAK_MEMORY, RATE, REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED, WATCH_MEMORY, WATCH_PROCESSOR,
-    WRITES,
+    NEW_JOB, PEAK_MEMORY, RATE, READS, REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED, WATCH_MEMORY,
+    WATCH_PROCESSOR, WRITES,
 };
 use crate::{Bench, Section};
 
@@ -60,6 +61,10 @@ pub fn run(bench: &Bench) {
     if bench.wants(Section::Dispatches) {
         bench.attempt("dispatches", dispatches::run(bench));
         bench.print_results(&[NEW_JOB]);
+    }
+    if bench.wants(Section::NomadApi) {
+        bench.attempt("Nomad's API", nomad_api::run(bench));
+        bench.print_results(&[READS]);
     }
     if bench.wants(Section::Unplaceable) {
         bench.attempt("unplaceable", unplaceable::run(bench));
