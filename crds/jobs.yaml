@@ -5333,6 +5333,11 @@ spec:
                     description: Why it failed.
                     nullable: true
                     type: string
+                  paused:
+                    description: >-
+                      It replaces no more instances, and has no deadline, until the annotation
+                      `drover.dev/pause` is removed.
+                    type: boolean
                   promoted:
                     description: Its canaries have been promoted.
                     type: boolean
@@ -5585,6 +5590,11 @@ spec:
                       description: Why it failed.
                       nullable: true
                       type: string
+                    paused:
+                      description: >-
+                        It replaces no more instances, and has no deadline, until the annotation
+                        `drover.dev/pause` is removed.
+                      type: boolean
                     promoted:
                       description: Its canaries have been promoted.
                       type: boolean

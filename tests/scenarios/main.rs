@@ -14,6 +14,7 @@ mod jobs;
 mod language;
 mod model;
 mod nodes;
+mod nomad_api;
 mod operating;
 mod placement;
 mod ports;

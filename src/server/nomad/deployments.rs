@@ -135,10 +135,13 @@ pub async fn pause(mut call: Call, Path(id): Path<String>, body: Body) -> Result
 }
 
 pub async fn evaluations(call: Call) -> Result<Response, ApiError> {
-    call.params.only(&[LISTING])?;
+    call.params.only(&[LISTING, &["job", "status"]])?;
+    let admits = |name, value: &str| call.params.text(name).is_none_or(|wanted| wanted == value);
     let all = |fleet: &Fleet| {
-        let jobs = fleet.jobs(call.params.namespace.as_deref());
-        jobs.flat_map(|job| evaluation::all(fleet, job, call.api.clock.moment())).collect()
+        let jobs =
+            fleet.jobs(call.params.namespace.as_deref()).filter(|job| admits("job", &fleet.nomad_id(job)));
+        let all = jobs.flat_map(|job| evaluation::all(fleet, job, call.api.clock.moment()));
+        all.filter(|evaluation| admits("status", evaluation.status)).collect()
     };
     call.list(&[Kind::Job], call.scope(), all).await
 }

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     net::SocketAddr,
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     sync::{Arc, Mutex},
     time::Duration,
@@ -57,6 +57,11 @@ impl Lab {
     /// A directory that goes with the lab. A scenario may keep files in it.
     pub fn dir(&self) -> &Path {
         &self.site.dir
+    }
+
+    /// An administrator's, for a program on the lab's network that needs what no gateway carries, such as `exec`.
+    pub fn inner_kubeconfig(&self, user: &str) -> Result<PathBuf> {
+        self.control_plane.kubeconfig_for(user, Some(crate::pki::MASTERS))
     }
 
     pub fn tools(&self) -> &Tools {

@@ -84,6 +84,18 @@ impl Tools {
         .await?
     }
 
+    /// A directory with `ansible-playbook`, and a `python` that has python-nomad. Installs them on first use.
+    pub async fn python_clients() -> Result<PathBuf> {
+        tokio::task::spawn_blocking(|| {
+            let prefix = conda_prefix("python", &["python=3.12", "pip", "ansible=13.4.0"])?;
+            let _lock = lock_cache()?;
+            let pip = ["-m", "pip", "install", "--quiet", "python-nomad==2.1.0"];
+            install(Command::new(prefix.join("bin/python")).args(pip))?;
+            Ok(prefix.join("bin"))
+        })
+        .await?
+    }
+
     /// Where `cargo-deny`, `lua` or `prometheus` is, in its pinned version. Blocks while it installs them.
     pub fn checker(name: &str) -> Result<PathBuf> {
         ensure!(

@@ -332,7 +332,7 @@ fn refuse_own_agent(scope: &Scope) {
     let address = scope.defined().find(|(name, _)| *name == "NOMAD_ADDR").map(|(_, value)| value);
     if let Some(address) = address.filter(|address| LOCAL.iter().any(|local| address.contains(local))) {
         let message = "this task calls the Nomad agent of its node, and the nodes have none";
-        let advice = "to read services, name Drover's Nomad API; for anything else, call Kubernetes' with a service account";
+        let advice = "set NOMAD_ADDR to https://drover-nomad.drover-system:4646, and NOMAD_TOKEN to the token of a service account";
         scope.report.refuse_waivable(
             "nomad-agent",
             &address.span,

@@ -228,7 +228,7 @@ fn check_lookups(scope: &Scope, job: &str, parsed: &template::Template, span: &S
         single.chain(arguments(&["ls", "safeLs", "tree", "safeTree"])).map(or_computed).collect();
     let grant = "and add the namespace to the chart's rbac.secretNamespaces";
     for (paths, function, label, more) in [
-        (&secrets, "nomadVar", "source", ""),
+        (&secrets, "nomadVar", "source", ". `drover var put` and `nomad var put` make such a Secret"),
         (&keys, "key", "keys", ". A ConfigMap will do for keys that every viewer of the namespace may read"),
     ] {
         if let Some(first) = paths.first() {

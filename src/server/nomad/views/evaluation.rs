@@ -33,7 +33,7 @@ pub struct Evaluation {
     job_modify_index: u64,
     #[serde(rename = "DeploymentID")]
     deployment_id: String,
-    status: &'static str,
+    pub status: &'static str,
     #[serde(rename = "FailedTGAllocs")]
     failures: Option<BTreeMap<String, Failure>>,
     #[serde(flatten)]

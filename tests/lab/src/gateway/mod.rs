@@ -78,14 +78,16 @@ impl Gateway {
             }
         };
         let upstream = authority.kubeconfig(site, lab.control_plane.server.host_address, credential)?;
-        let upstream = pki::client(site, &upstream).await?;
+        let anonymous = authority.kubeconfig(site, lab.control_plane.server.host_address, json!({}))?;
+        let (upstream, anonymous) =
+            (pki::client(site, &upstream).await?, pki::client(site, &anonymous).await?);
 
         let address = site.network.free_address()?;
         let certificate = authority.issue(site, "lab:gateway", None, &[address.ip().to_string()])?;
         let token = random_hex(16);
         let kubeconfig = authority.kubeconfig(site, address, json!({"token": token}))?;
         let faults = watch::Sender::default();
-        let proxy = Proxy::new(&certificate, &token, upstream, faults.clone())?;
+        let proxy = Proxy::new(&certificate, &token, upstream, anonymous, faults.clone())?;
 
         let _runtime = site.runtime.enter();
         let listener = Arc::new(site.network.listen(address)?);

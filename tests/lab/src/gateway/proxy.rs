@@ -33,6 +33,8 @@ pub(super) struct Proxy {
     /// Keeps the machine's other users from borrowing the gateway's identity.
     authorization: String,
     upstream: kube::Client,
+    /// For a request with another token, which the API server then judges.
+    anonymous: kube::Client,
     faults: watch::Sender<Faults>,
 }
 
@@ -41,10 +43,11 @@ impl Proxy {
         credential: &Credential,
         token: &str,
         upstream: kube::Client,
+        anonymous: kube::Client,
         faults: watch::Sender<Faults>,
     ) -> Result<Arc<Self>> {
         let tls = Arc::new(credential.server_config()?).into();
-        Ok(Arc::new(Self { tls, authorization: format!("Bearer {token}"), upstream, faults }))
+        Ok(Arc::new(Self { tls, authorization: format!("Bearer {token}"), upstream, anonymous, faults }))
     }
 
     pub async fn serve(self: Arc<Self>, listener: Arc<Listener>) {
@@ -89,9 +92,14 @@ impl Proxy {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply> {
         let (mut head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
-        if head.headers.remove(AUTHORIZATION).is_none_or(|given| given != self.authorization) {
-            return refusal(StatusCode::UNAUTHORIZED);
-        }
+        let upstream = match head.headers.get(AUTHORIZATION) {
+            None => return refusal(StatusCode::UNAUTHORIZED),
+            Some(given) if *given != self.authorization => self.anonymous.clone(),
+            Some(_) => {
+                head.headers.remove(AUTHORIZATION);
+                self.upstream.clone()
+            }
+        };
         head.headers.remove(HOST);
         head.headers.remove(TRANSFER_ENCODING);
 
@@ -106,7 +114,7 @@ impl Proxy {
             if let Some(rule) = rule.filter(|rule| rule.effect == Effect::Hold) {
                 let _ = proxy.faults.subscribe().wait_for(|faults| !faults.has(&rule)).await;
             }
-            proxy.upstream.send(request).await
+            upstream.send(request).await
         });
         let response = sending.await??;
         if effect == Some(Effect::LoseReply) {

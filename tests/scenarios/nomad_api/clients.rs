@@ -1,0 +1,40 @@
+//! python-nomad and Ansible through `drover proxy`, and the calls of Terraform and nomad-pack.
+
+use anyhow::Result;
+use drover_lab::{Lab, Tools};
+
+use crate::{
+    commands::Ran,
+    harness::{Cluster, Manifest},
+};
+
+#[tokio::test]
+async fn libraries_and_playbooks_deploy_a_job_and_change_nothing_the_second_time() -> Result<()> {
+    let (python, nomad) = (Tools::python_clients().await?, Tools::consumer("nomad").await?);
+    let cluster = Cluster::start(Lab::simulated(2).isolated()).await;
+    let (_leader, proxy) = (cluster.leader("a", &[]).await, cluster.proxy().await);
+    cluster.submit(Manifest::service("bystander", 1)).await;
+
+    let mut script = cluster.client_of(proxy.address, python.join("python"));
+    script.args(["-B", "clients.py"]);
+    Ran::of(script, "").await.exits(0);
+
+    for (state, changes) in [("present", 1), ("present", 0), ("absent", 1)] {
+        let mut playbook = cluster.client_of(proxy.address, python.join("ansible-playbook"));
+        playbook.args(["playbook.yaml", "-e", &format!("state={state} port={}", proxy.address.port())]);
+        playbook.env("LC_ALL", "C.UTF-8");
+        Ran::of(playbook, "").await.exits(0).prints(&[&format!("changed={changes} ")]);
+    }
+
+    // A Job that was written as a manifest shows, and can be steered.
+    for (line, printed) in [
+        ("job status bystander", "Status = running"),
+        ("job stop bystander", "finished with status \"complete\""),
+        ("job start bystander", "Status = successful"),
+    ] {
+        let mut command = cluster.client_of(proxy.address, &nomad);
+        command.args(line.split(' '));
+        Ran::of(command, "").await.exits(0).prints(&[printed]);
+    }
+    Ok(())
+}
