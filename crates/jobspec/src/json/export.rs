@@ -20,7 +20,10 @@ const NUMBERS: &str = "Attempts CPU Canary Cores Count DiskMB FailuresBeforeCrit
 const FLAGS: &str = "AllAtOnce AllowTokenExpiration AutoPromote AutoRevert Chown DisableFile Disabled \
     EnableTagOverride Enabled Env Envvars ErrMissingKey Expose FailOnError GRPCUseTLS GetterInsecure IgnoreCollision \
     IgnoreWarnings Leader Migrate Once PerAlloc PreventRescheduleOnLost ProhibitOverlap ReadOnly RenderTemplates \
-    Replace Sidecar Sticky Stop TLSSkipVerify Unlimited";
+    Replace Sidecar Spares Sticky Stop TLSSkipVerify Unlimited";
+/// A constraint or an affinity may have one of these as an attribute, in place of `operator` and `value`.
+const OPERATORS: &str =
+    "distinct_hosts distinct_property regexp semver set_contains set_contains_all set_contains_any version";
 /// These hold a list, though the file may have only one.
 const LISTS: &str = "Actions Affinities Artifacts Audience Checks Constraints Datacenters Devices DynamicPorts \
     Identities Networks ReservedPorts ScalingPolicies Secrets Services SpreadTarget Spreads TaskGroups Tasks Templates \
@@ -36,6 +39,8 @@ impl NomadJob {
     pub(crate) fn of(job: &Block) -> Result<Self, Finding> {
         let mut body = job.body.clone();
         let id = body.attributes.extract_if(.., |attribute| attribute.name == "id").next();
+        group_loose_tasks(&mut body);
+        hand_down_vault(&mut body, None);
         let mut object = object(shapes::JOB, &Block { body, ..job.clone() })?;
         let label = object["ID"].clone();
         object
@@ -60,6 +65,27 @@ impl NomadJob {
     /// Keys are matched in any case, as Go does.
     pub fn get(&self, key: &str) -> &Json {
         lookup(&self.0, key)
+    }
+}
+
+/// A task that stands in the job itself is a group of its own name.
+fn group_loose_tasks(job: &mut Body) {
+    for block in job.blocks.iter_mut().filter(|block| block.kind == "task") {
+        block.body = Body { attributes: Vec::new(), blocks: vec![block.clone()] };
+        block.kind = "group".into();
+    }
+}
+
+/// Only tasks have a `vault` block in JSON, and each gets the nearest.
+fn hand_down_vault(body: &mut Body, inherited: Option<&Block>) {
+    let own = body.blocks.extract_if(.., |block| block.kind == "vault").last();
+    let nearest = own.as_ref().or(inherited);
+    for block in &mut body.blocks {
+        if block.kind == "group" {
+            hand_down_vault(&mut block.body, nearest);
+        } else if block.kind == "task" && block.body.blocks.iter().all(|inner| inner.kind != "vault") {
+            block.body.blocks.extend(nearest.cloned());
+        }
     }
 }
 
@@ -103,6 +129,14 @@ fn object(shape: BlockShape, block: &Block) -> Result<Map<String, Json>, Finding
         object.insert(field.key.to_owned(), block.labels.first().cloned().into());
     }
     for Attribute { name, value, span } in &block.body.attributes {
+        if object.contains_key("Operand") && OPERATORS.split_whitespace().any(|operator| name == operator) {
+            let side = if name == "distinct_property" { "LTarget" } else { "RTarget" };
+            object.extend([
+                ("Operand".to_owned(), name.as_str().into()),
+                (side.to_owned(), as_text(plain(value))),
+            ]);
+            continue;
+        }
         let field = shape.iter().filter(is_written).find(|field| field.name() == *name);
         let field = field.ok_or_else(|| unknown(name, span))?;
         let value = typed(field, plain(value));
@@ -196,6 +230,12 @@ fn as_text(value: Json) -> Json {
 /// The value as the type that Nomad has for the field. `None` if it cannot be one.
 fn typed(field: &Field, value: Json) -> Option<Json> {
     Some(match (field.rule, value) {
+        (rule, Json::String(text))
+            if text.is_empty()
+                && (matches!(rule, Rule::Duration) || is_among(NUMBERS, field) || is_among(FLAGS, field)) =>
+        {
+            Json::Null
+        }
         (Rule::Duration, Json::String(text)) => {
             u64::try_from(text.parse::<drover_api::GoDuration>().ok()?.0.as_nanos()).ok()?.into()
         }

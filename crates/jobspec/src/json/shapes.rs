@@ -308,6 +308,7 @@ const DISCONNECT: BlockShape = &[
     duration("StopOnClientAfter"),
     plain("Replace").or("true"),
     plain("Reconcile").or("best_score"),
+    plain("Spares").even_zero(),
 ];
 
 const SCALING: BlockShape = &[

@@ -24,23 +24,27 @@ struct Translation {
 
 /// What the command line gives without any flag.
 fn defaults() -> Options {
-    Options {
-        mhz_per_core: crate::MHZ_PER_CORE,
-        images: Default::default(),
-        host_volumes: Default::default(),
-        shared_paths: Vec::new(),
-        ids: Default::default(),
-        node_pool: None,
-        claims: Default::default(),
-        shared_volumes: Default::default(),
-        waivers: Default::default(),
-        check: |spec| drover_core::spec::ParsedSpec::new(spec.clone()).map(drop),
-    }
+    Options::new(|spec| drover_core::spec::ParsedSpec::new(spec.clone()).map(drop))
 }
 
+/// Every file that imports must give the same Job by way of Nomad's API, which parses it to JSON first.
 fn import(text: &str, options: &Options) -> Translation {
     let input = Input { file: File { name: "a.hcl".into(), bytes: text.into() }, ..Input::default() };
     let imported = jobspec::import(&input, options);
+    if let Some(job) = &imported.job {
+        let bytes = serde_json::to_vec(&jobspec::parse(&input).unwrap()).unwrap();
+        let again = jobspec::import(
+            &Input { file: File { name: "a.json".into(), bytes }, ..Input::default() },
+            options,
+        );
+        // JSON has the static ports before the others.
+        let json = |job: &drover_api::Job| {
+            let mut spec = job.spec.clone();
+            spec.groups.iter_mut().for_each(|group| group.ports.sort_by_key(|port| port.name.to_string()));
+            serde_json::to_value(spec).unwrap()
+        };
+        assert_eq!(again.job.as_ref().map(json), Some(json(job)), "{:?}\n{text}", again.findings);
+    }
     Translation {
         spec: serde_json::to_value(imported.job.map(|job| job.spec)).unwrap(),
         findings: imported.findings,
@@ -246,4 +250,12 @@ fn the_guide_shows_what_the_example_becomes() {
     let guide = include_str!("../../../../../docs/migrating.md");
     let shown = guide.split("```yaml\n").nth(1).unwrap().split("# ...").next().unwrap().trim_end();
     assert!(manifest.starts_with(shown), "{manifest}");
+}
+
+#[test]
+fn a_job_can_state_its_waivers() {
+    let calling = "env {;NOMAD_ADDR = \"http://localhost:4646\";}";
+    for (meta, is_taken) in [("", false), ("meta {;drover_waive = \"artifact, nomad-agent\";}", true)] {
+        assert_eq!(!import(&text(meta, "", calling, ""), &defaults()).spec.is_null(), is_taken);
+    }
 }
