@@ -75,7 +75,13 @@ async fn files_need_the_grant_keep_their_last_good_content_and_tell_no_secret() 
     })
     .await;
     assert!(cluster.until_condition("endless", "Rendered", "FileMissing").await.contains("steps"));
-    cluster.until_job_says("nosy", "InvalidSpec", &["spec.groups[0].files[0].template"]).await;
+    cluster
+        .until_job_says(
+            "nosy",
+            "InvalidSpec",
+            &["spec.groups[0].files[0]", "the pod renders this file itself"],
+        )
+        .await;
 
     cluster.edit("secret/client", r#"{"stringData":{"token":"close-sesame"}}"#).await;
     cluster.until_prints(&format!("get pod/{pod} {token} {settings} --ignore-not-found -o name"), "").await;

@@ -225,6 +225,18 @@ fn missed_times_are_made_up_for_once() {
 }
 
 #[test]
+fn a_run_that_is_asked_for_is_launched_once() {
+    let mut scene = periodic("{crons: ['* * * * *'], completedHistory: 0}");
+    scene.wait(secs(20));
+    super::annotate(&mut scene, labels::LAUNCH, "1970-01-01T00:00:20Z");
+    assert_eq!(runs(&scene), ["web-20"]);
+    scene.report(0, Report::Succeeded);
+    scene.restart_controller();
+    scene.wait(secs(40));
+    assert_eq!(runs(&scene), ["web-60"]);
+}
+
+#[test]
 fn a_time_that_would_overlap_is_skipped_and_history_is_bounded() {
     let mut scene = periodic("{crons: ['* * * * *'], prohibitOverlap: true, completedHistory: 0}");
     scene.wait(secs(60));

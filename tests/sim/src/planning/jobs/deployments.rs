@@ -53,6 +53,34 @@ fn a_version_that_misses_its_deadline_is_reverted_once_and_the_spec_is_left_alon
 }
 
 #[test]
+fn a_paused_deployment_replaces_nothing_and_misses_no_deadline() {
+    let mut scene = running(1, 2, "{}");
+    scene.apply(version("v2", 2, "{}"));
+    annotate(&mut scene, labels::PAUSE, "2");
+    (0..2).for_each(|_| step(&mut scene));
+    scene.wait(secs(86_400));
+    assert!(scene.summary("web").starts_with("Paused"), "{}", scene.summary("web"));
+    assert!(scene.layout().ends_with(" 1:v1@n1"), "{}", scene.layout());
+    annotate(&mut scene, "example.test/other", "");
+    (0..3).for_each(|_| step(&mut scene));
+    assert_eq!(scene.layout(), "0:v2@n1 1:v2@n1");
+}
+
+#[test]
+fn a_deployment_that_is_failed_by_hand_is_reverted_and_the_next_is_not() {
+    let group = "{update: {autoRevert: true}}";
+    let mut scene = running(1, 2, group);
+    scene.apply(version("v2", 2, group));
+    annotate(&mut scene, labels::FAIL, "2");
+    (0..3).for_each(|_| step(&mut scene));
+    assert!(scene.summary("web").starts_with("Reverted"));
+    assert_eq!(scene.layout(), "0:v1@n1 1:v1@n1");
+    scene.apply(version("v3", 2, group));
+    (0..4).for_each(|_| step(&mut scene));
+    assert_eq!(scene.layout(), "0:v3@n1 1:v3@n1");
+}
+
+#[test]
 fn a_revert_by_hand_holds_until_the_spec_changes() {
     let mut scene = running(1, 1, "{}");
     let roll_out = |scene: &mut Scene| {
