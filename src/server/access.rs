@@ -28,6 +28,7 @@ const MAX_DECISIONS: usize = 16 * 1024;
 type Fingerprint = [u8; 32];
 
 /// Kept no longer than its request and its review, and never printed.
+#[derive(Clone)]
 pub struct Token {
     secret: String,
     fingerprint: Fingerprint,

@@ -13,14 +13,14 @@ use drover_core::object::Kind;
 use drover_ops::{
     Session,
     fleet::{Fleet, Scope},
-    job::PlanOptions,
+    job::{MOST_VALUES, PlanOptions, has_too_many_values},
 };
 use futures::future::try_join_all;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::{
     runtime::Handle,
-    sync::{Semaphore, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::timeout,
 };
 
@@ -40,7 +40,7 @@ pub const LARGEST_BODY: usize = 8 << 20;
 const BODIES_AT_ONCE: usize = 16;
 const REVIEWS_AT_ONCE: usize = 32;
 /// Parsing and planning each keep a core busy, and the controller needs one.
-const THINKERS: usize = 2;
+const COMPUTATIONS_AT_ONCE: usize = 2;
 /// For a turn at any of those, and for a body to arrive.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -61,14 +61,14 @@ pub struct Operations {
     pub credentials: Credentials,
     pub mirror: Mirror,
     pub plan: PlanOptions,
-    bodies: Semaphore,
+    bodies: Arc<Semaphore>,
     reviews: Semaphore,
-    thinkers: Arc<Semaphore>,
+    computations: Arc<Semaphore>,
 }
 
 impl Operations {
     pub fn new(session: Session, credentials: Credentials, mirror: Mirror, plan: PlanOptions) -> Self {
-        let (bodies, reviews) = (Semaphore::new(BODIES_AT_ONCE), Semaphore::new(REVIEWS_AT_ONCE));
+        let (bodies, reviews) = (Arc::new(Semaphore::new(BODIES_AT_ONCE)), Semaphore::new(REVIEWS_AT_ONCE));
         Self {
             session,
             credentials,
@@ -76,7 +76,7 @@ impl Operations {
             plan,
             bodies,
             reviews,
-            thinkers: Arc::new(Semaphore::new(THINKERS)),
+            computations: Arc::new(Semaphore::new(COMPUTATIONS_AT_ONCE)),
         }
     }
 }
@@ -85,7 +85,13 @@ pub struct Call {
     pub api: Arc<Api>,
     pub session: Session,
     pub params: Params,
+    /// Its client has named the namespace in the query.
+    pub names_namespace: bool,
 }
+
+/// Marks a request whose namespace `drover proxy` has filled in.
+#[derive(Clone, Copy)]
+pub struct ImpliedNamespace;
 
 /// The namespaces of a reply that its caller may see.
 pub enum Readable {
@@ -107,7 +113,9 @@ impl FromRequestParts<Arc<Api>> for Call {
 
     async fn from_request_parts(request: &mut Parts, api: &Arc<Api>) -> Result<Self, ApiError> {
         let Ok(token) = <Token as OptionalFromRequestParts<_>>::from_request_parts(request, api).await;
-        Self::new(api, token.as_ref(), Params::from_request_parts(request, api).await?)
+        let mut call = Self::new(api, token.as_ref(), Params::from_request_parts(request, api).await?)?;
+        call.names_namespace &= request.extensions.get::<ImpliedNamespace>().is_none();
+        Ok(call)
     }
 }
 
@@ -123,7 +131,8 @@ impl Call {
         };
         let namespace = params.namespace.as_deref().unwrap_or(operations.session.namespace());
         check_namespace(namespace)?;
-        Ok(Self { api: api.clone(), session: operations.session.for_caller(token, namespace)?, params })
+        let session = operations.session.for_caller(token, namespace)?;
+        Ok(Self { api: api.clone(), session, names_namespace: params.has("namespace"), params })
     }
 
     pub fn mirror(&self) -> &Mirror {
@@ -206,7 +215,8 @@ impl Call {
         let mut readable = self.readable(kinds, scope).await?;
         let mut fleet = self.mirror().current(kinds).await?;
         let known = self.params.index.0;
-        if known > 0 && fleet.borrow().index(scope) <= known {
+        // An index beyond the latest is another replica's.
+        if known > 0 && (fleet.borrow().index(scope)..=fleet.borrow().latest()).contains(&known) {
             let _blocked = GaugeGuard::new(&self.api.metrics.blocked);
             let _ = timeout(self.params.wait, fleet.wait_for(|fleet| fleet.index(scope) > known)).await;
             readable = self.readable(kinds, scope).await?;
@@ -269,19 +279,19 @@ impl Call {
     /// No body is read for a caller who is nobody.
     pub async fn fields(&self, body: Body) -> Result<Fields, ApiError> {
         self.authenticate().await?;
-        let _turn =
-            timeout(PATIENCE, self.api.operations.bodies.acquire()).await.map_err(|_| ApiError::Busy)?;
+        let turn = timeout(PATIENCE, self.api.operations.bodies.clone().acquire_owned()).await;
+        let turn = turn.ok().and_then(Result::ok).ok_or(ApiError::Busy)?;
         let bytes = timeout(PATIENCE, to_bytes(body, LARGEST_BODY)).await;
         let bytes = bytes.map_err(|_| ApiError::BadRequest("the body did not arrive in time".to_owned()))?;
-        Fields::parse(&bytes.map_err(|_| ApiError::TooLarge)?)
+        Fields::parse(&bytes.map_err(|_| ApiError::TooLarge)?, turn)
     }
 
     /// Runs work that keeps a processor busy on a thread of its own.
-    pub async fn think<T: Send + 'static>(
+    pub async fn compute<T: Send + 'static>(
         self,
         work: impl AsyncFnOnce(Self) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let turn = timeout(PATIENCE, self.api.operations.thinkers.clone().acquire_owned()).await;
+        let turn = timeout(PATIENCE, self.api.operations.computations.clone().acquire_owned()).await;
         let turn = turn.map_err(|_| ApiError::Busy)?;
         let done =
             tokio::task::spawn_blocking(move || (Handle::current().block_on(work(self)), turn).0).await;
@@ -311,10 +321,17 @@ fn check_namespace(name: &str) -> Result<(), ApiError> {
 }
 
 /// A request's JSON object. Go's clients spell its keys in any case, and send every field, set or not.
-pub struct Fields(Map<String, Value>);
+pub struct Fields {
+    given: Map<String, Value>,
+    /// What is taken from here stays in memory until the request ends, and so counts until then.
+    _turn: OwnedSemaphorePermit,
+}
 
 impl Fields {
-    fn parse(json: &[u8]) -> Result<Self, ApiError> {
+    fn parse(json: &[u8], turn: OwnedSemaphorePermit) -> Result<Self, ApiError> {
+        if has_too_many_values(json) {
+            return Err(ApiError::BadRequest(format!("the body has over {MOST_VALUES} commas and brackets")));
+        }
         let object = if json.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<_>>(json) };
         // The parser's own words could quote a variable's value.
         let malformed = |error: serde_json::Error| {
@@ -324,12 +341,12 @@ impl Fields {
                 error.column()
             ))
         };
-        Ok(Self(object.map_err(malformed)?.unwrap_or_default()))
+        Ok(Self { given: object.map_err(malformed)?.unwrap_or_default(), _turn: turn })
     }
 
     pub fn take<T: DeserializeOwned + Default>(&mut self, name: &str) -> Result<T, ApiError> {
-        let key = self.0.keys().find(|key| key.eq_ignore_ascii_case(name)).cloned();
-        match key.and_then(|key| self.0.remove(&key)) {
+        let key = self.given.keys().find(|key| key.eq_ignore_ascii_case(name)).cloned();
+        match key.and_then(|key| self.given.remove(&key)) {
             None | Some(Value::Null) => Ok(T::default()),
             Some(value) => {
                 T::deserialize(value).map_err(|_| ApiError::BadRequest(format!("{name} has the wrong type")))
@@ -338,14 +355,17 @@ impl Fields {
     }
 
     /// Refuses any field that is set, but for those that only repeat the address or label the request.
-    pub fn finish(self, repeated: &[&str]) -> Result<(), ApiError> {
+    pub fn finish(&self, repeated: &[&str]) -> Result<(), ApiError> {
+        if self.given.get("Region").is_some_and(|region| !is_unset(region) && region != "global") {
+            return Err(ApiError::BadRequest("Region must be global, the only one".to_owned()));
+        }
         let is_harmless = |key: &str| {
             ["Region", "Namespace", "SecretID", "Headers"]
                 .iter()
                 .chain(repeated)
                 .any(|known| known.eq_ignore_ascii_case(key))
         };
-        match self.0.iter().find(|(key, value)| !is_harmless(key) && !is_unset(value)) {
+        match self.given.iter().find(|(key, value)| !is_harmless(key) && !is_unset(value)) {
             Some((key, _)) => Err(ApiError::BadRequest(format!("Drover cannot honour the field {key}"))),
             None => Ok(()),
         }

@@ -30,7 +30,7 @@ use tokio::{
 use super::{
     Lifetimes, Metrics,
     access::{Authorizer, Token},
-    call::{Credentials, Operations},
+    call::{Credentials, ImpliedNamespace, Operations},
     connections::{Ends, Limits, Server},
     endpoints::Api,
     mirror::Mirror,
@@ -131,7 +131,11 @@ async fn admit(
             "set NOMAD_TOKEN to the token that `drover proxy` has printed".to_owned(),
         ));
     }
-    *request.uri_mut() = guard.with_namespace(request.uri())?;
+    let uri = guard.with_namespace(request.uri())?;
+    if uri != *request.uri() {
+        request.extensions_mut().insert(ImpliedNamespace);
+    }
+    *request.uri_mut() = uri;
     Ok(next.run(request).await)
 }
 

@@ -163,11 +163,15 @@ pub async fn open(
     if others.is_empty() || (!is_needed && api.is_cut_off()) {
         return of_services(api, params, token).await;
     }
-    let lines =
-        match async { events::lines(Call::new(&api, token.as_ref(), params.clone())?, others).await }.await {
-            Err(_) if !is_needed => return of_services(api, params, token).await,
-            lines => lines?.map(Ok),
-        };
+    if is_needed {
+        params.only(&[&["index", "topic", "passing"]])?;
+    }
+    let lines = match async { events::lines(Call::new(&api, token.as_ref(), params.clone())?, others).await }
+        .await
+    {
+        Err(error) if !is_needed && error != ApiError::Busy => return of_services(api, params, token).await,
+        lines => lines?.map(Ok),
+    };
     if !has_services {
         return Ok(reply::current(Body::from_stream(lines), params.index.0));
     }

@@ -111,6 +111,8 @@ pub async fn restart(mut call: Call, Path(id): Path<String>, body: Body) -> Resu
     let mut fields = call.fields(body).await?;
     let task: String = fields.take("TaskName")?;
     fields.finish(&[])?;
+    // Others must not wait for its turn until the restart is over.
+    drop(fields);
     let target = Target::find(&mut call, &id).await?;
     let (before, _) =
         alloc::restart(&call.session, &target.selector, target.container(&task).as_deref()).await?;

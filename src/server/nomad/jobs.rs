@@ -1,6 +1,6 @@
 //! Reads jobs, and what belongs to one.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     extract::{Path, State},
@@ -13,6 +13,7 @@ use drover_ops::{
     job::{self, Source},
 };
 use serde::Serialize;
+use tokio::time::sleep;
 
 use super::{
     ids::{drover_version, nomad_version},
@@ -20,13 +21,13 @@ use super::{
         self,
         allocation::{Extras, OfJob},
         deployment, evaluation,
-        job::{JobStub, JobSummary, Standing},
+        job::{JobStub, JobSummary, StoredState},
         plan::JobDiff,
     },
 };
 use crate::server::{
     access::Token,
-    call::Call,
+    call::{Call, Readable},
     endpoints::{self, Api},
     params::{BLOCKING, LISTING, Params},
     reply::ApiError,
@@ -39,10 +40,25 @@ const NOT_FOUND: ApiError = ApiError::NotFound("job not found");
 /// The two routes that the catalog has too. A caller who may not read Jobs, and any caller in an outage, gets the catalog's.
 async fn beyond_the_catalog(api: &Arc<Api>, token: Option<&Token>, params: &Params) -> Option<Call> {
     let call = Call::new(api, token, params.clone()).ok().filter(|_| !api.is_cut_off())?;
-    match call.readable(&[Kind::Job], &call.scope()).await.ok()? {
-        crate::server::call::Readable::Only(namespaces) if namespaces.is_empty() => None,
-        _ => Some(call),
-    }
+    let cut_off = async {
+        while !api.is_cut_off() {
+            sleep(Duration::from_millis(250)).await;
+        }
+    };
+    let scope = call.scope();
+    // The catalog's decision is the one that lasts through an outage, so it is kept fresh too.
+    let reviews = async {
+        tokio::join!(
+            call.readable(&[Kind::Job], &scope),
+            api.authorizer.admit(token.cloned(), Kind::Job, params)
+        )
+        .0
+    };
+    let readable = tokio::select! {
+        readable = reviews => readable.ok()?,
+        () = cut_off => return None,
+    };
+    Some(call).filter(|_| !matches!(readable, Readable::Only(namespaces) if namespaces.is_empty()))
 }
 
 pub async fn list(
@@ -149,6 +165,7 @@ struct Versions {
 pub async fn versions(call: Call, Path(id): Path<String>) -> Result<Response, ApiError> {
     call.params.only(&[BLOCKING, &["diffs"]])?;
     let with_diffs = call.params.flag("diffs")?;
+    call.readable(&[Kind::Job], &call.scope()).await?;
     let scope = Scope::Job(find(&call, &id).await?.ok_or(ApiError::NotFound("job versions not found"))?);
     let (fleet, _) = call.look(&[Kind::Job], &scope).await?;
     let mut stored = job::history(&call.session, &stored_name(&call, &id).await?, None).await?;
@@ -159,12 +176,12 @@ pub async fn versions(call: Call, Path(id): Path<String>) -> Result<Response, Ap
     // The newest is the Job itself, which has the counts of today, and which a periodic Job is the only one of.
     let mut versions = vec![views::job::current(&fleet, record)];
     for version in stored.iter().filter(|version| version.superseded) {
-        let mut standing = Standing::of(&fleet, record);
-        standing.version = nomad_version(version.version);
-        standing.stable = version.deployment == Some(drover_api::DeploymentState::Successful);
-        standing.submit_time = views::nanoseconds(version.created);
+        let mut state = StoredState::of(&fleet, record);
+        state.version = nomad_version(version.version);
+        state.stable = version.deployment == Some(drover_api::DeploymentState::Successful);
+        state.submit_time = views::nanoseconds(version.created);
         let spec = version.stored_spec.as_ref();
-        versions.extend(spec.map(|spec| views::job::whole(spec, version.submission.clone(), standing)));
+        versions.extend(spec.map(|spec| views::job::whole(spec, version.submission.clone(), state)));
     }
     let in_nomad = |name: &str| views::job::nomad_group(&record.job.spec, name).to_owned();
     let diff =

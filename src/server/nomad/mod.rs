@@ -44,6 +44,7 @@ pub fn routes() -> Vec<(&'static str, &'static str, MethodRouter<Arc<Api>>)> {
         ("job", "/v1/job/{id}/deployments", get(jobs::deployments)),
         ("job", "/v1/job/{id}/deployment", get(jobs::latest_deployment)),
         ("job", "/v1/job/{id}/scale", write!(steering::scale).get(jobs::scale_status)),
+        ("job", "/v1/job/{id}/evaluate", write!(steering::evaluate)),
         ("job", "/v1/job/{id}/revert", write!(steering::revert)),
         ("job", "/v1/job/{id}/dispatch", write!(steering::dispatch)),
         ("job", "/v1/job/{id}/periodic/force", write!(steering::force)),

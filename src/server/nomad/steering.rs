@@ -99,6 +99,14 @@ pub async fn scale(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
     Written::of(&job, Subject::Run).reply(&call, &job).await
 }
 
+/// The controller evaluates every job at every change, so this only gives the client something to wait for.
+pub async fn evaluate(call: Call, Path(id): Path<String>, body: Body) -> Result<Response, ApiError> {
+    call.params.only(&[])?;
+    call.fields(body).await?.finish(&["JobID"])?;
+    let job = job::get(&call.session, &stored_name(&call, &id).await?).await?;
+    Written::of(&job, Subject::Run).reply(&call, &job).await
+}
+
 pub async fn revert(call: Call, Path(id): Path<String>, body: Body) -> Result<Response, ApiError> {
     call.params.only(&[])?;
     let mut fields = call.fields(body).await?;

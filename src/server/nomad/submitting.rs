@@ -29,7 +29,7 @@ pub async fn parse(call: Call, body: Body) -> Result<Response, ApiError> {
     let (text, variables): (String, String) = (fields.take("JobHCL")?, fields.take("Variables")?);
     let is_canonical: bool = fields.take("Canonicalize")?;
     fields.finish(&[])?;
-    call.think(async move |call| {
+    call.compute(async move |call| {
         let files = Some(file("variables", variables.into())).filter(|file| !file.bytes.is_empty());
         let variables = Variables { files: files.into_iter().collect(), ..Variables::default() };
         let input = Input { file: file("input.hcl", text.into()), directories: Vec::new(), variables };
@@ -69,7 +69,7 @@ pub async fn validate(mut call: Call, body: Body) -> Result<Response, ApiError> 
     let mut fields = call.fields(body).await?;
     let job = take_job(&mut call, &mut fields, None)?;
     fields.finish(&[])?;
-    call.think(async move |call| {
+    call.compute(async move |call| {
         let (errors, warnings) = match import(&job, call.session.namespace()) {
             Ok(imported) => (None, imported.warnings),
             Err(errors) => (Some(errors), Vec::new()),
@@ -90,7 +90,7 @@ pub async fn plan(mut call: Call, Path(id): Path<String>, body: Body) -> Result<
     let job = take_job(&mut call, &mut fields, Some(&id))?;
     // The differences cost nothing more, and there are no policies to override.
     fields.finish(&["Diff", "PolicyOverride"])?;
-    call.think(async move |call| {
+    call.compute(async move |call| {
         let Imported { manifest, mut warnings } = import(&job, call.session.namespace()).map_err(invalid)?;
         let options = PlanOptions { run: RunOptions::default(), ..call.api.operations.plan.clone() };
         let plan =
@@ -124,7 +124,7 @@ async fn store(mut call: Call, id: Option<&str>, body: Body) -> Result<Response,
         return steer_described(&call, &job, options).await;
     }
     let (call, job, imported) = call
-        .think(async move |call| {
+        .compute(async move |call| {
             let imported = import(&job, call.session.namespace()).map_err(invalid)?;
             Ok((call, job, imported))
         })
@@ -139,7 +139,7 @@ async fn store(mut call: Call, id: Option<&str>, body: Body) -> Result<Response,
         .await
 }
 
-/// The job's own namespace outranks the query's, unless it only says `default` because its client has filled that in.
+/// As in Nomad, the query's namespace outranks the body's, and that the job's own.
 fn take_job(call: &mut Call, fields: &mut Fields, id: Option<&str>) -> Result<NomadJob, ApiError> {
     let job = fields
         .take::<Option<NomadJob>>("Job")?
@@ -147,8 +147,10 @@ fn take_job(call: &mut Call, fields: &mut Fields, id: Option<&str>) -> Result<No
     if id.is_some_and(|id| job.get("ID") != id) {
         return Err(ApiError::BadRequest("the job's ID is not the one in the address".to_owned()));
     }
-    match job.get("Namespace").as_str().filter(|own| !own.is_empty()) {
-        Some(own) if own != "default" || !call.params.has("namespace") => call.move_to(own)?,
+    let in_body: String = fields.take("Namespace")?;
+    match [Some(&*in_body), job.get("Namespace").as_str()].into_iter().flatten().find(|name| !name.is_empty())
+    {
+        Some(name) if !call.names_namespace => call.move_to(name)?,
         _ => call.params.refuse_all_namespaces()?,
     }
     Ok(job)

@@ -64,13 +64,16 @@ async fn services_are_listed_filtered_chosen_and_paged_and_only_passing_ones_unl
         ("/v1/service/web?filter=Tags", 400),
         ("/v1/service/web?filter=Tags&index=999999999", 400),
         ("/v1/jobs?filter=Stop+==+true", 400),
-        ("/v1/event/stream?topic=Node", 400),
+        ("/v1/event/stream?topic=Volume", 400),
+        ("/v1/event/stream?topic=Node", 403),
         ("/v1/job/none", 404),
-        ("/v1/nodes", 404),
+        ("/v1/nodes", 403),
+        ("/v1/volumes", 404),
         (&long, 414),
     ] {
         assert_eq!(api.get(path).await.status, status, "{path:.60}");
     }
-    let delete = Exchange::start(&cluster, api.address, "DELETE /v1/job/sick", ("Accept", "*/*"), "").await;
+    let delete =
+        Exchange::start(&cluster, api.address, "DELETE /v1/service/web", ("Accept", "*/*"), "").await;
     assert_eq!(delete.unwrap().reply().await.unwrap().status, 405);
 }

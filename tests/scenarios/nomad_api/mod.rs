@@ -1,6 +1,7 @@
 //! Nomad's own tools against Drover, on networks that they cannot leave.
 
 mod clients;
+mod commands;
 mod pipeline;
 mod rights;
 

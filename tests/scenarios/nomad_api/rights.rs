@@ -138,6 +138,7 @@ async fn nobody_gets_more_from_any_route_than_kubectl_would_give_them() {
         &[
             ("GET /v1/jobs", &none),
             ("PUT /v1/job/web/plan", &web),
+            ("PUT /v1/job/web/evaluate", &none),
             ("GET /v1/deployments", &none),
             ("GET /v1/deployment/DEPLOYMENT", &none),
             ("GET /v1/deployment/allocations/DEPLOYMENT", &none),
@@ -213,10 +214,11 @@ async fn nobody_gets_more_from_any_route_than_kubectl_would_give_them() {
     assert_eq!(wrong, [""; 0]);
     assert_eq!(cluster.job("web").await.unwrap().metadata.annotations, before);
 
-    for path in ["jobs", "allocations", "deployments", "evaluations", "vars"] {
+    for path in ["jobs", "allocations", "deployments", "evaluations"] {
         assert_eq!(deployer.ask(&format!("GET /v1/{path}?namespace=*"), &none).await.body, "[]", "{path}");
     }
     assert!(!deployer.ask("GET /v1/namespaces", &none).await.body.contains("\"default\""));
+    assert_eq!(deployer.ask("GET /v1/vars?namespace=*", &none).await.status, 403);
     let search = json!({"Prefix": "we", "Context": "all"});
     assert!(admin.ask("PUT /v1/search", &search).await.body.contains("web"));
     assert!(!deployer.ask("PUT /v1/search", &search).await.body.contains("web"));
@@ -249,6 +251,7 @@ async fn one_of_racing_submissions_wins_bad_input_is_named_and_a_crowd_shares_it
             "{lost:?}"
         );
         index = won[0].json()["JobModifyIndex"].as_u64().unwrap();
+        cluster.until_job_is("web", "Running").await;
     }
 
     let reading = |expression: &str| json!({"JobHCL": format!("job \"a\" {{\n  meta {{\n    a = {expression}\n  }}\n}}")});
@@ -266,7 +269,21 @@ async fn one_of_racing_submissions_wins_bad_input_is_named_and_a_crowd_shares_it
         );
     }
 
+    let mut elsewhere = job("elsewhere", 1);
+    elsewhere["Namespace"] = "kube-system".into();
+    assert_eq!(admin.ask("PUT /v1/jobs?namespace=kube-public", &json!({"Job": elsewhere})).await.status, 200);
+    assert_eq!(admin.ask("GET /v1/jobs?namespace=kube-public", &none).await.each("ID"), ["elsewhere"]);
+
+    // A new count is no success before it has been reached, and a revert does not undo it.
     cluster.until_job_is("web", "Running").await;
+    let scale = |count: u16| json!({"Count": count, "Target": {"Group": "app"}});
+    assert_eq!(admin.ask("PUT /v1/job/web/scale", &scale(60)).await.status, 200);
+    assert_eq!(admin.ask("GET /v1/job/web/deployment", &none).await.json()["Status"], "running");
+    assert_eq!(admin.ask("PUT /v1/job/web/scale", &scale(2)).await.status, 200);
+    assert_eq!(admin.ask("PUT /v1/job/web/revert", &json!({"JobVersion": 0})).await.status, 200);
+    assert_eq!(admin.ask("GET /v1/job/web", &none).await.json()["TaskGroups"][0]["Count"], 2);
+
+    cluster.until_rolled_out("web").await;
     cluster.falls_silent(&leader, 2).await;
     let watches = async || -> Result<f64> {
         let metrics = cluster.kubectl(&["get", "--raw=/metrics"]).await?;

@@ -27,6 +27,8 @@ use crate::{
 };
 
 pub const KINDS: [Kind; 5] = [Kind::Job, Kind::Revision, Kind::Pod, Kind::Node, Kind::Machine];
+/// Of each field that lists show of a submitted job, in bytes of JSON. Every Job keeps these in memory.
+const LARGEST_LISTED: usize = 16 << 10;
 const JOURNAL_LENGTH: usize = 4096;
 /// For how long, and how many, allocations are remembered once their pods have gone.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -86,9 +88,13 @@ impl Fleet {
                 for key in self.keys(kind).into_iter().filter(|key| !listed.contains(key)) {
                     self.put(kind, key, None, version.0, now);
                 }
-                records
-                    .into_iter()
-                    .for_each(|record| self.put(kind, record.meta.key, record.content, version.0, now));
+                // One index for all, so that it stays close to those of other replicas.
+                let before = self.latest;
+                for record in records {
+                    self.latest = before;
+                    self.put(kind, record.meta.key, record.content, version.0, now);
+                }
+                self.latest = version.0.max(before + 1);
                 if is_first {
                     (self.horizon, self.journal) = (self.latest, VecDeque::new());
                 }
@@ -351,14 +357,22 @@ impl Fleet {
             old.filter(is_stuck).map_or(now, |old| old.progressed),
         );
         let has_new_spec = old.is_none();
+        let is_done = job::check_settled(&job, Default::default())
+            .is_some_and(|end| end.ending == job::JobWaitEnd::Done);
+        let has_settled = is_done || old.is_some_and(|old| old.has_settled);
         let outline = match old.filter(|old| old.job.metadata.annotations == job.metadata.annotations) {
             Some(old) => old.outline.clone(),
             None => job::Submission::of(&job).map(|mut submission| {
-                submission.job.0.remove("TaskGroups");
+                let is_listed =
+                    |key: &str| ["Name", "Priority", "Datacenters", "NodePool", "Meta"].contains(&key);
+                submission
+                    .job
+                    .0
+                    .retain(|key, value| is_listed(key) && value.to_string().len() <= LARGEST_LISTED);
                 Arc::new(submission.job)
             }),
         };
-        let record = Arc::new(JobRecord { key: key.clone(), job, outline, moved, progressed });
+        let record = Arc::new(JobRecord { key: key.clone(), job, outline, moved, progressed, has_settled });
         let before = self.jobs.insert(key.clone(), record.clone());
         self.runs.extend(record.parent().map(|parent| (parent, key.clone())));
         let rollout = |record: &JobRecord| {
@@ -372,7 +386,16 @@ impl Fleet {
         )
     }
 
-    fn put_alloc(&mut self, alloc: AllocRecord) -> (Vec<Scope>, Option<Change>) {
+    fn put_alloc(&mut self, mut alloc: AllocRecord) -> (Vec<Scope>, Option<Change>) {
+        // However a task ends once it has been told to, that is no failure.
+        let before = self.allocs.get(&(alloc.owner.job.clone(), alloc.detail.alloc.name.clone()));
+        let was_stopped = before.is_some_and(|before| {
+            before.id() == alloc.id()
+                && matches!(before.detail.alloc.status, State::Stopping | State::Complete)
+        });
+        if was_stopped && alloc.detail.alloc.status == State::Failed {
+            alloc.detail.alloc.status = State::Complete;
+        }
         let alloc = Arc::new(alloc);
         self.allocs.insert((alloc.owner.job.clone(), alloc.detail.alloc.name.clone()), alloc.clone());
         (self.scopes_of(&alloc.owner.job, alloc.detail.alloc.node.as_ref()), Some(Change::Alloc(alloc)))

@@ -50,6 +50,8 @@ pub struct JobRecord {
     /// When we last saw its spec or its status move, and when its counts were last better than before.
     pub moved: Moment,
     pub progressed: Moment,
+    /// Whether all has run as this generation of its spec asks, at some time.
+    pub has_settled: bool,
 }
 
 #[derive(Debug)]

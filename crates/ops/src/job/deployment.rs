@@ -52,9 +52,20 @@ pub async fn restore(session: &Session, name: &str, to: i64, from: Option<i64>) 
         if expect(job, from)? == to && !job.spec.suspend {
             return Err(Objection::AlreadyRuns(to));
         }
-        let JobSpec { nomad_name, restart_requests, .. } = job.spec.clone();
-        wanted.0["spec"] =
-            json!(build!(JobSpec { nomad_name, restart_requests, suspend: false, ..spec.clone() }));
+        // A version is stored with the counts that it first had, and the Job may have been scaled since.
+        let JobSpec { nomad_name, restart_requests, count, .. } = job.spec.clone();
+        let mut restored = build!(JobSpec {
+            nomad_name,
+            restart_requests,
+            count: count.or(spec.count),
+            suspend: false,
+            ..spec.clone()
+        });
+        for group in &mut restored.groups {
+            let live = job.spec.groups.iter().find(|live| live.name == group.name);
+            group.count = live.map_or(group.count, |live| live.count);
+        }
+        wanted.0["spec"] = json!(restored);
         wanted.annotate(labels::REVERT, None);
         wanted.annotate(labels::SUBMISSION, submission.as_ref().map(|submission| submission.encode(&spec)));
         Ok(())

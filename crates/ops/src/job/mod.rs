@@ -52,7 +52,7 @@ pub use self::{
     scale::scale,
     status::{Detail, Problem, State, Summary, list, problems, status},
     stop::{purge, start, stop},
-    submission::{Source, Submission},
+    submission::{MOST_VALUES, Source, Submission, has_too_many_values},
     wait::{Awaited, Submitted, wait},
 };
 pub(crate) use self::{goal::has_moved, merge::LAST_APPLIED, names::find, status::mark_version};

@@ -13,6 +13,13 @@ use serde::{Deserialize, Serialize};
 pub const LARGEST_SUBMISSION: usize = 160 << 10;
 /// Whoever may write a Job may write this annotation, and a few bytes can unpack to any size.
 const LARGEST_UNPACKED: u64 = 8 << 20;
+/// A value takes two bytes in JSON, and many times that once it is read.
+pub const MOST_VALUES: usize = 200_000;
+
+/// Counts each mark that may start a value, even within a text.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MOST_VALUES
+}
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Submission {
@@ -48,7 +55,7 @@ impl Submission {
         let packed = STANDARD.decode(annotation.strip_prefix(&prefix(spec))?).ok()?;
         let mut json = Vec::new();
         DeflateDecoder::new(&packed[..]).take(LARGEST_UNPACKED).read_to_end(&mut json).ok()?;
-        serde_json::from_slice(&json).ok()
+        serde_json::from_slice(Some(&json).filter(|json| !has_too_many_values(json))?).ok()
     }
 
     pub(super) fn describes(annotation: &str, spec: &JobSpec) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{DeploymentState, Group, JobSpec};
+use drover_api::{DeploymentState, Group, JobSpec, build};
 use drover_core::spec::Policy;
 use drover_ops::{
     alloc::State,
@@ -79,6 +79,13 @@ impl Deployment {
         let failure = rollout.failure.as_deref().unwrap_or_default();
         let running_version =
             job.status.as_ref().and_then(|status| status.running_version).filter(|_| is_current);
+        // A new count, or a start, makes no deployment here, so it opens the last one again.
+        let is_open_again = is_current
+            && !record.has_settled
+            && !job.spec.suspend
+            && rollout.state == DeploymentState::Successful;
+        let reopened = build!(drover_api::Deployment { state: DeploymentState::Running, ..rollout.clone() });
+        let rollout = if is_open_again { &reopened } else { rollout };
         let (status, description) = match rollout.state {
             DeploymentState::Successful => ("successful", "Deployment completed successfully".to_owned()),
             DeploymentState::Failed => ("failed", format!("Failed: {failure}")),

@@ -5,12 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{DeploymentState, JobStatus};
-use drover_core::time::Moment;
+use drover_api::{DeploymentState, JobStatus, labels};
+use drover_core::{spec::Policy, time::Moment};
 use drover_ops::{
     fleet::{Fleet, JobRecord},
     job::{Elapsed, JobWaitEnd, check_settled, modify_index},
 };
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde::Serialize;
 
 use super::{Indexes, job, nanoseconds};
@@ -81,8 +83,14 @@ pub fn all(fleet: &Fleet, record: &JobRecord, now: Moment) -> Vec<Evaluation> {
 impl Evaluation {
     pub fn of(fleet: &Fleet, record: &JobRecord, id: &ViewId, now: Moment) -> Self {
         let job = &record.job;
-        let progress =
-            if id.subject == Subject::Run { progress(fleet, record, id, now) } else { Progress::Complete };
+        let progress = match id.subject {
+            Subject::Run => progress(fleet, record, id, now),
+            // A run that followed at once would keep the pods that have not stopped yet.
+            Subject::Stop if job.spec.suspend && check_settled(job, elapsed(record, now)).is_none() => {
+                Progress::Pending
+            }
+            _ => Progress::Complete,
+        };
         let obstacles = || obstacles(fleet, record).filter(|_| id.subject != Subject::Stop);
         let (deployment, failures) = match &progress {
             Progress::Pending => (None, None),
@@ -111,6 +119,7 @@ impl Evaluation {
             deployment_id: deployment.map(|id| id.to_string()).unwrap_or_default(),
             status: match progress {
                 Progress::Pending => "pending",
+                Progress::Failed(_) => "failed",
                 _ if id.subject == Subject::Blocked && failures.is_some() => "blocked",
                 _ => "complete",
             },
@@ -153,21 +162,49 @@ fn progress(fleet: &Fleet, record: &JobRecord, id: &ViewId, now: Moment) -> Prog
             return Progress::Failed("someone has stopped the job since".to_owned());
         }
         _ if job.spec.suspend => return Progress::Complete,
+        // In Nomad, a system job that does not fit fails at once.
+        Some((_, rollout)) if rollout.state == DeploymentState::Running && job.spec.type_.is_per_node() => {}
         Some((version, rollout)) if rollout.state != DeploymentState::Successful => {
             return Progress::Deployment(version);
+        }
+        // A revert has been ended, which makes no generation, and the controller has yet to see that.
+        _ if status.running_version.is_some() && !job.annotations().contains_key(labels::REVERT) => {
+            return Progress::Pending;
         }
         None if is_placed(status) && job.spec.type_.is_batch() => return Progress::Complete,
         _ => {}
     }
     // A new count, or a start, makes no deployment here.
-    match check_settled(job, Elapsed { quiet: now.since(record.moved), stuck: now.since(record.progressed) })
-    {
+    match check_settled(job, elapsed(record, now)) {
+        Some(result) if result.ending == JobWaitEnd::Done && !has_stayed_ready(record, now) => {
+            Progress::Pending
+        }
         Some(result) if result.ending == JobWaitEnd::Done => {
             rollout.map_or(Progress::Complete, |(version, _)| Progress::Deployment(version))
         }
         Some(result) => Progress::Failed(result.message),
         None => Progress::Pending,
     }
+}
+
+fn elapsed(record: &JobRecord, now: Moment) -> Elapsed {
+    Elapsed { quiet: now.since(record.moved), stuck: now.since(record.progressed) }
+}
+
+/// For `minHealthyTime`, which outside a deployment nothing else waits for. The Job may be older than our watch.
+fn has_stayed_ready(record: &JobRecord, now: Moment) -> bool {
+    let (spec, conditions) =
+        (&record.job.spec, record.job.status.iter().flat_map(|status| &status.conditions));
+    let times = spec
+        .groups
+        .iter()
+        .filter(|_| !spec.type_.is_batch())
+        .map(|group| Policy::new(spec.type_, group).update.min_healthy_time);
+    let mut ages = conditions
+        .filter(|condition| condition.type_ == "Ready")
+        .map(|ready| Timestamp::now().duration_since(ready.last_transition_time.0));
+    let age = ages.next().and_then(|age| age.try_into().ok()).unwrap_or_default();
+    now.since(record.moved).max(age) >= times.max().unwrap_or_default()
 }
 
 /// As in Nomad, that is all that a batch job's evaluation waits for.

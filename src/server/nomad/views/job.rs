@@ -24,7 +24,7 @@ const PRIORITY: u8 = 50;
 /// What Nomad's server says of a job, as opposed to its author.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Standing {
+pub struct StoredState {
     #[serde(rename = "ID")]
     id: String,
     #[serde(rename = "ParentID")]
@@ -46,7 +46,7 @@ pub struct Standing {
 #[serde(rename_all = "PascalCase")]
 pub struct JobStub {
     #[serde(flatten)]
-    standing: Standing,
+    state: StoredState,
     name: String,
     type_: &'static str,
     priority: Value,
@@ -129,7 +129,7 @@ fn status(job: &Job) -> &'static str {
     }
 }
 
-impl Standing {
+impl StoredState {
     pub fn of(fleet: &Fleet, record: &JobRecord) -> Self {
         let (job, summary) = (&record.job, Summary::of(&record.job));
         let stable = job.status.as_ref().and_then(|status| status.stable_revision.as_ref());
@@ -157,7 +157,7 @@ pub fn current(fleet: &Fleet, record: &JobRecord) -> NomadJob {
     let spec = fleet.spec_of(record);
     let of_parent =
         || fleet.job(&record.parent()?).filter(|parent| parent.job.spec.groups == spec.groups)?.submission();
-    let mut job = whole(spec, record.submission().or_else(of_parent), Standing::of(fleet, record));
+    let mut job = whole(spec, record.submission().or_else(of_parent), StoredState::of(fleet, record));
     if record.parent().is_some() {
         job.0.insert("Periodic".to_owned(), Value::Null);
         job.0.insert("Name".to_owned(), job.get("ID").clone());
@@ -171,10 +171,10 @@ pub fn current(fleet: &Fleet, record: &JobRecord) -> NomadJob {
     job
 }
 
-pub fn whole(spec: &JobSpec, submission: Option<Submission>, standing: Standing) -> NomadJob {
+pub fn whole(spec: &JobSpec, submission: Option<Submission>, state: StoredState) -> NomadJob {
     let mut job = submission.map_or_else(|| described(spec), |submission| submission.job).canonical();
     if job.get("Name").is_null() {
-        job.0.insert("Name".to_owned(), standing.id.as_str().into());
+        job.0.insert("Name".to_owned(), state.id.as_str().into());
     }
     for group in job.0.get_mut("TaskGroups").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(own) = spec.groups.iter().find(|own| group["Name"] == group_name(own)) {
@@ -182,10 +182,7 @@ pub fn whole(spec: &JobSpec, submission: Option<Submission>, standing: Standing)
         }
     }
     job.0.extend(
-        serde_json::to_value(standing)
-            .ok()
-            .and_then(|fields| fields.as_object().cloned())
-            .unwrap_or_default(),
+        serde_json::to_value(state).ok().and_then(|fields| fields.as_object().cloned()).unwrap_or_default(),
     );
     job
 }
@@ -244,13 +241,13 @@ fn described_group(spec: &JobSpec, group: &Group) -> Value {
 
 impl JobStub {
     pub fn of(fleet: &Fleet, record: &JobRecord, with_meta: bool) -> Self {
-        let (spec, standing) = (&record.job.spec, Standing::of(fleet, record));
+        let (spec, state) = (&record.job.spec, StoredState::of(fleet, record));
         let given = record.outline.as_ref();
         let or = |key, default: Value| {
             given.map(|job| job.get(key).clone()).filter(|value| !value.is_null()).unwrap_or(default)
         };
         Self {
-            name: or("Name", Value::Null).as_str().unwrap_or(&standing.id).to_owned(),
+            name: or("Name", Value::Null).as_str().unwrap_or(&state.id).to_owned(),
             type_: type_name(spec.type_),
             priority: or("Priority", PRIORITY.into()),
             datacenters: or("Datacenters", json!(["*"])),
@@ -259,24 +256,24 @@ impl JobStub {
             parameterized_job: spec.parameterized.is_some(),
             job_summary: JobSummary::of(fleet, record),
             meta: with_meta.then(|| or("Meta", json!(spec.meta))),
-            standing,
+            state,
         }
     }
 }
 
 impl Listed for JobStub {
     fn id(&self) -> &str {
-        &self.standing.id
+        &self.state.id
     }
 
     fn namespace(&self) -> Option<&str> {
-        Some(&self.standing.namespace)
+        Some(&self.state.namespace)
     }
 
     /// As in Nomad, a filter is about the whole job.
     fn document(&self, fleet: Option<&Fleet>) -> Value {
         let whole =
-            |fleet: &Fleet| Some(current(fleet, fleet.job_named(&self.standing.namespace, self.id())?).0);
+            |fleet: &Fleet| Some(current(fleet, fleet.job_named(&self.state.namespace, self.id())?).0);
         fleet.and_then(whole).into()
     }
 }
