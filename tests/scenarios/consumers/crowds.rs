@@ -55,7 +55,10 @@ async fn a_thousand_blocked_queries_are_held_and_woken_and_leave_nothing_behind(
     assert_eq!(cluster.metric(&replica, "drover_nomad_api_reviews_total").await, Some(2.0));
 
     let index = api.get(WEB).await.index();
-    let clients = (crowd(api, &format!("{WEB}?index={index}")).await, crowd(api, "/v1/event/stream").await);
+    let clients = (
+        crowd(api, &format!("{WEB}?index={index}")).await,
+        crowd(api, "/v1/event/stream?topic=Service").await,
+    );
     cluster.until_metric_is(&replica, BLOCKED, CROWD).await;
     eventually("the crowd shows in sockets and tasks", PATIENCE, async || {
         footprint(&cluster, &replica).await.iter().all(|&count| count > f64::from(2 * CROWD))

@@ -26,6 +26,10 @@ async fn libraries_and_playbooks_deploy_a_job_and_change_nothing_the_second_time
         Ran::of(playbook, "").await.exits(0).prints(&[&format!("changed={changes} ")]);
     }
 
+    let mut command = cluster.client_of(proxy.address, &nomad);
+    command.args(["job", "run", "giant.nomad.hcl"]);
+    Ran::of(command, "").await.exits(2);
+
     // A Job that was written as a manifest shows, and can be steered.
     for (line, printed) in [
         ("job status bystander", "Status = running"),

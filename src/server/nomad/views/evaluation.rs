@@ -162,7 +162,7 @@ fn progress(fleet: &Fleet, record: &JobRecord, id: &ViewId, now: Moment) -> Prog
             return Progress::Failed("someone has stopped the job since".to_owned());
         }
         _ if job.spec.suspend => return Progress::Complete,
-        // In Nomad, a system job that does not fit fails at once.
+        // A system job that does not fit might never miss a deadline.
         Some((_, rollout)) if rollout.state == DeploymentState::Running && job.spec.type_.is_per_node() => {}
         Some((version, rollout)) if rollout.state != DeploymentState::Successful => {
             return Progress::Deployment(version);
