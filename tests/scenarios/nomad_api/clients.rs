@@ -1,7 +1,9 @@
 //! python-nomad and Ansible through `drover proxy`, and the calls of Terraform and nomad-pack.
 
+use std::time::Instant;
+
 use anyhow::Result;
-use drover_lab::{Lab, Tools};
+use drover_lab::{Lab, Tools, secs};
 
 use crate::{
     commands::Ran,
@@ -13,7 +15,7 @@ async fn libraries_and_playbooks_deploy_a_job_and_change_nothing_the_second_time
     let (python, nomad) = (Tools::python_clients().await?, Tools::consumer("nomad").await?);
     let cluster = Cluster::start(Lab::simulated(2).isolated()).await;
     let (_leader, proxy) = (cluster.leader("a", &[]).await, cluster.proxy().await);
-    cluster.submit(Manifest::service("bystander", 1)).await;
+    cluster.submit(Manifest::service("bystander", 1).group("update: {minHealthyTime: 5s}")).await;
 
     let mut script = cluster.client_of(proxy.address, python.join("python"));
     script.args(["-B", "clients.py"]);
@@ -26,19 +28,19 @@ async fn libraries_and_playbooks_deploy_a_job_and_change_nothing_the_second_time
         Ran::of(playbook, "").await.exits(0).prints(&[&format!("changed={changes} ")]);
     }
 
-    let mut command = cluster.client_of(proxy.address, &nomad);
-    command.args(["job", "run", "giant.nomad.hcl"]);
-    Ran::of(command, "").await.exits(2);
-
-    // A Job that was written as a manifest shows, and can be steered.
-    for (line, printed) in [
-        ("job status bystander", "Status = running"),
-        ("job stop bystander", "finished with status \"complete\""),
-        ("job start bystander", "Status = successful"),
-    ] {
+    let run = async |line: &str| {
         let mut command = cluster.client_of(proxy.address, &nomad);
         command.args(line.split(' '));
-        Ran::of(command, "").await.exits(0).prints(&[printed]);
-    }
+        Ran::of(command, "").await
+    };
+    run("job run giant.nomad.hcl").await.exits(2);
+
+    // A Job that was written as a manifest shows, and can be steered.
+    run("job status bystander").await.exits(0).prints(&["Status = running"]);
+    run("job stop bystander").await.exits(0);
+    assert!(cluster.pods("bystander").await.iter().all(|pod| pod.metadata.deletion_timestamp.is_some()));
+    let start = Instant::now();
+    run("job start bystander").await.exits(0).prints(&["Status = successful"]);
+    assert!(start.elapsed() >= secs(4), "it has not waited for minHealthyTime, less a timestamp's second");
     Ok(())
 }

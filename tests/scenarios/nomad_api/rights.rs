@@ -1,6 +1,6 @@
 //! The API in the cluster: who may do what, races, and crowds.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Instant};
 
 use anyhow::{Result, ensure};
 use drover_lab::{Lab, eventually};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     consumers::http::{Exchange, Reply},
-    harness::{Cluster, PATIENCE},
+    harness::{Cluster, PATIENCE, user::homes},
 };
 
 const SECRET: &str = "correct-horse";
@@ -229,7 +229,7 @@ async fn nobody_gets_more_from_any_route_than_kubectl_would_give_them() {
 
 #[tokio::test]
 async fn one_of_racing_submissions_wins_bad_input_is_named_and_a_crowd_shares_its_watches() -> Result<()> {
-    let cluster = Cluster::start(Lab::simulated(1)).await;
+    let cluster = Cluster::start(Lab::simulated(8)).await;
     let address = cluster.free_address();
     let leader = cluster.leader("a", &[&format!("--nomad-api-listen={address}")]).await;
     let (admin, none) = (Caller::administrator(&cluster, address).await, Value::Null);
@@ -307,7 +307,10 @@ async fn one_of_racing_submissions_wins_bad_input_is_named_and_a_crowd_shares_it
     })
     .await;
     assert!(watches().await? < before + 10.0);
-    cluster.ctl("scale djob web --replicas=0").await;
+    let (node, start) = (homes(&cluster.pods("web").await)[0].to_owned(), Instant::now());
+    cluster.node(&node).kill().await;
+    eventually("a third pod is made", PATIENCE, async || cluster.pods("web").await.len() > 2).await;
+    println!("{node} had a replacement after {:?}", start.elapsed());
     for reply in join_all(crowd.into_iter().map(Exchange::reply)).await {
         assert_eq!(reply?.status, 200);
     }
