@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::Request,
-    http::Uri,
+    http::{Uri, header::ALLOW},
     middleware::map_response,
     response::Response,
     routing::{MethodRouter, any, get},
@@ -30,16 +30,16 @@ pub fn router(api: Arc<Api>) -> Router {
     };
     // Left to itself, axum would answer HEAD as it does GET.
     let wrong_method = async || ApiError::Method;
-    let with_method = |endpoint, route: MethodRouter<Arc<Api>>| {
-        counted(endpoint, route.head(wrong_method).fallback(wrong_method))
-    };
+    let not_get = async || ([(ALLOW, "GET")], ApiError::Method);
+    let only_get =
+        |endpoint, route: MethodRouter<Arc<Api>>| counted(endpoint, route.head(not_get).fallback(not_get));
     let not_found = async |uri: Uri| ApiError::NoRoute(uri.path().to_owned());
     let mut router = Router::new()
-        .route("/v1/services", with_method("services", get(endpoints::services)))
-        .route("/v1/service/{name}", with_method("service", get(endpoints::service)))
-        .route("/v1/event/stream", with_method("events", get(stream::open)));
+        .route("/v1/services", only_get("services", get(endpoints::services)))
+        .route("/v1/service/{name}", only_get("service", get(endpoints::service)))
+        .route("/v1/event/stream", only_get("events", get(stream::open)));
     for (endpoint, path, route) in nomad::routes() {
-        router = router.route(path, with_method(endpoint, route));
+        router = router.route(path, counted(endpoint, route.head(wrong_method).fallback(wrong_method)));
     }
     let routed = router.fallback(counted("other", any(not_found))).with_state(api);
     Router::new().fallback_service(routed.map_request(escape_run_id))
@@ -61,7 +61,7 @@ fn escape_run_id(mut request: Request) -> Request {
 mod tests {
     use axum::{
         body::{Body, to_bytes},
-        http::{Request, header::ALLOW},
+        http::Request,
     };
     use drover_ops::{
         Session,

@@ -295,7 +295,7 @@ mod tests {
     }
 
     #[test]
-    fn other_topics_are_refused() {
-        assert!(StreamFilter::of(&Params::parse("topic=Service&topic=Job:*").unwrap()).is_err());
+    fn an_unknown_topic_is_refused() {
+        assert!(StreamFilter::of(&Params::parse("topic=Service&topic=Volume:*").unwrap()).is_err());
     }
 }
