@@ -141,7 +141,12 @@ async fn a_pod_finds_a_job_by_name_and_by_file_through_a_dead_node_and_an_outage
     cluster.start_api_server().await;
     cluster.until_leading(&leader).await;
     cluster.ctl("scale djob/greeter --replicas=3").await;
-    eventually("the stored file has the new instance", PATIENCE, async || {
+    eventually("the new instance has a pod", PATIENCE, async || {
+        cluster.pods("greeter").await.iter().any(|pod| pod.name_any().starts_with("greeter-app-2-"))
+    })
+    .await;
+    // After an outage, the kubelet's watch of pods backs off twice, for up to a minute each time.
+    eventually("the stored file has the new instance", secs(180), async || {
         let get = ["get", &format!("configmap/{pod}.upstreams"), "-o", "jsonpath={.data.content}"];
         cluster.kubectl(&get).await.is_ok_and(|content| content.lines().count() == 3)
     })
