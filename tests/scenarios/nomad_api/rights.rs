@@ -52,7 +52,9 @@ impl<'a> Caller<'a> {
 
     async fn send(&self, request: &str, body: &Value) -> Exchange {
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        Exchange::start(self.cluster, self.address, request, ("X-Nomad-Token", &self.token), &body)
+        // `exec` needs the second header, and no other route looks at it.
+        let headers = format!("{}\r\nSec-WebSocket-Key: a2V5", self.token);
+        Exchange::start(self.cluster, self.address, request, ("X-Nomad-Token", &headers), &body)
             .await
             .unwrap()
     }
@@ -109,6 +111,18 @@ async fn nobody_gets_more_from_any_route_than_kubectl_would_give_them() {
     let (deployment, evaluation) =
         (admin.first_id("/v1/deployments").await, admin.first_id("/v1/job/web/evaluations").await);
 
+    let mut nightly = job("nightly", 1);
+    (nightly["Type"], nightly["Periodic"]) = ("batch".into(), json!({"Enabled": true, "Spec": "0 3 29 2 *"}));
+    nightly["TaskGroups"][0]["Update"].take();
+    assert_eq!(admin.ask("PUT /v1/jobs", &json!({"Job": nightly})).await.status, 200);
+    for (tag, state) in [(1, "Running"), (2, "AwaitingPromotion")] {
+        let mut trial = job("trial", tag);
+        (trial["TaskGroups"][0]["Count"], trial["TaskGroups"][0]["Update"]["Canary"]) = (3.into(), 1.into());
+        assert_eq!(admin.ask("PUT /v1/jobs", &json!({"Job": trial})).await.status, 200);
+        cluster.until_job_is("trial", state).await;
+    }
+    let trial = admin.first_id("/v1/job/trial/deployments").await;
+
     let (none, web) = (Value::Null, json!({"Job": job("web", 2)}));
     let reads = [
         "",
@@ -154,6 +168,12 @@ async fn nobody_gets_more_from_any_route_than_kubectl_would_give_them() {
     add(
         More,
         &[
+            (&format!("PUT /v1/deployment/pause/{trial}"), &json!({"Pause": true})),
+            (&format!("PUT /v1/deployment/promote/{trial}"), &json!({"All": true})),
+            (&format!("PUT /v1/deployment/fail/{trial}"), &none),
+            ("PUT /v1/job/trial/revert", &json!({"JobVersion": 0})),
+            ("PUT /v1/job/nightly/periodic/force", &none),
+            ("GET /v1/client/allocation/ALLOC/exec?task=main&command=%5B%22id%22%5D", &none),
             ("GET /v1/nodes", &none),
             ("GET /v1/node/NODE", &none),
             ("GET /v1/node/NODE/allocations", &none),
@@ -196,23 +216,7 @@ async fn nobody_gets_more_from_any_route_than_kubectl_would_give_them() {
             }
         }
     }
-    // These find nothing to do here, even for an administrator, so they must only change nothing for the others.
-    let before = cluster.job("web").await.unwrap().metadata.annotations;
-    for (request, body) in [
-        (format!("PUT /v1/deployment/promote/{deployment}"), json!({"All": true})),
-        (format!("PUT /v1/deployment/fail/{deployment}"), none.clone()),
-        (format!("PUT /v1/deployment/pause/{deployment}"), json!({"Pause": true})),
-        ("PUT /v1/job/web/revert".to_owned(), json!({"JobVersion": 0})),
-        ("PUT /v1/job/launcher/periodic/force".to_owned(), none.clone()),
-        (format!("GET /v1/client/allocation/{alloc}/exec?task=main&command=%5B%22id%22%5D"), none.clone()),
-    ] {
-        for caller in [&nobody, &forger, &deployer, &reader] {
-            let reply = caller.ask(&request, &body).await;
-            wrong.extend((reply.status < 400).then(|| format!("{request}: {reply:?}")));
-        }
-    }
     assert_eq!(wrong, [""; 0]);
-    assert_eq!(cluster.job("web").await.unwrap().metadata.annotations, before);
 
     for path in ["jobs", "allocations", "deployments", "evaluations"] {
         assert_eq!(deployer.ask(&format!("GET /v1/{path}?namespace=*"), &none).await.body, "[]", "{path}");
