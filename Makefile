@@ -16,7 +16,7 @@ THREADS ?= 6
 INCLUDE_IGNORED = $$(if [ -n "$$CI" ] || { $(call lab_example,tools) real-nodes; }; then echo --include-ignored; \
 	else echo "Skipping the tests that are listed as ignored below." >&2; fi)
 
-.PHONY: help demo test sim soak fuzz jobspecs bench bench-planner lint generate
+.PHONY: help demo screenshot test sim soak fuzz jobspecs bench bench-planner lint generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,9 @@ help: ## List the targets
 demo: ## Run a job on a local cluster, kill a node, show the recovery (options: KEEP=1 LEASE=8 KILL_LEADER=1)
 	$(call lab_example,demo) \
 		$(if $(KEEP),--keep) $(if $(LEASE),--lease $(LEASE)) $(if $(KILL_LEADER),--kill-leader)
+
+screenshot: ## Take the README's picture of the web page, after the demo's failover
+	$(call lab_example,demo) --screenshot docs/web-page.png
 
 test: ## Run all tests
 	cargo test --workspace --locked --lib

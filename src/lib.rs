@@ -15,6 +15,7 @@ mod kubeconfig;
 mod listen;
 mod pem;
 mod server;
+mod units;
 mod watcher;
 
 #[doc(inline)]

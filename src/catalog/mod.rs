@@ -59,7 +59,7 @@ pub struct Change {
 }
 
 /// A place in this replica's journal. Unlike an index, it only goes up, even if etcd is restored.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cursor(usize);
 
 #[derive(Debug, Default)]

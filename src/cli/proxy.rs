@@ -1,4 +1,4 @@
-//! `drover proxy`: Nomad's API on this machine.
+//! `drover proxy`: Nomad's API and the web page on this machine.
 
 use std::{net::SocketAddr, path::PathBuf};
 
@@ -44,7 +44,9 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
 
     let reach = if proxy.is_confined { "only the namespace" } else { "by default the namespace" };
     output::note(format!("Serving Nomad's API for {server}, and {reach} {}, until Ctrl-C.", proxy.namespace));
-    output::print(format!("export NOMAD_ADDR=http://{}", listener.local_addr().map_err(cannot_listen)?))?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+    output::note(format!("The web page is at http://{address}/ui/"));
+    output::print(format!("export NOMAD_ADDR=http://{address}"))?;
     output::print(format!("export NOMAD_TOKEN={}  # not needed by your own user on Linux", proxy.token))?;
     proxy.serve(listener).await;
     Ok(Exit::Success)

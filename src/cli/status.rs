@@ -199,7 +199,7 @@ mod tests {
             let node = format!(
                 "{{metadata: {{}}, spec: {{}}, status: {{phase: {phase}, conditions: [{{{condition}}}]}}}}"
             );
-            Summary::of(&yaml(&node), None, None)
+            Summary::of(&yaml(&node), false, None)
         };
         let all = (0..25).map(|_| node("Suspect", "Braked")).chain([node("Ready", "LeaseRenewed")]);
         let nodes = Nodes::of(all.collect());

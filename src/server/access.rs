@@ -43,13 +43,15 @@ impl<S: Sync> OptionalFromRequestParts<S> for Token {
             let (scheme, token) = text(AUTHORIZATION.as_str())?.split_once(' ')?;
             scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
         };
-        let secret = text(TOKEN_HEADER).or_else(bearer);
-        Ok(secret
-            .map(|secret| Self { secret: secret.to_owned(), fingerprint: Sha256::digest(secret).into() }))
+        Ok(text(TOKEN_HEADER).or_else(bearer).map(Self::new))
     }
 }
 
 impl Token {
+    pub fn new(secret: &str) -> Self {
+        Self { secret: secret.to_owned(), fingerprint: Sha256::digest(secret).into() }
+    }
+
     pub fn secret(&self) -> &str {
         &self.secret
     }

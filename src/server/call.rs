@@ -1,10 +1,14 @@
 //! One request that goes beyond the catalog. It acts with its caller's own credentials, and reads the shared
 //! [`Fleet`] only after the API server has just said that the caller could list the same there.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use axum::{
-    body::{Body, to_bytes},
+    body::{Body, Bytes, to_bytes},
     extract::{FromRequestParts, OptionalFromRequestParts},
     http::request::Parts,
     response::Response,
@@ -38,7 +42,7 @@ use super::{
 /// A job file of the largest size, and the job that was made of it.
 pub const LARGEST_BODY: usize = 8 << 20;
 const BODIES_AT_ONCE: usize = 16;
-const REVIEWS_AT_ONCE: usize = 32;
+const REVIEWS_AT_ONCE: usize = 64;
 /// Parsing and planning each keep a core busy, and the controller needs one.
 const COMPUTATIONS_AT_ONCE: usize = 2;
 /// For a turn at any of those, and for a body to arrive.
@@ -87,6 +91,25 @@ pub struct Call {
     pub params: Params,
     /// Its client has named the namespace in the query.
     pub names_namespace: bool,
+    /// Without this, each question about the caller's rights goes to the API server.
+    pub known_rights: Option<Arc<KnownRights>>,
+}
+
+/// What the API server has lately said that one caller may do.
+#[derive(Default)]
+pub struct KnownRights(Mutex<BTreeMap<Right, bool>>);
+
+/// A verb, a kind, and a namespace or all.
+type Right = (&'static str, Kind, Option<String>);
+
+impl KnownRights {
+    pub fn forget(&self) {
+        self.answers().clear();
+    }
+
+    fn answers(&self) -> MutexGuard<'_, BTreeMap<Right, bool>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Marks a request whose namespace `drover proxy` has filled in.
@@ -132,7 +155,25 @@ impl Call {
         let namespace = params.namespace.as_deref().unwrap_or(operations.session.namespace());
         check_namespace(namespace)?;
         let session = operations.session.for_caller(token, namespace)?;
-        Ok(Self { api: api.clone(), session, names_namespace: params.has("namespace"), params })
+        Ok(Self {
+            api: api.clone(),
+            session,
+            names_namespace: params.has("namespace"),
+            params,
+            known_rights: None,
+        })
+    }
+
+    /// For work that takes a call with it.
+    pub fn fork(&self) -> Self {
+        let (api, session, params) = (self.api.clone(), self.session.fork(), self.params.clone());
+        Self {
+            api,
+            session,
+            params,
+            names_namespace: self.names_namespace,
+            known_rights: self.known_rights.clone(),
+        }
     }
 
     pub fn mirror(&self) -> &Mirror {
@@ -156,11 +197,28 @@ impl Call {
     /// Whether the caller may list all of these kinds in a namespace, or with `None` in all. It fails for a token that
     /// the API server does not know.
     pub async fn may_list(&self, kinds: &[Kind], namespace: Option<&str>) -> Result<bool, ApiError> {
+        let answers = try_join_all(kinds.iter().map(|&kind| self.may("list", kind, namespace))).await?;
+        Ok(!answers.contains(&false))
+    }
+
+    pub async fn may(
+        &self,
+        verb: &'static str,
+        kind: Kind,
+        namespace: Option<&str>,
+    ) -> Result<bool, ApiError> {
+        let right = (verb, kind, namespace.map(str::to_owned));
+        if let Some(known) = self.known_rights.as_ref().and_then(|known| known.answers().get(&right).copied())
+        {
+            return Ok(known);
+        }
         let _turn =
             timeout(PATIENCE, self.api.operations.reviews.acquire()).await.map_err(|_| ApiError::Busy)?;
-        let answers =
-            try_join_all(kinds.iter().map(|&kind| self.session.may("list", kind, namespace))).await?;
-        Ok(!answers.contains(&false))
+        let is_allowed = self.session.may(verb, kind, namespace).await?;
+        if let Some(known) = &self.known_rights {
+            known.answers().insert(right, is_allowed);
+        }
+        Ok(is_allowed)
     }
 
     pub async fn authenticate(&self) -> Result<(), ApiError> {
@@ -181,6 +239,10 @@ impl Call {
             return Err(ApiError::Denied);
         }
         let all = self.mirror().current(&[Kind::Job]).await?.borrow().namespaces();
+        self.readable_among(kinds, all).await
+    }
+
+    pub async fn readable_among(&self, kinds: &[Kind], all: BTreeSet<String>) -> Result<Readable, ApiError> {
         let allowed = try_join_all(all.iter().map(|namespace| self.may_list(kinds, Some(namespace)))).await?;
         Ok(Readable::Only(
             all.into_iter()
@@ -276,14 +338,19 @@ impl Call {
         Ok(reply::current(self.api.reply_budget.encode(value, self.params.is_pretty)?.into(), index))
     }
 
-    /// No body is read for a caller who is nobody.
     pub async fn fields(&self, body: Body) -> Result<Fields, ApiError> {
+        let (bytes, turn) = self.body(body).await?;
+        Fields::parse(&bytes, turn)
+    }
+
+    /// No body is read for a caller who is nobody. The permit is to be held for as long as what is made of it.
+    pub async fn body(&self, body: Body) -> Result<(Bytes, OwnedSemaphorePermit), ApiError> {
         self.authenticate().await?;
         let turn = timeout(PATIENCE, self.api.operations.bodies.clone().acquire_owned()).await;
         let turn = turn.ok().and_then(Result::ok).ok_or(ApiError::Busy)?;
         let bytes = timeout(PATIENCE, to_bytes(body, LARGEST_BODY)).await;
         let bytes = bytes.map_err(|_| ApiError::BadRequest("the body did not arrive in time".to_owned()))?;
-        Fields::parse(&bytes.map_err(|_| ApiError::TooLarge)?, turn)
+        Ok((bytes.map_err(|_| ApiError::TooLarge)?, turn))
     }
 
     /// Runs work that keeps a processor busy on a thread of its own.

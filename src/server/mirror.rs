@@ -76,6 +76,11 @@ impl Mirror {
         Ok(fleet)
     }
 
+    /// Rises with each change. `None` until some request has needed the fleet.
+    pub fn latest(&self) -> Option<u64> {
+        Some(self.fleet.get()?.borrow().latest())
+    }
+
     /// What is written in another namespace could not be followed.
     pub fn check_covers(&self, namespace: &str) -> Result<(), ApiError> {
         match self.namespace.as_deref().filter(|own| *own != namespace) {

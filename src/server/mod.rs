@@ -1,4 +1,4 @@
-//! Nomad's API, on every replica and in `drover proxy`.
+//! Nomad's API and the web page, on every replica and in `drover proxy`.
 //!
 //! In a replica it has a thread of its own, so that no number of clients can delay a renewal of the Lease or a watch.
 
@@ -21,6 +21,7 @@ mod routes;
 mod select;
 mod stream;
 mod tls;
+mod ui;
 mod wire;
 mod write_timeout;
 

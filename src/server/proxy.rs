@@ -36,6 +36,7 @@ use super::{
     mirror::Mirror,
     reply::{ApiError, ReplyBudget},
     routes,
+    ui::{self, sign_in},
 };
 use crate::{catalog::Catalog, clock::Clock, watcher::Watcher};
 
@@ -124,9 +125,17 @@ async fn admit(
     next: Next,
 ) -> Result<Response, ApiError> {
     check_site(request.headers())?;
+    let is_page = ui::is_page(request.uri().path());
+    let token = token.or_else(|| sign_in::token(request.headers()).filter(|_| is_page));
     // Digests, so that the time of the comparison tells nothing.
     let has_token = token.is_some_and(|token| Sha256::digest(token.secret()) == Sha256::digest(&guard.token));
-    if !has_token && !request.extensions().get().is_some_and(|&ends| is_own_user(ends).unwrap_or_default()) {
+    let is_admitted = has_token
+        || ui::is_public(request.uri().path())
+        || request.extensions().get().is_some_and(|&ends| is_own_user(ends).unwrap_or_default());
+    if !is_admitted && is_page {
+        return Ok(ui::ask_for_proxys_token(&request));
+    }
+    if !is_admitted {
         return Err(ApiError::Forbidden(
             "set NOMAD_TOKEN to the token that `drover proxy` has printed".to_owned(),
         ));

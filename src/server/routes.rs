@@ -17,7 +17,7 @@ use super::{
     endpoints::{self, Api},
     nomad,
     reply::ApiError,
-    stream,
+    stream, ui,
 };
 
 pub fn router(api: Arc<Api>) -> Router {
@@ -41,16 +41,18 @@ pub fn router(api: Arc<Api>) -> Router {
     for (endpoint, path, route) in nomad::routes() {
         router = router.route(path, counted(endpoint, route.head(wrong_method).fallback(wrong_method)));
     }
-    let routed = router.fallback(counted("other", any(not_found))).with_state(api);
+    let routed =
+        router.merge(ui::router(api.clone())).fallback(counted("other", any(not_found))).with_state(api);
     Router::new().fallback_service(routed.map_request(escape_run_id))
 }
 
 /// A run's ID has a slash in it, which not every client escapes.
 fn escape_run_id(mut request: Request) -> Request {
     let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
-    if let Some((parent, run)) = path.strip_prefix("/v1/job/").and_then(|rest| rest.split_once('/'))
+    if let Some(jobs) = ["/v1/job/", "/ui/jobs/"].into_iter().find(|jobs| path.starts_with(jobs))
+        && let Some((parent, run)) = path[jobs.len()..].split_once('/')
         && (run.starts_with("periodic-") || run.starts_with("dispatch-"))
-        && let Ok(uri) = format!("/v1/job/{parent}%2F{run}?{query}").parse()
+        && let Ok(uri) = format!("{jobs}{parent}%2F{run}?{query}").parse()
     {
         *request.uri_mut() = uri;
     }

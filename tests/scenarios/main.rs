@@ -16,6 +16,7 @@ mod model;
 mod nodes;
 mod nomad_api;
 mod operating;
+mod page;
 mod placement;
 mod ports;
 mod process;

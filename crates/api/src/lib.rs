@@ -45,7 +45,7 @@ pub use job_status::{
     Outcomes, PastVersion, Schedule, WaitReason, Waiting,
 };
 pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
-pub use node::{Drain, Failover, HostVolume, Node, NodePhase, NodeSpec, NodeStatus};
+pub use node::{Displaced, Drain, Failover, HostVolume, Node, NodePhase, NodeSpec, NodeStatus};
 pub use placement::{Affinity, Algorithm, Constraint, Operator, Spread, SpreadTarget};
 pub use policy::{DelayFunction, Disconnect, Migrate, Reschedule, Restart, Retention, Update, UpdateOrder};
 pub use ranges::{PortRanges, Ranges, RangesError};

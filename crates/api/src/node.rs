@@ -205,6 +205,10 @@ pub struct NodeStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_failover: Option<Failover>,
 
+    /// Up to four failovers before the last, the newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_failovers: Vec<Failover>,
+
     /// The node is back from being Down, and takes no new work until it has stayed up for a while.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settling: bool,
@@ -244,6 +248,28 @@ pub struct Failover {
     /// When it went Down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub down: Option<MicroTime>,
+
+    /// When the last of its Service instances was ready again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving: Option<MicroTime>,
+
+    /// The Service instances that it ran, for as long as any of them is not ready again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub displaced: Vec<Displaced>,
+}
+
+/// An instance whose node went Down.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Displaced {
+    /// Its Job's namespace.
+    pub namespace: String,
+    /// Its Job's name.
+    pub job: String,
+    /// Its group's name.
+    pub group: String,
+    /// Its index.
+    pub index: u16,
 }
 
 /// Whether a node is alive.

@@ -18,12 +18,16 @@ pub struct Event {
 
 /// The oldest comes first. A user who may not read Events gets none, and a warning.
 pub(crate) async fn about(session: &Session, object: &impl Resource) -> Result<Vec<Event>, Error> {
+    Ok(session.optional("Events", list(session, object).await)?.unwrap_or_default())
+}
+
+/// The oldest comes first.
+pub async fn list(session: &Session, object: &impl Resource) -> Result<Vec<Event>, Error> {
     let meta = object.meta();
     let filter = format!("involvedObject.uid={}", meta.uid.as_deref().unwrap_or_default());
     // Kubernetes keeps the Events of cluster-scoped objects in `default`.
     let namespace = meta.namespace.as_deref().unwrap_or("default");
-    let all = session.list(Some(namespace), &ListParams::default().fields(&filter)).await;
-    Ok(latest(session.optional("Events", all)?.unwrap_or_default()))
+    Ok(latest(session.list(Some(namespace), &ListParams::default().fields(&filter)).await?))
 }
 
 fn latest(all: Vec<core::Event>) -> Vec<Event> {

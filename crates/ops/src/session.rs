@@ -189,6 +189,20 @@ impl Session {
         })
     }
 
+    /// A second session of the same caller, in the same namespace. Its warnings are only kept.
+    pub fn fork(&self) -> Self {
+        Self {
+            connection: self.connection.clone(),
+            authorization: self.authorization.clone(),
+            server: self.server.clone(),
+            proxy: self.proxy.clone(),
+            namespace: self.namespace.clone(),
+            deadline: self.deadline,
+            replies: Mutex::new(Replies { skew: self.replies().skew, warnings: BTreeSet::new() }),
+            on_warning: Box::new(|_| {}),
+        }
+    }
+
     pub fn set_namespace(&mut self, namespace: &str) {
         self.namespace = namespace.to_owned();
     }

@@ -60,6 +60,7 @@ fn describe_failover(failover: &Failover, now: Timestamp) -> Option<String> {
         ("withdrawn", &failover.withdrawn),
         ("spare running", &failover.spare_running),
         ("Down", &failover.down),
+        ("serving again", &failover.serving),
     ];
     for (step, time) in steps {
         if let Some(time) = time {
@@ -162,7 +163,7 @@ mod tests {
                lastTransitionTime: '1970-01-01T00:00:00Z'}]}}",
         );
         let heartbeat = Heartbeat { time: Timestamp::UNIX_EPOCH, age_seconds: 42 };
-        let rows = [Summary::of(&node, None, Some(heartbeat))];
+        let rows = [Summary::of(&node, false, Some(heartbeat))];
         let page = Page::from(table(&rows, Timestamp::from_second(42).unwrap()));
         assert_eq!(page.words()[1], "n1 Down 42s ago Lost Eligible dc1 default - HostUnreachable");
     }

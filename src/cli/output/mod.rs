@@ -3,7 +3,6 @@
 mod progress;
 mod table;
 mod text;
-mod units;
 
 use std::{
     env,
@@ -16,9 +15,9 @@ pub use self::{
     progress::Progress,
     table::Table,
     text::{Line, Page, Tone},
-    units::{age, ago, count},
 };
 use super::Error;
+pub use crate::units::{age, ago, count};
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Output {

@@ -5,7 +5,7 @@ mod allocations;
 mod deployments;
 pub mod events;
 mod exec;
-mod ids;
+pub mod ids;
 pub mod jobs;
 mod logs;
 mod nodes;

@@ -2,8 +2,8 @@
 
 use axum::{body::Body, extract::Path, response::Response};
 use drover_core::object::Kind;
-use drover_jobspec::{File, Finding, Input, NomadJob, Options, Variables, WAIVERS_KEY};
-use drover_ops::job::{self, Manifest, PlanOptions, RunOptions, Source, Submission};
+use drover_jobspec::{File, Input, NomadJob, Variables};
+use drover_ops::job::{self, PlanOptions, RunOptions, Source, Submission, Translated};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -16,12 +16,6 @@ use crate::server::{
     call::{Call, Fields, is_unset},
     reply::ApiError,
 };
-
-/// A job that has been translated.
-struct Imported {
-    manifest: Manifest,
-    warnings: Vec<String>,
-}
 
 pub async fn parse(call: Call, body: Body) -> Result<Response, ApiError> {
     call.params.only(&[])?;
@@ -70,7 +64,7 @@ pub async fn validate(mut call: Call, body: Body) -> Result<Response, ApiError> 
     let job = take_job(&mut call, &mut fields, None)?;
     fields.finish(&[])?;
     call.compute(async move |call| {
-        let (errors, warnings) = match import(&job, call.session.namespace()) {
+        let (errors, warnings) = match job::translate(&job, call.session.namespace()) {
             Ok(imported) => (None, imported.warnings),
             Err(errors) => (Some(errors), Vec::new()),
         };
@@ -91,7 +85,8 @@ pub async fn plan(mut call: Call, Path(id): Path<String>, body: Body) -> Result<
     // The differences cost nothing more, and there are no policies to override.
     fields.finish(&["Diff", "PolicyOverride"])?;
     call.compute(async move |call| {
-        let Imported { manifest, mut warnings } = import(&job, call.session.namespace()).map_err(invalid)?;
+        let Translated { manifest, mut warnings } =
+            job::translate(&job, call.session.namespace()).map_err(invalid)?;
         let options = PlanOptions { run: RunOptions::default(), ..call.api.operations.plan.clone() };
         let plan =
             job::plan(&call.session, vec![manifest], options).await?.pop().ok_or(ApiError::Encoding)?;
@@ -125,11 +120,11 @@ async fn store(mut call: Call, id: Option<&str>, body: Body) -> Result<Response,
     }
     let (call, job, imported) = call
         .compute(async move |call| {
-            let imported = import(&job, call.session.namespace()).map_err(invalid)?;
+            let imported = job::translate(&job, call.session.namespace()).map_err(invalid)?;
             Ok((call, job, imported))
         })
         .await?;
-    let Imported { mut manifest, mut warnings } = imported;
+    let Translated { mut manifest, mut warnings } = imported;
     manifest.submission =
         Some(Submission { job: job.canonical(), source: source.filter(|source| !source.source.is_empty()) });
     let stored = job::resubmit(&call.session, manifest, options).await?;
@@ -154,31 +149,6 @@ fn take_job(call: &mut Call, fields: &mut Fields, id: Option<&str>) -> Result<No
         _ => call.params.refuse_all_namespaces()?,
     }
     Ok(job)
-}
-
-/// Returns the errors, if the job is refused.
-fn import(job: &NomadJob, namespace: &str) -> Result<Imported, Vec<String>> {
-    let mut job = job.clone();
-    job.0.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
-    let input =
-        Input { file: file("job", serde_json::to_vec_pretty(&job).unwrap_or_default()), ..Input::default() };
-    let imported = job::import(&input, &Options::new(job::check_spec));
-    let (refusals, warnings): (Vec<_>, _) =
-        imported.findings.iter().partition(|finding| finding.is_refusal());
-    let job = imported.job.ok_or_else(|| Vec::from_iter(refusals.into_iter().map(words)))?;
-    let mut manifest = job::validate_imported(&job)
-        .map_err(|errors| Vec::from_iter(errors.into_iter().map(|error| error.message)))?;
-    manifest.set_namespace(namespace);
-    Ok(Imported { manifest, warnings: warnings.into_iter().map(words).collect() })
-}
-
-/// A finding's place is in JSON that the user has never seen, so it is left out.
-fn words(finding: &Finding) -> String {
-    let Finding { message, advice, .. } = finding;
-    let waiver = finding.waiver.filter(|_| finding.is_refusal());
-    let way_out =
-        waiver.map(|name| format!("; to go on regardless, add {name} to {WAIVERS_KEY} in the job's meta"));
-    format!("{message} ({advice}{})", way_out.unwrap_or_default())
 }
 
 /// As Nomad lists them.

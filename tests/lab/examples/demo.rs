@@ -1,11 +1,13 @@
 //! `make demo`: tells [`drover_lab::story`] on a terminal.
 
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
 use drover_lab::story::{Instance, Recovery, Requests, Story, Victim};
-use drover_lab::{Lab, Result, checkout, real_nodes_possible};
+use drover_lab::{Image, Lab, Result, checkout, eventually, real_nodes_possible, secs};
 
 const NODES: usize = 3;
 
@@ -24,6 +26,10 @@ struct Options {
     /// Kill the node that hosts Drover's leader
     #[arg(long)]
     kill_leader: bool,
+
+    /// Save a picture of the web page after the recovery
+    #[arg(long, value_name = "FILE")]
+    screenshot: Option<PathBuf>,
 }
 
 #[tokio::main]
@@ -52,17 +58,54 @@ async fn run(options: Options) -> Result<()> {
     let story = Story::begin(builder.lease_seconds(options.lease), &binary).await?;
 
     let victim = if options.kill_leader { Victim::Leader } else { Victim::Worker };
+    if options.screenshot.is_some() {
+        run_other_jobs(&story.lab).await?;
+    }
+    // It starts now, so that the failover can be watched.
+    let page = if options.keep { Some(serve_page(&story.lab, &binary)?) } else { None };
     tell(&story, victim).await.inspect_err(|_| story.lab.print_logs())?;
+    if let Some(file) = &options.screenshot {
+        take_screenshot(&story.lab, &binary, file).await?;
+    }
 
-    if options.keep {
+    if let Some((address, _proxy)) = page {
         let lab = &story.lab;
-        println!("\nThe cluster stays up until you press Ctrl-C. In another terminal:");
+        println!("\nThe web page is at {address}");
+        println!("The cluster stays up until you press Ctrl-C. In another terminal:");
         println!("  export KUBECONFIG={}", lab.kubeconfig().display());
         println!("  export PATH={}:$PATH", lab.tools().bin_dir().display());
         println!("  kubectl get drover,pods -o wide");
         tokio::signal::ctrl_c().await?;
     }
     Ok(())
+}
+
+/// Runs `drover proxy` on the host's own network, where the user's browser is. Returns the page's address.
+fn serve_page(lab: &Lab, binary: &Path) -> Result<(String, tokio::process::Child)> {
+    let free =
+        TcpListener::bind("127.0.0.1:4646").or_else(|_| TcpListener::bind("127.0.0.1:0"))?.local_addr()?;
+    let mut proxy = tokio::process::Command::new(binary);
+    proxy.args(["proxy", &format!("--listen={free}")]).env("KUBECONFIG", lab.kubeconfig());
+    let proxy = proxy.stdout(std::process::Stdio::null()).kill_on_drop(true).spawn()?;
+    Ok((format!("http://{free}/ui/"), proxy))
+}
+
+async fn run_other_jobs(lab: &Lab) -> Result<()> {
+    lab.import(Image::busybox("busybox:1.37")).await;
+    let jobs = checkout::root().join("tests/lab/examples/screenshot.yaml");
+    lab.kubectl(&["apply", "--filename", &jobs.to_string_lossy()]).await?;
+    lab.kubectl(&["wait", "djob", "--all", "--for=condition=Ready", "--timeout=2m"]).await.map(drop)
+}
+
+async fn take_screenshot(lab: &Lab, binary: &Path, file: &Path) -> Result<()> {
+    let (mut proxy, address) = (lab.command(binary), lab.free_address());
+    proxy.args(["proxy", &format!("--listen={address}")]).env("KUBECONFIG", lab.inner_kubeconfig("viewer")?);
+    let (_proxy, browser) = (lab.spawn("proxy", proxy), lab.browser().await?);
+    eventually("the proxy listens", secs(60), async || lab.accepts(address).await == Some(true)).await;
+    browser.resize(1180, 600).await?;
+    browser.open(&format!("http://{address}/ui/")).await?;
+    browser.until_shown("body", &["Live", "Leader", "Serving again after"]).await;
+    browser.screenshot(file).await
 }
 
 async fn tell(story: &Story, victim: Victim) -> Result<()> {

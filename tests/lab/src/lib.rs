@@ -8,6 +8,7 @@
 
 mod api_server;
 mod audit;
+mod browser;
 mod builder;
 pub mod checkout;
 mod commands;
@@ -35,6 +36,7 @@ mod wait;
 
 pub use anyhow::{Error, Result};
 pub use audit::{Mark, Write};
+pub use browser::Browser;
 pub use builder::Builder;
 pub use gateway::{Fault, Gateway, Identity, Requests};
 pub use lab::Lab;

@@ -214,7 +214,19 @@ pub(crate) fn missing_system_packages() -> Result<Vec<&'static str>> {
 
 fn install_system_packages() -> Result<()> {
     let _lock = lock_cache()?;
-    let packages = missing_system_packages()?;
+    install_from_debian(&missing_system_packages()?)
+}
+
+/// With the font that the page asks for first, so that its pictures are the same everywhere.
+pub(crate) fn install_browser() -> Result<()> {
+    let _lock = lock_cache()?;
+    if locate("chromedriver", &search_path()).is_some() {
+        return Ok(());
+    }
+    install_from_debian(&["chromium", "chromium-driver", "fonts-inter", "fonts-dejavu-core"])
+}
+
+fn install_from_debian(packages: &[&str]) -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
@@ -224,7 +236,7 @@ fn install_system_packages() -> Result<()> {
     install(
         Command::new("apt-get")
             .args(["install", "--yes", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=120"])
-            .args(&packages)
+            .args(packages)
             .env("DEBIAN_FRONTEND", "noninteractive"),
     )
 }

@@ -12,13 +12,13 @@ use drover_lab::{Process, eventually};
 use crate::harness::{Cluster, DROVER, PATIENCE, ROOT};
 
 /// `drover proxy`, with an administrator's credentials.
-struct Proxy {
-    address: SocketAddr,
+pub struct Proxy {
+    pub address: SocketAddr,
     _process: Process,
 }
 
 impl Cluster {
-    async fn proxy(&self) -> Proxy {
+    pub async fn proxy(&self) -> Proxy {
         let (mut command, address) = (self.command(DROVER), self.free_address());
         command
             .args(["proxy", &format!("--listen={address}")])
@@ -30,7 +30,7 @@ impl Cluster {
     }
 
     /// A program that starts among the fixtures, and takes this address for Nomad's.
-    fn client_of(&self, address: SocketAddr, program: impl AsRef<OsStr>) -> Command {
+    pub fn client_of(&self, address: SocketAddr, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.command(program);
         command.current_dir(format!("{ROOT}/tests/scenarios/nomad_api/fixtures"));
         command

@@ -222,6 +222,69 @@ spec:
                   The node is Down, and `spec.forceDown` or the out-of-service taint vouches that
                   it runs nothing.
                 type: boolean
+              earlierFailovers:
+                description: Up to four failovers before the last, the newest first.
+                items:
+                  description: >-
+                    The steps of one failover, by the leader's clock. One that did not happen is
+                    left out.
+                  properties:
+                    displaced:
+                      description: >-
+                        The Service instances that it ran, for as long as any of them is not ready
+                        again.
+                      items:
+                        description: An instance whose node went Down.
+                        properties:
+                          group:
+                            description: Its group's name.
+                            type: string
+                          index:
+                            description: Its index.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 0.0
+                            type: integer
+                          job:
+                            description: Its Job's name.
+                            type: string
+                          namespace:
+                            description: Its Job's namespace.
+                            type: string
+                        required:
+                        - group
+                        - index
+                        - job
+                        - namespace
+                        type: object
+                      type: array
+                    down:
+                      description: When it went Down.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    lastAnswer:
+                      description: When the node last answered, or renewed its lease.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    serving:
+                      description: When the last of its Service instances was ready again.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    spareRunning:
+                      description: When the first spare for one of its pods was running.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    withdrawn:
+                      description: When the first of its registrations was withheld.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
               flaps:
                 description: >-
                   How often the node has gone Down without a long calm between. Each time doubles
@@ -233,6 +296,35 @@ spec:
                 description: The times of the last failover from this node.
                 nullable: true
                 properties:
+                  displaced:
+                    description: >-
+                      The Service instances that it ran, for as long as any of them is not ready
+                      again.
+                    items:
+                      description: An instance whose node went Down.
+                      properties:
+                        group:
+                          description: Its group's name.
+                          type: string
+                        index:
+                          description: Its index.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                        job:
+                          description: Its Job's name.
+                          type: string
+                        namespace:
+                          description: Its Job's namespace.
+                          type: string
+                      required:
+                      - group
+                      - index
+                      - job
+                      - namespace
+                      type: object
+                    type: array
                   down:
                     description: When it went Down.
                     format: date-time
@@ -240,6 +332,11 @@ spec:
                     type: string
                   lastAnswer:
                     description: When the node last answered, or renewed its lease.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  serving:
+                    description: When the last of its Service instances was ready again.
                     format: date-time
                     nullable: true
                     type: string

@@ -350,6 +350,12 @@ impl NodePlanner<'_> {
             [] => conditions.state("Drained", true, "Drained", "Drover's work has left the node."),
             _ => conditions.state("Drained", false, "Draining", &drain::describe(&left)),
         });
+        let (failover, earlier_failovers) = if goes_down {
+            (Some(timeline::begin(self.world, self.name, self.liveness, self.now)), timeline::earlier(before))
+        } else {
+            (before.last_failover.clone(), before.earlier_failovers.clone())
+        };
+        let is_down = state.phase == NodePhase::Down;
         let status = build!(NodeStatus {
             observed_generation: self.node.meta.generation,
             phase: Some(state.phase),
@@ -364,11 +370,9 @@ impl NodePlanner<'_> {
             },
             unreachable: state.phase == NodePhase::Suspect && self.liveness.is_unreachable,
             link_down: self.liveness.is_link_down,
-            last_failover: if goes_down {
-                Some(timeline::of(self.world, self.name, self.liveness, self.now))
-            } else {
-                before.last_failover.clone()
-            },
+            last_failover: failover
+                .map(|failover| timeline::advance(failover, self.world, self.name, is_down, self.now)),
+            earlier_failovers,
             settling: state.phase != NodePhase::Down && self.is_settling(),
             flaps: flaps.saturating_add(goes_down.into()),
             confirmed_dead: self.is_confirmed_dead(),

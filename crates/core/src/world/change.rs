@@ -114,6 +114,10 @@ impl Touched {
         }
     }
 
+    fn failovers<'a>(&mut self, nodes: impl Iterator<Item = &'a NodeView>) {
+        self.subjects.extend(nodes.map(|node| Subject::Node(node.meta.key.node_name())));
+    }
+
     fn services<'a>(&mut self, registrations: impl Iterator<Item = &'a RegistrationView>) {
         self.subjects.extend(registrations.flat_map(service_subjects));
     }
@@ -230,6 +234,9 @@ impl World {
         if let Some(before) = previous.as_ref().filter(|_| is_edited) {
             self.review_admissions(&before.meta.as_owner(), now);
         }
+        if is_edited {
+            self.touched.failovers(self.nodes.linked(Link::Displaced(key.clone())));
+        }
         for job in previous.iter().chain(self.jobs.get(key)) {
             let owner = job.meta.as_owner();
             self.touched.job(&owner).is_rewritten = true;
@@ -328,6 +335,9 @@ impl World {
         }
         for pod in previous.iter().chain(current) {
             self.touched.pod(pod);
+            if let (Some(owner), Some(instance)) = (&pod.owner, &pod.instance) {
+                self.touched.failovers(self.nodes.linked(Link::Instance(owner.job.clone(), instance.index)));
+            }
             let node = pod.node.as_ref().and_then(|name| self.nodes.get(&name.key()));
             let draining = node.filter(|node| node.drain().is_some());
             // The plan of a Down node replaces Drover's own pods.

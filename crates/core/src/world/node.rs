@@ -1,13 +1,16 @@
 //! The three objects that describe a node: the Kubernetes node, its lease, and Drover's Node.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use drover_api::{Drain, NodePhase, NodeSpec, NodeStatus, labels};
 use k8s_openapi::{
     api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp,
 };
 
-use super::Row;
+use super::{Link, Row};
 use crate::{
     condition,
     object::{Key, Machine, Meta},
@@ -114,6 +117,15 @@ impl NodeView {
 impl Row for NodeView {
     fn meta(&self) -> &Meta {
         &self.meta
+    }
+
+    fn links(&self) -> Vec<Link> {
+        let mut links = BTreeSet::new();
+        for instance in self.status.last_failover.iter().flat_map(|failover| &failover.displaced) {
+            let job = Key::new(&instance.namespace, &instance.job);
+            links.extend([Link::Instance(job.clone(), instance.index), Link::Displaced(job)]);
+        }
+        links.into_iter().collect()
     }
 
     fn inherit(&mut self, previous: &Self) {

@@ -14,6 +14,8 @@ pub enum Link {
     Pod(Key),
     /// The instances with this index, of any group of any Job that has had this name.
     Instance(Key, u16),
+    /// The nodes whose last failover still waits for an instance of the Job with this name.
+    Displaced(Key),
     /// The parameterized Job that a dispatch names.
     Template(Key),
     /// A name in the catalog.

@@ -1,6 +1,7 @@
 //! The Jobs, allocations and nodes, as one set of watches has shown them. A server answers all of its callers from this
 //! copy, so that a thousand of them cost the API server no more than one. It does not know who may see what.
 
+mod occupancy;
 mod records;
 
 use std::{
@@ -19,11 +20,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use self::records::Content;
-pub use self::records::{AllocRecord, JobRecord, Record, RevisionRecord, group_name, task_name};
+pub use self::{
+    occupancy::Occupancy,
+    records::{AllocRecord, JobRecord, Record, RevisionRecord, Room, group_name, task_name},
+};
 use crate::{
     alloc::{Alloc, State},
     cluster::News,
-    job,
+    job, node,
 };
 
 pub const KINDS: [Kind; 5] = [Kind::Job, Kind::Revision, Kind::Pod, Kind::Node, Kind::Machine];
@@ -62,6 +66,8 @@ pub struct Fleet {
     allocs: BTreeMap<(Key, String), Arc<AllocRecord>>,
     nodes: BTreeMap<String, Arc<Node>>,
     machines: BTreeMap<String, Machine>,
+    /// The pods that are no Job's, each with its node.
+    foreign: BTreeMap<Key, (String, Room)>,
     /// The Job of each revision and pod that is kept, since a deletion may come without the object.
     owners: BTreeMap<(Kind, Key), Key>,
     remembered: VecDeque<(Moment, (Key, String))>,
@@ -248,8 +254,27 @@ impl Fleet {
         alloc
     }
 
+    /// Whether that version of its Job would leave the allocation as it is.
+    pub fn is_of_version(&self, job: &JobRecord, alloc: &Alloc, version: i64) -> bool {
+        let number = job.job.status.as_ref().map_or(version, |status| job::current_number(status, version));
+        let stored = self.revisions_of(job).find(|stored| stored.number == number);
+        stored
+            .and_then(|stored| stored.parsed.group(&alloc.group))
+            .is_some_and(|group| group.hash == alloc.template)
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.values()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Arc<Node>> {
+        self.nodes.get(name)
+    }
+
+    /// Without its heartbeat, which no watch here follows.
+    pub fn node_summary(&self, node: &Node) -> node::Summary {
+        let is_cordoned = self.machine(&node.name_any()).is_some_and(|machine| machine.facts.cordoned);
+        node::Summary::of(node, is_cordoned, None)
     }
 
     pub fn machine(&self, name: &str) -> Option<&Machine> {
@@ -265,14 +290,26 @@ impl Fleet {
             Kind::Job => self.jobs.keys().cloned().collect(),
             Kind::Node => self.nodes.keys().map(|name| Key::global(name)).collect(),
             Kind::Machine => self.machines.keys().map(|name| Key::global(name)).collect(),
-            _ => self.owners.keys().filter(|(own, _)| *own == kind).map(|(_, key)| key.clone()).collect(),
+            _ => {
+                let owned = self.owners.keys().filter(|(own, _)| *own == kind).map(|(_, key)| key);
+                owned.chain(self.foreign.keys().filter(|_| kind == Kind::Pod)).cloned().collect()
+            }
         }
     }
 
     /// Takes in an object, or with `None` its end.
     fn put(&mut self, kind: Kind, key: Key, content: Option<Content>, version: u64, now: Moment) {
         let name = key.name.to_string();
+        if kind == Kind::Pod {
+            self.foreign.remove(&key);
+        }
         let (scopes, change) = match (kind, content) {
+            (_, Some(Content::Foreign(node, room))) => {
+                // It may have been a Job's, until its owner was taken off.
+                self.put(kind, key.clone(), None, version, now);
+                self.foreign.insert(key, (node, room));
+                return;
+            }
             (_, Some(Content::Job(job))) => self.put_job(key, *job, now),
             (_, Some(Content::Revision(owner, revision))) => {
                 self.owners.insert((kind, key), owner.job.clone());

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use drover_api::{Job, JobSpec, Node, labels, sidecar};
+use drover_api::{Job, JobSpec, Node, labels, quantity::Amount, sidecar};
 use drover_core::{
-    object::{Key, Kind, Machine, Meta, Owner, Version},
+    object::{CPU, Key, Kind, MEMORY, Machine, Meta, Needs, Owner, Resources, Version},
     spec::{ParsedSpec, file::containers},
     time::Moment,
     world::{RestartPhase, RestartView},
@@ -29,7 +29,7 @@ use crate::{
 /// An object as a watch has sent it.
 pub struct Record {
     pub meta: Meta,
-    /// `None` for a pod that is no Job's, and for what cannot be read.
+    /// `None` for what is of no interest, or cannot be read.
     pub(super) content: Option<Content>,
 }
 
@@ -37,8 +37,31 @@ pub(super) enum Content {
     Job(Box<Job>),
     Revision(Owner, RevisionRecord),
     Alloc(Box<AllocRecord>),
+    /// A pod that is no Job's, and takes room on this node.
+    Foreign(String, Room),
     Node(Box<Node>),
     Machine(Box<Machine>),
+}
+
+/// What a node offers, or what pods take of that.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Room {
+    pub cpu: Amount,
+    pub memory: Amount,
+}
+
+impl Room {
+    pub fn of(resources: &Resources) -> Self {
+        Self { cpu: resources.get(CPU), memory: resources.get(MEMORY) }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        *self = Self { cpu: self.cpu.plus(other.cpu), memory: self.memory.plus(other.memory) };
+    }
+
+    fn taken_by(pod: &Pod) -> Self {
+        pod.spec.as_ref().map(|spec| Self::of(&Needs::of(spec).resources)).unwrap_or_default()
+    }
 }
 
 #[derive(Debug)]
@@ -69,6 +92,7 @@ pub struct AllocRecord {
     /// What Nomad calls its group, and each of its containers.
     pub group_name: String,
     pub task_names: BTreeMap<String, String>,
+    pub room: Room,
     pub is_asked_to_stop: bool,
     pub restart_phase: Option<RestartPhase>,
     /// When its pod was deleted. It is remembered for a while, since Nomad's clients wait to see it end.
@@ -100,7 +124,7 @@ impl Record {
                 Some(Content::Job(Box::new(job)))
             }),
             Kind::Revision => read(json, revision),
-            Kind::Pod => read(json, |pod: Pod| Some(Content::Alloc(Box::new(AllocRecord::of(pod)?)))),
+            Kind::Pod => read(json, pod),
             Kind::Node => read(json, |mut node: Node| {
                 node.metadata.managed_fields = None;
                 Some(Content::Node(Box::new(node)))
@@ -112,6 +136,16 @@ impl Record {
     pub fn version(&self) -> Version {
         self.meta.version
     }
+}
+
+fn pod(pod: Pod) -> Option<Content> {
+    if let Some((alloc, owner)) = Alloc::of(&pod).zip(Owner::of(&pod.metadata)) {
+        return Some(Content::Alloc(Box::new(AllocRecord::of(alloc, owner, pod))));
+    }
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    let node =
+        pod.spec.as_ref()?.node_name.clone().filter(|_| !matches!(phase, Some("Succeeded" | "Failed")))?;
+    Some(Content::Foreign(node, Room::taken_by(&pod)))
 }
 
 fn revision(revision: ControllerRevision) -> Option<Content> {
@@ -138,22 +172,31 @@ impl JobRecord {
 }
 
 impl AllocRecord {
-    fn of(pod: Pod) -> Option<Self> {
-        let (alloc, owner) = (Alloc::of(&pod)?, Owner::of(&pod.metadata)?);
+    fn of(alloc: Alloc, owner: Owner, pod: Pod) -> Self {
         let all = || pod.spec.iter().flat_map(containers);
         let task_name = |container: &Container| (container.name.clone(), task_name(container).to_owned());
         let group_name =
             all().find_map(|own| variable(own, "NOMAD_GROUP_NAME")).unwrap_or(&alloc.group).to_owned();
         let task_names = all().map(task_name).collect();
-        Some(Self {
+        Self {
             owner,
             group_name,
             task_names,
+            room: Room::taken_by(&pod),
             is_asked_to_stop: pod.annotations().contains_key(labels::STOP),
             restart_phase: RestartView::of(&pod, Moment::default()).and_then(|view| view.phase()),
             gone: None,
             detail: Detail::without_usage(alloc, pod),
-        })
+        }
+    }
+
+    /// The node on which it takes room.
+    pub fn occupies(&self) -> Option<&str> {
+        self.detail
+            .alloc
+            .node
+            .as_deref()
+            .filter(|_| self.gone.is_none() && !self.detail.alloc.status.has_ended())
     }
 
     /// Without Drover's own containers.

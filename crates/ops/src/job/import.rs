@@ -4,8 +4,40 @@ use std::path::Path;
 
 use drover_api::{JobSpec, SpecError};
 use drover_core::spec::ParsedSpec;
-use drover_jobspec::decode_text;
 pub use drover_jobspec::import;
+use drover_jobspec::{File, Finding, Input, NomadJob, Options, WAIVERS_KEY, decode_text};
+
+use super::{Manifest, validate_imported};
+
+/// A job that has come in Nomad's JSON.
+pub struct Translated {
+    pub manifest: Manifest,
+    pub warnings: Vec<String>,
+}
+
+/// Returns the errors, if the job is refused.
+pub fn translate(job: &NomadJob, namespace: &str) -> Result<Translated, Vec<String>> {
+    let mut job = job.clone();
+    job.0.retain(|key, _| !key.eq_ignore_ascii_case("Namespace"));
+    let file = File { name: "job".to_owned(), bytes: serde_json::to_vec_pretty(&job).unwrap_or_default() };
+    let imported = import(&Input { file, ..Input::default() }, &Options::new(check_spec));
+    let (refusals, warnings): (Vec<_>, _) =
+        imported.findings.iter().partition(|finding| finding.is_refusal());
+    let job = imported.job.ok_or_else(|| Vec::from_iter(refusals.into_iter().map(words)))?;
+    let mut manifest = validate_imported(&job)
+        .map_err(|errors| Vec::from_iter(errors.into_iter().map(|error| error.message)))?;
+    manifest.set_namespace(namespace);
+    Ok(Translated { manifest, warnings: warnings.into_iter().map(words).collect() })
+}
+
+/// A finding without its place, for a user who has no flags to give.
+pub(super) fn words(finding: &Finding) -> String {
+    let Finding { message, advice, .. } = finding;
+    let waiver = finding.waiver.filter(|_| finding.is_refusal());
+    let way_out =
+        waiver.map(|name| format!("; to go on regardless, add {name} to {WAIVERS_KEY} in the job's meta"));
+    format!("{message} ({advice}{})", way_out.unwrap_or_default())
+}
 
 /// The controller's check of a spec, for the `check` in the options of [`import`].
 pub fn check_spec(spec: &JobSpec) -> Result<(), SpecError> {

@@ -6,6 +6,7 @@
 mod deployment;
 mod diff;
 mod dispatch;
+mod draft;
 mod error;
 mod goal;
 mod history;
@@ -36,10 +37,11 @@ pub use self::{
     deployment::{fail, pause, promote, restore, revert},
     diff::{Difference, diff},
     dispatch::{DispatchOptions, dispatch, dispatched_with},
+    draft::{Draft, Remark, draft, source},
     error::{Error, Objection},
     goal::{Elapsed, JobWaitEnd, WaitResult, check_settled},
     history::{Version, history},
-    import::{check_spec, import, is_nomad_file},
+    import::{Translated, check_spec, import, is_nomad_file, translate},
     manifest::{FileError, Manifest, check_unique, validate, validate_imported},
     merge::{RunOptions, modify_index},
     names::{display_name, get, suggested_command},
@@ -55,7 +57,9 @@ pub use self::{
     submission::{MOST_VALUES, Source, Submission, has_too_many_values},
     wait::{Awaited, Submitted, wait},
 };
-pub(crate) use self::{goal::has_moved, merge::LAST_APPLIED, names::find, status::mark_version};
+pub(crate) use self::{
+    goal::has_moved, history::current_number, merge::LAST_APPLIED, names::find, status::mark_version,
+};
 
 fn condition<'a>(job: &'a Job, type_: &str) -> Option<&'a Condition> {
     drover_core::condition::find(&job.status.as_ref()?.conditions, type_)

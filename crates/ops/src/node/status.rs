@@ -112,7 +112,7 @@ mod tests {
         let mut foreign = pod("other", 0, "cc", "n1", "Running");
         foreign.metadata.owner_references = None;
         let pods = vec![pod("web", 0, "aa", "n1", "Running"), pod("web", 1, "bb", "n1", "Failed"), foreign];
-        let detail = Detail::of(Summary::of(&node, None, None), Some(machine), Some(pods), Vec::new());
+        let detail = Detail::of(Summary::of(&node, false, None), Some(machine), Some(pods), Vec::new());
         let resources: serde_json::Value = yaml(
             "[{name: cpu, requested: 200m, allocatable: '1', percent: 20},
               {name: memory, requested: 64Mi, allocatable: 1Gi, percent: 6}]",

@@ -82,7 +82,8 @@ impl Related {
     pub fn summary(&self, node: &Node, now: Timestamp) -> Summary {
         let name = node.name_any();
         let heartbeat = self.leases.get(&name).and_then(|lease| Heartbeat::of(lease, now));
-        Summary::of(node, self.machines.get(&name), heartbeat)
+        let is_cordoned = self.machines.get(&name).and_then(|machine| machine.spec.as_ref()?.unschedulable);
+        Summary::of(node, is_cordoned == Some(true), heartbeat)
     }
 }
 
@@ -100,16 +101,14 @@ pub(super) fn is_observed(node: &Node) -> bool {
 }
 
 impl Summary {
-    pub fn of(node: &Node, machine: Option<&core::Node>, last_heartbeat: Option<Heartbeat>) -> Self {
+    pub fn of(node: &Node, is_cordoned: bool, last_heartbeat: Option<Heartbeat>) -> Self {
         let ready = condition(node, "Ready");
         let drained = condition(node, "Drained").filter(|_| node.spec.drain.is_some() && is_observed(node));
         let scheduling = match &node.spec.drain {
             Some(_) if drained.is_some_and(|drained| drained.status == "True") => Scheduling::Drained,
             Some(_) => Scheduling::Draining,
             None if !node.spec.eligible => Scheduling::Ineligible,
-            None if machine.and_then(|machine| machine.spec.as_ref()?.unschedulable) == Some(true) => {
-                Scheduling::Cordoned
-            }
+            None if is_cordoned => Scheduling::Cordoned,
             None => Scheduling::Eligible,
         };
         let link = node.status.as_ref().and_then(|status| match status.phase? {
@@ -137,14 +136,11 @@ impl Summary {
 
 #[cfg(test)]
 mod tests {
-    use drover_testkit::yaml;
-
     use super::*;
     use crate::fixtures;
 
     #[test]
     fn scheduling_shows_the_strongest_word_and_no_stale_one() {
-        let cordoned: core::Node = yaml("spec: {unschedulable: true}");
         let drained = "type: Drained, status: 'True', reason: Drained, message: m";
         for (spec, seen, expected) in [
             ("", 2, Scheduling::Cordoned),
@@ -153,7 +149,7 @@ mod tests {
             ("drain: {}", 1, Scheduling::Draining),
         ] {
             let node = fixtures::node(spec, &format!("observedGeneration: {seen}"), drained);
-            assert_eq!(Summary::of(&node, Some(&cordoned), None).scheduling, expected);
+            assert_eq!(Summary::of(&node, true, None).scheduling, expected);
         }
     }
 }

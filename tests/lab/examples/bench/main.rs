@@ -79,6 +79,7 @@ enum Section {
     Unplaceable,
     Dispatches,
     NomadApi,
+    Page,
     /// Includes writes
     Scale,
     Writes,

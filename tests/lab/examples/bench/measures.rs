@@ -396,6 +396,49 @@ pub const READS: Measure = Measure {
     ],
 };
 
+pub const VIEWS: [(&str, &str); 10] = [
+    ("The overview", "/ui/"),
+    ("Jobs", "/ui/jobs"),
+    ("One job", "/ui/jobs/job1@default"),
+    ("Allocations", "/ui/allocations"),
+    ("One allocation", "/ui/allocations/ID"),
+    ("Nodes", "/ui/clients"),
+    ("One node", "/ui/clients/n1"),
+    ("Failovers", "/ui/failovers"),
+    ("Services", "/ui/services"),
+    ("Variables", "/ui/variables"),
+];
+
+pub const PAGE_LOAD: Measure = Measure {
+    key: "page-load",
+    title: "A view, until it is drawn",
+    unit: "s",
+    subjects: &[
+        VIEWS[0].0, VIEWS[1].0, VIEWS[2].0, VIEWS[3].0, VIEWS[4].0, VIEWS[5].0, VIEWS[6].0, VIEWS[7].0,
+        VIEWS[8].0, VIEWS[9].0, GET_PODS,
+    ],
+    targets: &[
+        target(VIEWS[0].0, Worst, Under(1.0)),
+        target(VIEWS[1].0, Worst, Under(1.0)),
+        target(VIEWS[2].0, Worst, Under(1.0)),
+        target(VIEWS[3].0, Worst, Under(1.0)),
+        target(VIEWS[4].0, Worst, Under(1.0)),
+        target(VIEWS[5].0, Worst, Under(1.0)),
+        target(VIEWS[6].0, Worst, Under(1.0)),
+        target(VIEWS[7].0, Worst, Under(1.0)),
+        target(VIEWS[8].0, Worst, Under(1.0)),
+        target(VIEWS[9].0, Worst, Under(1.0)),
+    ],
+};
+
+pub const PAGE_CHANGE: Measure = Measure {
+    key: "page-change",
+    title: "A new Job, until an open view shows it",
+    unit: "s",
+    subjects: &[VIEWS[1].0],
+    targets: &[target(VIEWS[1].0, Worst, Under(1.0))],
+};
+
 pub const FILL_TIME: Measure = Measure {
     key: "fill-time",
     title: "From empty until all is registered",
@@ -479,6 +522,7 @@ pub const TABLES: &[(&str, &[Measure])] = &[
     ("unplaceable", &[UNTIL_DOWN, UNTIL_REPLACED, TERMS_LOST]),
     ("dispatches", &[NEW_JOB]),
     ("nomad-api", &[READS]),
+    ("page", &[PAGE_LOAD, PAGE_CHANGE]),
     ("scale", &[FILL_TIME, FILL_PROCESSOR, FILL_MEMORY]),
     ("writes", &[WRITES]),
     ("rest", &[REST, PEAK_MEMORY, HANDOVER, FALSE_DOWNS]),

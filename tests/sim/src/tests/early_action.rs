@@ -38,6 +38,24 @@ impl Sim {
 }
 
 #[test]
+fn a_failover_with_no_spare_is_timed_until_the_replacement_is_ready_and_is_kept_at_the_next() {
+    on_clusters(3, STOCK, 1, "{}", |sim| {
+        let (_, host) = sim.first_pod();
+        sim.kill(host);
+        sim.until_phase(host, NodePhase::Down, secs(20));
+        sim.converge();
+        let first = sim.node(host).unwrap().status.clone().unwrap().last_failover.unwrap();
+        assert!(first.serving >= first.down && first.displaced.is_empty(), "{first:?}");
+        sim.boot(host);
+        sim.until_phase(host, NodePhase::Ready, secs(20));
+        sim.kill(host);
+        sim.until_phase(host, NodePhase::Down, secs(60));
+        let status = sim.node(host).unwrap().status.clone().unwrap();
+        assert_eq!((status.earlier_failovers, status.last_failover.unwrap().serving), (vec![first], None));
+    });
+}
+
+#[test]
 fn a_dead_nodes_instance_is_withheld_and_has_a_spare_within_a_second_which_is_kept_at_down() {
     on_clusters(3, STOCK, 3, "{}", |sim| {
         let (original, host) = sim.first_pod();
@@ -55,6 +73,9 @@ fn a_dead_nodes_instance_is_withheld_and_has_a_spare_within_a_second_which_is_ke
         sim.converge();
         assert!(sim.keeps(&spare) && !sim.keeps(&original) && sim.spares_ever() == 1);
         let times = sim.node(host).unwrap().status.clone().unwrap().last_failover.unwrap();
+        assert!(
+            times.spare_running <= times.serving && times.serving < times.down && times.displaced.is_empty()
+        );
         let times =
             [times.last_answer, times.withdrawn, times.spare_running, times.down].map(|time| time.unwrap().0);
         let is_early = |time: &Timestamp| (0.3..1.2).contains(&time.duration_since(times[0]).as_secs_f64());

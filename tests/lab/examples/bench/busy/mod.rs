@@ -5,6 +5,7 @@ mod latency;
 mod load;
 mod mass_death;
 mod nomad_api;
+mod page;
 mod rate;
 mod scale;
 mod unplaceable;
@@ -21,8 +22,8 @@ use tokio::time::{Instant, sleep};
 use crate::api::{Api, JOBS, Watch};
 use crate::measures::{
     ALL_DOWN, BRAKE_CHANGES, FALSE_DOWNS, FILL_MEMORY, FILL_PROCESSOR, FILL_TIME, HANDOVER, LATENCY, LOAD,
-    NEW_JOB, PEAK_MEMORY, RATE, READS, REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED, WATCH_MEMORY,
-    WATCH_PROCESSOR, WRITES,
+    NEW_JOB, PAGE_CHANGE, PAGE_LOAD, PEAK_MEMORY, RATE, READS, REST, TERMS_LOST, UNTIL_DOWN, UNTIL_REPLACED,
+    WATCH_MEMORY, WATCH_PROCESSOR, WRITES,
 };
 use crate::{Bench, Section};
 
@@ -65,6 +66,10 @@ pub fn run(bench: &Bench) {
     if bench.wants(Section::NomadApi) {
         bench.attempt("Nomad's API", nomad_api::run(bench));
         bench.print_results(&[READS]);
+    }
+    if bench.wants(Section::Page) {
+        bench.attempt("the web page", page::run(bench));
+        bench.print_results(&[PAGE_LOAD, PAGE_CHANGE]);
     }
     if bench.wants(Section::Unplaceable) {
         bench.attempt("unplaceable", unplaceable::run(bench));
