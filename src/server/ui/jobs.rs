@@ -16,7 +16,7 @@ use super::{
     listing::{Search, admits, filters, nothing_matches, paged, words},
     page::{Page, Problem, Section},
     parts::{ago, bar, empty, table},
-    states::{JOB_STATES, Tone, job_badge, job_state, job_tone},
+    states::{JOB_STATES, Tone, job_badge, job_message, job_state, job_tone},
     visit::Visit,
 };
 
@@ -83,7 +83,7 @@ pub fn rows(fleet: &Fleet, records: &[&JobRecord], now: Timestamp) -> Markup {
             tr id={ "job:" (record.key) } {
                 td.wide {
                     strong { (links::to_job(fleet, record)) }
-                    @if tone <= Tone::Busy { div.why { (summary.message) } }
+                    @if tone <= Tone::Busy { div.why { (job_message(&summary)) } }
                 }
                 td { (job_badge(&record.job, &summary)) }
                 td.figure { (progress(&record.job, &summary, tone)) }

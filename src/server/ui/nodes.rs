@@ -28,7 +28,7 @@ pub const KINDS: &[Kind] = &[Kind::Node, Kind::Machine];
 /// More than this many are drawn small, with what they hold summed up.
 const MOST_IN_DETAIL: usize = 120;
 const MOST_JOBS_NAMED: usize = 6;
-const COLOURS: u64 = 8;
+const COLOURS: u64 = 12;
 
 /// The fleet with its nodes, and the namespaces whose pods the visitor may see on them.
 pub async fn look(visit: &Visit) -> Result<(watch::Receiver<Fleet>, Readable), Problem> {

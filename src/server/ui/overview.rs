@@ -14,7 +14,9 @@ use super::{
     page::{Page, Problem, Section},
     parts::{ago, card, empty, note},
     services::{self, Service},
-    states::{JOB_STATES, NODE_STATES, SERVICE_STATES, Tone, badge, job_state, job_tone, node_state},
+    states::{
+        JOB_STATES, NODE_STATES, SERVICE_STATES, Tone, badge, job_message, job_state, job_tone, node_state,
+    },
     visit::Visit,
 };
 use crate::{server::call::Readable, units::count};

@@ -98,13 +98,12 @@ pub fn events(events: &[Event], now: Timestamp) -> Markup {
     let rows = html! {
         @for event in events.iter().rev() {
             tr {
-                td { (badge(if event.warning { Tone::Warn } else { Tone::Idle }, &event.reason)) }
-                td.wide { (event.message) }
+                td.wide.event { (badge(if event.warning { Tone::Warn } else { Tone::Idle }, &event.reason)) " " (event.message) }
                 td.figure { (ago(now, event.time)) }
             }
         }
     };
-    table(&["Event", "Message", "When"], 3, rows)
+    table(&["Event", "When"], 2, rows)
 }
 
 pub fn differences(all: &[Difference]) -> Markup {

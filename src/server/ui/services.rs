@@ -81,11 +81,11 @@ pub async fn list(visit: Visit) -> Result<Page, Problem> {
             @for service in page {
                 @let ((tone, state), total) = (service.state(), service.0.value.len());
                 tr id={ "service:" (service.address()) } {
-                    td.name { strong { a href=(service.address()) { (service.name()) } } }
+                    td.wide { strong { a href=(service.address()) { (service.name()) } } }
                     td { (badge(tone, state)) }
                     td.figure { div.progress { (bar(service.passing() as f64 / total as f64, tone)) (service.passing()) "/" (total) " passing" } }
                     td.name { (service.0.namespace) }
-                    td.wide { (tags(service.tags())) }
+                    td.tags { (tags(service.tags())) }
                 }
             }
         }

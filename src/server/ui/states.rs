@@ -1,6 +1,6 @@
 //! How states look. Each has a word and a sign beside its colour.
 
-use drover_api::{DeploymentState, Job, JobResult, NodePhase};
+use drover_api::{DeploymentState, Job, JobResult, NodePhase, WaitReason};
 use drover_ops::{
     alloc::{self, Alloc},
     job,
@@ -49,8 +49,9 @@ pub fn job_state(job: &Job, summary: &job::Summary) -> &'static str {
 
 pub fn job_tone(job: &Job, summary: &job::Summary) -> Tone {
     let mut groups = job.status.iter().flat_map(|status| &status.groups);
-    let is_troubled =
-        groups.any(|group| group.spares > 0 || group.waiting.iter().any(|wait| wait.reason.is_obstacle()));
+    let is_troubled = groups.any(|group| {
+        group.spares > 0 || group.waiting.iter().any(|wait| wait.reason != WaitReason::Stopping)
+    });
     match summary.state {
         job::State::Stalled => Tone::Bad,
         _ if summary.result == Some(JobResult::Failed) => Tone::Bad,
@@ -59,6 +60,15 @@ pub fn job_tone(job: &Job, summary: &job::Summary) -> Tone {
         job::State::Ready if job.spec.suspend => Tone::Idle,
         job::State::Ready if !job::problems(job).is_empty() => Tone::Warn,
         job::State::Ready => Tone::Good,
+    }
+}
+
+/// The summary's own words for a promotion are a command line.
+pub fn job_message(summary: &job::Summary) -> &str {
+    if summary.reason == "AwaitingPromotion" {
+        "Its canaries are healthy, and wait to be promoted."
+    } else {
+        &summary.message
     }
 }
 

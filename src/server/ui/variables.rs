@@ -61,9 +61,9 @@ pub async fn list(visit: Visit) -> Result<Page, Problem> {
         html! {
             @for own in page {
                 tr id={ "variable:" (own.namespace) "/" (own.path) } {
-                    td.name { strong { a href=(links::variable(&own.namespace, &own.path)) { (own.path) } } }
+                    td.wide { strong { a href=(links::variable(&own.namespace, &own.path)) { (own.path) } } }
                     td.name { (own.namespace) }
-                    td.wide { (tags(&own.keys)) }
+                    td.tags { (tags(&own.keys)) }
                     td.figure { (ago(visit.now(), own.created)) }
                 }
             }

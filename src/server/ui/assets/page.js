@@ -133,7 +133,7 @@ function followLog() {
   own.stream.addEventListener("text", (event) => {
     const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 24;
     if (isFirst) output.replaceChildren();
-    // eslint-disable-next-line no-control-regex -- A terminal's colours would show as noise.
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: A terminal's colours would show as noise.
     const text = JSON.parse(event.data).replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
     output.append(text);
     for (length += text.length; length > MOST_LOG_CHARACTERS && output.childNodes.length > 1; ) {

@@ -113,13 +113,13 @@ fn page(form: &Form, review: &Review, lacking: Option<String>) -> Page {
     let body = html! {
         header.title { h1 { "Run a job" } }
         (note(lacking.as_deref()))
-        form.editor method="post" action="/ui/jobs/run" {
+        form.editor method="post" action="/ui/jobs/run#review" {
             div.code {
                 (gutter(rows))
                 textarea #source name="source" rows=(rows) wrap="off" spellcheck="false" autocapitalize="off" required
                     aria-label="The job" placeholder="Paste a Nomad job file, in HCL or JSON, or a Job's manifest." { "\n" (text) }
             }
-            div.review {
+            div #review.review {
                 (refusal(review.problem.as_ref().map(Problem::reason).as_deref()))
                 section.card {
                     label { span { "Namespace" span.muted { " unless the job names one" } } input name="namespace" value=(form.get("namespace")) required; }

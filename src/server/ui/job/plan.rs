@@ -69,7 +69,7 @@ fn row(step: &Step) -> Markup {
     html! {
         tr {
             td { (badge(tone, word)) }
-            td.name { (step.group) "[" (step.index) "]" @if step.canary { " " span.tag { "canary" } } }
+            td.wide { (step.group) "[" (step.index) "]" @if step.canary { " " span.tag { "canary" } } }
             td.name { (nodes.join(" → ")) }
         }
     }

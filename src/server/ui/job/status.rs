@@ -48,8 +48,10 @@ pub async fn show(visit: &Visit, target: &Target) -> Result<Markup, Problem> {
     let mut runs = Vec::from_iter(fleet.runs_of(&record.key).map(|run| &**run));
     runs.sort_by_key(|run| Reverse(&run.job.metadata.creation_timestamp));
     let tone = job_tone(job, &summary);
+    let is_explained = summary.reason == "AwaitingPromotion"
+        || job::problems(job).iter().any(|problem| problem.reason == summary.reason);
     Ok(html! {
-        @if tone <= Tone::Busy && summary.reason != "AwaitingPromotion" { p #verdict.callout.(tone.class()) { (summary.message) } }
+        @if tone <= Tone::Busy && !is_explained { p #verdict.callout.(tone.class()) { (summary.message) } }
         (about(&fleet, target, &summary, now))
         (waiting(job))
         (rollout(target, &present))
@@ -105,10 +107,10 @@ fn waiting(job: &Job) -> Markup {
     let problems = job::problems(job);
     let rows = html! {
         @for problem in &problems {
-            tr { td { (badge(Tone::Warn, &problem.reason)) } td.wide { (problem.message) } td.name { (or_dash(problem.group.as_ref())) } }
+            tr { td.wide.event { (badge(Tone::Warn, &problem.reason)) " " (problem.message) } td.name { (or_dash(problem.group.as_ref())) } }
         }
     };
-    html! { @if !problems.is_empty() { (card("Why it waits", table(&["Reason", "Details", "Group"], 2, rows))) } }
+    html! { @if !problems.is_empty() { (card("Why it waits", table(&["Reason", "Group"], 2, rows))) } }
 }
 
 fn rollout(target: &Target, present: &[(&AllocRecord, Alloc)]) -> Markup {
