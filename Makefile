@@ -4,6 +4,7 @@ lab_example = cargo build -q --workspace --locked --example $(1) && "$(EXAMPLES)
 # The lab provisions these. To use others: make lint HELM=helm CARGO_DENY=cargo-deny
 HELM ?= $$($(call lab_example,tools))/helm
 CARGO_DENY ?= $$($(call lab_example,tools) cargo-deny)
+CHECKERS ?= $$(dirname "$$($(call lab_example,tools) biome)")
 GENERATED := crds charts/drover/files deploy/drover.yaml
 
 SEEDS ?= 2000
@@ -75,6 +76,7 @@ lint: ## Check formatting, lints, dependencies, the chart, and that generated fi
 	@# The product alone, without the features that the tests' dependencies turn on.
 	cargo check --locked
 	"$(CARGO_DENY)" --workspace --locked check licenses sources bans
+	"$(CHECKERS)/biome" ci --error-on-warnings
 	"$(HELM)" lint --strict charts/drover
 	@set -e; fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	HELM="$(HELM)" deploy/generate.sh "$$fresh"; \

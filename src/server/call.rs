@@ -42,7 +42,7 @@ use super::{
 /// A job file of the largest size, and the job that was made of it.
 pub const LARGEST_BODY: usize = 8 << 20;
 const BODIES_AT_ONCE: usize = 16;
-const REVIEWS_AT_ONCE: usize = 64;
+const REVIEWS_AT_ONCE: usize = 32;
 /// Parsing and planning each keep a core busy, and the controller needs one.
 const COMPUTATIONS_AT_ONCE: usize = 2;
 /// For a turn at any of those, and for a body to arrive.
@@ -103,8 +103,9 @@ pub struct KnownRights(Mutex<BTreeMap<Right, bool>>);
 type Right = (&'static str, Kind, Option<String>);
 
 impl KnownRights {
-    pub fn forget(&self) {
-        self.answers().clear();
+    /// Forgets what was allowed, and if asked also what was refused.
+    pub fn forget(&self, refusals_too: bool) {
+        self.answers().retain(|_, is_allowed| !*is_allowed && !refusals_too);
     }
 
     fn answers(&self) -> MutexGuard<'_, BTreeMap<Right, bool>> {

@@ -173,6 +173,10 @@ impl ReplyBudget {
         let data = if is_pretty { serde_json::to_vec_pretty(value) } else { serde_json::to_vec(value) };
         let mut data = data.map_err(|_| ApiError::Encoding)?;
         data.push(b'\n');
+        self.hold(data)
+    }
+
+    pub fn hold(&self, data: Vec<u8>) -> Result<Bytes, ApiError> {
         let size = u32::try_from(data.capacity()).unwrap_or(u32::MAX).min(BUDGET_BYTES);
         let room = self.0.clone().try_acquire_many_owned(size).map_err(|_| ApiError::Busy)?;
         Ok(Bytes::from_owner(BudgetedBytes { data, _room: room }))

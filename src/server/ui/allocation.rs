@@ -18,7 +18,7 @@ use super::{
 };
 use crate::server::reply::ApiError;
 
-const NOT_FOUND: ApiError = ApiError::NotFound("there is no such allocation");
+const NOT_FOUND: ApiError = ApiError::NotFound("there is no such allocation among those that you may see");
 
 fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<Row<'a>, ApiError> {
     fleet.allocs(None).find(|(_, record)| record.id() == id).ok_or(NOT_FOUND)
@@ -27,6 +27,9 @@ fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<Row<'a>, ApiError> {
 /// Moves to the allocation's namespace, and returns what the operations know it by.
 pub async fn enter(visit: &mut Visit, id: &str) -> Result<Selector, Problem> {
     let alloc = visit.call.locate(KINDS, |fleet| Ok(find(fleet, id)?.1.detail.alloc.clone())).await?;
+    if !visit.call.may_list(KINDS, Some(&alloc.namespace)).await? {
+        return Err(NOT_FOUND.into());
+    }
     visit.call.move_to(&alloc.namespace)?;
     Ok(Selector { name: alloc.name, ..Selector::default() })
 }

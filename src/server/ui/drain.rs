@@ -21,7 +21,7 @@ use super::{
     parts::{card, note, refusal},
     visit::Visit,
 };
-use crate::units::count;
+use crate::{server::call::Readable, units::count};
 
 pub async fn ask(visit: Visit, Path(name): Path<String>) -> Result<Page, Problem> {
     question(&visit, &name, &Form::default(), None).await
@@ -34,21 +34,24 @@ async fn question(visit: &Visit, name: &str, form: &Form, problem: Option<Proble
     let name = find(&fleet, name)?.name_any();
     let mut rows = allocs_on(&fleet, &name, &seen);
     rows.retain(|(_, record)| record.occupies().is_some());
+    let system = rows.iter().filter(|(job, _)| job.job.spec.type_.is_per_node()).count();
     let title = format!("Drain {name}?");
     let body = html! {
         header.title { h1 { (title) } }
         (refusal(problem.as_ref().map(Problem::reason).or(lacking.clone()).as_deref()))
         form #question.card method="post" action={ (links::node(&name)) "/drain" } {
             p {
-                "This stops " strong { (count(rows.len(), "allocation")) } " here, and the node takes no more. Services move \
-                within their limits, and batch work may finish. What is left at the deadline is stopped regardless."
+                @if matches!(seen, Readable::All) { "This stops " strong { (count(rows.len(), "allocation")) } " here" }
+                @else { "This stops " strong { "every allocation here" } ", of which you may see " (rows.len()) }
+                ", and the node takes no more. Services move within their limits, and batch work may finish. \
+                What is left at the deadline is stopped regardless."
             }
             label { "Deadline" input name="deadline" value=(form.given("deadline").unwrap_or("1h")) required; }
-            label.check { input type="checkbox" name="keep-system" checked[form.given("keep-system").is_some()]; "Leave system jobs running" }
+            label.check { input type="checkbox" name="keep-system" checked[form.given("keep-system").is_some()]; "Leave system jobs running, which spares " (system) " of those below" }
             div.buttons { button.danger disabled[lacking.is_some()] { "Drain" } a.button href=(links::node(&name)) { "Cancel" } }
         }
         (card("What runs here", html! {
-            @if rows.is_empty() { (note(Some("Nothing."))) }
+            @if rows.is_empty() { (note(Some("Nothing that you may see."))) }
             @else { (paged(&visit.query, &rows, |page| allocations::rows(&fleet, page, visit.now()))) }
             (nodes::partial_view(&seen))
         }))

@@ -139,7 +139,7 @@ impl Viewer<'_> {
         let whole = steps.last().map_or(1.0, |step| step.2.max(0.001));
         let outcome = match steps.iter().find(|step| step.1 == Tone::Good) {
             Some((_, _, seconds)) => badge(Tone::Good, &format!("Serving again after {seconds:.1} s")),
-            None if failover.displaced.is_empty() => badge(Tone::Idle, "No service came back from it"),
+            None if failover.displaced.is_empty() => badge(Tone::Idle, "No time until serving again"),
             None => badge(Tone::Warn, "Not all serving yet"),
         };
         let awaited = failover.displaced.iter().filter(|instance| self.seen.has(&instance.namespace));

@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 
+use drover_ops::job::{MOST_VALUES, has_too_many_values};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::server::reply::ApiError;
 
 const MOST_FIELDS: usize = 1000;
+/// What was typed is parsed and shown again, which takes many times its size. The API server stores no larger Job.
+const LARGEST_TEXT: usize = 1 << 20;
+pub const MOST_LINES: usize = 20_000;
 
 /// An empty field is the same as a missing one.
 #[derive(Clone, Default)]
@@ -22,7 +26,17 @@ impl Form {
             return Err(ApiError::BadRequest(format!("the form has over {MOST_FIELDS} fields")));
         }
         let pairs = form_urlencoded::parse(encoded);
-        let fields = pairs.map(|(name, value)| (name.into_owned(), value.replace("\r\n", "\n"))).collect();
+        let fields: BTreeMap<_, _> =
+            pairs.map(|(name, value)| (name.into_owned(), value.replace("\r\n", "\n"))).collect();
+        let bytes = || fields.iter().flat_map(|(name, value)| name.bytes().chain(value.bytes()));
+        if bytes().count() > LARGEST_TEXT
+            || bytes().filter(|&byte| byte == b'\n').count() > MOST_LINES
+            || fields.values().any(|value| has_too_many_values(value.as_bytes()))
+        {
+            return Err(ApiError::BadRequest(format!(
+                "a form takes up to 1 MiB, {MOST_LINES} lines and {MOST_VALUES} commas and brackets; `drover job run` takes more"
+            )));
+        }
         Ok(Self { fields, _turn: None })
     }
 
@@ -65,5 +79,21 @@ impl Form {
             .extend_pairs(others)
             .append_pair(name, value)
             .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_would_cost_far_more_than_its_size_is_refused() {
+        let form = |text: &str, times| Form::parse(format!("source={}", text.repeat(times)).as_bytes());
+        assert_eq!(form("a%0D%0A", 2).unwrap().get("source"), "a\na\n");
+        for (text, times) in
+            [("\n", MOST_LINES + 1), ("0,", MOST_VALUES + 1), ("a", LARGEST_TEXT), ("&a", MOST_FIELDS)]
+        {
+            assert!(form(text, times).is_err(), "{text:?}");
+        }
     }
 }

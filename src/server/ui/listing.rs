@@ -5,6 +5,8 @@ use maud::{Markup, html};
 use super::form::Form;
 
 const PAGE_LENGTH: usize = 100;
+/// Each costs a look at every row.
+const MOST_WORDS: usize = 8;
 
 /// A filter: its field, the label of its empty choice, and its other choices.
 pub type Choice<'a> = (&'a str, &'a str, Vec<String>);
@@ -42,7 +44,7 @@ pub struct Search(Vec<String>);
 
 impl Search {
     pub fn of(query: &Form) -> Self {
-        Self(query.get("search").split_whitespace().map(str::to_lowercase).collect())
+        Self(query.get("search").split_whitespace().take(MOST_WORDS).map(str::to_lowercase).collect())
     }
 
     /// Whether each word is in one of the texts, in any case.

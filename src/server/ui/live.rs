@@ -28,6 +28,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(150);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A right that is taken away ends what an open page shows within this time.
 const RIGHTS_KEPT: Duration = Duration::from_secs(5);
+/// For so many of those times. A visitor with one namespace is refused in all the others.
+const REFUSALS_KEPT: u64 = 12;
 
 struct Follower {
     api: Arc<Api>,
@@ -35,6 +37,7 @@ struct Follower {
     next: Next,
     memory: Arc<Memory>,
     reviewed: Instant,
+    reviews: u64,
     /// The digest of what the browser shows.
     shown: Option<[u8; 32]>,
     /// What the last rendering had seen, and how long it took.
@@ -47,7 +50,16 @@ type Position = (Option<u64>, crate::catalog::Cursor);
 pub fn follow(api: Arc<Api>, request: Request, next: Next) -> Response {
     let (mut request, memory) = (request.into_parts().0, Arc::new(Memory::default()));
     request.extensions.insert(memory.clone());
-    let follower = Follower { api, request, next, memory, reviewed: Instant::now(), shown: None, last: None };
+    let follower = Follower {
+        api,
+        request,
+        next,
+        memory,
+        reviewed: Instant::now(),
+        reviews: 0,
+        shown: None,
+        last: None,
+    };
     let events = stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         let (event, goes_on) = follower.next_event().await;
@@ -70,7 +82,8 @@ impl Follower {
             .await;
         }
         if self.reviewed.elapsed() >= RIGHTS_KEPT {
-            self.memory.rights.forget();
+            self.reviews += 1;
+            self.memory.rights.forget(self.reviews.is_multiple_of(REFUSALS_KEPT));
             self.reviewed = Instant::now();
         }
         let (position, start) = (self.position(), Instant::now());

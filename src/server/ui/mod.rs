@@ -34,11 +34,14 @@ use axum::{
         header::{ACCEPT, CONTENT_TYPE, HOST, ORIGIN},
     },
     middleware::{Next, from_fn_with_state},
-    response::{IntoResponse, Redirect, Response},
+    response::{Html, IntoResponse, Redirect, Response},
     routing::{any, get, post},
 };
 
-use self::page::{Page, Problem};
+use self::{
+    page::{Page, Problem},
+    visit::Visit,
+};
 use super::{endpoints::Api, reply::ApiError};
 
 /// Nothing runs, loads or is sent but what this server gives, and no script can make markup of a text.
@@ -52,6 +55,8 @@ const HEADERS: [(&str, &str); 5] = [
     ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
 ];
+
+const EDITOR: &str = "/ui/jobs/run";
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/ui/assets/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
@@ -69,11 +74,12 @@ const REDIRECTS: [(&str, &str); 5] = [
 ];
 
 pub fn router(api: Arc<Api>) -> Router<Arc<Api>> {
-    let not_found = async || Problem::from(ApiError::NotFound("there is no page at this address"));
+    // Only a visitor who has signed in may keep a stream open.
+    let not_found = async |_: Visit| Problem::from(ApiError::NotFound("there is no page at this address"));
     let mut router = Router::new()
         .route("/ui/", get(overview::show))
         .route("/ui/jobs", get(jobs::list))
-        .route("/ui/jobs/run", get(job::editor::open).post(job::editor::submit))
+        .route(EDITOR, get(job::editor::open).post(job::editor::submit))
         .route("/ui/jobs/{job}", get(job::show))
         .route("/ui/jobs/{job}/{tab}", get(job::show_tab))
         .route("/ui/jobs/{job}/actions/{action}", get(job::actions::ask).post(job::actions::carry_out))
@@ -84,7 +90,7 @@ pub fn router(api: Arc<Api>) -> Router<Arc<Api>> {
         .route("/ui/clients", get(nodes::map))
         .route("/ui/clients/{node}", get(node::show))
         .route("/ui/clients/{node}/drain", get(drain::ask).post(drain::start))
-        .route("/ui/clients/{node}/end-drain", post(drain::end))
+        .route("/ui/clients/{node}/end-drain", post(drain::end).get(node::show))
         .route("/ui/failovers", get(failovers::list))
         .route("/ui/services", get(services::list))
         .route("/ui/services/{service}", get(services::show))
@@ -114,27 +120,35 @@ pub fn is_public(path: &str) -> bool {
 
 pub fn ask_for_proxys_token(request: &Request) -> Response {
     let page = sign_in::page(request.headers(), request.uri(), sign_in::Wanted::ProxysToken);
-    protected(page.document(false, false))
+    let (status, document) = page.document(false, false);
+    protected((status, Html(document)).into_response())
 }
 
 async fn serve(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
     let (is_read, has_cookie) =
         (request.method() == Method::GET, sign_in::token(request.headers()).is_some());
     let wants_events = request.headers().get(ACCEPT).is_some_and(|accept| accept == "text/event-stream");
-    let requests = api.metrics.requests.clone();
+    let is_plan = !is_read && request.uri().path() == EDITOR;
     let mut response = if !is_read && !is_from_this_site(request.headers()) {
         Problem::from(ApiError::Forbidden("only this site's own pages may send a form here".to_owned()))
             .into_response()
     } else if is_read && wants_events && !request.uri().path().starts_with(logs::PATH) {
-        live::follow(api, request, next)
+        live::follow(api.clone(), request, next)
     } else {
         next.run(request).await
     };
     if let Some(page) = response.extensions_mut().remove::<Page>() {
-        response = page.document(is_read, has_cookie);
+        let (status, document) = page.document(is_read, has_cookie);
+        response =
+            api.reply_budget.hold(document.into_bytes()).map(|held| (status, Html(held))).into_response();
     }
-    requests.with_label_values(&["ui", response.status().as_str()]).inc();
-    protected(response)
+    api.metrics.requests.with_label_values(&["ui", response.status().as_str()]).inc();
+    let mut response = protected(response);
+    if is_plan {
+        // Back must bring the text again.
+        response.headers_mut().insert("cache-control", HeaderValue::from_static("private, no-cache"));
+    }
+    response
 }
 
 fn protected(mut response: Response) -> Response {

@@ -56,6 +56,7 @@ pub async fn show(visit: Visit) -> Result<Page, Problem> {
     let nodes = Nodes::of(nodes);
     concerns.splice(0..0, nodes.attention.iter().filter_map(node_concern));
     concerns.extend(services.iter().filter_map(service_concern));
+    concerns.splice(0..0, leader.value().and_then(leader_concern));
     concerns.sort_by_key(|concern| concern.tone);
 
     let body = html! {
@@ -91,13 +92,26 @@ fn survey_jobs(fleet: &Fleet, seen: &Readable) -> (Vec<&'static str>, Vec<Concer
         if tone <= Tone::Warn {
             let problem =
                 job::problems(&record.job).into_iter().next().filter(|_| summary.state == job::State::Ready);
-            let (state, why) = problem
-                .map_or((summary.reason, summary.message), |problem| (problem.reason, problem.message));
+            let why = job_message(&summary).to_owned();
+            let (state, why) =
+                problem.map_or((summary.reason, why), |problem| (problem.reason, problem.message));
             let (name, address) = (fleet.nomad_id(record), links::job(fleet, record));
             concerns.push(Concern { tone, state, noun: "job", name, address, why });
         }
     }
     (states, concerns)
+}
+
+fn leader_concern(leader: &Leader) -> Option<Concern> {
+    (leader.is_absent() || leader.state == leader::State::Missing).then(|| Concern {
+        tone: Tone::Bad,
+        state: "No leader".to_owned(),
+        noun: "the",
+        name: "controller".to_owned(),
+        address: "#controller".to_owned(),
+        why: "Nothing is placed or replaced until a replica leads. Run drover doctor to see why none does."
+            .to_owned(),
+    })
 }
 
 fn node_concern(node: &drover_ops::node::Summary) -> Option<Concern> {
@@ -130,7 +144,7 @@ fn attention(concerns: &[Concern], has_no_jobs: bool) -> Markup {
         @if concerns.is_empty() && has_no_jobs {
             (empty("There are no jobs that you may see", html! { a href="/ui/jobs/run" { "Run one" } " from a Nomad job file or a manifest." }))
         } @else if concerns.is_empty() {
-            p.calm { (badge(Tone::Good, "All is well")) " Nothing is waiting, failing or silent." }
+            p.calm { (badge(Tone::Good, "All is well")) " Nothing that you may see is waiting or failing." }
         }
         ul.concerns {
             @for concern in concerns.iter().take(MOST_CONCERNS) {

@@ -3,7 +3,7 @@
 use axum::{
     Extension,
     http::StatusCode,
-    response::{Html, IntoResponse, Response},
+    response::{IntoResponse, Response},
 };
 use maud::{DOCTYPE, Markup, html};
 
@@ -48,7 +48,7 @@ impl Page {
     }
 
     /// The answer to a form is not followed, since its address would give another page.
-    pub fn document(self, was_read: bool, is_signed_in: bool) -> Response {
+    pub fn document(self, was_read: bool, is_signed_in: bool) -> (StatusCode, String) {
         let is_inside = self.status != StatusCode::UNAUTHORIZED;
         let is_live = self.is_live && was_read && is_inside;
         let document = html! {
@@ -83,7 +83,7 @@ impl Page {
                 }
             }
         };
-        (self.status, Html(document.into_string())).into_response()
+        (self.status, document.into_string())
     }
 }
 

@@ -12,11 +12,10 @@ use tokio::{
 
 use super::page::Problem;
 
-const PERIOD: Duration = Duration::from_secs(2);
 /// How long a view waits for an answer that it has no earlier one for.
 const PATIENCE: Duration = Duration::from_millis(300);
 
-pub struct Polled<T>(Mutex<State<T>>);
+pub struct Polled<T, const SECONDS: u64 = 2>(Mutex<State<T>>);
 
 struct State<T> {
     asked: Option<(u64, Instant)>,
@@ -27,14 +26,14 @@ struct State<T> {
 /// `None` until the first has come.
 pub struct Answer<T>(Option<Arc<Result<T, Problem>>>);
 
-impl<T> Default for Polled<T> {
+impl<T, const SECONDS: u64> Default for Polled<T, SECONDS> {
     fn default() -> Self {
         Self(Mutex::new(State { asked: None, pending: None, latest: Answer(None) }))
     }
 }
 
-impl<T: Send + 'static> Polled<T> {
-    /// The latest answer. It asks again after [`PERIOD`], or as soon as `index` is another.
+impl<T: Send + 'static, const SECONDS: u64> Polled<T, SECONDS> {
+    /// The latest answer. It asks again after `SECONDS`, or as soon as `index` is another.
     pub async fn get(
         &self,
         index: u64,
@@ -42,7 +41,7 @@ impl<T: Send + 'static> Polled<T> {
     ) -> Answer<T> {
         let state = &mut *self.0.lock().await;
         let is_known = state.asked.is_some_and(|(known, _)| known == index);
-        let is_fresh = is_known && state.asked.is_some_and(|(_, time)| time.elapsed() < PERIOD);
+        let is_fresh = is_known && state.asked.is_some_and(|(_, time)| time.elapsed().as_secs() < SECONDS);
         let mut patience = Duration::ZERO;
         if state.pending.is_none() && !is_fresh {
             (state.asked, state.pending) = (Some((index, Instant::now())), Some(tokio::spawn(ask)));

@@ -38,13 +38,13 @@ use crate::server::{
 #[derive(Default)]
 pub struct Memory {
     pub rights: Arc<KnownRights>,
-    pub leader: Polled<Leader>,
+    pub leader: Polled<Leader, 5>,
     pub events: Polled<Vec<Event>>,
     pub versions: Polled<Vec<job::Version>>,
     pub source: Polled<job::Source>,
     pub alloc: Polled<alloc::Detail>,
-    pub node: Polled<node::Detail>,
-    pub variables: Polled<Vec<super::variables::Outline>>,
+    pub node: Polled<node::Detail, 5>,
+    pub variables: Polled<Vec<super::variables::Outline>, 5>,
 }
 
 pub struct Visit {

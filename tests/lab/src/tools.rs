@@ -32,7 +32,15 @@ const CONSUMERS: &[(&str, &str)] = &[
 ];
 
 /// They check what Drover ships, and are installed together. Argo CD's Lua is 5.1.
-const CHECKERS: &[&str] = &["cargo-deny=0.19.0", "lua=5.1.5", "prometheus=2.34.0"];
+const CHECKERS: &[&str] = &[
+    "actionlint=1.7.12",
+    "biome=2.4.10",
+    "cargo-deny=0.19.0",
+    "lua=5.1.5",
+    "prometheus=2.34.0",
+    "shellcheck=0.11.0",
+    "skopeo=1.22.0",
+];
 
 const CLUSTER_PROGRAMS: &[&str] =
     &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
@@ -96,7 +104,7 @@ impl Tools {
         .await?
     }
 
-    /// Where `cargo-deny`, `lua` or `prometheus` is, in its pinned version. Blocks while it installs them.
+    /// Where one of the checkers, such as `cargo-deny`, is, in its pinned version. Blocks while it installs them.
     pub fn checker(name: &str) -> Result<PathBuf> {
         ensure!(
             CHECKERS.iter().any(|checker| checker.split('=').next() == Some(name)),

@@ -1,6 +1,6 @@
 //! Keeps the times of a node's failovers, for its status. Nothing is decided by them.
 
-use drover_api::{Displaced, Failover, JobType, NodeStatus, build};
+use drover_api::{Displaced, Failover, JobType, NodePhase, NodeStatus, build};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Unit};
 
 use super::NodeLiveness;
@@ -33,12 +33,14 @@ pub fn begin(world: &World, node: &NodeName, liveness: &NodeLiveness, now: &Now)
     let registrations = of_pods.chain(world.registrations.linked(Link::Node(node.clone())));
     let withheld = registrations.filter(|registration| registration.is_withheld());
     let spares = world.pods_on(node).flat_map(|pod| spares_of(world, pod));
+    let have_served =
+        world.pods_on(node).filter(|pod| pod.stage == Stage::Ready || !pod.longest_ready.is_zero());
     build!(Failover {
         last_answer: time(liveness.last_sign_of_life()),
         withdrawn: withheld.map(|registration| registration.since).min().and_then(time),
         spare_running: spares.filter_map(|spare| spare.running_since).min().and_then(time),
         down: time(now.moment),
-        displaced: world.pods_on(node).filter_map(displaced).filter(|own| is_wanted(world, own)).collect(),
+        displaced: have_served.filter_map(displaced).filter(|own| is_wanted(world, own)).collect(),
     })
 }
 
@@ -48,10 +50,10 @@ pub fn advance(mut failover: Failover, world: &World, node: &NodeName, is_down: 
         let job = Key::new(&instance.namespace, &instance.job);
         let pods = world.pods.linked(Link::Instance(job, instance.index));
         let ready = pods.filter(|pod| pod.stage == Stage::Ready && displaced(pod).as_ref() == Some(instance));
-        let since = |pod: &PodView| match pod.node.as_ref() == Some(node) {
-            false => Some(pod.since),
-            // Its status has stood still, so it serves from when its node is back.
-            true => (!is_down).then_some(now.moment),
+        // A pod's status stands still while its node is silent.
+        let since = |pod: &PodView| match pod.node.as_ref()? {
+            own if own == node => (!is_down).then_some(now.moment),
+            other => (world.node(other)?.status.phase == Some(NodePhase::Ready)).then_some(pod.since),
         };
         ready.filter_map(since).min()
     };

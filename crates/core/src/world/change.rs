@@ -305,6 +305,7 @@ impl World {
         }
         for pod in self.pods.linked(link()) {
             touched.pod(pod);
+            touched.failovers(instance_link(pod).into_iter().flat_map(|link| self.nodes.linked(link)));
             touched.users_registrations(self.registrations.linked(Link::Pod(pod.meta.key.clone())));
             if let Some(owner) = &pod.owner {
                 touched.job(owner).is_failover |= is_unwell;
@@ -335,9 +336,7 @@ impl World {
         }
         for pod in previous.iter().chain(current) {
             self.touched.pod(pod);
-            if let (Some(owner), Some(instance)) = (&pod.owner, &pod.instance) {
-                self.touched.failovers(self.nodes.linked(Link::Instance(owner.job.clone(), instance.index)));
-            }
+            self.touched.failovers(instance_link(pod).into_iter().flat_map(|link| self.nodes.linked(link)));
             let node = pod.node.as_ref().and_then(|name| self.nodes.get(&name.key()));
             let draining = node.filter(|node| node.drain().is_some());
             // The plan of a Down node replaces Drover's own pods.
@@ -480,6 +479,10 @@ impl World {
         self.volumes.set(key, row);
         self.room.change_all();
     }
+}
+
+fn instance_link(pod: &PodView) -> Option<Link> {
+    Some(Link::Instance(pod.owner.as_ref()?.job.clone(), pod.instance.as_ref()?.index))
 }
 
 /// All of a pod that bears on where others can go.

@@ -193,7 +193,7 @@ fn read_unsupported(block: &mut Reader) {
         report.warn(&priority.span, "`priority` is left out: Kubernetes ranks pods by class", advice);
     }
     block.leave_out(&["all_at_once"], "each instance is placed as soon as it fits", "remove it");
-    block.leave_out(&["ui"], "there is no web interface", "keep the text in an annotation of the Job");
+    block.leave_out(&["ui"], "the web page does not show it", "keep the text in an annotation of the Job");
     block.leave_out(&["vault_token", "consul_token"], "Drover needs no such token", "remove it");
     block.refuse_key("multiregion", "a Job runs in one cluster", "apply the Job to each region's cluster");
     integrations(block);

@@ -117,12 +117,18 @@ function checkStream() {
 
 let log;
 
+const isAtEnd = (output) => output.scrollHeight - output.scrollTop - output.clientHeight < 24;
+
 function followLog() {
-  const output = document.hidden ? null : document.getElementById("output");
-  if (output === log?.output && output?.dataset.source === log.source) return;
+  const output = document.getElementById("output");
+  if (log && !log.hasEnded && (document.hidden || output !== log.output)) {
+    log.stream.close();
+    log.source = undefined;
+  }
+  if (!output || document.hidden || (output === log?.output && output.dataset.source === log.source)) return;
+  // A new stream replaces the text, so it waits for a reader who has scrolled up.
+  if (!isAtEnd(output)) return;
   log?.stream.close();
-  log = undefined;
-  if (!output) return;
 
   const state = document.getElementById("output-state");
   const own = { output, source: output.dataset.source, stream: new EventSource(output.dataset.source) };
@@ -131,7 +137,7 @@ function followLog() {
   let length = 0;
   let isFirst = true;
   own.stream.addEventListener("text", (event) => {
-    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 24;
+    const wasAtEnd = isAtEnd(output);
     if (isFirst) output.replaceChildren();
     // biome-ignore lint/suspicious/noControlCharactersInRegex: A terminal's colours would show as noise.
     const text = JSON.parse(event.data).replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
@@ -140,13 +146,14 @@ function followLog() {
       length -= output.firstChild.length;
       output.firstChild.remove();
     }
-    if (isAtEnd || isFirst) output.scrollTop = output.scrollHeight;
+    if (wasAtEnd || isFirst) output.scrollTop = output.scrollHeight;
     isFirst = false;
     state.textContent = "Following the log.";
   });
   const end = (words, retries) => {
     own.stream.close();
     state.textContent = words;
+    own.hasEnded = !retries;
     if (!retries) return;
     setTimeout(() => {
       own.source = undefined;
@@ -168,7 +175,7 @@ function applyFilters(form) {
   stream?.close();
   heard = Date.now();
   clearTimeout(typing);
-  typing = setTimeout(followView, 120);
+  typing = setTimeout(followView, 200);
 }
 
 function fitEditor(editor) {
@@ -196,6 +203,8 @@ view.addEventListener("click", (event) => {
   event.preventDefault();
   selectLine(document.getElementById("source"), Number(line));
 });
+
+view.addEventListener("scroll", followLog, { capture: true });
 
 // A second click must not dispatch a second run.
 let isSending = false;

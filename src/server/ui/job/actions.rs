@@ -159,6 +159,10 @@ impl Request {
                 format!("The group {group} will run {}. This stops {ended}.", self::count(count, "instance")),
             ),
             Self::Promote { version } => (format!("Promote version {version} of {id}?"), gradually),
+            Self::Revert { to, .. } if spec.suspend => (
+                format!("Revert {id} to version {to}, and start it?"),
+                "That spec becomes a new version, and the job, which is stopped now, runs again.".to_owned(),
+            ),
             Self::Revert { to, .. } => (
                 format!("Revert {id} to version {to}?"),
                 format!("That spec becomes a new version. {gradually}"),

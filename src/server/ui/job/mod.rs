@@ -22,6 +22,7 @@ use tokio::sync::watch;
 
 use self::actions::Action;
 use super::{
+    form::MOST_LINES,
     links,
     page::{Page, Problem, Section},
     parts::{action, card, note},
@@ -136,5 +137,5 @@ fn numbered(text: &str) -> Markup {
 }
 
 fn gutter(lines: usize) -> Markup {
-    html! { pre.gutter aria-hidden="true" { @for line in 1..=lines { (line) "\n" } } }
+    html! { pre.gutter aria-hidden="true" { @for line in 1..=lines.min(MOST_LINES) { (line) "\n" } } }
 }

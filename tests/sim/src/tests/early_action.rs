@@ -56,6 +56,25 @@ fn a_failover_with_no_spare_is_timed_until_the_replacement_is_ready_and_is_kept_
 }
 
 #[test]
+fn a_pod_on_a_node_that_died_earlier_does_not_end_a_failover() {
+    on_clusters(3, STOCK, 1, "{}", |sim| {
+        let (original, first) = sim.first_pod();
+        let successor =
+            |sim: &Sim| sim.store.all::<Pod>().into_iter().find(|pod| pod.uid() != original.uid());
+        sim.slow_starts(secs(5));
+        sim.kill(first);
+        sim.until_true("it has a successor", secs(20), |sim| successor(sim).is_some());
+        let second = sim.host_of(&successor(sim).unwrap()).unwrap();
+        sim.kill(second);
+        sim.until_phase(second, NodePhase::Down, secs(120));
+        sim.converge();
+        let failover = |host| sim.node(host).unwrap().status.clone().unwrap().last_failover.unwrap();
+        assert!(failover(first).serving > failover(second).down, "{:?}", failover(first));
+        assert_eq!(failover(second).serving, None, "nothing ever served there");
+    });
+}
+
+#[test]
 fn a_dead_nodes_instance_is_withheld_and_has_a_spare_within_a_second_which_is_kept_at_down() {
     on_clusters(3, STOCK, 3, "{}", |sim| {
         let (original, host) = sim.first_pod();
