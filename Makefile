@@ -17,10 +17,27 @@ THREADS ?= 6
 INCLUDE_IGNORED = $$(if [ -n "$$CI" ] || { $(call lab_example,tools) real-nodes; }; then echo --include-ignored; \
 	else echo "Skipping the tests that are listed as ignored below." >&2; fi)
 
-.PHONY: help demo screenshot test sim soak fuzz jobspecs bench bench-planner lint generate
+.PHONY: help programs image dist demo screenshot test sim soak fuzz jobspecs bench bench-planner lint generate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+RELEASE := $${CARGO_TARGET_DIR:-target}/release
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+IMAGE ?= drover:$(VERSION)
+# A directory that has the static programs already. Without it, they are built.
+PROGRAMS ?=
+
+# `cargo rustc` links only the program statically. Procedural macros cannot be built that way.
+programs:
+	$(if $(PROGRAMS),,set -e; for program in drover drover-task; do \
+		cargo rustc --release --locked --bin $$program -- -C target-feature=+crt-static; done)
+
+image: programs ## Build OUT/drover-image.tar, an OCI archive, with no Docker (options: IMAGE=name:tag OUT=dist)
+	deploy/image.sh "$(or $(PROGRAMS),$(RELEASE))" "$(IMAGE)" "$(or $(OUT),dist)/drover-image.tar"
+
+dist: image ## The same, and beside it the packaged chart and an archive of the static program
+	HELM="$(HELM)" deploy/dist.sh "$(or $(PROGRAMS),$(RELEASE))" "$(IMAGE)" "$(or $(OUT),dist)"
 
 demo: ## Run a job on a local cluster, kill a node, show the recovery (options: KEEP=1 LEASE=8 KILL_LEADER=1)
 	$(call lab_example,demo) \
@@ -62,11 +79,8 @@ jobspecs: ## Import each Nomad job file under DIR, check the results against Nom
 	DROVER_JOBSPECS="$(or $(DIR),$(error name a folder: make jobspecs DIR=path))" \
 		cargo test --workspace --locked --test scenarios -- --nocapture importing::tally
 
-RELEASE := $${CARGO_TARGET_DIR:-target}/release
-bench: ## Measure Drover and its peers, and rewrite docs/performance.md (options: ONLY=rate,scale RUNS=n DROVER=file OUT=dir)
-	cargo build --release --workspace --locked $(if $(DROVER),,--bins) --example bench
-	@# It runs in the tasks' own images, so it must need no library.
-	$(if $(DROVER),,cargo rustc --release --locked --bin drover-task -- -C target-feature=+crt-static)
+bench: $(if $(DROVER),,programs) ## Measure Drover and its peers, and rewrite docs/performance.md (options: ONLY=rate,scale RUNS=n DROVER=file OUT=dir)
+	cargo build --release --locked --package drover-lab --example bench
 	"$(RELEASE)/examples/bench" --drover "$(or $(DROVER),$(RELEASE)/drover)" \
 		$(if $(ONLY),--only $(ONLY)) $(if $(RUNS),--runs $(RUNS)) $(if $(OUT),--out "$(OUT)") $(BENCH_FLAGS)
 
@@ -76,7 +90,7 @@ lint: ## Check formatting, lints, dependencies, the chart, and that generated fi
 	@# The product alone, without the features that the tests' dependencies turn on.
 	cargo check --locked
 	"$(CARGO_DENY)" --workspace --locked check licenses sources bans
-	"$(CHECKERS)/biome" ci --error-on-warnings
+	set -e; PATH="$(CHECKERS):$$PATH"; biome ci --error-on-warnings; shellcheck .ci/run deploy/*.sh; actionlint .github/workflows/*
 	"$(HELM)" lint --strict charts/drover
 	@set -e; fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	HELM="$(HELM)" deploy/generate.sh "$$fresh"; \

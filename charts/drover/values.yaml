@@ -2,12 +2,15 @@
 replicaCount: 2
 
 image:
-  # No image is published: build deploy/Dockerfile and name your copy here.
+  # The image that `make image` builds, where your nodes can pull it.
   repository: drover
   # Empty means the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+
+# Let an instance that fits nowhere stop Drover's pods of a lower PriorityClass.
+preemption: false
 
 controller:
   # direct: Drover sets nodeName where it can. scheduler: kube-scheduler binds every pod.

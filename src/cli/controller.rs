@@ -53,6 +53,10 @@ pub struct Args {
     /// Keep a connection to each kubelet, to notice a dead node in about a second
     #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     node_links: bool,
+    /// Let an instance that fits nowhere stop Drover's pods of a lower PriorityClass
+    #[arg(long)]
+    preemption: bool,
+
     /// How pods get onto the nodes that Drover chooses
     #[arg(long, value_enum, default_value_t = BindingFlag::Direct)]
     binding: BindingFlag,
@@ -196,6 +200,7 @@ pub fn run(args: Args) -> Result<(), Error> {
                 dynamic_ports: args.dynamic_ports,
                 shared_paths: args.shared_paths,
                 node_links: args.node_links,
+                preemption: args.preemption,
                 replica: Some(replica),
                 tasks: args.tasks.into_settings(args.advertise_ip),
             },

@@ -11,6 +11,7 @@ mod crds;
 mod credential_plugin;
 mod dashes;
 mod deployment;
+mod doctor;
 mod events;
 mod import;
 mod input;
@@ -18,6 +19,7 @@ mod job;
 mod node;
 mod outcome;
 mod output;
+mod placement;
 mod proxy;
 mod service;
 mod status;
@@ -36,7 +38,7 @@ use self::{
 };
 
 /// The commands that do not take the connection flags. The controller has a few of its own.
-const UNCONNECTED: [&str; 4] = ["controller", "crds", "completion", "credential-plugin"];
+const UNCONNECTED: [&str; 5] = ["controller", "crds", "completion", "credential-plugin", "reach"];
 
 /// Runs Nomad-style jobs on Kubernetes, and replaces a dead node's work in seconds
 #[derive(Parser)]
@@ -72,6 +74,9 @@ enum Command {
     Var(variable::Command),
     /// Serve Nomad's API on this machine, with your own credentials
     Proxy(proxy::Args),
+    /// Check a cluster, before Drover is installed on it or after
+    #[command(after_help = doctor::EXIT_CODES)]
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completion(completion::Args),
     /// Run the controller
@@ -80,6 +85,8 @@ enum Command {
     Crds(crds::Args),
     #[command(hide = true)]
     CredentialPlugin(credential_plugin::Args),
+    #[command(name = drover_ops::doctor::REACH_COMMAND, hide = true)]
+    Reach(doctor::Reach),
 }
 
 /// Runs the command in the process's arguments.
@@ -107,6 +114,8 @@ fn run(command: Command, connect: &Connect) -> Result<Exit, Error> {
         Command::Service(command) => block_on(service::run(command, connect)),
         Command::Deployment(command) => block_on(deployment::run(command, connect)),
         Command::Var(command) => block_on(variable::run(command, connect)),
+        Command::Doctor(args) => block_on(doctor::run(args, connect)),
+        Command::Reach(args) => block_on(doctor::reach(args)),
         Command::Proxy(args) => block_on(proxy::run(args, connect)),
         Command::CredentialPlugin(args) => block_on(credential_plugin::run(args)),
         Command::Completion(args) => completion::run(&args, grammar()),

@@ -1,15 +1,11 @@
 //! `drover proxy`: Nomad's API and the web page on this machine.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::net::SocketAddr;
 
-use drover_api::Ranges;
-use drover_ops::{
-    cluster::connection::Connection,
-    job::{PlanOptions, RunOptions},
-};
+use drover_ops::{cluster::connection::Connection, job::RunOptions};
 use tokio::net::TcpListener;
 
-use super::{Connect, Error, Exit, controller::absolute_path, output};
+use super::{Connect, Error, Exit, output, placement::ControllerFlags};
 use crate::server::proxy::Proxy;
 
 #[derive(Debug, clap::Args)]
@@ -18,13 +14,8 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4646", value_parser = loopback)]
     listen: SocketAddr,
 
-    /// The controller's --dynamic-ports, for plans
-    #[arg(long, value_name = "RANGES", default_value = "20000-29999")]
-    dynamic_ports: Ranges,
-
-    /// One of the controller's --shared-path, for plans
-    #[arg(long = "shared-path", value_name = "PATH", value_parser = absolute_path)]
-    shared_paths: Vec<PathBuf>,
+    #[command(flatten)]
+    controller: ControllerFlags,
 }
 
 fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
@@ -33,11 +24,11 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
-    let Args { listen, dynamic_ports, shared_paths } = args;
+    let Args { listen, controller } = args;
     let config = connect.config().await?;
     let (session, watches) = (connect.session(config.clone())?, Connection::new(config).map_err(Error::new)?);
     let server = session.server().to_owned();
-    let plan = PlanOptions { run: RunOptions::default(), dynamic_ports, shared_paths };
+    let plan = controller.into_options(RunOptions::default());
     let proxy = Proxy::new(session, watches, plan).await.map_err(Error::new)?;
     let cannot_listen = |error| Error::new(format!("cannot listen on {listen}: {error}"));
     let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;

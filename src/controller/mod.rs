@@ -20,7 +20,6 @@ use drover_core::{
     Settings,
     election::{Election, Leadership},
     engine::Engine,
-    object::Kind,
 };
 use drover_ops::{
     Session,
@@ -117,10 +116,10 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
         let reviews = connect(metrics.for_connection("catalog"))?;
         let mut anonymous = config.clone();
         anonymous.auth_info = Default::default();
-        let Settings { dynamic_ports, shared_paths, .. } = options.settings.clone();
+        let Settings { dynamic_ports, shared_paths, preemption, .. } = options.settings.clone();
         let callers = server::Callers {
             session: Session::new(anonymous, CALLERS_DEADLINE, |_| {}).map_err(Error::Callers)?,
-            plan: PlanOptions { run: RunOptions::default(), dynamic_ports, shared_paths },
+            plan: PlanOptions { run: RunOptions::default(), dynamic_ports, shared_paths, preemption },
         };
         let (runtime, ended) =
             server::start(api, catalog.subscribe(), reviews, callers, clock, metrics.server.clone())?;
@@ -138,7 +137,8 @@ pub async fn run(config: Config, mut options: Options) -> Result<(), Error> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity = options.identity, server, "starting");
 
     let (sender, updates) = mpsc::channel(driver::BATCH);
-    let relist: BTreeMap<_, _> = Kind::ALL.into_iter().map(|kind| (kind, Arc::new(Notify::new()))).collect();
+    let relist: BTreeMap<_, _> =
+        options.settings.watched_kinds().into_iter().map(|kind| (kind, Arc::new(Notify::new()))).collect();
     for (&kind, relist) in &relist {
         tasks.spawn(
             Watcher {

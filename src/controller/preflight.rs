@@ -56,7 +56,7 @@ async fn try_everything(
     connection: &Connection,
     options: &Options,
 ) -> Result<(), (Option<Kind>, connection::Error)> {
-    for kind in Kind::ALL {
+    for kind in options.settings.watched_kinds() {
         watcher::try_list(connection, kind, None, DEADLINE).await.map_err(|error| (Some(kind), error))?;
     }
     // Older definitions would drop what is stored in the status, homes too. They also lack these selectors.

@@ -103,6 +103,7 @@ mod tests {
             run: RunOptions::default(),
             dynamic_ports: "20000-29999".parse().unwrap(),
             shared_paths: Vec::new(),
+            preemption: false,
         };
         let lifetimes = Lifetimes { ttl: secs(1), grace: secs(1) };
         let authorizer =

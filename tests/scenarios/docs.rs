@@ -29,9 +29,8 @@ async fn the_tutorial_works_as_written() -> Result<()> {
     for step in &steps {
         if step.commands.starts_with("cargo install ") {
             shell(&cluster, "drover --version").await.exits(0);
-        } else if let Some(arguments) = step.commands.strip_prefix("docker build ") {
-            let tag =
-                arguments.split_whitespace().skip_while(|word| *word != "-t").nth(1).context("no tag")?;
+        } else if let Some(arguments) = step.commands.strip_prefix("make image IMAGE=") {
+            let tag = arguments.split_whitespace().next().context("no tag")?;
             cluster.import(Image::drover(&expand(&cluster, tag).await, &binary)).await;
         } else if let Some(arguments) = step.commands.strip_prefix("ssh ") {
             let host = arguments.split_whitespace().next().context("no host")?;

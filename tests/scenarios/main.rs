@@ -1,6 +1,7 @@
 //! Drover as users run it, against a real API server. One binary, since each costs a link.
 
 mod alternative_installs;
+mod artifacts;
 mod commands;
 mod consumers;
 mod day;
@@ -23,9 +24,11 @@ mod process;
 mod projections;
 mod registrations;
 mod resources;
+mod room;
 mod soak;
 mod tasks;
 mod updates;
+mod upgrade;
 mod validation;
 
 use drover_invariants as invariants;

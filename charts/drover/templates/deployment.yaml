@@ -120,6 +120,9 @@ spec:
             - --node-port-range={{ . }}
             {{- end }}
             {{- end }}
+            {{- if .Values.preemption }}
+            - --preemption
+            {{- end }}
             {{- range .Values.sharedPaths }}
             - {{ printf "--shared-path=%s" . | quote }}
             {{- end }}

@@ -51,6 +51,11 @@ rules:
     resources: [serviceaccounts]
     verbs: [get, create]
   {{- end }}
+  {{- if .Values.preemption }}
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  {{- end }}
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]

@@ -1,5 +1,6 @@
 //! The Job resource: what a user wants to run.
 
+use crate::GoDuration;
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
@@ -102,7 +103,7 @@ use super::{
     },
     {
         "rule": "!has(self.dispatch) || !(has(self.constraints) || has(self.affinities) || has(self.spreads) \
-                 || has(self.algorithm) || has(self.meta) || has(self.retention))",
+                 || has(self.algorithm) || has(self.meta) || has(self.retention) || has(self.deadline))",
         "message": "a dispatch takes all but suspend from the Job that it names",
         "fieldPath": ".dispatch",
     },
@@ -131,6 +132,16 @@ use super::{
                  || duration(self.retention.pods) <= duration(self.retention.job)",
         "message": "pods go with their Job, so they cannot be kept for longer than it is",
         "fieldPath": ".retention.pods",
+    },
+    {
+        "rule": "!has(self.deadline) || (self.type == 'Batch' && duration(self.deadline) >= duration('1s'))",
+        "message": "a deadline needs type Batch, and is at least 1s",
+        "fieldPath": ".deadline",
+    },
+    {
+        "rule": "!has(self.moves) || self.type == 'Service'",
+        "message": "only the instances of a Service Job can be moved",
+        "fieldPath": ".moves",
     },
 ]))]
 #[non_exhaustive]
@@ -162,6 +173,12 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
     pub restart_requests: BTreeMap<String, u64>,
+
+    /// By the name of a pod, the node that its instance is to move to. Instances move at the pace of `migrate`, with
+    /// no new version. `drover job rebalance` sets it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 1000))]
+    pub moves: BTreeMap<String, String>,
 
     /// Tests that a node must pass, for every group. An instance on a node that stops passing is moved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -200,6 +217,11 @@ pub struct JobSpec {
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot be changed"}]))]
     pub dispatch: Option<Dispatch>,
 
+    /// How long one run of a Batch Job may take, waiting for room and retries included. The instances that have not
+    /// finished by then are stopped, and have failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<GoDuration>,
+
     /// How long a finished batch Job and its pods are kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retention: Retention,
@@ -217,7 +239,7 @@ impl JobSpec {
         group.count.or(self.count).unwrap_or(1)
     }
 
-    /// The part of the spec that makes a version: naming, scaling, suspending and restarting make none.
+    /// The part of the spec that makes a version: naming, scaling, suspending, restarting and moving make none.
     #[doc(hidden)]
     pub fn versioned(&self) -> Self {
         let mut spec = Self {
@@ -225,6 +247,7 @@ impl JobSpec {
             count: None,
             suspend: false,
             restart_requests: BTreeMap::new(),
+            moves: BTreeMap::new(),
             ..self.clone()
         };
         for group in &mut spec.groups {

@@ -49,6 +49,14 @@ pub struct JobStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub confined: bool,
 
+    /// While a Job with a deadline runs: when its time began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Time>,
+
+    /// While a dispatch waits to be accepted: its place in the line. The lowest goes first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<u64>,
+
     /// Instances wanted, over all groups.
     #[serde(default)]
     pub desired: u32,
@@ -159,6 +167,27 @@ pub struct GroupStatus {
     /// Why instances are waiting, one entry for each reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<Waiting>,
+
+    /// The room that is being made for instances that fit nowhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preemptions: Vec<Preemption>,
+}
+
+/// Room on one node that is held for an instance, while pods of lower priority leave it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Preemption {
+    /// The instance's index.
+    pub instance: u16,
+    /// The attempt that the room is for.
+    pub attempt: u32,
+    /// The hash of the template that it will run.
+    pub template: String,
+    /// The node.
+    pub node: String,
+    /// The pods that are stopped for it, each as `NAMESPACE/NAME`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub victims: Vec<String>,
 }
 
 /// The rollout of one version.
@@ -334,6 +363,8 @@ pub enum WaitReason {
     ContainerFailing,
     /// A minute after the pod was made, none of its containers runs.
     SlowStart,
+    /// Pods of lower priority are being stopped to make room.
+    Preempting,
     /// The previous pod must stop before the next can start.
     Stopping,
     /// A reason that only a later release knows.
@@ -346,7 +377,10 @@ impl WaitReason {
     /// Whether the instance gets no further until something changes, as opposed to being on its way.
     #[doc(hidden)]
     pub fn is_obstacle(self) -> bool {
-        !matches!(self, Self::BackingOff | Self::ContainerFailing | Self::SlowStart | Self::Stopping)
+        !matches!(
+            self,
+            Self::BackingOff | Self::ContainerFailing | Self::SlowStart | Self::Preempting | Self::Stopping
+        )
     }
 }
 

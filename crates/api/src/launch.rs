@@ -73,6 +73,11 @@ pub struct Parameterized {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(max = 63), pattern(META_KEY)))]
     pub meta_optional: Vec<String>,
+
+    /// How many dispatches may run at once. The others wait, and start in the order in which they were created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_running: Option<u16>,
 }
 
 /// Whether a dispatch carries a payload.

@@ -42,7 +42,7 @@ pub use group::{Expose, Group, PodTemplate, Port, Protocol, Service, TemplateMet
 pub use job::{Job, JobSpec, JobType};
 pub use job_status::{
     Attempts, Claim, Deployment, DeploymentState, GroupStatus, Home, Instances, JobResult, JobStatus,
-    Outcomes, PastVersion, Schedule, WaitReason, Waiting,
+    Outcomes, PastVersion, Preemption, Schedule, WaitReason, Waiting,
 };
 pub use launch::{Dispatch, Parameterized, PayloadRule, Periodic};
 pub use node::{Displaced, Drain, Failover, HostVolume, Node, NodePhase, NodeSpec, NodeStatus};

@@ -44,9 +44,18 @@ pub struct Settings {
     pub shared_paths: Vec<PathBuf>,
     /// Whether to keep a standing connection to each kubelet.
     pub node_links: bool,
+    /// Whether an instance that fits nowhere may stop pods of lower priority.
+    pub preemption: bool,
     /// `None` where no replica of Drover runs, as in a preview.
     pub replica: Option<Replica>,
     pub tasks: TaskSettings,
+}
+
+impl Settings {
+    /// The kinds to watch in the whole cluster.
+    pub fn watched_kinds(&self) -> Vec<object::Kind> {
+        object::Kind::ALL.into_iter().chain(self.preemption.then_some(object::Kind::Budget)).collect()
+    }
 }
 
 /// What `drover-task` needs in the pods that have it.

@@ -9,6 +9,7 @@
 
 pub mod alloc;
 pub mod cluster;
+pub mod doctor;
 pub mod event;
 #[cfg(test)]
 mod fixtures;

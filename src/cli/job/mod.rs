@@ -8,6 +8,7 @@ mod history;
 mod inspect;
 mod launch;
 mod plan;
+mod rebalance;
 mod release;
 mod restart;
 mod run;
@@ -57,6 +58,9 @@ enum Command {
     /// Replace a Job's allocations, each once the last is healthy
     #[command(after_help = wait::EXIT_CODES)]
     Restart(restart::Args),
+    /// Make the fewest moves that restore a Job's spreads and affinities
+    #[command(after_help = wait::EXIT_CODES)]
+    Rebalance(rebalance::Args),
     /// Let instances leave the node that holds their data, and start again without it
     Release(release::Args),
     /// List a Job's versions, and how the rollout of each ended
@@ -85,6 +89,7 @@ pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
         Command::Periodic(launch::Periodic::Force(args)) => launch::force(args, &connect.open().await?).await,
         Command::Scale(args) => scale::run(args, &connect.open().await?).await,
         Command::Restart(args) => restart::run(args, &connect.open().await?).await,
+        Command::Rebalance(args) => rebalance::run(args, &connect.open().await?).await,
         Command::Release(args) => release::run(args, &connect.open().await?).await,
         Command::History(args) => history::run(args, &connect.open().await?).await,
         Command::Revert(args) => deployment::revert(args, &connect.open().await?).await,

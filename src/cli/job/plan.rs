@@ -1,16 +1,13 @@
 //! `drover job plan`: what `run` would do.
 
-use std::path::PathBuf;
-
-use drover_api::Ranges;
 use drover_core::preview::{Change, Preview, Step};
-use drover_ops::job::{self, Plan, PlanOptions};
+use drover_ops::job::{self, Plan};
 
 use super::{diff, files::Files, run::RunFlags};
 use crate::cli::{
     Connect, Error, Exit,
-    controller::absolute_path,
     output::{Line, Output, Page, Table, Tone},
+    placement::ControllerFlags,
 };
 
 pub const EXIT_CODES: &str = "\
@@ -28,13 +25,8 @@ pub struct Args {
     #[arg(long)]
     exit_code: bool,
 
-    /// The controller's --dynamic-ports, if it has been given any
-    #[arg(long, value_name = "RANGES", default_value = "20000-29999")]
-    dynamic_ports: Ranges,
-
-    /// Each --shared-path that the controller has been given
-    #[arg(long = "shared-path", value_name = "PATH", value_parser = absolute_path)]
-    shared_paths: Vec<PathBuf>,
+    #[command(flatten)]
+    controller: ControllerFlags,
 
     #[command(flatten)]
     output: Output,
@@ -45,11 +37,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connect: &Connect) -> Result<Exit, Error> {
     let (manifests, session) = args.files.open(connect).await?;
-    let options = PlanOptions {
-        run: args.flags.into(),
-        dynamic_ports: args.dynamic_ports,
-        shared_paths: args.shared_paths,
-    };
+    let options = args.controller.into_options(args.flags.into());
     let plans = job::plan(&session, manifests, options).await?;
     args.output.show(&plans[..], draw_all)?;
 
@@ -98,6 +86,10 @@ fn draw(plan: &Plan) -> Page {
         page.section(
             if preview.is_one_run { "Allocations of one run, if it started now" } else { "Allocations" },
             steps(&preview.steps),
+        );
+        page.section(
+            "Preempted",
+            Page::from_iter(preview.preempted.iter().map(|victim| Line::toned(Tone::Warn, victim))),
         );
         page.section("Blocked", Page::from_iter(blocked)).line("").append(summary(preview));
     }

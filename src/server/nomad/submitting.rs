@@ -91,6 +91,7 @@ pub async fn plan(mut call: Call, Path(id): Path<String>, body: Body) -> Result<
         let plan =
             job::plan(&call.session, vec![manifest], options).await?.pop().ok_or(ApiError::Encoding)?;
         warnings.extend(call.session.warnings().into_iter().chain(plan.caveats.iter().cloned()));
+        warnings.extend(plan.rollout.iter().flat_map(|rollout| &rollout.preempted).map(ToString::to_string));
         call.reply(&PlanReply::of(&id, &plan, listed(&warnings, "warning")), plan.check_index)
     })
     .await

@@ -18,10 +18,14 @@ use super::{
 };
 use crate::server::reply::ApiError;
 
+/// As lists show an ID.
+const SHORT_ID: usize = 8;
 const NOT_FOUND: ApiError = ApiError::NotFound("there is no such allocation among those that you may see");
 
 fn find<'a>(fleet: &'a Fleet, id: &str) -> Result<Row<'a>, ApiError> {
-    fleet.allocs(None).find(|(_, record)| record.id() == id).ok_or(NOT_FOUND)
+    let mut found =
+        fleet.allocs(None).filter(|(_, record)| id.len() >= SHORT_ID && record.id().starts_with(id));
+    found.next().filter(|_| found.next().is_none()).ok_or(NOT_FOUND)
 }
 
 /// Moves to the allocation's namespace, and returns what the operations know it by.
@@ -59,7 +63,7 @@ pub async fn show_task(mut visit: Visit, Path((id, task)): Path<(String, String)
         ("Version", html! { (or_dash(alloc.version)) }),
         ("Created", ago(now, alloc.created)),
         ("Pod", html! { code { (alloc.name) } }),
-        ("ID", html! { code { (id) } }),
+        ("ID", html! { code { (record.id()) } }),
     ];
     if !record.detail.ports.is_empty() {
         let ports = html! { @for (name, port) in &record.detail.ports { div { (name) " " code { (or_dash(port.address)) } } } };

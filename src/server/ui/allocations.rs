@@ -97,11 +97,12 @@ pub fn rows(fleet: &Fleet, rows: &[Row], now: Timestamp) -> Markup {
                 }
                 td.figure { (alloc_badge(&alloc)) }
                 td.name { (links::to_node(alloc.node.as_deref())) }
+                td.name { (alloc.namespace) }
                 td.figure { (or_dash(alloc.version)) }
                 td.figure { (alloc.restarts) }
                 td.figure { (ago(now, alloc.created)) }
             }
         }
     };
-    table(&["Allocation", "State", "Node", "Version", "Restarts", "Created"], 2, rows)
+    table(&["Allocation", "State", "Node", "Namespace", "Version", "Restarts", "Created"], 2, rows)
 }

@@ -35,6 +35,11 @@ pub fn variable(namespace: &str, path: &str) -> String {
     format!("/ui/variables/var/{}@{namespace}", escaped(path))
 }
 
+/// A name for a list that mixes namespaces.
+pub fn qualified(namespace: &str, name: &str) -> String {
+    if namespace == "default" { name.to_owned() } else { format!("{name} @{namespace}") }
+}
+
 pub fn to_job(fleet: &Fleet, record: &JobRecord) -> Markup {
     html! { a href=(job(fleet, record)) { (fleet.nomad_id(record)) } }
 }

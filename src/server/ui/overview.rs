@@ -15,7 +15,8 @@ use super::{
     parts::{ago, card, empty, note},
     services::{self, Service},
     states::{
-        JOB_STATES, NODE_STATES, SERVICE_STATES, Tone, badge, job_message, job_state, job_tone, node_state,
+        JOB_STATES, NODE_STATES, SERVICE_STATES, Tone, badge, in_words, job_message, job_state, job_tone,
+        node_state,
     },
     visit::Visit,
 };
@@ -45,6 +46,8 @@ pub async fn show(visit: Visit) -> Result<Page, Problem> {
     let pods_seen = if lacks_nodes.is_none() { Some(nodes::look(&visit).await?.1) } else { None };
     let services = services::readable(&visit).await?;
 
+    let lacks_services = services::lacking(&visit).await?.filter(|_| services.is_empty());
+
     let fleet = fleet.borrow();
     let nodes = if pods_seen.is_some() { nodes::summaries(&fleet) } else { Vec::new() };
     let node_states = Vec::from_iter(nodes.iter().map(|node| node_state(node).1));
@@ -64,7 +67,7 @@ pub async fn show(visit: Visit) -> Result<Page, Problem> {
         div.tallies {
             (tally("Nodes", "/ui/clients", &NODE_STATES, &node_states, lacks_nodes.as_deref()))
             (tally("Jobs", "/ui/jobs", &JOB_STATES, &job_states, None))
-            (tally("Services", "/ui/services", &SERVICE_STATES, &service_states, None))
+            (tally("Services", "/ui/services", &SERVICE_STATES, &service_states, lacks_services.as_deref()))
             section #controller.card.tally {
                 h2 { "Controller" }
                 (leader.show(|leader| describe_leader(&visit, leader)))
@@ -95,7 +98,10 @@ fn survey_jobs(fleet: &Fleet, seen: &Readable) -> (Vec<&'static str>, Vec<Concer
             let why = job_message(&summary).to_owned();
             let (state, why) =
                 problem.map_or((summary.reason, why), |problem| (problem.reason, problem.message));
-            let (name, address) = (fleet.nomad_id(record), links::job(fleet, record));
+            let (name, address) = (
+                links::qualified(&record.key.namespace(), &fleet.nomad_id(record)),
+                links::job(fleet, record),
+            );
             concerns.push(Concern { tone, state, noun: "job", name, address, why });
         }
     }
@@ -133,7 +139,7 @@ fn service_concern(service: &Service) -> Option<Concern> {
         tone,
         state: state.to_owned(),
         noun: "service",
-        name: service.name().to_owned(),
+        name: links::qualified(service.namespace(), service.name()),
         address: service.address(),
         why: format!("{} of {} passing", service.passing(), count(service.entries().count(), "instance")),
     })
@@ -150,7 +156,7 @@ fn attention(concerns: &[Concern], has_no_jobs: bool) -> Markup {
             @for concern in concerns.iter().take(MOST_CONCERNS) {
                 li id={ "concern:" (concern.address) } {
                     div { span.muted { (concern.noun) " " } a href=(concern.address) { (concern.name) } }
-                    (badge(concern.tone, &concern.state))
+                    (badge(concern.tone, &in_words(&concern.state)))
                     p { (concern.why) }
                 }
             }

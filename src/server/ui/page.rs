@@ -122,7 +122,7 @@ impl IntoResponse for Problem {
         let status = self.status();
         let (title, advice) = match status {
             StatusCode::NOT_FOUND => {
-                ("Not found", "It may have been removed. If it appears, this page will show it.")
+                ("Not found", "Check the address, or look for it under the sections above.")
             }
             StatusCode::FORBIDDEN => {
                 ("Not allowed", "This page has your own rights in Kubernetes, and no others.")

@@ -30,6 +30,10 @@ impl Service {
         &self.0.name
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
     pub fn address(&self) -> String {
         links::service(&self.0.namespace, &self.0.name)
     }
@@ -52,23 +56,33 @@ pub async fn readable(visit: &Visit) -> Result<Vec<Service>, Problem> {
     let (api, everything) = (&visit.call.api, QueryScope { namespace: None, name: None });
     let items = {
         let catalog = api.catalog.borrow();
-        let freshness = catalog.services().freshness(everything).ok_or(ApiError::Unsynced)?;
-        if !freshness.is_live(api.clock.moment()) {
-            return Err(
-                ApiError::Unavailable("this server has lost its watch of the catalog".to_owned()).into()
-            );
-        }
-        catalog.services().items(everything)
+        let freshness = catalog.services().freshness(everything);
+        freshness
+            .filter(|freshness| freshness.is_live(api.clock.moment()))
+            .map(|_| catalog.services().items(everything))
+    };
+    let Some(items) = items else {
+        // A proxy has no catalog if its user may not read one.
+        return match lacking(visit).await? {
+            Some(_) => Ok(Vec::new()),
+            None => {
+                Err(ApiError::Unavailable("this server has no current copy of the catalog".to_owned()).into())
+            }
+        };
     };
     let namespaces = items.iter().map(|item| item.namespace.to_string()).collect();
     let readable = visit.readable_among(Kind::Registration, namespaces).await?;
     Ok(items.into_iter().filter(|item| readable.has(&item.namespace)).map(Service).collect())
 }
 
+pub async fn lacking(visit: &Visit) -> Result<Option<String>, Problem> {
+    visit.lacks("list", &[Kind::Registration], Some(visit.namespace())).await
+}
+
 pub async fn list(visit: Visit) -> Result<Page, Problem> {
     let (mut services, query, search) = (readable(&visit).await?, &visit.query, Search::of(&visit.query));
     let namespaces = BTreeSet::from_iter(services.iter().map(|service| service.0.namespace.to_string()));
-    let has_none = services.is_empty();
+    let (has_none, lacking) = (services.is_empty(), lacking(&visit).await?);
     services.retain(|service| {
         admits(query, "namespace", &service.0.namespace)
             && admits(query, "state", service.state().1)
@@ -98,7 +112,9 @@ pub async fn list(visit: Visit) -> Result<Page, Problem> {
         header.title { h1 { "Services" } }
         (filters(query, "Search by name or tag", &choices))
         section #list.card {
-            @if has_none {
+            @if let Some(why) = lacking.filter(|_| has_none) {
+                (empty("There are no services that you may see", html! { (why) }))
+            } @else if has_none {
                 (empty("There are no services that you may see", html! { "Give a job a " code { "service" } " block, and its instances are listed here." }))
             } @else if services.is_empty() {
                 (nothing_matches("/ui/services"))
@@ -113,7 +129,7 @@ pub async fn list(visit: Visit) -> Result<Page, Problem> {
 pub async fn show(mut visit: Visit, Path(address): Path<String>) -> Result<Page, Problem> {
     let name = visit.enter(&address)?;
     let namespace = visit.namespace();
-    if let Some(why) = visit.lacks("list", &[Kind::Registration], Some(namespace)).await? {
+    if let Some(why) = lacking(&visit).await? {
         return Err(ApiError::Forbidden(why).into());
     }
     let service =

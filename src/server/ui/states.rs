@@ -50,7 +50,7 @@ pub fn job_state(job: &Job, summary: &job::Summary) -> &'static str {
 pub fn job_tone(job: &Job, summary: &job::Summary) -> Tone {
     let mut groups = job.status.iter().flat_map(|status| &status.groups);
     let is_troubled = groups.any(|group| {
-        group.spares > 0 || group.waiting.iter().any(|wait| wait.reason != WaitReason::Stopping)
+        group.spares > 0 || group.waiting.iter().any(|wait| wait.reason < WaitReason::Preempting)
     });
     match summary.state {
         job::State::Stalled => Tone::Bad,
@@ -73,7 +73,26 @@ pub fn job_message(summary: &job::Summary) -> &str {
 }
 
 pub fn job_badge(job: &Job, summary: &job::Summary) -> Markup {
-    badge(job_tone(job, summary), &summary.reason)
+    let word = match &*summary.reason {
+        "Suspended" => "Stopped".to_owned(),
+        // That is said of one old pod, and not of the job.
+        "Stopping" if !job.spec.suspend => "Replacing".to_owned(),
+        reason => in_words(reason),
+    };
+    badge(job_tone(job, summary), &word)
+}
+
+/// `AwaitingPromotion` as `Awaiting promotion`.
+pub fn in_words(reason: &str) -> String {
+    let mut words = String::new();
+    for letter in reason.chars() {
+        if letter.is_ascii_uppercase() && words.ends_with(|last: char| last.is_ascii_lowercase()) {
+            words.extend([' ', letter.to_ascii_lowercase()]);
+        } else {
+            words.push(letter);
+        }
+    }
+    words
 }
 
 pub fn deployment_badge(state: DeploymentState) -> Markup {

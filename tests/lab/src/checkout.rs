@@ -42,7 +42,7 @@ pub fn cargo(purpose: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// Builds `drover` and `drover-task` beside it as `deploy/Dockerfile` does, but unoptimised, and checks that they load
+/// Builds `drover` and `drover-task` beside it as `make image` does, but unoptimised, and checks that they load
 /// no library. Returns the former.
 pub async fn static_binary() -> Result<PathBuf> {
     static_program("drover-task").await?;

@@ -1,4 +1,4 @@
-//! Runs etcd, and reads and removes keys in it behind the API server's back.
+//! Runs etcd, and reads, writes and removes keys in it behind the API server's back.
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
@@ -80,6 +80,13 @@ impl Etcd {
             self.call("txn", json!({"success": batch.iter().map(removal).collect::<Vec<_>>()})).await?;
         }
         Ok(())
+    }
+
+    /// The API server reads JSON under any key, whatever it would have written there itself.
+    pub async fn put(&self, key: &str, object: &Value) -> Result<()> {
+        let [key, value] =
+            [format!("{ROOT}{key}"), object.to_string()].map(|text| BASE64_STANDARD.encode(text));
+        self.call("put", json!({"key": key, "value": value})).await.map(drop)
     }
 
     async fn call(&self, method: &str, request: Value) -> Result<String> {

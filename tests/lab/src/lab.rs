@@ -82,6 +82,20 @@ impl Lab {
         format!("https://{}", self.control_plane.server.address)
     }
 
+    /// Stores an object as a restored backup would: with its own UID and status, and past validation.
+    pub async fn restore(&self, object: &serde_json::Value) -> Result<()> {
+        let text = |pointer| object.pointer(pointer).and_then(serde_json::Value::as_str);
+        let kind = text("/kind").context("it has no kind")?.to_lowercase();
+        let folder =
+            match (text("/apiVersion").and_then(|version| version.strip_prefix("drover.dev/")), &*kind) {
+                (Some(_), _) => format!("drover.dev/{kind}s"),
+                (None, "service") => "services/specs".to_owned(),
+                (None, _) => format!("{kind}s"),
+            };
+        let key = [Some(&*folder), text("/metadata/namespace"), text("/metadata/name")];
+        self.control_plane.server.etcd.put(&Vec::from_iter(key.into_iter().flatten()).join("/"), object).await
+    }
+
     /// Kills the API server. etcd keeps its data.
     pub fn stop_api_server(&self) {
         self.control_plane.server.stop();

@@ -37,10 +37,9 @@ impl Release<'_> {
     /// The name that the audit log has for every replica.
     pub const USER: &'static str = "system:serviceaccount:drover-system:drover";
 
-    /// Puts the image of a binary on the nodes, under the name that [`Self::install`] uses. One that is not
-    /// static takes its libraries along.
+    /// Puts the image of a static binary on the nodes, under the name that [`Self::install`] uses.
     pub async fn import(self, binary: &Path) {
-        self.0.import(Image::drover(IMAGE, binary).libraries_of(binary)).await;
+        self.0.import(Image::drover(IMAGE, binary)).await;
     }
 
     /// Installs the chart into a namespace that enforces Pod Security `restricted`, and waits for its pods.

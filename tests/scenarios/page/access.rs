@@ -104,7 +104,9 @@ async fn a_visitor_signs_in_and_gets_only_what_their_token_allows() -> Result<()
     assert_eq!(browser.evaluate("document.body.innerHTML.includes('horse')").await?, false);
     browser.press("Show the values").await?;
     browser.until_shown("#items", &["password correct-horse"]).await;
-    browser.press("Hide the values").await?;
+    browser.press("Jobs").await?;
+    browser.back().await?;
+    browser.until_shown("#items", &["password Hidden"]).await;
     cluster.ctl("delete serviceaccount admin").await;
     browser.until_shown("main", &["Sign in", "It may have expired"]).await;
     assert!([reader, admin, "correct-horse"].iter().all(|secret| !leader.log().contains(secret)));

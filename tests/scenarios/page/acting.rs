@@ -40,6 +40,9 @@ async fn a_job_is_pasted_planned_run_updated_and_stopped() -> Result<()> {
     browser.press("Plan").await?;
     browser.until_shown("#plan", &["This creates my_shop", "2 to create"]).await;
     is_sound(&browser).await?;
+    browser.press("Services").await?;
+    browser.back().await?;
+    assert_eq!(browser.evaluate("source.value").await?, SHOP);
     browser.fill("#source", &format!("{SHOP}# One more line.\n")).await?;
     browser.press("Run").await?;
     browser.until_shown("#refusal", &["Nothing was run", "changed the text"]).await;
@@ -83,6 +86,9 @@ async fn a_job_is_pasted_planned_run_updated_and_stopped() -> Result<()> {
     is_sound(&browser).await?;
     confirm(&browser, "Revert", "This replaces 2 allocations").await?;
     browser.until_shown("#rollout", &["Version 3", "Awaiting promotion"]).await;
+    browser.press("Fail").await?;
+    browser.until_shown("#question", &["goes no further", "stops no allocation"]).await;
+    browser.press("Cancel").await?;
     confirm(&browser, "Promote", "This replaces 2 allocations").await?;
     cluster.until_rolled_out("my-shop").await;
     browser.press("Source").await?;

@@ -118,6 +118,13 @@ async fn logs_are_followed_and_those_of_a_failed_allocation_stay() -> Result<()>
     browser.until_shown("#tasks", &["MiB of 32 MiB"]).await;
     is_sound(&browser).await?;
 
+    cluster
+        .submit(script("chatty", "for n in $(seq 20); do seq 5000; sleep 0.2; done; echo quiet; sleep 999"))
+        .await;
+    browser.press("Allocations").await?;
+    browser.press("chatty.app[0]").await?;
+    assert!(browser.until_shown("#output", &["quiet"]).await.len() <= 300_000);
+
     browser.open(&format!("http://{}/ui/allocations?state=Failed", proxy.address)).await?;
     browser.press("failing.app[0]").await?;
     browser.until_shown("main", &["Exited 0 3", "last words", "The log ends here."]).await;

@@ -5,6 +5,7 @@
 
 mod convergence;
 mod faults;
+mod full_cluster;
 pub mod host;
 mod launches;
 mod links;
@@ -33,6 +34,7 @@ pub fn settings() -> Settings {
         shared_paths: Vec::new(),
         binding: Binding::Direct,
         node_links: true,
+        preemption: false,
         replica: None,
         max_silence: secs(90),
         terminating_retention: secs(3600),

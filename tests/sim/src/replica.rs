@@ -112,7 +112,11 @@ impl Sim {
         (state.life, state.paused_until) = (state.life + 1, Duration::ZERO);
         state.process = Some(Process {
             steps: 0,
-            engine: Engine::new(Settings { replica: Some(own), ..crate::settings() }),
+            engine: Engine::new(Settings {
+                replica: Some(own),
+                preemption: self.preemption,
+                ..crate::settings()
+            }),
             election: Election::new(format!("r{replica}"), Some(address), secs(10)),
             term: None,
             born: self.now,
@@ -230,7 +234,8 @@ impl Sim {
 
     /// The end of each watch's span: it catches up, or is listed, and shows that it is alive.
     fn rewatch(&mut self, pid: Pid) {
-        for kind in Kind::ALL.into_iter().chain([Kind::Secret]) {
+        for kind in Kind::ALL.into_iter().chain([Kind::Secret]).chain(self.preemption.then_some(Kind::Budget))
+        {
             if self.replicas[pid.replica].link.lag.contains_key(&kind)
                 && self.process(pid).cursors.contains_key(&kind)
             {

@@ -6,7 +6,7 @@ use drover_api::{Job, JobStatus, Node, NodePhase, NodeStatus, build, labels};
 use drover_core::{
     Settings,
     job::{Input, JobPlanner},
-    object::{Key, Kind},
+    object::Key,
     time::{Moment, at},
     world::{Object, VolumeClaim, World},
     writes::{Capacity, Denial, Outbox, Outcome, Plan, Refusal, Refusals, Write},
@@ -106,7 +106,9 @@ impl Scene {
         (self.world, self.applied) = (empty_world(), self.store.log.len());
         self.refusals.clear();
         let now = Moment(self.elapsed);
-        for stored in Kind::ALL.into_iter().rev().flat_map(|kind| self.store.of_kind(kind)) {
+        for stored in
+            self.settings.watched_kinds().into_iter().rev().flat_map(|kind| self.store.of_kind(kind))
+        {
             self.world.put(stored.view(now), now);
         }
     }

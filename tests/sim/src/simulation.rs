@@ -39,6 +39,8 @@ pub struct Sim {
     trouble: Option<std::ops::Range<Duration>>,
     /// Whether the API server refuses writes from a replica that does not hold the Lease.
     pub fence: bool,
+    /// The flag that replicas start with.
+    pub preemption: bool,
     /// Whether Drover may use Secrets.
     pub grants_secrets: bool,
     pub leader_leases: [Option<Box<Lease>>; 2],
@@ -76,6 +78,7 @@ impl Sim {
             outage_ended: None,
             trouble: None,
             fence: false,
+            preemption: false,
             grants_secrets: true,
             leader_leases: [None, None],
             hosts: Vec::new(),

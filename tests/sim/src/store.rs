@@ -1,5 +1,7 @@
 //! A model of the API server: versions, preconditions, graceful deletion, admission, evictions, and a log to watch.
 
+use drover_core::world::{DisruptionBudget, Priority};
+use k8s_openapi::api::{policy::v1::PodDisruptionBudget, scheduling::v1::PriorityClass};
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use drover_api::{Job, Node, ServiceRegistration, labels};
@@ -86,7 +88,8 @@ macro_rules! stored {
 
 stored! {
     Job(Job), Node(Node), Registration(ServiceRegistration), Machine(core::Node), Lease(Lease), Pod(Pod),
-    Revision(ControllerRevision), Service(Service), Slice(EndpointSlice), ConfigMap(ConfigMap), Secret(Secret)
+    Revision(ControllerRevision), Service(Service), Slice(EndpointSlice), ConfigMap(ConfigMap), Secret(Secret),
+    Priority(PriorityClass), Budget(PodDisruptionBudget)
 }
 
 impl Stored {
@@ -101,7 +104,9 @@ impl Stored {
             Self::Registration(registration) => invariants::Object::Registration(registration),
             Self::Service(service) => invariants::Object::Service(service),
             Self::Slice(slice) => invariants::Object::Slice(slice),
-            Self::Lease(_) | Self::ConfigMap(_) | Self::Secret(_) => return None,
+            Self::Lease(_) | Self::ConfigMap(_) | Self::Secret(_) | Self::Priority(_) | Self::Budget(_) => {
+                return None;
+            }
         })
     }
 
@@ -134,6 +139,8 @@ impl Stored {
             Self::Pod(object) => Object::Pod(PodView::new((**object).clone(), now)),
             Self::Revision(object) => Object::Revision(RevisionView::new((**object).clone())),
             Self::Service(object) => Object::Service(ServiceView::new((**object).clone())),
+            Self::Priority(object) => Object::Priority(Priority::new((**object).clone())),
+            Self::Budget(object) => Object::Budget(DisruptionBudget::new((**object).clone())),
             Self::Slice(object) => Object::Slice(SliceView::new((**object).clone())),
             Self::ConfigMap(object) => Object::ConfigMap(Document::of_config_map((**object).clone(), now)),
             Self::Secret(object) => Object::Secret(Document::of_secret((**object).clone(), now)),

@@ -60,8 +60,8 @@ pub struct Engine {
 impl Engine {
     pub fn new(settings: Settings) -> Self {
         Self {
+            cache: Cache::new(settings.watched_kinds()),
             settings,
-            cache: Cache::default(),
             monitor: Monitor::default(),
             monitor_due: None,
             hearing_until: None,

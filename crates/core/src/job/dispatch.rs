@@ -33,8 +33,10 @@ pub fn admit(
     dispatch: &Dispatch,
 ) -> Option<Action> {
     let (world, now) = (input.world, input.now);
-    let say = |summary: Summary, result| {
-        input.say(job, before, build!(JobStatus { result, ..before.clone() }), &summary)
+    let say = |summary: Summary, result: Option<JobResult>| {
+        // Each write moves its resourceVersion, so the first must keep its place.
+        let ticket = result.is_none().then(|| job.ticket());
+        input.say(job, before, build!(JobStatus { result, ticket, ..before.clone() }), &summary)
     };
     if before.result.is_some() {
         let ready = condition::find(&before.conditions, "Ready")?;
@@ -56,6 +58,21 @@ pub fn admit(
         };
         let message = format!("Job {} has the same idempotency key", first.meta.key.name);
         return say(State::Ready.because("Duplicate", message), Some(JobResult::Duplicate));
+    }
+    if let Some(limit) =
+        spec.parameterized.as_ref().and_then(|parameters| parameters.max_running).map(usize::from)
+    {
+        let summary = if own.suspend {
+            Some(State::Ready.because("Suspended", "it keeps its place in the line"))
+        } else {
+            let message =
+                format!("Job {} runs {limit} at a time, and earlier dispatches go first", dispatch.job);
+            (world.dispatches_ahead_of(job, &parent.meta.key, limit) >= limit)
+                .then(|| State::Reconciling.because("Queued", message))
+        };
+        if let Some(summary) = summary {
+            return say(summary, None);
+        }
     }
     let create = Write::CreateRevision(Box::new(versions::revision(job, &key, &spec, 1)));
     Some(Action::new(Lane::Bulk, create).confirming([Confirm::Unchanged(Kind::Job, job.meta.clone())]))

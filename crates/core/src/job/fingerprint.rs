@@ -29,6 +29,14 @@ pub fn of_running_job(input: &Input, cx: &JobContext, groups: &[GroupContext]) -
         .hash(hasher);
     (deployment.is_paused, deployment.is_pause_asked, deployment.is_failure_asked).hash(hasher);
     (deployment.failed_before.len(), cx.bad_request.is_some(), cx.status.observed_generation).hash(hasher);
+    if let Some(started) = &cx.status.started {
+        started.0.hash(hasher);
+        cx.status
+            .groups
+            .iter()
+            .flat_map(|group| &group.outcomes)
+            .for_each(|outcomes| outcomes.template.hash(hasher));
+    }
     for refusal in &cx.refusals.of_pods {
         (&refusal.target.key, refusal.message(), refusal.until.0).hash(hasher);
     }

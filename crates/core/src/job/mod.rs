@@ -80,7 +80,12 @@ impl<'a> Input<'a> {
     }
 
     /// `parsed` is the Job's own spec, or for a dispatch the one that it has pinned.
-    fn context(&self, job: &'a JobView, status: &'a JobStatus, parsed: &'a ParsedSpec) -> JobContext<'a> {
+    pub(crate) fn context(
+        &self,
+        job: &'a JobView,
+        status: &'a JobStatus,
+        parsed: &'a ParsedSpec,
+    ) -> JobContext<'a> {
         let &Self { world, settings, refusals, problems, now, .. } = self;
         let (owner, own) = (job.meta.as_owner(), job.parsed.as_deref().ok());
         let versions = Versions::new(world, &owner, own);

@@ -1,6 +1,7 @@
 //! One pass over a Job that has pods of its own: reconcile what has changed, schedule it, bring the catalog up to
 //! date, and sum it all up in the status.
 
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
 use drover_api::{JobResult, JobStatus, WaitReason, Waiting, build};
@@ -249,6 +250,19 @@ impl JobPlanner {
     }
 }
 
+/// When the time began that a deadline counts. It begins again with new work, and when a stopped Job is started.
+fn started(cx: &JobContext, status: &JobStatus) -> Option<Time> {
+    cx.parsed.spec.deadline.filter(|_| status.result.is_none() && !cx.is_suspended)?;
+    let work = |status: &JobStatus| {
+        Vec::from_iter(
+            status.groups.iter().flat_map(|group| &group.outcomes).map(|outcomes| outcomes.template.clone()),
+        )
+    };
+    // A status holds whole seconds, and no run is to get less than its deadline.
+    let now = || Timestamp::from_second(cx.now.wall.as_second().saturating_add(1)).ok().map(Time);
+    cx.status.started.clone().filter(|_| work(status) == work(cx.status)).or_else(now)
+}
+
 fn status_write(
     input: &Input,
     cx: &JobContext,
@@ -260,6 +274,7 @@ fn status_write(
     if status.completed + status.failed > 0 && !activity.has_work_left {
         status.result = Some(if status.failed == 0 { JobResult::Complete } else { JobResult::Failed });
     }
+    status.started = started(cx, &status);
     let summary = match &cx.bad_request {
         Some(problem) => State::Stalled.because("InvalidRequest", problem),
         None => status::summarize(&status, activity, cx.is_suspended),

@@ -88,10 +88,13 @@ pub enum Kind {
     Slice,
     ConfigMap,
     Secret,
+    /// A PodDisruptionBudget.
+    Budget,
 }
 
 impl Kind {
-    /// Those that are watched in the whole cluster. Secrets are watched only where a Job needs them.
+    /// Those that are always watched in the whole cluster. Secrets are watched only where a Job needs them, and
+    /// budgets only for preemption.
     pub const ALL: [Self; 13] = [
         Self::Job,
         Self::Node,
@@ -121,6 +124,7 @@ impl Kind {
             Self::VolumeClaim => "persistentvolumeclaims",
             Self::Volume => "persistentvolumes",
             Self::Priority => "priorityclasses",
+            Self::Budget => "poddisruptionbudgets",
             Self::Service => "services",
             Self::Slice => "endpointslices",
             Self::ConfigMap => "configmaps",

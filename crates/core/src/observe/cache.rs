@@ -68,6 +68,7 @@ struct Feed {
 #[derive(Debug)]
 pub struct Cache {
     world: World,
+    kinds: Vec<Kind>,
     /// A kind has a feed once it has been listed.
     feeds: BTreeMap<Kind, Feed>,
     /// The namespaces whose Secrets are watched, with a feed once they have been listed. Nothing but
@@ -75,15 +76,14 @@ pub struct Cache {
     secret_feeds: BTreeMap<Namespace, Option<Feed>>,
 }
 
-impl Default for Cache {
-    fn default() -> Self {
+impl Cache {
+    /// It is not current until each of these kinds has been listed.
+    pub fn new(kinds: Vec<Kind>) -> Self {
         let mut world = World::default();
         world.answers_dry_runs = true;
-        Self { world, feeds: BTreeMap::new(), secret_feeds: BTreeMap::new() }
+        Self { world, kinds, feeds: BTreeMap::new(), secret_feeds: BTreeMap::new() }
     }
-}
 
-impl Cache {
     pub fn world(&self) -> &World {
         &self.world
     }
@@ -181,7 +181,7 @@ impl Cache {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.feeds.len() == Kind::ALL.len()
+        self.feeds.len() == self.kinds.len()
     }
 
     /// The last moment at which the cache is known to have kept up with this kind.
@@ -199,9 +199,9 @@ impl Cache {
 
     /// Until when the cache may be acted on, if nothing more is heard.
     pub fn fresh_until(&self) -> Option<Moment> {
-        Kind::ALL
-            .into_iter()
-            .map(|kind| self.current_at(kind))
+        self.kinds
+            .iter()
+            .map(|&kind| self.current_at(kind))
             .min()
             .flatten()
             .map(|oldest| oldest + STALE_AFTER)
@@ -272,7 +272,7 @@ mod tests {
     }
 
     fn listed(version: u64, objects: Vec<Object>) -> Cache {
-        let mut cache = Cache::default();
+        let mut cache = Cache::new(Kind::ALL.into());
         cache.apply(Update::Listed(Kind::Pod, Version(version), objects), START);
         cache
     }

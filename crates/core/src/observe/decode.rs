@@ -8,8 +8,8 @@ use crate::{
     object::{Key, Kind, Machine},
     time::Moment,
     world::{
-        Document, JobView, LeaseView, NodeView, Object, PodView, Priority, RegistrationView, RevisionView,
-        ServiceView, SliceView, Volume, VolumeClaim,
+        DisruptionBudget, Document, JobView, LeaseView, NodeView, Object, PodView, Priority,
+        RegistrationView, RevisionView, ServiceView, SliceView, Volume, VolumeClaim,
     },
 };
 
@@ -65,6 +65,7 @@ pub fn decode(kind: Kind, json: &str, now: Moment) -> Result<Object, serde_json:
         Kind::Revision => Object::Revision(RevisionView::new(built_in(kind, json)?)),
         Kind::VolumeClaim => Object::VolumeClaim(VolumeClaim::new(built_in(kind, json)?)),
         Kind::Volume => Object::Volume(Volume::new(built_in(kind, json)?)),
+        Kind::Budget => Object::Budget(DisruptionBudget::new(built_in(kind, json)?)),
         Kind::Priority => Object::Priority(Priority::new(built_in(kind, json)?)),
         Kind::Service => Object::Service(ServiceView::new(built_in(kind, json)?)),
         Kind::Slice => Object::Slice(SliceView::new(built_in(kind, json)?)),

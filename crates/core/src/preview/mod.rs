@@ -5,6 +5,7 @@
 
 mod journal;
 mod model;
+mod rebalance;
 mod stand_in;
 
 use std::collections::BTreeMap;
@@ -13,8 +14,11 @@ use drover_api::{Job, JobSpec, JobType, WaitReason, build};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use serde::Serialize;
 
-pub use self::journal::{Change, Step};
 use self::model::Model;
+pub use self::{
+    journal::{Change, Step},
+    rebalance::{Move, rebalance},
+};
 use crate::{
     Settings, condition,
     world::{DryRunReply, JobView, Object},
@@ -44,6 +48,9 @@ pub struct Preview {
     /// Running pods that are left alone.
     pub kept: usize,
     pub blocked: Vec<Blocked>,
+    /// The pods of other Jobs that would be stopped to make room.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preempted: Vec<Victim>,
     /// The batch groups whose other instances would start as the first ones finish and give back their room.
     pub queued: Vec<String>,
     /// The Job's `Ready` condition at the end.
@@ -70,6 +77,26 @@ pub struct Blocked {
     pub group: String,
     pub reason: WaitReason,
     pub message: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Victim {
+    /// `NAMESPACE/NAME`.
+    pub pod: String,
+    pub node: String,
+    /// The instance that takes its room.
+    pub group: String,
+    pub index: u16,
+}
+
+impl std::fmt::Display for Victim {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { pod, node, group, index } = self;
+        write!(
+            f,
+            "pod {pod} on node {node} would be stopped: {group}[{index}] has a higher priority, and fits nowhere else"
+        )
+    }
 }
 
 /// A pod of each group, whose dry run shows what admission makes of the template.

@@ -1,5 +1,11 @@
 //! Carries the planner's writes out on a private world, and plays the kubelets and the clock.
 
+use super::Victim;
+use crate::{
+    object::{Kind, Target},
+    world::victim_key,
+};
+use drover_api::Preemption;
 use std::time::Duration;
 
 use drover_api::{DeploymentState, JobStatus};
@@ -164,11 +170,24 @@ impl<'a> Model<'a> {
                 {
                     self.mark_canaries();
                 }
+                for group in &status.groups {
+                    group.preemptions.iter().for_each(|preemption| self.preempt(&group.name, preemption));
+                }
                 self.edit(|job| job.status = Some(*status));
             }
             _ => return false,
         }
         true
+    }
+
+    fn preempt(&mut self, group: &str, Preemption { instance, node, victims, .. }: &Preemption) {
+        for (pod, key) in victims.iter().filter_map(|text| Some((text, victim_key(text)?))) {
+            if self.world.pods.get(&key).is_some() {
+                let (pod, node, group) = (pod.clone(), node.clone(), group.to_owned());
+                self.preview.preempted.push(Victim { pod, node, group, index: *instance });
+                self.world.remove(&Target { kind: Kind::Pod, key }, self.now);
+            }
+        }
     }
 
     fn stop(&mut self, key: &Key, force: bool) {

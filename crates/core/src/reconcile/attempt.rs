@@ -32,6 +32,9 @@ pub struct Attempt<'a> {
     pub must_move: bool,
     /// It is from before its group's restart request, or could not be restarted in place.
     pub must_restart: bool,
+    /// It must move only because a person has asked for that.
+    pub is_rebalanced: bool,
+    pub is_preempted: bool,
 }
 
 impl<'a> Attempt<'a> {
@@ -54,6 +57,8 @@ impl<'a> Attempt<'a> {
             state,
             must_move: false,
             must_restart: false,
+            is_rebalanced: false,
+            is_preempted: world.preemptions.of_victim(pod).is_some(),
         })
     }
 
@@ -79,9 +84,16 @@ impl<'a> Attempt<'a> {
         self.pod.is_stale() || self.must_restart
     }
 
+    /// It goes at once, though it may be well.
+    pub fn is_told_to_stop(&self) -> bool {
+        self.pod.is_asked_to_stop || self.is_preempted
+    }
+
     /// For a pod that is being replaced although it works. The words follow its name.
     pub fn why_due(&self) -> &'static str {
-        if self.must_move {
+        if self.is_rebalanced {
+            "is moved on request"
+        } else if self.must_move {
             "must move"
         } else if self.must_restart {
             "is restarted on request"

@@ -1,5 +1,6 @@
 //! What all instances of a Job, and of one of its groups, are planned from.
 
+use crate::object::NodeName;
 use std::time::Duration;
 
 use drover_api::{GroupStatus, JobStatus, JobType, UpdateOrder, WaitReason};
@@ -44,6 +45,11 @@ impl<'a> JobContext<'a> {
     /// From the Job's own spec, whichever version runs.
     pub fn restart_request(&self, group: &str) -> Option<u64> {
         self.job.parsed.as_ref().ok()?.spec.restart_requests.get(group).copied()
+    }
+
+    /// The node that a person has asked this pod's instance to move to.
+    pub fn destination(&self, pod: &Key) -> Option<NodeName> {
+        Some(self.job.parsed.as_ref().ok()?.spec.moves.get(&*pod.name)?.as_str().into())
     }
 
     /// How long a pod runs on after it has left the catalog.
@@ -159,6 +165,11 @@ impl<'a> GroupContext<'a> {
     /// How many numbered instances are to run.
     pub fn wanted(&self) -> u16 {
         if self.cx.is_suspended { 0 } else { self.count }
+    }
+
+    /// Whether its instances may be moved for no better reason than balance.
+    pub fn is_movable(&self) -> bool {
+        self.target.is_some_and(|target| self.cx.may_overlap(target))
     }
 
     /// The target, if the group has one instance on each node that suits it.

@@ -29,7 +29,7 @@ pub fn unneeded_pods<'a>(instance: &InstanceView<'a>, target: &TaskGroup) -> Vec
 fn superseded<'a>(instance: &InstanceView<'a>, head: Attempt<'a>, target: &TaskGroup) -> Vec<Stop<'a>> {
     let older = || instance.all(PodState::Live).filter(|pod| pod.number() < head.number());
     let is_like_head = |pod: &Attempt| pod.instance.template == head.instance.template;
-    let will_serve = |pod: Attempt| pod.is_ready() && !pod.pod.is_asked_to_stop;
+    let will_serve = |pod: Attempt| pod.is_ready() && !pod.is_told_to_stop();
 
     // The original came back before its replacement was ready, or an update, a refresh or a drain was abandoned.
     let merit = |pod: Attempt| (!pod.must_move, pod.runs(target), !pod.is_stale());

@@ -139,7 +139,7 @@ impl<'a> InstanceView<'a> {
             return Some(newest);
         };
         let has_come_up = newest.is_ready() || !newest.pod.longest_ready.is_zero();
-        let must_go = newest.must_move || newest.is_stale() || newest.pod.is_asked_to_stop;
+        let must_go = newest.must_move || newest.is_stale() || newest.is_told_to_stop();
         Some(if has_come_up && !must_go && self.stable_pods().count() == 1 { canary } else { newest })
     }
 
@@ -198,6 +198,21 @@ impl<'a> InstanceView<'a> {
         self.group.fallback.filter(|_| self.is_canary(head) && !is_covered())
     }
 
+    /// The node that a person has asked its next pod to go to.
+    pub fn destination(&self) -> Option<NodeName> {
+        self.cx
+            .job
+            .parsed
+            .as_ref()
+            .ok()
+            .filter(|own| !own.spec.moves.is_empty() && self.group.is_movable())?;
+        let last = self.record.next_attempt.checked_sub(1)?;
+        let pod = self
+            .head()
+            .map_or_else(|| self.group.pod_key(self.id.index, last), |head| head.pod.meta.key.clone());
+        self.cx.destination(&pod)
+    }
+
     pub fn is_claimed(&self, pod: Attempt) -> bool {
         self.record.claim.as_ref().is_some_and(|claim| claim.attempt == pod.number())
     }
@@ -224,6 +239,14 @@ fn read_pods<'a>(group: &GroupContext<'a>, id: &InstanceId, crowded: &BTreeSet<K
         attempt.must_restart = cx.restart_request(group.name).is_some_and(|request| served() < Some(request))
             || restarts::has_failed(group, attempt);
         attempt.must_move = crowded.contains(&pod.meta.key) || is_misplaced(group, attempt);
+        if !attempt.must_move
+            && attempt.state == PodState::Live
+            && group.is_movable()
+            && id.index < group.wanted()
+        {
+            attempt.is_rebalanced = cx.destination(&pod.meta.key).is_some_and(|node| pod.node != Some(node));
+            attempt.must_move = attempt.is_rebalanced;
+        }
         pods.push(attempt);
     }
     pods.sort_by_key(Attempt::number);

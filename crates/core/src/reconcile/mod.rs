@@ -258,6 +258,8 @@ fn overdue<'a>(instance: &InstanceView, pod: Attempt<'a>) -> Option<Stop<'a>> {
         Cause::Deadline
     } else if pod.pod.is_asked_to_stop {
         Cause::Requested
+    } else if pod.is_preempted {
+        Cause::Preempted
     } else if instance.is_released(pod.number()) {
         Cause::Released
     } else {

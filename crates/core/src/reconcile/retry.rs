@@ -54,10 +54,14 @@ impl Attempt<'_> {
 
     /// Whether it is batch work that may have started, and whose instance has no reschedule attempt left.
     pub fn is_last_chance(&self, task_group: &TaskGroup, now: &Now) -> bool {
+        task_group.type_.is_batch()
+            && self.pod.bound
+            && self.runs(task_group)
+            && self.has_no_attempt_left(task_group, now)
+    }
+
+    pub fn has_no_attempt_left(&self, task_group: &TaskGroup, now: &Now) -> bool {
         let Some(limit) = task_group.policy.reschedules else { return false };
-        if !(task_group.type_.is_batch() && self.pod.bound && self.runs(task_group)) {
-            return false;
-        }
         let failures = self.instance.failures.clone().unwrap_or_default();
         let mut retry = Retry { failures, due: now.moment, is_limited: false };
         retry.charge(limit, now);

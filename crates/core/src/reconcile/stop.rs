@@ -3,6 +3,7 @@
 //! No step is marked on the pod. Each plan that wants it stopped takes the next step that the world
 //! allows, so a plan that no longer does simply registers it again.
 
+use crate::world::Reservation;
 use drover_api::WaitReason;
 
 use super::{Attempt, InstanceView, JobContext, PodState, Wait};
@@ -11,6 +12,8 @@ use crate::{
     world::{Ending, Link, PodView, RECOVERY, RegistrationView, Spare, Stage},
     writes::{Action, Confirm, Guard, Lane, Note, Write},
 };
+
+const OUT_OF_TIME: &str = "its run has reached its deadline";
 
 /// Why a pod is stopped.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -25,6 +28,10 @@ pub enum Cause {
     Collected,
     /// Its batch instance has finished without it.
     Finished,
+    /// Its run has reached its deadline.
+    OutOfTime,
+    /// An instance of higher priority needs its room.
+    Preempted,
     /// Its node has been Down for `lostAfter`.
     GivenUp,
     /// It is replaced by stopping it first.
@@ -55,6 +62,8 @@ impl Cause {
             Self::Superseded => "a newer pod has taken over",
             Self::Unneeded => "the pod that it was to replace is ready",
             Self::Finished => "its instance has finished",
+            Self::OutOfTime => OUT_OF_TIME,
+            Self::Preempted => "an instance of higher priority needs its room",
             Self::GivenUp => "its node has been Down for longer than lostAfter",
             Self::MakesWay => {
                 return Some(format!("it {}, and stops before its replacement starts", pod.why_due()));
@@ -69,6 +78,7 @@ impl Cause {
             Self::SpareDropped if pod.pod.spare == Some(Spare::Yielding) => {
                 "it is a spare, and other work needs its room"
             }
+            Self::SpareDropped if pod.is_preempted => "it is a spare, and other work needs its room",
             Self::SpareDropped if pod.pod.is_asked_to_stop => "it is a spare, and is stopped on request",
             Self::SpareDropped if pod.pod.has_ended() => "it is a spare, and has ended",
             Self::SpareDropped if pod.is_on_unwell_node() => "it is a spare, and its own node is in trouble",
@@ -94,7 +104,7 @@ impl<'a> Stop<'a> {
 
     /// It goes at once, in nobody's turn.
     pub fn is_overdue(&self) -> bool {
-        matches!(self.cause, Cause::Deadline | Cause::Requested | Cause::Released)
+        matches!(self.cause, Cause::Deadline | Cause::Requested | Cause::Released | Cause::Preempted)
     }
 
     pub fn by_force(pod: Attempt<'a>, cause: Cause) -> Self {
@@ -171,29 +181,43 @@ pub(super) fn registrations<'a>(
 
 fn deletion(cx: &JobContext, attempt: Attempt, cause: Cause, force: bool) -> Action {
     let (job, pod) = (&cx.job.meta, attempt.pod.meta.clone());
-    let (write, verb) = if !force && attempt.pod.spare.is_none() && is_worth_keeping(cx, attempt) {
-        let cause = attempt.pod.last_exit.as_deref().unwrap_or(attempt.cause_of_failure()).to_owned();
+    let (write, verb) = if !force && attempt.pod.spare.is_none() && is_worth_keeping(cx, attempt, cause) {
+        let own = || attempt.pod.last_exit.as_deref().unwrap_or(attempt.cause_of_failure());
+        let cause = if cause == Cause::OutOfTime { OUT_OF_TIME } else { own() }.to_owned();
         (Write::RecordFailure { pod, cause, halt: true }, "Stopped")
     } else {
         (Write::DeletePod { pod, force }, "Deleted")
     };
-    let reason = if cause == Cause::SpareDropped { "SpareDropped" } else { "PodDeleted" };
-    let note = cause
-        .explanation(attempt)
-        .map(|why| Note::normal(Kind::Job, job, reason, &format!("{verb} {attempt}: {why}.")));
+    let preemptor = cx.world.preemptions.of_victim(attempt.pod).filter(|_| cause == Cause::Preempted);
+    let note = cause.explanation(attempt).map(|why| match preemptor {
+        Some(Reservation { owner, group, index, .. }) => {
+            let message = format!("{verb} {attempt}: {why}, which is {group}[{index}] of job {}.", owner.job);
+            Note::warning(Kind::Job, job, "Preempted", &message)
+        }
+        None => {
+            let reason = if cause == Cause::SpareDropped { "SpareDropped" } else { "PodDeleted" };
+            Note::normal(Kind::Job, job, reason, &format!("{verb} {attempt}: {why}."))
+        }
+    });
     let down = attempt.node.filter(|node| node.is_down());
     Action::new(if down.is_some() { Lane::Urgent } else { Lane::Bulk }, write)
         .confirming((cause != Cause::Collected).then(|| Confirm::JobUnchanged(job.clone())))
         .confirming(down.map(|node| Confirm::Unchanged(Kind::Node, node.meta.clone())))
+        .confirming(
+            preemptor
+                .and_then(|by| cx.world.job(&by.owner))
+                .map(|by| Confirm::Unchanged(Kind::Job, by.meta.clone())),
+        )
         .noting(note)
 }
 
 /// Whether the pod has a log that may explain a failure, and can be halted.
-fn is_worth_keeping(cx: &JobContext, attempt: Attempt) -> bool {
+fn is_worth_keeping(cx: &JobContext, attempt: Attempt, cause: Cause) -> bool {
     let pod = attempt.pod;
     let has_failed = match (attempt.state, pod.ending) {
         (PodState::Ended, Some(Ending::Failed)) => true,
         (PodState::Ended, Some(Ending::Succeeded)) => !cx.parsed.spec.type_.is_batch(),
+        (PodState::Live, _) if cause == Cause::OutOfTime => pod.has_started,
         (PodState::Live, _) if attempt.is_ready() => {
             !pod.crashes.is_empty() && !attempt.has_been_ready(RECOVERY, cx.now)
         }

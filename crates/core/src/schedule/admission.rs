@@ -3,6 +3,7 @@
 //! A template is asked about once, before its first pod is placed. After that each new pod brings the
 //! answer up to date, so a dry run is repeated only for an instance that the last answer leaves with no node.
 
+use crate::world::{Admission, Link};
 use std::time::Duration;
 
 use drover_api::NodeSpec;
@@ -24,6 +25,8 @@ use crate::{
 pub const RECHECK_AFTER: Duration = Duration::from_secs(30);
 /// How long the other pods of a template wait for the first, whose reply says what they will need.
 const FIRST_POD_PATIENCE: Duration = Duration::from_secs(3);
+/// Longer than a status is ever put off.
+const FRESH_FOR: Duration = Duration::from_secs(2);
 /// A dry run stands for no instance, so its refusal holds back no failover.
 const NO_INSTANCE: u16 = u16::MAX;
 
@@ -52,6 +55,15 @@ pub fn is_in_doubt(cx: &JobContext, template: &TaskGroup) -> bool {
     let Some(known) = cx.admission(template).filter(|_| cx.world.answers_dry_runs) else { return false };
     let since = if known.pod.is_some() { known.edited } else { Some(known.checked) };
     since.is_some_and(|since| !cx.now.poll_deadline(since + FIRST_POD_PATIENCE))
+}
+
+/// Whether a dry run has admitted the template a moment ago, and no pod of it has used up more of a quota since.
+pub fn has_just_been_admitted(cx: &JobContext, template: &TaskGroup) -> bool {
+    let is_fresh =
+        |known: &Admission| known.is_from_dry_run && cx.now.moment.since(known.checked) < FRESH_FOR;
+    let mut unanswered = cx.world.pods.linked(Link::Assumed);
+    cx.admission(template).is_some_and(is_fresh)
+        && unanswered.all(|pod| pod.owner.as_ref() != Some(&cx.owner))
 }
 
 /// For an instance that fits nowhere, and so makes no pod that could correct the last answer. It asks again

@@ -119,7 +119,25 @@ impl<'a> Scheduler<'_, 'a> {
 
     /// If no node does, the instance waits for room.
     pub(super) fn fits(&mut self, template: &'a TaskGroup, request: &Request) -> bool {
-        self.choose(template, request).is_some()
+        let request = self.directed(template, request.clone());
+        self.choose(template, &request).is_some()
+    }
+
+    /// An instance that is asked to move goes where it is asked to. If it does not fit there, it stays where it is,
+    /// unless it needs a new pod anyway.
+    fn directed(&mut self, template: &'a TaskGroup, request: Request) -> Request {
+        let Some(node) = self.instance.destination().filter(|_| request.only.is_none()) else {
+            return request;
+        };
+        let there = Request { only: Some(node), ..request.clone() };
+        let can_stay =
+            |head: Attempt| head.is_rebalanced && head.is_ready() && head.runs(template) && !head.is_stale();
+        let mut search = self.placers.search(self.instance.group, template);
+        if self.instance.head().is_some_and(can_stay) || search.choose(&there).is_some() {
+            there
+        } else {
+            request
+        }
     }
 
     /// Whether this instance's pod was refused by a quota that one pod less would satisfy.
@@ -280,6 +298,7 @@ impl<'a> Scheduler<'_, 'a> {
         }
         request.only = instance.id.node.as_ref().or(home).cloned().or(request.only);
         request.seed = self.port_seed(attempt);
+        let request = self.directed(template, request);
         if let Some(placement) = self.choose(template, &request) {
             let Some(rival) = rivals::find(instance, template, &placement.node, request.replacing.as_ref())
             else {

@@ -9,6 +9,7 @@ mod launch;
 mod node_programs;
 pub mod placement;
 mod pod;
+pub mod preemption;
 mod queue;
 mod rivals;
 mod sidecar;

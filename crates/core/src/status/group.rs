@@ -1,5 +1,6 @@
 //! Adds the reports of a group's instances up to its status.
 
+use drover_api::Preemption;
 use std::collections::BTreeMap;
 
 use drover_api::{GoDuration, GroupStatus, JobType, Outcomes, WaitReason, Waiting, build};
@@ -57,7 +58,8 @@ impl<'a> GroupSummary<'_, 'a> {
         {
             return None;
         }
-        status.waiting = self.waiting(waits, placers);
+        status.preemptions = self.preemptions(placers, activity);
+        status.waiting = self.waiting(waits, &status.preemptions, placers);
         Some(status)
     }
 
@@ -69,7 +71,7 @@ impl<'a> GroupSummary<'_, 'a> {
         self.with(Membership::Wanted).chain(self.with(Membership::Idle)).next().is_none()
     }
 
-    fn read(&self, id: &InstanceId, report: &InstanceReport) -> InstanceView<'a> {
+    pub(super) fn read(&self, id: &InstanceId, report: &InstanceReport) -> InstanceView<'a> {
         InstanceView::read(
             self.group,
             id.clone(),
@@ -263,7 +265,12 @@ impl<'a> GroupSummary<'_, 'a> {
     }
 
     /// One bounded entry for each reason, however many instances share it, with the message of the lowest index.
-    fn waiting(&self, of_group: Vec<Wait>, placers: &mut Placers) -> Vec<Waiting> {
+    fn waiting(
+        &self,
+        of_group: Vec<Wait>,
+        preemptions: &[Preemption],
+        placers: &mut Placers,
+    ) -> Vec<Waiting> {
         let mut by_reason = BTreeMap::<WaitReason, (String, Vec<u16>)>::new();
         let mut add = |index, reason, message: &mut dyn FnMut() -> String| {
             by_reason.entry(reason).or_insert_with(|| (message(), Vec::new())).1.push(index);
@@ -276,7 +283,10 @@ impl<'a> GroupSummary<'_, 'a> {
             for wait in &outstanding.waits {
                 add(id.index, wait.reason, &mut || wait.message.clone());
             }
-            if let Some((hash, request)) = &outstanding.unplaced
+            let preemption = preemptions.iter().find(|own| own.instance == id.index && report.is_unplaced());
+            if let Some(preemption) = preemption {
+                add(id.index, WaitReason::Preempting, &mut || super::preemptions::describe(preemption));
+            } else if let Some((hash, request)) = &outstanding.unplaced
                 && let Some(template) = self.group.template(hash)
             {
                 add(id.index, WaitReason::Unplaceable, &mut || {

@@ -1,5 +1,6 @@
 //! Sums a plan up as the Job's status, and announces what has changed in it.
 
+use super::preemptions;
 use drover_api::{DeploymentState, GroupStatus, JobResult, JobStatus, WaitReason, build, labels};
 
 use super::{dependents, deployment::Progress};
@@ -153,12 +154,13 @@ pub fn only_counts_starts(before: &JobStatus, status: &JobStatus, summary: &Summ
         old.claims.is_empty()
             && group.claims.is_empty()
             && (&old.outcomes, &old.stable_template) == (&group.outcomes, &group.stable_template)
-            && (&old.homes, &old.taken_down) == (&group.homes, &group.taken_down)
+            && (&old.homes, &old.taken_down, &old.preemptions)
+                == (&group.homes, &group.taken_down, &group.preemptions)
     };
     summary.reason == STARTING
         && condition::find(&before.conditions, "Ready").is_none_or(|ready| ready.reason == STARTING)
         && (before.deployment.is_none() || before.deployment == status.deployment)
-        && before.stable_revision == status.stable_revision
+        && (&before.stable_revision, &before.started) == (&status.stable_revision, &status.started)
         && status.groups.iter().all(is_undecided)
 }
 
@@ -199,7 +201,20 @@ fn announce(job: &JobView, before: &JobStatus, status: &JobStatus, summary: &Sum
             .iter()
             .filter(|stored| stored.name == group.name)
             .flat_map(|stored| &stored.waiting);
-        let known: Vec<_> = earlier.map(|waiting| waiting.reason).chain([WaitReason::Stopping]).collect();
+        let known: Vec<_> = earlier
+            .map(|waiting| waiting.reason)
+            .chain([WaitReason::Stopping, WaitReason::Preempting])
+            .collect();
+        let stored = before.groups.iter().filter(|stored| stored.name == group.name);
+        let named =
+            Vec::from_iter(stored.flat_map(|stored| &stored.preemptions).flat_map(|stored| &stored.victims));
+        for new in
+            group.preemptions.iter().filter(|new| new.victims.iter().any(|victim| !named.contains(&victim)))
+        {
+            let message =
+                format!("group {}: instance {}: {}", group.name, new.instance, preemptions::describe(new));
+            notes.push(Note::warning(Kind::Job, &job.meta, "Preempting", &message));
+        }
         notes.extend(group.waiting.iter().filter(|waiting| !known.contains(&waiting.reason)).map(
             |waiting| {
                 let message = format!("group {}: {}", group.name, waiting.message);

@@ -6,5 +6,6 @@ pub mod deployment;
 pub mod group;
 mod instance;
 pub mod job;
+mod preemptions;
 
 pub use self::instance::{InstanceReport, Outstanding};

@@ -91,6 +91,8 @@ pub struct Admission {
     pub checked: Moment,
     /// The last dry run got no answer.
     pub was_lost: bool,
+    /// The last news is a dry run that was admitted.
+    pub is_from_dry_run: bool,
     /// Counts the changes to what `pod` needs and where it may run.
     pub changes: u32,
     /// When the Job was edited, if that was after the last check.
@@ -101,7 +103,7 @@ impl Admission {
     fn record(&mut self, pod: Option<AdmittedPod>, was_lost: bool, now: Moment) {
         let [old, new] = [&self.pod, &pod].map(|pod| pod.as_ref().map(|pod| (&pod.needs, &pod.spec)));
         let changes = self.changes.wrapping_add(u32::from(old != new));
-        *self = Self { pod, checked: now, was_lost, changes, edited: None };
+        *self = Self { pod, checked: now, was_lost, is_from_dry_run: false, changes, edited: None };
     }
 }
 
@@ -136,6 +138,7 @@ impl World {
             DryRunReply::OverQuota | DryRunReply::Lost => known.pod.clone(),
         };
         known.record(pod, matches!(reply, DryRunReply::Lost), now);
+        known.is_from_dry_run = matches!(reply, DryRunReply::Admitted(_));
         self.touched.job(&owner).is_rewritten = true;
     }
 

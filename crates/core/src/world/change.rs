@@ -100,7 +100,7 @@ impl Touched {
         self.jobs.entry(owner.clone()).or_default()
     }
 
-    fn pod(&mut self, pod: &PodView) {
+    pub(super) fn pod(&mut self, pod: &PodView) {
         self.subjects.extend(files_subject(pod));
         if let Some(owner) = &pod.owner {
             self.job(owner).pods.push(PodChange::of(pod));
@@ -144,6 +144,7 @@ impl World {
             Object::VolumeClaim(row) => self.set_volume_claim(&key, Some(row)),
             Object::Volume(row) => self.set_volume(&key, Some(row)),
             Object::Priority(row) => self.set_priority(&key, Some(row)),
+            Object::Budget(row) => _ = self.budgets.set(&key, Some(row)),
             Object::Service(row) => self.set_service(&key, Some(row)),
             Object::Slice(row) => self.set_slice(&key, Some(row)),
             Object::ConfigMap(row) => self.set_document(Kind::ConfigMap, &key, Some(row)),
@@ -163,6 +164,7 @@ impl World {
             Kind::VolumeClaim => self.set_volume_claim(key, None),
             Kind::Volume => self.set_volume(key, None),
             Kind::Priority => self.set_priority(key, None),
+            Kind::Budget => _ = self.budgets.set(key, None),
             Kind::Service => self.set_service(key, None),
             Kind::Slice => self.set_slice(key, None),
             Kind::ConfigMap | Kind::Secret => self.set_document(*kind, key, None),
@@ -234,6 +236,8 @@ impl World {
         if let Some(before) = previous.as_ref().filter(|_| is_edited) {
             self.review_admissions(&before.meta.as_owner(), now);
         }
+        self.review_preemptions(key, previous.as_ref());
+        self.wake_dispatches(key, previous.as_ref());
         if is_edited {
             self.touched.failovers(self.nodes.linked(Link::Displaced(key.clone())));
         }

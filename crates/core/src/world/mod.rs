@@ -1,8 +1,10 @@
 //! The observed state that planners read: slim copies of the watched objects, with indexes.
 
 mod admission;
+mod budget;
 mod change;
 mod crashes;
+mod dispatches;
 mod document;
 pub mod drain;
 mod endpoint;
@@ -11,6 +13,7 @@ mod node;
 mod object;
 mod pod;
 mod pod_status;
+mod preemptions;
 mod priority;
 pub mod problem;
 mod registration;
@@ -33,6 +36,7 @@ use self::{
 };
 pub use self::{
     admission::{Admission, AdmittedPod, DryRunReply},
+    budget::DisruptionBudget,
     change::{JobChanges, PodChange, Subject, Touched},
     crashes::Crashes,
     document::{Access, Document, Items, Origin, RENDERED, Role, Source, Stamp, StoredFile},
@@ -41,6 +45,7 @@ pub use self::{
     node::{HOST_SILENT, LeaseView, NodeView},
     object::Object,
     pod::{Ending, HALTING_DEADLINE, NODE_NAME_FIELD, PodView, RECOVERY, Spare, Stage},
+    preemptions::{Preemptions, Reservation, victim_key},
     priority::Priority,
     registration::RegistrationView,
     restarts::{RESTART_ON_RESIZE, RestartPhase, RestartView},
@@ -51,7 +56,7 @@ pub use self::{
     volume::{Volume, VolumeClaim},
 };
 use crate::{
-    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, Version},
+    object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, TemplateHash, Version},
     spec::{TaskGroup, rules::Site},
 };
 
@@ -70,11 +75,13 @@ pub struct World {
     pub volume_claims: Table<VolumeClaim>,
     pub volumes: Table<Volume>,
     pub priorities: Table<Priority>,
+    pub budgets: Table<DisruptionBudget>,
     pub services: Table<ServiceView>,
     pub slices: Table<SliceView>,
     pub config_maps: Table<Document>,
     pub secrets: Table<Document>,
     pub room: Room,
+    pub preemptions: Preemptions,
     pub down_nodes: BTreeSet<NodeName>,
     /// The newest change to any registration.
     pub catalog_version: Version,
@@ -133,9 +140,18 @@ impl World {
 
     /// The priority of the group's pods.
     pub fn priority(&self, task_group: &TaskGroup) -> i32 {
+        self.priority_class(task_group).map_or(0, |class| class.value)
+    }
+
+    pub fn priority_class(&self, task_group: &TaskGroup) -> Option<&Priority> {
         let class = task_group.spec.template.spec.priority_class_name.as_deref();
         let named = class.and_then(|name| self.priorities.get(&Key::global(name)));
-        named.or_else(|| self.priorities.iter().find(|class| class.is_default)).map_or(0, |class| class.value)
+        named.or_else(|| self.priorities.iter().find(|class| class.is_default))
+    }
+
+    /// The newest form of a Job's group that has this template.
+    pub fn template(&self, owner: &Owner, group: &str, hash: &TemplateHash) -> Option<&TaskGroup> {
+        Versions::new(self, owner, self.job(owner)?.parsed.as_deref().ok()).task_group(group, hash)
     }
 
     /// `None` until the API server has answered.
@@ -187,6 +203,7 @@ impl World {
             Kind::VolumeClaim => &self.volume_claims,
             Kind::Volume => &self.volumes,
             Kind::Priority => &self.priorities,
+            Kind::Budget => &self.budgets,
             Kind::Service => &self.services,
             Kind::Slice => &self.slices,
             Kind::ConfigMap | Kind::Secret => self.documents(kind),

@@ -1,8 +1,8 @@
 //! A row of any kind.
 
 use super::{
-    Document, JobView, LeaseView, NodeView, PodView, Priority, RegistrationView, RevisionView, ServiceView,
-    SliceView, Volume, VolumeClaim,
+    DisruptionBudget, Document, JobView, LeaseView, NodeView, PodView, Priority, RegistrationView,
+    RevisionView, ServiceView, SliceView, Volume, VolumeClaim,
 };
 use crate::object::{Kind, Machine, Meta, Target};
 
@@ -18,6 +18,7 @@ pub enum Object {
     VolumeClaim(VolumeClaim),
     Volume(Volume),
     Priority(Priority),
+    Budget(DisruptionBudget),
     Service(ServiceView),
     Slice(SliceView),
     ConfigMap(Document),
@@ -37,6 +38,7 @@ impl Object {
             Self::VolumeClaim(row) => (Kind::VolumeClaim, &row.meta),
             Self::Volume(row) => (Kind::Volume, &row.meta),
             Self::Priority(row) => (Kind::Priority, &row.meta),
+            Self::Budget(row) => (Kind::Budget, &row.meta),
             Self::Service(row) => (Kind::Service, &row.meta),
             Self::Slice(row) => (Kind::Slice, &row.meta),
             Self::ConfigMap(row) => (Kind::ConfigMap, &row.meta),

@@ -11,6 +11,7 @@ pub struct Priority {
     pub value: i32,
     /// It applies to pods that name no class.
     pub is_default: bool,
+    pub may_preempt: bool,
 }
 
 impl Priority {
@@ -19,6 +20,7 @@ impl Priority {
             meta: Meta::of(&class.metadata),
             value: class.value,
             is_default: class.global_default == Some(true),
+            may_preempt: class.preemption_policy.as_deref() != Some("Never"),
         }
     }
 }

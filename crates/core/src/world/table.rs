@@ -30,6 +30,8 @@ pub enum Link {
     Followers(Namespace),
     /// The documents of a namespace that templates may read.
     Sources(Namespace),
+    /// The disruption budgets of a namespace.
+    Budgets(Namespace),
     /// All pods for which a scheduler is making room on some node.
     Nominated,
     /// All pods that we have asked for, and not yet seen.

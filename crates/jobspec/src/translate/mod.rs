@@ -10,6 +10,7 @@ mod credentials;
 mod directories;
 mod driver;
 mod env;
+mod extensions;
 mod files;
 mod group;
 mod hosts;
@@ -95,7 +96,9 @@ fn read(mut block: Reader) -> Job {
     if id.value != name && (spec.periodic.is_some() || spec.parameterized.is_some()) {
         scope.constant("NOMAD_JOB_PARENT_ID", &id);
     }
-    spec.meta = meta(&mut block, &spec, &mut scope);
+    let entries = block.map("meta");
+    let priority_class = extensions::read(report, &entries, &mut spec);
+    spec.meta = meta(entries, &spec, &mut scope);
     spec.constraints = placement::datacenters_and_pool(&mut block, &scope);
     let rules = placement::read(&mut block, type_);
     spec.constraints.extend(rules.constraints);
@@ -108,13 +111,14 @@ fn read(mut block: Reader) -> Job {
         policies: Policies::read(&mut block, type_),
         login: vault::read(&mut block, None),
     };
-    read_unsupported(&mut block);
+    read_unsupported(&mut block, priority_class.is_some());
 
     let (mut spans, mut payloads, mut single_writer) = (Vec::new(), Vec::new(), Vec::new());
     let groups = block.blocks("group").into_iter().map(group::Source::Group);
     let loose = block.blocks("task").into_iter().map(group::Source::Task);
     for source in groups.chain(loose) {
-        let read = group::read(source, &context, &spec.groups);
+        let mut read = group::read(source, &context, &spec.groups);
+        read.group.value.template.spec.priority_class_name.clone_from(&priority_class);
         spec.groups.push(read.group.value);
         spans.push(read.group.span);
         payloads.extend(read.payloads);
@@ -158,9 +162,13 @@ fn namespace(report: &Report, given: &Spanned<String>) -> String {
 }
 
 /// `spec.meta` is never interpolated, so a value with a reference becomes a variable of each task instead.
-fn meta(block: &mut Reader, spec: &JobSpec, scope: &mut Scope) -> BTreeMap<String, String> {
+fn meta(
+    entries: Vec<(String, Spanned<String>)>,
+    spec: &JobSpec,
+    scope: &mut Scope,
+) -> BTreeMap<String, String> {
     let (computed, plain): (Vec<_>, Vec<_>) =
-        block.map("meta").into_iter().partition(|(_, value)| scope::has_references(value));
+        entries.into_iter().partition(|(_, value)| scope::has_references(value));
     let mut meta: BTreeMap<_, _> =
         plain.into_iter().map(|(key, Spanned { value, .. })| (key, value)).collect();
     for (key, value) in &meta {
@@ -180,16 +188,17 @@ fn meta(block: &mut Reader, spec: &JobSpec, scope: &mut Scope) -> BTreeMap<Strin
 }
 
 /// What a Job has no field for.
-fn read_unsupported(block: &mut Reader) {
+fn read_unsupported(block: &mut Reader, has_priority_class: bool) {
     let report = block.report;
     if let Some(region) = block.text("region").filter(|region| region.value != "global") {
         let advice = "apply the Job to the cluster that stands for this region";
         report.warn(&region.span, "`region` is left out: a cluster is one region", advice);
     }
-    if let Some(priority) =
-        block.number("priority", 0..=32_767).filter(|priority| priority.value != DEFAULT_PRIORITY)
+    if let Some(priority) = block
+        .number("priority", 0..=32_767)
+        .filter(|priority| priority.value != DEFAULT_PRIORITY && !has_priority_class)
     {
-        let advice = "make a PriorityClass, and name it in each template's priorityClassName";
+        let advice = "make a PriorityClass, and name it as drover_priority_class in the job's meta";
         report.warn(&priority.span, "`priority` is left out: Kubernetes ranks pods by class", advice);
     }
     block.leave_out(&["all_at_once"], "each instance is placed as soon as it fits", "remove it");

@@ -4,7 +4,7 @@ use drover_api::{Job, Node, ServiceRegistration, labels};
 use drover_core::object::Kind;
 use k8s_openapi::api::{
     apps::v1 as apps, coordination::v1 as coordination, core::v1 as core, discovery::v1::EndpointSlice,
-    scheduling::v1::PriorityClass,
+    policy::v1::PodDisruptionBudget, scheduling::v1::PriorityClass,
 };
 use kube::core::{ApiResource, DynamicObject, Request, Resource};
 
@@ -21,6 +21,7 @@ pub fn describe(kind: Kind) -> ApiResource {
         Kind::Revision => ApiResource::erase::<apps::ControllerRevision>(&()),
         Kind::VolumeClaim => ApiResource::erase::<core::PersistentVolumeClaim>(&()),
         Kind::Volume => ApiResource::erase::<core::PersistentVolume>(&()),
+        Kind::Budget => ApiResource::erase::<PodDisruptionBudget>(&()),
         Kind::Priority => ApiResource::erase::<PriorityClass>(&()),
         Kind::Service => ApiResource::erase::<core::Service>(&()),
         Kind::Slice => ApiResource::erase::<EndpointSlice>(&()),

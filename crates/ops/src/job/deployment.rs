@@ -59,6 +59,7 @@ pub async fn restore(session: &Session, name: &str, to: i64, from: Option<i64>) 
             restart_requests,
             count: count.or(spec.count),
             suspend: false,
+            moves: Default::default(),
             ..spec.clone()
         });
         for group in &mut restored.groups {

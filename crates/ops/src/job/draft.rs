@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    Error, FileError, LAST_APPLIED, Manifest, Source, Submission, check_spec, import, import::words,
-    is_nomad_file, names, raw::RawJob, translate, validate,
+    Error, FileError, LAST_APPLIED, Manifest, Source, Submission, check_spec, import, is_nomad_file, names,
+    raw::RawJob, translate, validate,
 };
 use crate::Session;
 
@@ -34,10 +34,11 @@ impl Remark {
     }
 
     fn of_finding(finding: &Finding) -> Self {
+        let words = format!("{} ({})", finding.message, finding.advice);
         let (line, message) = match &finding.span {
-            Some(span) if span.file() == JOB_FILE => (Some(span.line()), words(finding)),
-            Some(span) => (None, format!("{}, line {}: {}", span.file(), span.line(), words(finding))),
-            None => (None, words(finding)),
+            Some(span) if span.file() == JOB_FILE => (Some(span.line()), words),
+            Some(span) => (None, format!("{}, line {}: {words}", span.file(), span.line())),
+            None => (None, words),
         };
         Self { is_refusal: finding.is_refusal(), line, message }
     }

@@ -90,6 +90,14 @@ pub enum Objection {
     NoGroup { group: String, known: Vec<String> },
     #[error("has no running allocation to restart")]
     NothingToRestart,
+    #[error("is no Service, and only those are rebalanced")]
+    NotAService,
+    #[error("is not at rest, so its balance would not last ({0})")]
+    NotAtRest(String),
+    #[error("cannot be rebalanced by you: that takes the right to list nodes, and pods in all namespaces")]
+    ClusterHidden,
+    #[error("is too large to rebalance: its instances times the cluster's nodes may be at most {0}")]
+    TooLargeToRebalance(usize),
     #[error("has no instance with data on a node")]
     NoHomes,
     #[error(

@@ -30,8 +30,8 @@ pub fn translate(job: &NomadJob, namespace: &str) -> Result<Translated, Vec<Stri
     Ok(Translated { manifest, warnings: warnings.into_iter().map(words).collect() })
 }
 
-/// A finding without its place, for a user who has no flags to give.
-pub(super) fn words(finding: &Finding) -> String {
+/// A finding's place is in JSON that the user has never seen, so it is left out.
+fn words(finding: &Finding) -> String {
     let Finding { message, advice, .. } = finding;
     let waiver = finding.waiver.filter(|_| finding.is_refusal());
     let way_out =

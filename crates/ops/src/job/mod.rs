@@ -18,6 +18,7 @@ mod outline;
 mod periodic;
 mod plan;
 mod raw;
+mod rebalance;
 mod release;
 mod restart;
 mod rollout;
@@ -47,6 +48,7 @@ pub use self::{
     names::{display_name, get, suggested_command},
     periodic::force,
     plan::{Plan, PlanOptions, plan},
+    rebalance::{MOST_MOVES, plan_rebalance, rebalance},
     release::{Release, release},
     restart::{cancel_restart, restart},
     rollout::{Rollout, rollout, rollouts},

@@ -1,5 +1,7 @@
 //! What [`run`](super::run()) would do. The only requests that are not reads are dry runs.
 
+use drover_api::WaitReason;
+use drover_api::{JobSpec, build};
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     path::PathBuf,
@@ -27,9 +29,27 @@ use crate::{Session, cluster::failure::is_access_denied, session};
 #[derive(Clone, Debug)]
 pub struct PlanOptions {
     pub run: RunOptions,
-    /// This and `shared_paths` must be the controller's.
+    /// These three must be the controller's.
     pub dynamic_ports: Ranges,
     pub shared_paths: Vec<PathBuf>,
+    pub preemption: bool,
+}
+
+impl PlanOptions {
+    pub(super) fn settings(&self) -> Settings {
+        Settings {
+            shared_paths: self.shared_paths.clone(),
+            dynamic_ports: self.dynamic_ports.clone(),
+            preemption: self.preemption,
+            // None of these changes where a pod goes.
+            binding: Binding::Direct,
+            max_silence: Duration::MAX,
+            terminating_retention: Duration::MAX,
+            node_links: false,
+            replica: None,
+            tasks: TaskSettings::stand_in(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -65,26 +85,30 @@ pub async fn plan(
     options: PlanOptions,
 ) -> Result<Vec<Plan>, Error> {
     stored_names::assign(session, &mut manifests).await?;
-    let settings = Settings {
-        shared_paths: options.shared_paths,
-        dynamic_ports: options.dynamic_ports,
-        // None of these changes where a pod goes.
-        binding: Binding::Direct,
-        max_silence: Duration::MAX,
-        terminating_retention: Duration::MAX,
-        node_links: false,
-        replica: None,
-        tasks: TaskSettings::stand_in(),
-    };
+    let settings = options.settings();
     let (mut snapshots, mut plans) = (BTreeMap::new(), Vec::new());
     for manifest in &manifests {
         let mut caveats = Vec::new();
         let (before, after) = dry_run(session, manifest, options.run, &mut caveats).await?;
         let snapshot = match snapshots.entry(manifest.namespace()) {
             Entry::Occupied(taken) => taken.into_mut(),
-            Entry::Vacant(free) => free.insert(Snapshot::read(session, manifest.namespace()).await?),
+            Entry::Vacant(free) => {
+                free.insert(Snapshot::read(session, manifest.namespace(), &settings).await?)
+            }
         };
         let rollout = snapshot.preview(session, &after, &settings, &mut caveats).await?;
+        let has_class =
+            after.spec.groups.iter().any(|group| group.template.spec.priority_class_name.is_some());
+        let mut blocked = rollout.iter().flat_map(|rollout| &rollout.blocked);
+        if has_class
+            && !options.preemption
+            && blocked.any(|blocked| blocked.reason == WaitReason::Unplaceable)
+        {
+            caveats.push(
+                "if the controller has --preemption, give that flag here too, to see what would make room"
+                    .to_owned(),
+            );
+        }
         if manifests.len() > 1 && rollout.as_ref().is_some_and(|rollout| !rollout.steps.is_empty()) {
             caveats.push("this Job is planned alone, and the others may take some of its room".to_owned());
         }
@@ -140,5 +164,5 @@ fn comparable(job: &Job) -> Value {
         "ownerReferences": job.metadata.owner_references,
     });
     let has_metadata = metadata.as_object().is_some_and(|fields| !fields.values().all(Value::is_null));
-    json!({ "metadata": has_metadata.then_some(metadata), "spec": job.spec })
+    json!({ "metadata": has_metadata.then_some(metadata), "spec": build!(JobSpec { moves: BTreeMap::new(), ..job.spec.clone() }) })
 }

@@ -26,6 +26,7 @@ use crate::{
 pub struct Snapshot {
     objects: Vec<Object>,
     sees_nodes: bool,
+    has_all_pods: bool,
     /// What the user may not list, and without which nothing can be rollout.
     lacking: Vec<&'static str>,
     /// How what the user may not list could make a preview wrong.
@@ -33,13 +34,27 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub async fn read(session: &Session, namespace: &str) -> Result<Self, Error> {
+    pub async fn read(session: &Session, namespace: &str, settings: &Settings) -> Result<Self, Error> {
         let (mut snapshot, here) = (Self::default(), Some(namespace));
         snapshot.sees_nodes = snapshot.list(session, Kind::Machine, None).await?
             && snapshot.list(session, Kind::Node, None).await?;
         let has_all_pods = snapshot.sees_nodes && snapshot.list(session, Kind::Pod, None).await?;
+        snapshot.has_all_pods = has_all_pods;
         for kind in [Kind::Job, Kind::Revision, Kind::VolumeClaim, Kind::Pod] {
-            let is_listed = kind == Kind::Pod && has_all_pods;
+            // A pod's own Job says whether it may be preempted.
+            let is_listed = match kind {
+                Kind::Pod => has_all_pods,
+                Kind::Job | Kind::Revision | Kind::VolumeClaim if settings.preemption => {
+                    snapshot.list(session, kind, None).await?
+                }
+                _ => false,
+            };
+            if !is_listed && settings.preemption && kind == Kind::Job {
+                snapshot.caveats.push(
+                    "you may not list Jobs in all namespaces, so victims in others are not foreseen"
+                        .to_owned(),
+                );
+            }
             if !is_listed && !snapshot.list(session, kind, here).await? {
                 snapshot.lacking.push(kind.resource());
             }
@@ -64,7 +79,17 @@ impl Snapshot {
                 snapshot.caveats.push(format!("you may not list {}, which say {loss}", kind.resource()));
             }
         }
+        if settings.preemption && !snapshot.list(session, Kind::Budget, None).await? {
+            snapshot
+                .caveats
+                .push("you may not list poddisruptionbudgets, so other victims may be chosen".to_owned());
+        }
         Ok(snapshot)
+    }
+
+    /// `None` unless the user may see the nodes and all that is on them.
+    pub fn whole(&self) -> Option<&[Object]> {
+        (self.has_all_pods && self.lacking.is_empty()).then_some(&self.objects)
     }
 
     /// The rollout of `job`, unless too little can be seen. What limits it is added to `caveats`.

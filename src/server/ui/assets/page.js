@@ -7,7 +7,11 @@ const banner = document.getElementById("stale");
 /** The server speaks about once a second. */
 const LONGEST_SILENCE_MS = 4000;
 const RETRY_MS = 2000;
-const MOST_LOG_CHARACTERS = 1_000_000;
+const MOST_LOG_CHARACTERS = 300_000;
+/** What comes between two drawings of the log beyond this is left out. */
+const LARGEST_PIECE = 120_000;
+const LOG_PACE_MS = 250;
+const FOLLOWING = "Following the log.";
 
 // The content security policy lets only this make markup of a text.
 const asMarkup = { createHTML: (html) => html };
@@ -134,21 +138,27 @@ function followLog() {
   const own = { output, source: output.dataset.source, stream: new EventSource(output.dataset.source) };
   log = own;
   // Each connection starts with the last lines again. Until they come, the old ones stay.
-  let length = 0;
   let isFirst = true;
-  own.stream.addEventListener("text", (event) => {
-    const wasAtEnd = isAtEnd(output);
-    if (isFirst) output.replaceChildren();
+  let pending = "";
+  let length = 0;
+  // Laying the log out for each line would freeze the tab under a task that writes thousands a second.
+  const draw = () => {
+    const [wasAtEnd, piece] = [isAtEnd(output), document.createElement("div")];
     // biome-ignore lint/suspicious/noControlCharactersInRegex: A terminal's colours would show as noise.
-    const text = JSON.parse(event.data).replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
-    output.append(text);
-    for (length += text.length; length > MOST_LOG_CHARACTERS && output.childNodes.length > 1; ) {
-      length -= output.firstChild.length;
-      output.firstChild.remove();
+    piece.textContent = pending.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
+    if (isFirst) output.replaceChildren();
+    output.append(piece);
+    for (length += piece.textContent.length; length > MOST_LOG_CHARACTERS; output.firstChild.remove()) {
+      length -= output.firstChild.textContent.length;
     }
     if (wasAtEnd || isFirst) output.scrollTop = output.scrollHeight;
-    isFirst = false;
-    state.textContent = "Following the log.";
+    [pending, isFirst] = ["", false];
+  };
+  own.stream.addEventListener("text", (event) => {
+    if (!pending) setTimeout(draw, LOG_PACE_MS);
+    pending += JSON.parse(event.data);
+    if (pending.length > LARGEST_PIECE) pending = `[…]${pending.slice(-LARGEST_PIECE / 2)}`;
+    if (state.textContent !== FOLLOWING) state.textContent = FOLLOWING;
   });
   const end = (words, retries) => {
     own.stream.close();
@@ -226,6 +236,9 @@ function follow() {
   followView();
   followLog();
 }
+
+// Back must not ask to send a form again. Only a plan is kept for that, since it holds the user's text.
+if (!document.getElementById("source")) history.replaceState(null, "", location.href);
 
 document.addEventListener("visibilitychange", follow);
 follow();

@@ -37,6 +37,7 @@ const META: &str = "meta.";
 pub enum Action {
     Scale,
     Promote,
+    Fail,
     Revert,
     Restart,
     Stop,
@@ -46,9 +47,10 @@ pub enum Action {
 }
 
 impl Action {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Scale,
         Self::Promote,
+        Self::Fail,
         Self::Revert,
         Self::Restart,
         Self::Stop,
@@ -61,6 +63,7 @@ impl Action {
         match self {
             Self::Scale => "Scale",
             Self::Promote => "Promote",
+            Self::Fail => "Fail",
             Self::Revert => "Revert",
             Self::Restart => "Restart",
             Self::Stop => "Stop",
@@ -106,6 +109,7 @@ impl Action {
 enum Request {
     Scale { group: String, count: u16 },
     Promote { version: i64 },
+    Fail { version: i64 },
     Revert { to: i64, from: Option<i64> },
     Restart,
     Stop,
@@ -123,6 +127,7 @@ impl Request {
                 count: form.parsed("count", "a whole number from 0 to 65535")?,
             },
             Action::Promote => Self::Promote { version: version()? },
+            Action::Fail => Self::Fail { version: version()? },
             Action::Revert => Self::Revert { to: version()?, from: form.get("from").parse().ok() },
             Action::Restart => Self::Restart,
             Action::Stop => Self::Stop,
@@ -143,6 +148,12 @@ impl Request {
             Self::Promote { version } | Self::Revert { to: version, .. } => {
                 !fleet.is_of_version(&target.record, alloc, *version)
             }
+            Self::Fail { version } => {
+                let mut groups = target.record.job.spec.groups.iter();
+                groups.any(|group| group.update.auto_revert)
+                    && fleet.is_of_version(&target.record, alloc, *version)
+                    && !fleet.is_of_version(&target.record, alloc, version.saturating_sub(1))
+            }
             Self::Restart | Self::Stop => true,
             Self::Start | Self::Dispatch(_) | Self::Launch => false,
         }
@@ -159,6 +170,12 @@ impl Request {
                 format!("The group {group} will run {}. This stops {ended}.", self::count(count, "instance")),
             ),
             Self::Promote { version } => (format!("Promote version {version} of {id}?"), gradually),
+            Self::Fail { version } => (
+                format!("Fail version {version} of {id}?"),
+                format!(
+                    "Its rollout goes no further. It is undone only if the job reverts by itself, so this stops {ended}."
+                ),
+            ),
             Self::Revert { to, .. } if spec.suspend => (
                 format!("Revert {id} to version {to}, and start it?"),
                 "That spec becomes a new version, and the job, which is stopped now, runs again.".to_owned(),
@@ -195,6 +212,7 @@ impl Request {
         let submitted = match self {
             Self::Scale { group, count } => job::scale(session, name, Some(&group), count).await?,
             Self::Promote { version } => job::promote(session, name, Some(version)).await?,
+            Self::Fail { version } => job::fail(session, name, Some(version)).await?,
             Self::Revert { to, from } => job::restore(session, name, to, from).await?,
             Self::Restart => job::restart(session, name, &[]).await?,
             Self::Stop => {

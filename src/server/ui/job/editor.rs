@@ -6,6 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use drover_core::object::Kind;
+use drover_jobspec::WAIVERS_KEY;
 use drover_ops::job::{self, Draft, Plan, PlanOptions, Remark, RunOptions, Source};
 use maud::{Markup, html};
 use sha2::{Digest, Sha256};
@@ -39,7 +40,7 @@ pub async fn open(mut visit: Visit) -> Result<Page, Problem> {
         for (name, value) in source.variable_flags.iter().flatten() {
             form.set(&format!("{FLAG}{name}"), value);
         }
-        let fields = [("source", &*source.source), ("variables", &source.variables), ("keep-counts", "on")];
+        let fields = [("source", &*source.source), ("variables", &source.variables)];
         fields.into_iter().for_each(|(name, value)| form.set(name, value));
     }
     form.set("namespace", visit.namespace());
@@ -138,7 +139,7 @@ fn page(form: &Form, review: &Review, lacking: Option<String>) -> Page {
                     (card("Plan", html! {
                         (plan::summary(planned))
                         div.buttons { button.primary name="run" value={ (digest(form)) ":" (planned.check_index) } { "Run" } }
-                        (plan::details(planned))
+                        (plan::steps(planned))
                     }))
                 }
             }
@@ -157,6 +158,9 @@ fn findings(remarks: &[Remark]) -> Markup {
                     p { (remark.message) }
                 }
             }
+        }
+        @if remarks.iter().any(|remark| remark.message.contains(" --")) {
+            p.note { "In place of --var, use the HCL variables above. In place of --waive, list the names under " code { (WAIVERS_KEY) } " in the job's meta." }
         }
     }
 }

@@ -55,7 +55,8 @@ impl Target {
         let (record, id) = {
             let fleet = fleet.borrow();
             let record = fleet.job_named(namespace, name).or_else(|| fleet.job(&Key::new(namespace, name)));
-            let record = record.ok_or(ApiError::NotFound("there is no such job in this namespace"))?;
+            let record = record
+                .ok_or(ApiError::NotFound("there is no such job; its address is /ui/jobs/NAME@NAMESPACE"))?;
             (record.clone(), fleet.nomad_id(record))
         };
         Ok(Self {

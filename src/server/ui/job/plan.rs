@@ -23,7 +23,11 @@ pub fn summary(plan: &Plan) -> Markup {
     html! {
         p { (verb) strong { (plan.nomad_name.as_ref().unwrap_or(&plan.name)) } " in the namespace " strong { (plan.namespace) } "." }
         @if let Some(preview) = &plan.rollout { (outcome(preview)) }
+        @if plan.diff.iter().any(|change| change.field == "spec.suspend") && !plan.job.spec.suspend {
+            p.callout.warn { "The job is stopped now, and this starts it again." }
+        }
         @for caveat in &plan.caveats { (note(Some(&sentence(caveat)))) }
+        @if !plan.is_new { (differences(&plan.diff)) }
     }
 }
 
@@ -36,6 +40,7 @@ fn outcome(preview: &Preview) -> Markup {
             }
             @if preview.kept > 0 { (badge(Tone::Idle, &format!("{} left alone", preview.kept))) }
         }
+        @for victim in preview.preempted.iter().take(MOST_STEPS) { p.callout.warn { strong { "Preempts: " } (victim) } }
         @for blocked in &preview.blocked { p.callout.warn { strong { (blocked.group) ", " (blocked.reason) ": " } (blocked.message) } }
         @if preview.stalled && preview.blocked.is_empty() { p.callout.bad { strong { (preview.reason) ": " } (preview.message) } }
         (note(preview.is_one_run.then_some("These are the allocations of one run, if it started now.")))
@@ -52,11 +57,10 @@ fn look(change: Change) -> (Tone, &'static str) {
     }
 }
 
-pub fn details(plan: &Plan) -> Markup {
+pub fn steps(plan: &Plan) -> Markup {
     let steps = plan.rollout.as_ref().map(|preview| &preview.steps[..]).unwrap_or_default();
     let rows = html! { @for step in steps.iter().take(MOST_STEPS) { (row(step)) } };
     html! {
-        @if !plan.is_new { (differences(&plan.diff)) }
         @if !steps.is_empty() { (table(&["Change", "Instance", "Node"], 3, rows)) }
         @if steps.len() > MOST_STEPS { p.note { "And " (steps.len() - MOST_STEPS) " more." } }
     }

@@ -20,7 +20,7 @@ use crate::{
         listing::paged,
         page::Problem,
         parts::{ago, bar, card, events, facts, note, or_dash, table, tags},
-        states::{Tone, alloc_tone, badge, deployment_badge, job_tone},
+        states::{Tone, alloc_tone, badge, deployment_badge, in_words, job_tone},
         visit::Visit,
     },
     units::{age, count},
@@ -107,7 +107,7 @@ fn waiting(job: &Job) -> Markup {
     let problems = job::problems(job);
     let rows = html! {
         @for problem in &problems {
-            tr { td.wide.event { (badge(Tone::Warn, &problem.reason)) " " (problem.message) } td.name { (or_dash(problem.group.as_ref())) } }
+            tr { td.wide.event { (badge(Tone::Warn, &in_words(&problem.reason))) " " (problem.message) } td.name { (or_dash(problem.group.as_ref())) } }
         }
     };
     html! { @if !problems.is_empty() { (card("Why it waits", table(&["Reason", "Group"], 2, rows))) } }
@@ -130,8 +130,10 @@ fn rollout(target: &Target, present: &[(&AllocRecord, Alloc)]) -> Markup {
             (deployment_badge(deployment.state))
             @if deployment.paused { (badge(Tone::Idle, "Paused")) }
             @if number > 0 { span { (ready) " of " (number) " " (if number == 1 { "canary" } else { "canaries" }) " ready" } }
-            @if deployment.state == DeploymentState::AwaitingPromotion {
-                div.buttons { (target.button(Action::Promote, &format!("?version={version}"))) }
+            div.buttons {
+                @let query = format!("?version={version}");
+                @if deployment.state == DeploymentState::AwaitingPromotion { (target.button(Action::Promote, &query)) }
+                @if number > 0 && deployment.failure.is_none() { (target.button(Action::Fail, &query)) }
             }
         }
         @if deployment.state != DeploymentState::Reverted {

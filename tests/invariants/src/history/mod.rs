@@ -59,6 +59,8 @@ pub struct History {
     /// By the Job's UID and the group's name.
     groups: BTreeMap<String, BTreeMap<String, GroupHistory>>,
     withdrawals: Withdrawals,
+    /// Each pod that a status has named as a victim, as `NAMESPACE/NAME`. Such a pod goes in nobody's turn.
+    victims: BTreeSet<String>,
     /// By node, when it was last seen to be anything but steadily Ready.
     unsteady: BTreeMap<String, Duration>,
     /// The last that was observed, and when its reading began.
@@ -111,6 +113,7 @@ impl History {
             has_new_containers: false,
             groups: BTreeMap::new(),
             withdrawals: Withdrawals::default(),
+            victims: BTreeSet::new(),
             unsteady: BTreeMap::new(),
             sample: Default::default(),
         }
@@ -215,7 +218,14 @@ impl History {
                 self.withdrawals
                     .check(&change, memory.shutdown_delay.unwrap_or_default())
                     .map_err(within_job)?;
-                change.stopped.retain(is_own);
+                let is_victim = |pod: &PodInfo| {
+                    self.victims.contains(&format!(
+                        "{}/{}",
+                        pod.pod.namespace().unwrap_or_default(),
+                        pod.name()
+                    ))
+                };
+                change.stopped.retain(|pod| is_own(pod) && !is_victim(pod));
                 if !job.spec.type_.is_batch() {
                     memory.replacements.check(&change).map_err(within_job)?;
                     memory.spread.check(&change).map_err(within_job)?;
@@ -231,6 +241,12 @@ impl History {
         match subject {
             Object::Job(_) => {
                 touched.jobs.insert(uid(metadata).to_owned());
+                if let Some(Object::Job(job)) = &change.new {
+                    let groups = job.status.iter().flat_map(|status| &status.groups);
+                    self.victims.extend(
+                        groups.flat_map(|group| &group.preemptions).flat_map(|own| own.victims.clone()),
+                    );
+                }
             }
             Object::Node(node) => self.note_node(name(metadata), is_steady(node), clock, touched),
             Object::Machine(machine) => {

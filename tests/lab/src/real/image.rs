@@ -7,10 +7,11 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tar::{EntryType, Header};
 
+use crate::checkout;
 use crate::{
     pki::sha256,
     tools::{locate, search_path},
@@ -25,6 +26,14 @@ pub struct Image {
     entries: BTreeMap<PathBuf, Entry>,
     entrypoint: Vec<String>,
     user: String,
+    source: Source,
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    Entries,
+    Programs(PathBuf),
+    Archive(PathBuf),
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +51,13 @@ impl Image {
 
     /// An empty image.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), entries: BTreeMap::new(), entrypoint: Vec::new(), user: String::new() }
+        Self {
+            name: name.to_owned(),
+            entries: BTreeMap::new(),
+            entrypoint: Vec::new(),
+            user: String::new(),
+            source: Source::Entries,
+        }
     }
 
     /// The machine's busybox with all its commands in `/bin`, and a `/tmp`.
@@ -55,15 +70,14 @@ impl Image {
         image.copy(&busybox, "/bin/busybox").libraries_of(&busybox)
     }
 
-    /// What `deploy/Dockerfile` makes of a static binary and the `drover-task` beside it: both on an empty base, run as
-    /// user 65532.
+    /// What `make image` makes of a static binary and the `drover-task` beside it. Nothing can be added to it.
     pub fn drover(name: &str, binary: impl AsRef<Path>) -> Self {
-        let task = binary.as_ref().with_file_name("drover-task");
-        Self::new(name)
-            .copy(binary, "/drover")
-            .copy(task, "/drover-task")
-            .entrypoint(&["/drover"])
-            .user("65532:65532")
+        Self { source: Source::Programs(binary.as_ref().with_file_name("")), ..Self::new(name) }
+    }
+
+    /// An archive that has been built already, and holds its own name.
+    pub fn archived(file: impl Into<PathBuf>) -> Self {
+        Self { source: Source::Archive(file.into()), ..Self::new("archived") }
     }
 
     pub fn name(&self) -> &str {
@@ -102,9 +116,22 @@ impl Image {
         self
     }
 
+    pub(super) fn save(&self, file: &Path) -> Result<()> {
+        match &self.source {
+            Source::Entries => Ok(fs::write(file, self.archive()?)?),
+            Source::Archive(archive) => Ok(fs::copy(archive, file).map(drop)?),
+            Source::Programs(dir) => {
+                let mut recipe = Command::new(checkout::root().join("deploy/image.sh"));
+                let output = recipe.arg(dir).arg(&self.name).arg(file).output()?;
+                ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+                Ok(())
+            }
+        }
+    }
+
     /// The image as `docker save` writes it. In this form containerd completes a short name, such as
     /// `busybox:1.37`, just as it does a pod's.
-    pub(super) fn archive(&self) -> Result<Vec<u8>> {
+    fn archive(&self) -> Result<Vec<u8>> {
         let layer = self.layer()?;
         let config = json!({
             "os": "linux",

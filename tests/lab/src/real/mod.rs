@@ -115,7 +115,8 @@ impl Fleet {
 
 fn store(site: &Site, image: &Image) -> Result<PathBuf> {
     // Renamed into place, so that a node that boots meanwhile does not read half of it.
-    let draft = site.write(&format!("images/{}.draft", random_hex(4)), image.archive()?)?;
+    let draft = site.write(&format!("images/{}.draft", random_hex(4)), "")?;
+    image.save(&draft)?;
     let archive = draft.with_file_name(format!("{}.tar", image.name().replace('/', "_")));
     fs::rename(draft, &archive)?;
     Ok(archive)

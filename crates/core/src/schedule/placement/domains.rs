@@ -198,6 +198,11 @@ impl Counters {
         }
     }
 
+    pub fn depends_on(&self, pod: &PodView) -> bool {
+        let requires = |term: &Term| term.kind == TermKind::Require && term.counts(pod);
+        self.0.iter().any(|counter| matches!(&counter.rule, Rule::Neighbours(term) if requires(term)))
+    }
+
     pub fn is_barred_by(&self, world: &World, machine: &Machine, pod: &PodView) -> bool {
         let other = pod.occupies().and_then(|node| world.machine(node));
         self.0.iter().any(|counter| match &counter.rule {

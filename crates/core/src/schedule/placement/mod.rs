@@ -7,9 +7,11 @@ mod neighbours;
 mod placer;
 mod ports;
 mod repulsion;
+mod reservations;
 mod score;
 mod selector;
 
+use crate::world::World;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::Ipv4Addr,
@@ -43,6 +45,8 @@ pub struct Request {
     pub goes_first: bool,
     /// The spares whose room counts as free. It needs `only`.
     pub without: Option<WithoutSpares>,
+    /// Other pods whose room counts as free. It needs `only`.
+    pub without_pods: Vec<Key>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -172,6 +176,11 @@ impl Placers {
         self.placers
             .retain(|(owner, ..), placer| *owner != group.id || placer.is_worth_keeping(group.wanted()));
     }
+}
+
+/// The priority that the template's pods will have.
+pub fn priority_of(world: &World, template: &TaskGroup, admitted: Option<&AdmittedPod>) -> i32 {
+    admitted.and_then(|pod| pod.spec.priority).unwrap_or_else(|| world.priority(template))
 }
 
 /// The template's needs, as admission changes them.

@@ -3,6 +3,7 @@
 //! A node is judged again only when something on it has changed. The rules that count pods by domain can only
 //! add so much to a score, so the search stops at the first node that could not beat the best so far.
 
+use super::{priority_of, reservations};
 use std::{borrow::Cow, cmp::Ordering, collections::BTreeMap};
 
 use drover_api::quantity::Amount;
@@ -106,8 +107,7 @@ impl<'p, 'a> Search<'p, 'a> {
     ) -> Self {
         let world = group.cx.world;
         // As in kube-scheduler, only a pod of higher priority may take the room of a nominated one.
-        let priority =
-            || admitted.and_then(|pod| pod.spec.priority).unwrap_or_else(|| world.priority(template));
+        let priority = || priority_of(world, template, admitted);
         let nominated = world
             .pods
             .linked(Link::Nominated)
@@ -286,6 +286,26 @@ impl<'p, 'a> Search<'p, 'a> {
         self.best(request)
     }
 
+    /// Whether the template's pods must be near this one, so that they would fit nowhere without it.
+    pub fn depends_on(&self, pod: &PodView) -> bool {
+        self.placer.counters.depends_on(pod)
+    }
+
+    /// The best node by spreads, affinities and the group's other pods. Packing only breaks the ties that are left
+    /// once the `preferred` nodes have won theirs.
+    pub fn most_balanced(&self, is_preferred: impl Fn(&NodeName) -> bool) -> Option<NodeName> {
+        let request = Request::default();
+        let tallies = self.tallies(&request);
+        let rank = |machine: &'a Machine| {
+            let (site, fixed) = self.filter.judge(machine, &self.placer.repulsion).ok()?;
+            let (node, fit) = (site.name(), self.fit(site, fixed, &request).ok()?);
+            let number = self.placer.seen.get(&node).map_or(0, |(number, _)| *number);
+            let balance = tallies.score(number, Fit { packing: 0.0, ..fit }).ok()?;
+            Some((Ranked(balance, NodeName::default()), !is_preferred(&node), Ranked(fit.packing, node)))
+        };
+        self.world.machines.iter().filter_map(rank).min().map(|(_, _, Ranked(_, node))| node)
+    }
+
     /// Why no node fits.
     pub fn explain(&mut self, request: &Request) -> Explanation {
         let (tallies, mut explanation) = (self.tallies(request), Explanation::default());
@@ -371,6 +391,13 @@ impl<'p, 'a> Search<'p, 'a> {
             for spare in spares.filter(|spare| without == WithoutSpares::All || spare.is_spent_spare()) {
                 usage.to_mut().remove(&spare.needs);
             }
+        }
+        for pod in request.without_pods.iter().filter_map(|key| self.world.pods.get(key)) {
+            usage.to_mut().remove(&pod.needs);
+        }
+        let priority = || priority_of(self.world, self.template, self.group.cx.admitted(self.template));
+        for needs in reservations::held_against(self.group, priority, node) {
+            usage.to_mut().add(&needs);
         }
         let nominated =
             self.nominated.iter().filter(|pod| pod.nominated.as_ref() == Some(node)).map(|pod| &*pod.needs);

@@ -2,11 +2,14 @@
 
 mod admission;
 mod batch;
+mod batch_limits;
 mod budget;
 mod deployments;
 mod failures;
 mod homes;
 mod pace;
+mod preemption;
+mod rebalancing;
 mod releases;
 mod restarts;
 mod tasks;

@@ -1,0 +1,76 @@
+//! The line in which a parameterized Job's dispatches wait for `maxRunning`.
+
+use super::{JobView, Link, World};
+use crate::{condition, object::Key};
+
+/// The order of a line: a resourceVersion from when the dispatch was new, and for a tie its name.
+type Place<'a> = (u64, &'a Key);
+
+impl JobView {
+    pub fn ticket(&self) -> u64 {
+        self.status.as_ref().and_then(|status| status.ticket).unwrap_or(self.meta.version.0)
+    }
+
+    fn place(&self) -> Place<'_> {
+        (self.ticket(), &self.meta.key)
+    }
+
+    /// The parameterized Job, if this is a dispatch that runs or means to.
+    fn contends_under(&self) -> Option<Key> {
+        let spec = &self.parsed.as_ref().ok()?.spec;
+        let is_active = !spec.suspend && !self.meta.deleting && self.result().is_none();
+        Some(self.meta.key.sibling(&spec.dispatch.as_ref().filter(|_| is_active)?.job))
+    }
+
+    fn is_stalled(&self) -> bool {
+        let stalled = self.status.as_ref().and_then(|status| condition::find(&status.conditions, "Stalled"));
+        stalled.is_some_and(|stalled| stalled.status == "True")
+    }
+}
+
+impl World {
+    /// How many dispatches of the Job run or come before this one, counted up to `limit`.
+    pub fn dispatches_ahead_of(&self, own: &JobView, parent: &Key, limit: usize) -> usize {
+        let is_ahead = |other: &&JobView| {
+            other.meta.key != own.meta.key
+                && (self.is_accepted(other) || (!other.is_stalled() && other.place() < own.place()))
+        };
+        self.contenders(parent).filter(is_ahead).take(limit).count()
+    }
+
+    fn contenders(&self, parent: &Key) -> impl Iterator<Item = &JobView> {
+        self.jobs.linked(Link::Template(parent.clone())).filter(|job| job.contends_under().is_some())
+    }
+
+    /// Its status counts too, in case the watch of versions is behind.
+    fn is_accepted(&self, dispatch: &JobView) -> bool {
+        dispatch.status.as_ref().is_some_and(|status| !status.groups.is_empty())
+            || self.revisions.count(&Link::Owner(dispatch.meta.as_owner())) > 0
+    }
+
+    /// When a dispatch ends or leaves the line, has those at its front planned again.
+    pub(super) fn wake_dispatches(&mut self, key: &Key, previous: Option<&JobView>) {
+        let Some((before, parent)) = previous.and_then(|before| Some((before, before.contends_under()?)))
+        else {
+            return;
+        };
+        let is_same = |now: &JobView| {
+            now.meta.uid == before.meta.uid
+                && now.contends_under().is_some()
+                && now.is_stalled() == before.is_stalled()
+        };
+        let parameters =
+            self.jobs.get(&parent).and_then(|job| job.parsed.as_ref().ok()?.spec.parameterized.as_ref());
+        let Some(limit) = parameters.and_then(|parameters| parameters.max_running) else { return };
+        if self.jobs.get(key).is_some_and(is_same) {
+            return;
+        }
+        let mut waiting = Vec::from_iter(
+            self.contenders(&parent).filter(|job| !job.is_stalled() && !self.is_accepted(job)),
+        );
+        waiting.sort_unstable_by_key(|job| job.place());
+        for owner in Vec::from_iter(waiting.iter().take(limit.into()).map(|job| job.meta.as_owner())) {
+            self.touched.job(&owner);
+        }
+    }
+}

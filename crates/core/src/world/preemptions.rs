@@ -1,0 +1,105 @@
+//! The preemptions in the Jobs' statuses, by the node whose room they hold and by the pods that they stop.
+
+use std::collections::BTreeMap;
+
+use super::{GroupId, JobView, World};
+use crate::object::{Key, NodeName, Owner, TemplateHash};
+
+/// Room that is held for one instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reservation {
+    pub owner: Owner,
+    pub group: String,
+    pub index: u16,
+    pub attempt: u32,
+    pub template: TemplateHash,
+    pub node: NodeName,
+    /// None while the Job has been edited since, and so may no longer need them to stop.
+    pub victims: Vec<Key>,
+}
+
+#[derive(Debug, Default)]
+pub struct Preemptions {
+    by_node: BTreeMap<NodeName, Vec<Reservation>>,
+}
+
+/// From the form that a status has.
+pub fn victim_key(text: &str) -> Option<Key> {
+    text.split_once('/').map(|(namespace, name)| Key::new(namespace, name))
+}
+
+impl Reservation {
+    fn all_of(job: &JobView) -> Vec<Self> {
+        let Some(status) = job.status.as_ref().filter(|_| job.parsed.is_ok() && !job.meta.deleting) else {
+            return Vec::new();
+        };
+        let is_current = status.observed_generation == job.meta.generation;
+        let mut all = Vec::new();
+        for group in &status.groups {
+            all.extend(
+                group.preemptions.iter().map(|stored| Self {
+                    owner: job.meta.as_owner(),
+                    group: group.name.clone(),
+                    index: stored.instance,
+                    attempt: stored.attempt,
+                    template: stored.template.as_str().into(),
+                    node: stored.node.as_str().into(),
+                    victims: stored
+                        .victims
+                        .iter()
+                        .filter(|_| is_current)
+                        .filter_map(|text| victim_key(text))
+                        .collect(),
+                }),
+            );
+        }
+        all
+    }
+
+    pub fn group_id(&self) -> GroupId {
+        GroupId::new(&self.owner, &self.group)
+    }
+}
+
+impl Preemptions {
+    pub fn on(&self, node: &NodeName) -> &[Reservation] {
+        self.by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Reservation> {
+        self.by_node.values().flatten()
+    }
+
+    /// What the pod is stopped for, if it is a victim.
+    pub fn of_victim(&self, pod: &super::PodView) -> Option<&Reservation> {
+        self.on(pod.node.as_ref()?).iter().find(|reservation| reservation.victims.contains(&pod.meta.key))
+    }
+}
+
+impl World {
+    /// Follows a change to the Job with this name.
+    pub(super) fn review_preemptions(&mut self, key: &Key, previous: Option<&JobView>) {
+        let [before, after] =
+            [previous, self.jobs.get(key)].map(|job| job.map(Reservation::all_of).unwrap_or_default());
+        if before == after {
+            return;
+        }
+        let by_node = &mut self.preemptions.by_node;
+        for reservation in &before {
+            by_node.entry(reservation.node.clone()).or_default().retain(|other| other.owner.job != *key);
+        }
+        by_node.retain(|_, reservations| !reservations.is_empty());
+        for reservation in &after {
+            by_node.entry(reservation.node.clone()).or_default().push(reservation.clone());
+        }
+        for reservation in before.iter().chain(&after) {
+            self.room.change(&reservation.node);
+            reservation
+                .victims
+                .iter()
+                .filter_map(|victim| self.pods.get(victim))
+                .for_each(|pod| self.touched.pod(pod));
+        }
+        self.touched.is_room_freed = true;
+    }
+}

@@ -1,0 +1,95 @@
+//! A run's deadline, and the line in which dispatches wait.
+
+use drover_api::{Job, JobResult, JobType, labels};
+use drover_core::object::{Key, Kind};
+use drover_testkit::{job, secs, yaml};
+use k8s_openapi::api::core::v1::Pod;
+use kube_core::ResourceExt;
+
+use crate::{Scene, Sim, host::Report};
+
+fn batch(name: &str, count: u16, image: &str) -> Job {
+    let mut job = job(name, count, "{}");
+    (job.spec.type_, job.spec.deadline) = (JobType::Batch, Some("1m".parse().unwrap()));
+    job.spec.groups[0].template.spec.containers[0].image = Some(image.to_owned());
+    job
+}
+
+#[test]
+fn a_run_fails_at_its_deadline_whoever_leads_and_new_work_gets_new_time() {
+    let mut scene = Scene::new(1);
+    scene.apply(batch("web", 2, "v1"));
+    scene.start_all();
+    scene.report(0, Report::Succeeded);
+    scene.wait(secs(50));
+    scene.apply(batch("web", 2, "v2"));
+    scene.finish_deletions();
+    scene.start_all();
+    scene.wait(secs(50));
+    let unfinished = scene.pods().iter().position(|pod| !crate::host::has_ended(pod)).unwrap();
+    scene.report(unfinished, Report::Succeeded);
+    scene.restart_controller();
+    scene.wait(secs(9));
+    assert_eq!(scene.status("web").result, None);
+    scene.wait(secs(2));
+    scene.finish_deletions();
+    let status = scene.status("web");
+    assert_eq!((status.result, status.completed, status.failed), (Some(JobResult::Failed), 1, 1));
+    assert!(scene.summary("web").contains("deadline of 1m"), "{}", scene.summary("web"));
+    let failures =
+        Vec::from_iter(scene.store.iter::<Pod>().filter_map(|pod| pod.annotations().get(labels::FAILURE)));
+    assert_eq!(failures, ["its run has reached its deadline"], "the pod is kept for its log");
+}
+
+#[test]
+fn a_run_that_never_finds_room_fails_too_and_a_stopped_one_does_not() {
+    let (mut scene, mut stopped) = (Scene::new(0), batch("idle", 1, "v1"));
+    stopped.spec.suspend = true;
+    scene.apply(batch("web", 1, "v1"));
+    scene.apply(stopped);
+    scene.wait(secs(61));
+    assert_eq!(["web", "idle"].map(|name| scene.status(name).result), [Some(JobResult::Failed), None]);
+}
+
+#[test]
+fn dispatches_start_in_order_and_never_more_than_may_run_at_once() {
+    for seed in 0..6 {
+        let (mut sim, mut parent) = (Sim::new(seed, 3, secs(40)), batch("task", 1, "v1"));
+        (parent.spec.parameterized, parent.spec.deadline) =
+            (Some(yaml("maxRunning: 2")), Some("5s".parse().unwrap()));
+        sim.store.create(parent).unwrap();
+        let names = ["z", "y", "broken", "x", "stopped", "w", "deleted", "v", "u"];
+        for name in names {
+            let meta = if name == "broken" { "{unknown: a}" } else { "{}" };
+            let spec = format!(
+                "{{type: Batch, suspend: {}, dispatch: {{job: task, meta: {meta}}}}}",
+                name == "stopped"
+            );
+            let metadata = Key::new("default", name).to_metadata();
+            sim.store.create(Job { metadata, spec: yaml(&spec), status: None }).unwrap();
+        }
+        let (mut started, mut rounds) = (Vec::new(), 0);
+        while started.len() < 6 {
+            rounds += 1;
+            assert!(rounds < 1200, "only {started:?} have started");
+            match rounds {
+                30 => _ = sim.store.remove(Kind::Job, &Key::new("default", "deleted")),
+                80 => (0..2).for_each(|replica| sim.start_replica(replica)),
+                _ => {}
+            }
+            sim.run(secs(1) / 10);
+            let runs = |name: &&str| {
+                let job = sim.store.get::<Job>(&Key::new("default", name));
+                job.and_then(|job| job.status.as_ref())
+                    .is_some_and(|status| !status.groups.is_empty() && status.result.is_none())
+            };
+            let running = Vec::from_iter(names.into_iter().filter(runs));
+            assert!(running.len() <= 2, "{running:?}");
+            let new = Vec::from_iter(running.into_iter().filter(|name| !started.contains(name)));
+            started.extend(new);
+        }
+        // Two that start together may be seen in either order.
+        started.chunks_mut(2).for_each(|pair| pair.sort_unstable());
+        assert_eq!(started, ["y", "z", "w", "x", "u", "v"]);
+    }
+}
