@@ -2,7 +2,7 @@
 //!
 //! Priorities are read from the names of classes here, so that the checks share nothing with the planner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::{Job, WaitReason, labels, quantity::Amount};
 use drover_core::object::{Key, Kind};
@@ -128,20 +128,33 @@ impl Sim {
         }
     }
 
-    /// Each pod that was stopped as a victim from this place in the log on, with the place at which it was, and the
+    /// Each pod that was stopped as a victim from this place in the log on, with the place at which it was chosen, and the
     /// spec of its preemptor.
     fn victims_since(&self, start: usize) -> Vec<(usize, &Pod, &PodSpec)> {
-        let (mut named, mut stopped) = (BTreeMap::new(), BTreeMap::new());
+        let (mut named, mut stopped, mut spares) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         for (position, change) in self.store.log.iter().enumerate().skip(start) {
             match &change.object {
                 Stored::Job(job) => {
                     let groups = job.status.iter().flat_map(|status| &status.groups);
                     let victims = groups.flat_map(|group| &group.preemptions).flat_map(|own| &own.victims);
-                    named.extend(victims.map(|victim| (victim, &job.spec.groups[0].template.spec)));
+                    // A spare may be kept, or leave its name to a later pod, so it is a victim only while it is listed.
+                    named.retain(|victim, (_, by): &mut (usize, &Job)| {
+                        by.uid() != job.uid() || !spares.contains(victim)
+                    });
+                    for victim in victims {
+                        named.entry(victim.clone()).or_insert((position, job));
+                    }
                 }
-                Stored::Pod(pod) if is_leaving(pod) && !pod.labels().contains_key(labels::SPARE) => {
-                    if let Some(preemptor) = named.get(&Key::of(&pod.metadata).to_string()) {
-                        stopped.entry(pod.uid()).or_insert((position, &**pod, *preemptor));
+                Stored::Pod(pod) if pod.labels().contains_key(labels::SPARE) => {
+                    spares.insert(Key::of(&pod.metadata).to_string());
+                }
+                Stored::Pod(pod) if is_leaving(pod) => {
+                    if let Some(&(position, by)) = named.get(&Key::of(&pod.metadata).to_string()) {
+                        stopped.entry(pod.uid()).or_insert((
+                            position,
+                            &**pod,
+                            &by.spec.groups[0].template.spec,
+                        ));
                     }
                 }
                 _ => {}

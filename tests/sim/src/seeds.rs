@@ -58,6 +58,9 @@ pub fn replay(seed: u64) {
 }
 
 fn play(seed: u64, trace: bool) -> Sim {
+    if seed % 20 == 19 {
+        return crate::full_cluster::play(seed, trace);
+    }
     use Target::*;
     let target = [ControlPlane, Launches, Work, Links, Everything, Everything][(seed % 6) as usize];
     let mut choices = fastrand::Rng::with_seed(!seed);

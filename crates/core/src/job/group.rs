@@ -304,7 +304,8 @@ impl GroupPlanner {
                 report.is_refilling |= !report.has_live_pod;
             }
         }
-        let Scheduled { mut actions, mut obstacles, waits, unplaced, mut confirms, .. } = scheduled;
+        let Scheduled { mut actions, mut obstacles, waits, unplaced, mut confirms, mut watch, .. } =
+            scheduled;
         confirms.extend_from_slice(&instance.claim_review.confirms);
         let mut outstanding = Outstanding {
             waits,
@@ -355,6 +356,10 @@ impl GroupPlanner {
                     self.launched.extend(is_launch.then(|| id.clone()));
                 }
                 Offer::NoCapacity(lane) => obstacles.push(Obstacle::Capacity(lane)),
+                // By the time that it is tried again, its room may have gone.
+                Offer::Delayed if is_launch || outstanding.unplaced.is_some() => {
+                    watch = Some(Watch::AllNodes)
+                }
                 Offer::Delayed => {}
             }
         }
@@ -381,7 +386,7 @@ impl GroupPlanner {
             self.queue.remove(id);
         } else {
             let line = Line { rank, budget: report.budget, obstacles };
-            self.queue.sleep(id, line, watch_of(instance, &decision.step, scheduled.watch));
+            self.queue.sleep(id, line, watch_of(instance, &decision.step, watch));
         }
         report.outstanding = (outstanding != Outstanding::default()).then(|| Box::new(outstanding));
         report

@@ -58,7 +58,7 @@ impl<'a> Attempt<'a> {
             must_move: false,
             must_restart: false,
             is_rebalanced: false,
-            is_preempted: world.preemptions.of_victim(pod).is_some(),
+            is_preempted: world.preemptor_of(pod).is_some(),
         })
     }
 

@@ -3,9 +3,9 @@
 use crate::object::NodeName;
 use std::time::Duration;
 
-use drover_api::{GroupStatus, JobStatus, JobType, UpdateOrder, WaitReason};
+use drover_api::{GroupStatus, JobStatus, JobType, Preemption, UpdateOrder, WaitReason};
 
-use super::{Attempt, DeploymentView, homes::Releases};
+use super::{Attempt, DeploymentView, InstanceId, homes::Releases};
 use crate::{
     Settings,
     object::{Key, Kind, Owner, TemplateHash, names},
@@ -193,6 +193,14 @@ impl<'a> GroupContext<'a> {
 
     pub fn departure(&self, index: u16) -> Option<&'a Departure> {
         self.cx.job.departures.get(self.name)?.get(&index)
+    }
+
+    /// The stored preemption that holds room for the instance.
+    pub fn preemption(&self, id: &InstanceId) -> Option<&'a Preemption> {
+        let is_its_own = |own: &&Preemption| {
+            own.instance == id.index && id.node.as_ref().is_none_or(|node| **node == own.node)
+        };
+        self.status?.preemptions.iter().find(is_its_own)
     }
 
     pub fn pod_key(&self, index: u16, attempt: u32) -> Key {

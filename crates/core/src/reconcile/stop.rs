@@ -188,7 +188,7 @@ fn deletion(cx: &JobContext, attempt: Attempt, cause: Cause, force: bool) -> Act
     } else {
         (Write::DeletePod { pod, force }, "Deleted")
     };
-    let preemptor = cx.world.preemptions.of_victim(attempt.pod).filter(|_| cause == Cause::Preempted);
+    let preemptor = cx.world.preemptor_of(attempt.pod).filter(|_| cause == Cause::Preempted);
     let note = cause.explanation(attempt).map(|why| match preemptor {
         Some(Reservation { owner, group, index, .. }) => {
             let message = format!("{verb} {attempt}: {why}, which is {group}[{index}] of job {}.", owner.job);

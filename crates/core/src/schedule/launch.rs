@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     object::{Failures, Instance, Kind, NodeName, names},
-    reconcile::{Attempt, JobContext, Retry, Wait, homes},
+    reconcile::{Attempt, InstanceView, JobContext, Retry, Wait, homes},
     spec::TaskGroup,
     writes::{Action, Confirm, Exchange, Guard, Lane, Note, PodAttempt, Write},
 };
@@ -140,6 +140,15 @@ impl<'a> Scheduler<'_, 'a> {
         }
     }
 
+    /// While its group has victims, an instance waits for the room that is held for it, or they could stop in vain.
+    fn held_room(&self, template: &TaskGroup) -> Option<NodeName> {
+        let InstanceView { group, id, record, .. } = self.instance;
+        let own = group.preemption(id)?;
+        let has_victims = group.status?.preemptions.iter().any(|any| !any.victims.is_empty());
+        (has_victims && own.template == *template.hash && !record.has_seen(own.attempt))
+            .then(|| own.node.as_str().into())
+    }
+
     /// Whether this instance's pod was refused by a quota that one pod less would satisfy.
     pub(super) fn needs_quota(&self, template: &TaskGroup) -> bool {
         let mut refusals = self.instance.cx.refusals.of_template(self.instance.group.name, &template.hash);
@@ -253,6 +262,8 @@ impl<'a> Scheduler<'_, 'a> {
     }
 
     pub(super) fn choose(&mut self, template: &'a TaskGroup, request: &Request) -> Option<Placement<'a>> {
+        let request =
+            &Request { only: request.only.clone().or_else(|| self.held_room(template)), ..request.clone() };
         let mut search = self.placers.search(self.instance.group, template);
         if let Some(placement) = search.choose(request) {
             return Some(placement);

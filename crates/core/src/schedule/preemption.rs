@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::placement::{Placement, Placers, Request, Search, priority_of};
+use super::placement::{Placement, Placers, Request, Search, priority_of, reservations};
 use crate::{
     object::{CPU, Key, MEMORY, NodeName},
     reconcile::{Attempt, GroupContext, PodState},
@@ -105,11 +105,15 @@ impl<'a> Chooser<'a> {
         let (world, mut without_pods, mut candidates) = (self.group.cx.world, Vec::new(), Vec::new());
         let own_priority = priority_of(world, template, self.group.cx.admitted(template));
         request.except.as_ref().is_none_or(|except| except != node).then_some(())?;
+        // It counts on no victim of a preemption that gives way to it, or the two would never settle.
+        let ahead = Vec::from_iter(reservations::ahead_of(self.group, || own_priority, node));
         for pod in world
             .pods_on(node)
             .filter(|pod| !pod.has_ended() && Some(&pod.meta.key) != request.replacing.as_ref())
         {
-            if self.is_going(pod) {
+            let is_taken = self.taken.contains(&pod.meta.key)
+                || ahead.iter().any(|other| other.victims.contains(&pod.meta.key));
+            if pod.is_leaving() || pod.is_spent_spare() || is_taken {
                 without_pods.push(pod.meta.key.clone());
             } else if among.is_none_or(|among| among.contains(&pod.meta.key))
                 && let Some(priority) =
@@ -151,15 +155,6 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// Its room is about to be free, whatever is chosen here.
-    fn is_going(&self, pod: &PodView) -> bool {
-        let preemptor = self.group.cx.world.preemptions.of_victim(pod);
-        pod.is_leaving()
-            || pod.is_spent_spare()
-            || self.taken.contains(&pod.meta.key)
-            || preemptor.is_some_and(|by| by.group_id() != self.group.id)
-    }
-
     /// `None` if it may not be preempted at that priority. A spare always may, and goes first.
     fn priority_as_victim(&self, pod: &PodView, preemptor: i32) -> Option<i32> {
         let (cx, world) = (self.group.cx, self.group.cx.world);
@@ -177,9 +172,7 @@ impl<'a> Chooser<'a> {
             return Some(i32::MIN);
         }
         let own = world.template(owner, &attempt.instance.group, &attempt.instance.template)?;
-        // A pod keeps the value that its class once had, and has none before admission.
-        let priority =
-            if pod.priority == 0 { world.priority(own) } else { pod.priority.max(world.priority(own)) };
+        let priority = world.priority_as_victim(pod)?;
         let is_protected = |template: &TaskGroup| {
             template.is_at_most_one(cx.settings)
                 || template.local_data(cx.settings).is_some()

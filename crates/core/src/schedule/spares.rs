@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, time::Duration};
 use drover_api::labels;
 
 use super::{
-    Obstacle, Scheduler,
+    Obstacle, Scheduler, Watch,
     placement::{Request, WithoutSpares},
 };
 use crate::{
@@ -35,8 +35,13 @@ impl<'a> Scheduler<'_, 'a> {
         }
         // It goes where the original's replacement would, since it may become that.
         let template = instance.template_of(original, self.target);
-        let request = Request { seed: self.port_seed(attempt), ..Request::instead_of(original.pod) };
+        // It takes no room that a preemption is making, whatever its priority.
+        let avoid = cx.world.preemptions.nodes().cloned().collect();
+        let request = Request { seed: self.port_seed(attempt), avoid, ..Request::instead_of(original.pod) };
         let Some(placement) = self.choose(template, &request) else { return };
+        if request.avoid.contains(&placement.node) {
+            return self.watch(Watch::AllNodes);
+        }
         self.placers.hold(instance, template, &placement, true);
         let (mut pod, _) = self.render(template, attempt, None, &placement);
         let label = Spare::StandingIn.label().to_owned();

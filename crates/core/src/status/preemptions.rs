@@ -44,14 +44,12 @@ impl<'a> GroupSummary<'_, 'a> {
         if !cx.settings.preemption {
             return Vec::new();
         }
-        let stored = group.status.map_or(&[][..], |status| &status.preemptions);
         let (mut chooser, mut all, mut confirmed, mut unserved) =
             (Chooser::new(group), Vec::new(), Vec::new(), Vec::new());
 
         for (id, report) in self.reports.iter().filter(|(_, report)| report.membership == Membership::Wanted)
         {
-            let earlier =
-                stored.iter().find(|own| own.instance == id.index && !report.record.has_seen(own.attempt));
+            let earlier = group.preemption(id).filter(|own| !report.record.has_seen(own.attempt));
             let Some((hash, request)) = report.outstanding.as_ref().and_then(|own| own.unplaced.as_ref())
             else {
                 // It fits by now, so nothing more is stopped. The room is its own until its pod exists.

@@ -83,10 +83,14 @@ impl PodChange {
         let groups = job.status.iter().flat_map(|status| &status.groups);
         let claims = groups.flat_map(|group| group.claims.iter().map(move |claim| (&group.name, claim)));
         claims.filter(move |(_, claim)| claim.node == **node).map(|(group, claim)| {
-            let allocation = names::allocation(&job.meta.uid, group, claim.instance, claim.attempt);
-            let key = names::pod(&job.meta.key, group, claim.instance, &allocation);
-            Self { key, node: Some(node.clone()), instance: Some((group.clone(), claim.instance)) }
+            Self::of_attempt(&job.meta.as_owner(), group, claim.instance, claim.attempt, node)
         })
+    }
+
+    /// For a pod that may not exist yet.
+    pub(super) fn of_attempt(owner: &Owner, group: &str, index: u16, attempt: u32, node: &NodeName) -> Self {
+        let key = names::pod(&owner.job, group, index, &names::allocation(&owner.uid, group, index, attempt));
+        Self { key, node: Some(node.clone()), instance: Some((group.to_owned(), index)) }
     }
 
     /// For a pod that may be gone.

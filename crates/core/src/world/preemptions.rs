@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{GroupId, JobView, World};
+use super::{GroupId, JobView, PodChange, PodView, World};
 use crate::object::{Key, NodeName, Owner, TemplateHash};
 
 /// Room that is held for one instance.
@@ -70,13 +70,36 @@ impl Preemptions {
         self.by_node.values().flatten()
     }
 
-    /// What the pod is stopped for, if it is a victim.
-    pub fn of_victim(&self, pod: &super::PodView) -> Option<&Reservation> {
-        self.on(pod.node.as_ref()?).iter().find(|reservation| reservation.victims.contains(&pod.meta.key))
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
+        self.by_node.keys()
     }
 }
 
 impl World {
+    /// What the pod is stopped for, if it is a victim. The name is not enough, since a later pod takes a spare's.
+    pub fn preemptor_of(&self, pod: &PodView) -> Option<&Reservation> {
+        self.preemptions.on(pod.node.as_ref()?).iter().find(|own| {
+            let is_lower =
+                || self.priority_as_victim(pod).is_some_and(|its| Some(its) < self.priority_held_at(own));
+            own.victims.contains(&pod.meta.key) && (pod.spare.is_some() || is_lower())
+        })
+    }
+
+    /// A pod keeps the value that its class once had, and has none before admission.
+    pub fn priority_as_victim(&self, pod: &PodView) -> Option<i32> {
+        let instance = pod.instance.as_ref()?;
+        let present =
+            self.priority(self.template(pod.owner.as_ref()?, &instance.group, &instance.template)?);
+        Some(if pod.priority == 0 { present } else { pod.priority.max(present) })
+    }
+
+    /// The priority of the pod that the room is for.
+    pub fn priority_held_at(&self, Reservation { owner, group, template, .. }: &Reservation) -> Option<i32> {
+        let admitted =
+            self.admission(owner, group, template).and_then(|known| known.pod.as_ref()?.spec.priority);
+        admitted.or_else(|| Some(self.priority(self.template(owner, group, template)?)))
+    }
+
     /// Follows a change to the Job with this name.
     pub(super) fn review_preemptions(&mut self, key: &Key, previous: Option<&JobView>) {
         let [before, after] =
@@ -93,7 +116,9 @@ impl World {
             by_node.entry(reservation.node.clone()).or_default().push(reservation.clone());
         }
         for reservation in before.iter().chain(&after) {
-            self.room.change(&reservation.node);
+            let Reservation { owner, group, index, attempt, node, .. } = reservation;
+            self.room.change(node);
+            self.touched.job(owner).pods.push(PodChange::of_attempt(owner, group, *index, *attempt, node));
             reservation
                 .victims
                 .iter()

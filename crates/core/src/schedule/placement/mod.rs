@@ -7,7 +7,7 @@ mod neighbours;
 mod placer;
 mod ports;
 mod repulsion;
-mod reservations;
+pub mod reservations;
 mod score;
 mod selector;
 

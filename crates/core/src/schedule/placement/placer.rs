@@ -396,9 +396,9 @@ impl<'p, 'a> Search<'p, 'a> {
             usage.to_mut().remove(&pod.needs);
         }
         let priority = || priority_of(self.world, self.template, self.group.cx.admitted(self.template));
-        for needs in reservations::held_against(self.group, priority, node) {
-            usage.to_mut().add(&needs);
-        }
+        let held = reservations::ahead_of(self.group, priority, node);
+        held.filter_map(|held| reservations::needs(self.world, held))
+            .for_each(|needs| usage.to_mut().add(&needs));
         let nominated =
             self.nominated.iter().filter(|pod| pod.nominated.as_ref() == Some(node)).map(|pod| &*pod.needs);
         for needs in nominated.chain(self.holds.get(node).into_iter().flatten().map(|hold| &hold.needs)) {

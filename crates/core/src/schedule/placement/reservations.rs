@@ -2,29 +2,34 @@
 
 use std::cmp::Reverse;
 
-use super::{needs_of, priority_of};
+use super::needs_of;
 use crate::{
     object::{Needs, NodeName},
     reconcile::GroupContext,
     world::{PodView, Reservation, World},
 };
 
-/// Only a higher priority may take held room. Of two equals that both hold some on a node, one gives way, or each
-/// would make room for both.
-pub fn held_against(group: &GroupContext, priority: impl Fn() -> i32, node: &NodeName) -> Vec<Needs> {
-    let (world, mut held) = (group.cx.world, Vec::new());
-    let all = world.preemptions.on(node);
+/// The reservations that go before a pod of the group. Only a higher priority may take held room. Of two equals that
+/// both hold some on a node, one gives way, or each would make room for both.
+pub fn ahead_of<'a>(
+    group: &'a GroupContext,
+    priority: impl Fn() -> i32,
+    node: &NodeName,
+) -> impl Iterator<Item = &'a Reservation> {
+    let (world, all) = (group.cx.world, group.cx.world.preemptions.on(node));
     let holds_too = all.iter().any(|reservation| reservation.group_id() == group.id);
-    for other in all.iter().filter(|other| other.group_id() != group.id && !is_used(world, other)) {
-        let Some(template) = world.template(&other.owner, &other.group, &other.template) else { continue };
-        let admitted =
-            world.admission(&other.owner, &other.group, &other.template).and_then(|known| known.pod.as_ref());
-        let theirs = (priority_of(world, template, admitted), Reverse(holds_too.then(|| other.group_id())));
-        if theirs >= (priority(), Reverse(holds_too.then_some(group.id))) {
-            held.push(needs_of(template, admitted));
-        }
-    }
-    held
+    all.iter().filter(move |other| {
+        let theirs = (world.priority_held_at(other), Reverse(holds_too.then(|| other.group_id())));
+        other.group_id() != group.id && theirs >= (Some(priority()), Reverse(holds_too.then_some(group.id)))
+    })
+}
+
+/// The room that it still holds.
+pub fn needs(world: &World, held: &Reservation) -> Option<Needs> {
+    let template =
+        world.template(&held.owner, &held.group, &held.template).filter(|_| !is_used(world, held))?;
+    let admission = world.admission(&held.owner, &held.group, &held.template);
+    Some(needs_of(template, admission.and_then(|known| known.pod.as_ref())))
 }
 
 /// Its pod is there, and the status has yet to say so.
