@@ -196,6 +196,16 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              deadline:
+                description: |-
+                  How long one run of a Batch Job may take, waiting for room and retries included. The instances that have not
+                  finished by then are stopped, and have failed.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 500ms, 90s or 1h30m; the units are ms, s, m and h
+                  rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h)){1,4})$')
               dispatch:
                 description: Make this Job one run of a parameterized Job, of the same type.
                 nullable: true
@@ -4992,6 +5002,14 @@ spec:
                   the pods.
                 maxProperties: 64
                 type: object
+              moves:
+                additionalProperties:
+                  type: string
+                description: |-
+                  By the name of a pod, the node that its instance is to move to. Instances move at the pace of `migrate`, with
+                  no new version. `drover job rebalance` sets it.
+                maxProperties: 1000
+                type: object
               nomadName:
                 description: |-
                   The ID of the Nomad job that this Job was imported from, which commands find it by. Once set, it
@@ -5004,6 +5022,15 @@ spec:
                 description: Run this Job only when it is dispatched.
                 nullable: true
                 properties:
+                  maxRunning:
+                    description: >-
+                      How many dispatches may run at once. The others wait, and start in the order in
+                      which they were created.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   metaOptional:
                     description: Meta keys that a dispatch may set. `spec.meta` gives their defaults.
                     items:
@@ -5238,7 +5265,7 @@ spec:
                 has(self.parameterized) || has(self.dispatch) || has(self.retention))
             - fieldPath: .dispatch
               message: a dispatch takes all but suspend from the Job that it names
-              rule: "!has(self.dispatch) || !(has(self.constraints) || has(self.affinities) || has(self.spreads) || has(self.algorithm) || has(self.meta) || has(self.retention))"
+              rule: "!has(self.dispatch) || !(has(self.constraints) || has(self.affinities) || has(self.spreads) || has(self.algorithm) || has(self.meta) || has(self.retention) || has(self.deadline))"
             - fieldPath: .type
               message: >-
                 System and SysBatch Jobs run on every node, so they take no count, affinities,
@@ -5256,6 +5283,12 @@ spec:
             - fieldPath: .retention.pods
               message: pods go with their Job, so they cannot be kept for longer than it is
               rule: "!self.?retention.?pods.hasValue() || !has(self.retention.job) || duration(self.retention.pods) <= duration(self.retention.job)"
+            - fieldPath: .deadline
+              message: a deadline needs type Batch, and is at least 1s
+              rule: "!has(self.deadline) || (self.type == 'Batch' && duration(self.deadline) >= duration('1s'))"
+            - fieldPath: .moves
+              message: only the instances of a Service Job can be moved
+              rule: "!has(self.moves) || self.type == 'Service'"
           status:
             default:
               observedGeneration: -1
@@ -5505,6 +5538,42 @@ spec:
                       required:
                       - template
                       type: object
+                    preemptions:
+                      description: The room that is being made for instances that fit nowhere.
+                      items:
+                        description: >-
+                          Room on one node that is held for an instance, while pods of lower priority
+                          leave it.
+                        properties:
+                          attempt:
+                            description: The attempt that the room is for.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          instance:
+                            description: The instance's index.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 0.0
+                            type: integer
+                          node:
+                            description: The node.
+                            type: string
+                          template:
+                            description: The hash of the template that it will run.
+                            type: string
+                          victims:
+                            description: The pods that are stopped for it, each as `NAMESPACE/NAME`.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - attempt
+                        - instance
+                        - node
+                        - template
+                        type: object
+                      type: array
                     ready:
                       description: Instances that have a ready pod on a node that is not Down.
                       format: uint32
@@ -5680,6 +5749,17 @@ spec:
                   every instance.
                 nullable: true
                 type: string
+              started:
+                description: "While a Job with a deadline runs: when its time began."
+                format: date-time
+                nullable: true
+                type: string
+              ticket:
+                description: "While a dispatch waits to be accepted: its place in the line. The lowest goes first."
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
               updated:
                 default: 0
                 description: Instances that run the current template and no other.

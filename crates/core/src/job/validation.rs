@@ -8,7 +8,7 @@ use crate::{
     schedule::admission::{RECHECK_AFTER, dry_run, dry_run_refusal},
     spec::ParsedSpec,
     status::job::{State, Summary},
-    world::{JobView, Link},
+    world::{AdmissionNews, JobView, Link},
     writes::Action,
 };
 
@@ -52,7 +52,7 @@ pub fn validate(input: &Input, job: &JobView, status: &JobStatus, parsed: &Parse
     let mut is_undecided = false;
     for task_group in &parsed.groups {
         let refusal = dry_run_refusal(cx, task_group);
-        let known = cx.admission(task_group).filter(|known| !known.was_lost);
+        let known = cx.admission(task_group).filter(|known| known.news != AdmissionNews::DryRunLost);
         let is_valid = !world.answers_dry_runs
             || was_valid
             || known.is_some_and(|known| known.edited.is_none() || was_refused.is_none());

@@ -3,7 +3,7 @@
 //! A template is asked about once, before its first pod is placed. After that each new pod brings the
 //! answer up to date, so a dry run is repeated only for an instance that the last answer leaves with no node.
 
-use crate::world::{Admission, Link};
+use crate::world::{Admission, AdmissionNews, Link};
 use std::time::Duration;
 
 use drover_api::NodeSpec;
@@ -59,11 +59,19 @@ pub fn is_in_doubt(cx: &JobContext, template: &TaskGroup) -> bool {
 
 /// Whether a dry run has admitted the template a moment ago, and no pod of it has used up more of a quota since.
 pub fn has_just_been_admitted(cx: &JobContext, template: &TaskGroup) -> bool {
-    let is_fresh =
-        |known: &Admission| known.is_from_dry_run && cx.now.moment.since(known.checked) < FRESH_FOR;
+    let is_fresh = |known: &Admission| {
+        known.news == AdmissionNews::DryRunAdmitted && cx.now.moment.since(known.checked) < FRESH_FOR
+    };
     let mut unanswered = cx.world.pods.linked(Link::Assumed);
     cx.admission(template).is_some_and(is_fresh)
         && unanswered.all(|pod| pod.owner.as_ref() != Some(&cx.owner))
+}
+
+/// Whether a full quota has refused the last dry run, and it is too early for another.
+pub fn is_over_quota(cx: &JobContext, template: &TaskGroup) -> bool {
+    cx.admission(template).is_some_and(|known| {
+        known.news == AdmissionNews::DryRunOverQuota && !cx.now.poll_deadline(known.checked + RECHECK_AFTER)
+    })
 }
 
 /// For an instance that fits nowhere, and so makes no pod that could correct the last answer. It asks again

@@ -141,12 +141,15 @@ impl<'a> Scheduler<'_, 'a> {
     }
 
     /// While its group has victims, an instance waits for the room that is held for it, or they could stop in vain.
-    fn held_room(&self, template: &TaskGroup) -> Option<NodeName> {
+    fn within_held_room(&self, template: &TaskGroup, request: &Request) -> Request {
         let InstanceView { group, id, record, .. } = self.instance;
-        let own = group.preemption(id)?;
-        let has_victims = group.status?.preemptions.iter().any(|any| !any.victims.is_empty());
-        (has_victims && own.template == *template.hash && !record.has_seen(own.attempt))
-            .then(|| own.node.as_str().into())
+        let mut all = group.status.iter().flat_map(|status| &status.preemptions);
+        let held = group.preemption(id).filter(|own| {
+            own.template == *template.hash
+                && !record.has_seen(own.attempt)
+                && all.any(|any| !any.victims.is_empty())
+        });
+        Request { only: request.only.clone().or(held.map(|own| own.node.as_str().into())), ..request.clone() }
     }
 
     /// Whether this instance's pod was refused by a quota that one pod less would satisfy.
@@ -262,8 +265,7 @@ impl<'a> Scheduler<'_, 'a> {
     }
 
     pub(super) fn choose(&mut self, template: &'a TaskGroup, request: &Request) -> Option<Placement<'a>> {
-        let request =
-            &Request { only: request.only.clone().or_else(|| self.held_room(template)), ..request.clone() };
+        let request = &self.within_held_room(template, request);
         let mut search = self.placers.search(self.instance.group, template);
         if let Some(placement) = search.choose(request) {
             return Some(placement);
@@ -320,7 +322,7 @@ impl<'a> Scheduler<'_, 'a> {
             return None;
         }
         if instance.head().is_none() {
-            self.ask_spares_for_room(template, &request);
+            self.ask_spares_for_room(template, &self.within_held_room(template, &request));
         }
         if admission::is_recheck_due(group, template, self.placers, &request) {
             self.ask(template);

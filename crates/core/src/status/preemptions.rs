@@ -179,7 +179,7 @@ fn is_getting_a_pod(report: &InstanceReport) -> bool {
 /// Nothing is stopped for a pod that a quota or a policy would refuse, so a dry run goes first.
 fn would_be_admitted(cx: &JobContext, template: &TaskGroup, activity: &mut Activity) -> bool {
     let is_known = !cx.world.answers_dry_runs || admission::has_just_been_admitted(cx, template);
-    if !is_known {
+    if !is_known && !admission::is_over_quota(cx, template) {
         activity.actions.extend(admission::dry_run(cx, template));
     }
     is_known

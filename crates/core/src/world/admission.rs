@@ -89,21 +89,28 @@ pub struct Admission {
     pub pod: Option<AdmittedPod>,
     /// When the last pod was seen, or the last dry run ended.
     pub checked: Moment,
-    /// The last dry run got no answer.
-    pub was_lost: bool,
-    /// The last news is a dry run that was admitted.
-    pub is_from_dry_run: bool,
+    /// What that check was.
+    pub news: AdmissionNews,
     /// Counts the changes to what `pod` needs and where it may run.
     pub changes: u32,
     /// When the Job was edited, if that was after the last check.
     pub edited: Option<Moment>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum AdmissionNews {
+    #[default]
+    PodSeen,
+    DryRunAdmitted,
+    DryRunOverQuota,
+    DryRunLost,
+}
+
 impl Admission {
-    fn record(&mut self, pod: Option<AdmittedPod>, was_lost: bool, now: Moment) {
+    fn record(&mut self, pod: Option<AdmittedPod>, news: AdmissionNews, now: Moment) {
         let [old, new] = [&self.pod, &pod].map(|pod| pod.as_ref().map(|pod| (&pod.needs, &pod.spec)));
         let changes = self.changes.wrapping_add(u32::from(old != new));
-        *self = Self { pod, checked: now, was_lost, is_from_dry_run: false, changes, edited: None };
+        *self = Self { pod, checked: now, news, changes, edited: None };
     }
 }
 
@@ -133,12 +140,14 @@ impl World {
             return;
         }
         let known = self.admission_entry(&owner, &instance);
-        let pod = match reply {
-            DryRunReply::Admitted(pod) => Some(AdmittedPod::new(pod, &instance)),
-            DryRunReply::OverQuota | DryRunReply::Lost => known.pod.clone(),
+        let (pod, news) = match reply {
+            DryRunReply::Admitted(pod) => {
+                (Some(AdmittedPod::new(pod, &instance)), AdmissionNews::DryRunAdmitted)
+            }
+            DryRunReply::OverQuota => (known.pod.clone(), AdmissionNews::DryRunOverQuota),
+            DryRunReply::Lost => (known.pod.clone(), AdmissionNews::DryRunLost),
         };
-        known.record(pod, matches!(reply, DryRunReply::Lost), now);
-        known.is_from_dry_run = matches!(reply, DryRunReply::Admitted(_));
+        known.record(pod, news, now);
         self.touched.job(&owner).is_rewritten = true;
     }
 
@@ -164,7 +173,7 @@ impl World {
         }
         let known = self.admission_entry(owner, instance);
         if known.pod.as_ref().is_none_or(|other| other.created <= admitted.created) {
-            known.record(Some(*admitted), false, now);
+            known.record(Some(*admitted), AdmissionNews::PodSeen, now);
         }
     }
 

@@ -35,7 +35,7 @@ use self::{
     withholding::Withholding,
 };
 pub use self::{
-    admission::{Admission, AdmittedPod, DryRunReply},
+    admission::{Admission, AdmissionNews, AdmittedPod, DryRunReply},
     budget::DisruptionBudget,
     change::{JobChanges, PodChange, Subject, Touched},
     crashes::Crashes,

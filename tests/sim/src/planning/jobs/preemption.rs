@@ -17,9 +17,13 @@ fn sized(name: &str, class: &str, cpu: &str, count: u16, group: &str) -> Job {
 fn full(nodes: usize, jobs: &[Job]) -> Scene {
     let mut scene = Scene::new(nodes);
     scene.settings.preemption = true;
-    for (name, rest) in
-        [("low", "1"), ("middle", "5"), ("high", "9"), ("polite", "9, preemptionPolicy: Never")]
-    {
+    for (name, rest) in [
+        ("low", "1"),
+        ("middle", "5"),
+        ("high", "9"),
+        ("polite", "9, preemptionPolicy: Never"),
+        ("meek", "5, preemptionPolicy: Never"),
+    ] {
         scene
             .store
             .create::<PriorityClass>(yaml(&format!("{{metadata: {{name: {name}}}, value: {rest}}}")))
@@ -85,7 +89,7 @@ fn what_must_not_run_twice_or_holds_data_is_no_victim() {
 #[test]
 fn a_disruption_budget_is_kept_where_it_can_be() {
     let guarded = || {
-        let mut scene = full(2, &[sized("a", "low", "4", 1, ""), sized("b", "middle", "4", 1, "")]);
+        let mut scene = full(2, &[sized("a", "low", "4", 1, ""), sized("b", "meek", "4", 1, "")]);
         let budget =
             "{metadata: {name: a, namespace: default}, spec: {selector: {matchLabels: {drover.dev/job: a}}}}";
         scene.store.create::<PodDisruptionBudget>(yaml(budget)).unwrap();
@@ -115,10 +119,10 @@ fn the_room_is_held_while_victims_stop_in_good_order_and_they_come_back_when_the
 }
 
 #[test]
-fn a_victim_is_spared_if_its_preemptor_goes_or_finds_other_room_in_time() {
+fn a_victim_is_spared_if_its_preemptor_is_deleted_or_scaled_down_in_time() {
     let remedies: [fn(&mut Scene); 2] = [
         |scene| _ = scene.store.remove(Kind::Job, &Key::new("default", "new")),
-        |scene| scene.add_node("n2", "{}", "{}"),
+        |scene| _ = scene.apply(sized("new", "high", "4", 0, "")),
     ];
     for remedy in remedies {
         let mut scene = full(1, &[sized("a", "low", "4", 1, "shutdownDelay: 5s,")]);
