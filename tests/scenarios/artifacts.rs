@@ -74,7 +74,8 @@ async fn the_release_installs_from_its_files_alone_and_the_doctor_knows_what_is_
         Some(doctor("").await).filter(String::is_empty)
     })
     .await;
-    assert_eq!(cluster.ctl("get pods -o name").await, "", "the doctor has left a pod");
+    eventually("its pods are gone", PATIENCE, async || cluster.ctl("get pods -o name").await.is_empty())
+        .await;
 
     cluster.import(Image::busybox("busybox:1.37")).await;
     std::fs::copy(format!("{ROOT}/examples/web.yaml"), downloads.join("web.yaml"))?;

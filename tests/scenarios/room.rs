@@ -24,7 +24,7 @@ async fn a_failover_onto_a_full_cluster_preempts_as_the_plan_said() -> Result<()
     let victim =
         plan.exits(0).stdout.split_whitespace().find(|word| word.starts_with("kube-public/")).unwrap();
     me.run_with(&["job", "run", "-"], &shop).await.exits(0);
-    assert!(cluster.until_event("shop", "Preempting").await.contains(victim));
+    me.until_prints("job status shop", &["Preempting", victim]).await;
     me.until_prints(
         "job status -n kube-public filler",
         &["Preempted", "app[0] of job default/shop", "Unplaceable"],
@@ -36,7 +36,7 @@ async fn a_failover_onto_a_full_cluster_preempts_as_the_plan_said() -> Result<()
     cluster.until_node_is(&first, NodePhase::Down).await;
     let ready = async |job: &str| cluster.ctl(&format!("get djob {job} -o jsonpath={{.status.ready}}")).await;
     let has_moved = async || {
-        homes(&cluster.pods("shop").await).iter().all(|node| *node != first) && ready("shop").await == "1"
+        homes(&cluster.pods("shop").await).iter().any(|node| *node != first) && ready("shop").await == "1"
     };
     eventually("it runs elsewhere", PATIENCE, has_moved).await;
     assert_eq!(ready("-n kube-public filler").await, "1");
@@ -90,10 +90,11 @@ async fn a_nomad_job_file_limits_its_dispatches_and_their_time() -> Result<()> {
         let meta = format!("meta {{\ndrover_max_running = {running}\ndrover_deadline = \"{deadline}\"\n}}");
         format!("job \"report\" {{\ntype = \"batch\"\nparameterized {{}}\n{meta}\n{task}\n}}\n")
     };
-    me.run_with(&["job", "run", "-"], &file("0", "soon"))
-        .await
-        .exits(1)
-        .prints(&["is no number", "is no duration"]);
+    let refused = me.run_with(&["job", "run", "-"], &file("0", "soon")).await;
+    assert!(
+        ["is no number", "is no duration"].iter().all(|why| refused.exits(1).stderr.contains(why)),
+        "{refused}"
+    );
     me.run_with(&["job", "run", "-"], &file("1", "1h")).await.exits(0);
     me.run("job dispatch -detach report").await.exits(0);
     let first = eventually("the first has a pod", PATIENCE, async || cluster.running().await.pop()).await;

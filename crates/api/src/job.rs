@@ -1,6 +1,5 @@
 //! The Job resource: what a user wants to run.
 
-use crate::GoDuration;
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
@@ -11,6 +10,7 @@ use super::{
     Affinity, Algorithm, Constraint, Dispatch, Group, JobStatus, Parameterized, Periodic, Retention, Spread,
     group::SINGLE_WRITER_MESSAGE, is_default,
 };
+use crate::GoDuration;
 
 /// What to run: one or more groups of identical instances.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -171,16 +171,16 @@ impl Sim {
         }
     }
 
-    /// A pod of higher priority has come to each victim's node.
+    /// A pod of at least its preemptor's priority has come to each victim's node.
     fn expect_no_preemption_in_vain(&self, start: usize) {
-        for (position, victim, _) in self.victims_since(start) {
-            let (node, own) = (node_of(victim), victim.spec.as_ref().unwrap());
+        for (position, victim, preemptor) in self.victims_since(start) {
+            let node = node_of(victim);
             let mut later = self.store.log[position..].iter().filter_map(|change| match &change.object {
                 Stored::Pod(pod) if pod.status.is_none() && node_of(pod) == node => pod.spec.as_ref(),
                 _ => None,
             });
             assert!(
-                later.any(|new| priority(new) > priority(own)),
+                later.any(|new| priority(new) >= priority(preemptor)),
                 "{} was preempted in vain",
                 victim.name_any()
             );

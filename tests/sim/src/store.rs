@@ -1,7 +1,5 @@
 //! A model of the API server: versions, preconditions, graceful deletion, admission, evictions, and a log to watch.
 
-use drover_core::world::{DisruptionBudget, Priority};
-use k8s_openapi::api::{policy::v1::PodDisruptionBudget, scheduling::v1::PriorityClass};
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use drover_api::{Job, Node, ServiceRegistration, labels};
@@ -10,8 +8,8 @@ use drover_core::{
     spec::ParsedSpec,
     time::Moment,
     world::{
-        Document, HALTING_DEADLINE, JobView, LeaseView, NodeView, Object, PodView, RegistrationView,
-        RevisionView, ServiceView, SliceView,
+        DisruptionBudget, Document, HALTING_DEADLINE, JobView, LeaseView, NodeView, Object, PodView,
+        Priority, RegistrationView, RevisionView, ServiceView, SliceView,
     },
     writes::{Denial, DenialCause, Failure, Write},
 };
@@ -25,6 +23,8 @@ use k8s_openapi::{
             v1::{ConfigMap, Pod, Secret, Service},
         },
         discovery::v1::EndpointSlice,
+        policy::v1::PodDisruptionBudget,
+        scheduling::v1::PriorityClass,
     },
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
     jiff::Timestamp,

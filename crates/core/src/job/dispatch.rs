@@ -59,23 +59,39 @@ pub fn admit(
         let message = format!("Job {} has the same idempotency key", first.meta.key.name);
         return say(State::Ready.because("Duplicate", message), Some(JobResult::Duplicate));
     }
-    if let Some(limit) =
-        spec.parameterized.as_ref().and_then(|parameters| parameters.max_running).map(usize::from)
-    {
-        let summary = if own.suspend {
-            Some(State::Ready.because("Suspended", "it keeps its place in the line"))
-        } else {
-            let message =
-                format!("Job {} runs {limit} at a time, and earlier dispatches go first", dispatch.job);
-            (world.dispatches_ahead_of(job, &parent.meta.key, limit) >= limit)
-                .then(|| State::Reconciling.because("Queued", message))
-        };
-        if let Some(summary) = summary {
-            return say(summary, None);
-        }
+    if own.suspend && limit_of(parent).is_some() {
+        return say(State::Ready.because("Suspended", "it keeps its place in the line"), None);
+    } else if let Some(queued) = wait_for_turn(input, job, dispatch) {
+        return say(queued, None);
     }
     let create = Write::CreateRevision(Box::new(versions::revision(job, &key, &spec, 1)));
     Some(Action::new(Lane::Bulk, create).confirming([Confirm::Unchanged(Kind::Job, job.meta.clone())]))
+}
+
+/// For a dispatch that was stopped and has been started again: its status, if it has to wait.
+pub fn requeue(input: &Input, job: &JobView, before: &JobStatus, own: &JobSpec) -> Option<Vec<Action>> {
+    let dispatch = own.dispatch.as_ref().filter(|_| !own.suspend && job.is_out_of_turn())?;
+    let queued = wait_for_turn(input, job, dispatch)?;
+    let status = build!(JobStatus { ticket: Some(job.ticket()), ..before.clone() });
+    Some(Vec::from_iter(input.say(job, before, status, &queued)))
+}
+
+fn limit_of(parent: &JobView) -> Option<usize> {
+    parent.parsed.as_ref().ok()?.spec.parameterized.as_ref()?.max_running.map(usize::from)
+}
+
+fn wait_for_turn(input: &Input, job: &JobView, dispatch: &Dispatch) -> Option<Summary> {
+    let parent = input.world.jobs.get(&job.meta.key.sibling(&dispatch.job))?;
+    let (limit, template) = (limit_of(parent)?, &parent.parsed.as_ref().ok()?.spec);
+    // The others' statuses may still be about an earlier spec of the parent.
+    let is_valid = |other: &JobView| {
+        let Ok(ParsedSpec { spec, .. }) = other.parsed.as_deref() else { return false };
+        let mut rules = template.parameterized.iter().zip(&spec.dispatch);
+        spec.type_ == template.type_ && rules.all(|(parameters, own)| check(parameters, own).is_ok())
+    };
+    let message = || format!("Job {} runs {limit} at a time, and earlier dispatches go first", dispatch.job);
+    (input.world.dispatches_ahead_of(job, &parent.meta.key, limit, is_valid) >= limit)
+        .then(|| State::Reconciling.because("Queued", message()))
 }
 
 fn revision_key(job: &JobView, parent: &JobView, dispatch: &Dispatch) -> Key {

@@ -251,6 +251,8 @@ fn own_work<'a>(input: &Input, job: &'a JobView, versions: &Versions<'a>) -> Wor
         vec![Action::new(Lane::Bulk, Write::DeleteJob(job.meta.clone()))]
     } else if let (None, Some(dispatch)) = (pinned, &own.spec.dispatch) {
         Vec::from_iter(dispatch::admit(input, job, status, &own.spec, dispatch))
+    } else if let Some(actions) = dispatch::requeue(input, job, status, &own.spec) {
+        actions
     } else if let Some(timetable) = &own.timetable {
         periodic::plan(input, job, status, own, timetable)
     } else if own.spec.parameterized.is_none() {

@@ -1,10 +1,10 @@
 //! One pass over a Job that has pods of its own: reconcile what has changed, schedule it, bring the catalog up to
 //! date, and sum it all up in the status.
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
 use drover_api::{JobResult, JobStatus, WaitReason, Waiting, build};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
 use super::{
     Input, JobPlanner, Pass, fingerprint,
@@ -19,7 +19,7 @@ use crate::{
         job::{self as status, Activity, State},
     },
     time::{Moment, earliest},
-    world::PodChange,
+    world::{PodChange, PodView},
     writes::{Action, Outbox},
 };
 
@@ -252,7 +252,7 @@ impl JobPlanner {
 
 /// When the time began that a deadline counts. It begins again with new work, and when a stopped Job is started.
 fn started(cx: &JobContext, status: &JobStatus) -> Option<Time> {
-    cx.parsed.spec.deadline.filter(|_| status.result.is_none() && !cx.is_suspended)?;
+    cx.parsed.spec.deadline.filter(|_| status.result.is_none() && status.desired > 0 && !cx.is_suspended)?;
     let work = |status: &JobStatus| {
         Vec::from_iter(
             status.groups.iter().flat_map(|group| &group.outcomes).map(|outcomes| outcomes.template.clone()),
@@ -271,7 +271,12 @@ fn status_write(
 ) -> Option<Action> {
     let mut status = status::totals(groups);
     deployment::conclude(cx, &activity.progress, &mut status);
-    if status.completed + status.failed > 0 && !activity.has_work_left {
+    let is_over = status.completed + status.failed > 0 && !activity.has_work_left;
+    // The result lets the next run start, so it waits for the pods that a deadline has cut short.
+    let still_runs = |pod: &PodView| !pod.has_ended() && cx.world.down_node_of(pod).is_none();
+    if is_over && cx.status.started.is_some() && cx.world.pods_of(&cx.owner).any(still_runs) {
+        activity.is_busy = true;
+    } else if is_over {
         status.result = Some(if status.failed == 0 { JobResult::Complete } else { JobResult::Failed });
     }
     status.started = started(cx, &status);

@@ -1,21 +1,15 @@
 //! Carries the planner's writes out on a private world, and plays the kubelets and the clock.
 
-use super::Victim;
-use crate::{
-    object::{Kind, Target},
-    world::victim_key,
-};
-use drover_api::Preemption;
 use std::time::Duration;
 
-use drover_api::{DeploymentState, JobStatus};
+use drover_api::{DeploymentState, JobStatus, Preemption};
 
-use super::{Input, Preview, journal::Journal, stand_in};
+use super::{Input, Preview, Victim, journal::Journal, stand_in};
 use crate::{
     job::{self, JobPlanner},
-    object::{Key, Meta, Owner},
+    object::{Key, Kind, Meta, Owner, Target},
     time::{Moment, Now},
-    world::{JobView, Link, Object, PodView, RevisionView, Stage, World},
+    world::{JobView, Link, Object, PodView, RevisionView, Stage, World, victim_key},
     writes::{Action, Capacity, Confirm, Outbox, Refusals, Write},
 };
 

@@ -2,7 +2,8 @@
 //! placed now.
 //!
 //! It takes a group's pods off a copy of the world, and places as many again. Each goes to a node that had one, if that
-//! is as good as any other. What is left over on one side moves to what is left over on the other.
+//! is as good as any other. What is left over on one side moves to what is left over on the other, if that
+//! one move makes things better.
 
 use std::collections::BTreeMap;
 
@@ -39,14 +40,25 @@ pub fn rebalance(input: &Input) -> Vec<Move> {
         let arrivals =
             with_group(input, &world, &owner, name, |group| place_again(group, &pods)).unwrap_or_default();
         pods.iter().for_each(|pod| world.put(Object::Pod(pod.clone()), now));
+        let mut moving = Vec::new();
         for (pod, to) in arrivals {
             let (Some(instance), Some(from)) = (&pod.instance, pod.node.clone()) else { continue };
+            world.remove(&Target { kind: Kind::Pod, key: pod.meta.key.clone() }, now);
+            let helps = with_group(input, &world, &owner, name, |group| {
+                Some(Placers::default().search(group, group.target?).is_more_balanced(&to, &from))
+            });
+            if helps != Some(true) {
+                world.put(Object::Pod(pod), now);
+                continue;
+            }
             let (index, pod_name) = (instance.index, pod.meta.key.name.to_string());
-            // The next group must not be sent to the same room.
             let meta = Meta { key: pod.meta.key.sibling(&format!("{pod_name}/moved")), ..pod.meta.clone() };
-            world.put(Object::Pod(PodView { meta, node: Some(to.clone()), ..pod }), now);
+            world.put(Object::Pod(PodView { meta, node: Some(to.clone()), ..pod.clone() }), now);
             moves.push(Move { group: name.clone(), index, pod: pod_name, from, to });
+            moving.push(pod);
         }
+        // The groups move side by side, so the next must count on neither node's room.
+        moving.into_iter().for_each(|pod| world.put(Object::Pod(pod), now));
     }
     moves
 }

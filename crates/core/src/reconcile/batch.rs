@@ -1,7 +1,6 @@
 //! Decides whether a batch instance has finished, and lets its pods go only once that is stored.
 
-use super::GroupContext;
-use super::{Attempt, Cause, InstanceView, Outcome, PodState, Stop};
+use super::{Attempt, Cause, GroupContext, InstanceView, Outcome, PodState, Stop};
 use crate::{condition::bounded, spec::TaskGroup, world::Ending};
 
 /// How it has finished, if it has, and for a failure why.
@@ -57,12 +56,9 @@ pub fn finished_pods<'a>(instance: &InstanceView<'a>) -> Vec<Stop<'a>> {
     let mut stops = Vec::new();
     for &pod in instance.pods.iter().filter(|_| instance.stored.outcome.is_some()) {
         if pod.state != PodState::Ended {
-            let is_late = instance.stored.outcome == Some(Outcome::Failed)
-                && instance.cx.parsed.spec.deadline.is_some();
-            stops.push(Stop::new(
-                pod,
-                if is_late && pod.pod.crashes.is_empty() { Cause::OutOfTime } else { Cause::Finished },
-            ));
+            let is_late =
+                instance.stored.outcome == Some(Outcome::Failed) && missed_deadline(instance.group).is_some();
+            stops.push(Stop::new(pod, if is_late { Cause::OutOfTime } else { Cause::Finished }));
         } else if !instance.is_claimed(pod)
             && instance.cx.now.poll_deadline(pod.pod.since + instance.cx.parsed.pod_retention())
         {

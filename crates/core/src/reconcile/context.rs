@@ -1,6 +1,5 @@
 //! What all instances of a Job, and of one of its groups, are planned from.
 
-use crate::object::NodeName;
 use std::time::Duration;
 
 use drover_api::{GroupStatus, JobStatus, JobType, Preemption, UpdateOrder, WaitReason};
@@ -8,7 +7,7 @@ use drover_api::{GroupStatus, JobStatus, JobType, Preemption, UpdateOrder, WaitR
 use super::{Attempt, DeploymentView, InstanceId, homes::Releases};
 use crate::{
     Settings,
-    object::{Key, Kind, Owner, TemplateHash, names},
+    object::{Key, Kind, NodeName, Owner, TemplateHash, names},
     spec::{ParsedSpec, TaskGroup},
     time::{Moment, Now},
     world::{

@@ -3,13 +3,12 @@
 //! No step is marked on the pod. Each plan that wants it stopped takes the next step that the world
 //! allows, so a plan that no longer does simply registers it again.
 
-use crate::world::Reservation;
 use drover_api::WaitReason;
 
 use super::{Attempt, InstanceView, JobContext, PodState, Wait};
 use crate::{
     object::{Kind, Target},
-    world::{Ending, Link, PodView, RECOVERY, RegistrationView, Spare, Stage},
+    world::{Ending, Link, PodView, RECOVERY, RegistrationView, Reservation, Spare, Stage},
     writes::{Action, Confirm, Guard, Lane, Note, Write},
 };
 

@@ -3,7 +3,6 @@
 //! A template is asked about once, before its first pod is placed. After that each new pod brings the
 //! answer up to date, so a dry run is repeated only for an instance that the last answer leaves with no node.
 
-use crate::world::{Admission, AdmissionNews, Link};
 use std::time::Duration;
 
 use drover_api::NodeSpec;
@@ -18,6 +17,7 @@ use crate::{
     object::{Instance, Machine, names},
     reconcile::{GroupContext, JobContext},
     spec::TaskGroup,
+    world::{Admission, AdmissionNews, Link},
     writes::{Action, Lane, PodAttempt, Refusal, Write},
 };
 

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::{
     Obstacle, Scheduler, Watch, account, admission,
     placement::{Placement, Request},
-    pod, rivals,
+    pod, preemption, rivals,
 };
 use crate::{
     object::{Failures, Instance, Kind, NodeName, names},
@@ -327,10 +327,11 @@ impl<'a> Scheduler<'_, 'a> {
         if admission::is_recheck_due(group, template, self.placers, &request) {
             self.ask(template);
         }
-        if home.is_some() {
+        if home.is_some() && group.preemption(&instance.id).is_none() {
             let explanation = self.placers.search(group, template).explain(&request);
             self.scheduled.waits.extend(homes::wait(instance, template, &explanation.to_string()));
-        } else {
+        }
+        if home.is_none() || preemption::may_preempt(group, template) {
             self.scheduled.unplaced.get_or_insert((template.hash.clone(), request));
         }
         None

@@ -27,6 +27,7 @@ pub struct Choice<'a> {
     cost: (usize, Option<i32>, usize),
 }
 
+#[derive(Clone)]
 struct Candidate<'a> {
     pod: &'a PodView,
     priority: i32,
@@ -92,8 +93,7 @@ impl<'a> Chooser<'a> {
         best
     }
 
-    /// Takes all candidates away, and gives back as many as it can, those first that matter most. So no victim is
-    /// needless.
+    /// Takes all candidates away, and then sees which of them can stay.
     fn on_node(
         &self,
         search: &mut Search<'_, 'a>,
@@ -113,7 +113,7 @@ impl<'a> Chooser<'a> {
         {
             let is_taken = self.taken.contains(&pod.meta.key)
                 || ahead.iter().any(|other| other.victims.contains(&pod.meta.key));
-            if pod.is_leaving() || pod.is_spent_spare() || is_taken {
+            if is_taken || pod.is_spent_spare() || self.leaves_its_room(pod, own_priority) {
                 without_pods.push(pod.meta.key.clone());
             } else if among.is_none_or(|among| among.contains(&pod.meta.key))
                 && let Some(priority) =
@@ -123,11 +123,22 @@ impl<'a> Chooser<'a> {
             }
         }
         without_pods.extend(candidates.iter().map(|candidate| candidate.pod.meta.key.clone()));
-        let mut request = Request { only: Some(node.clone()), without_pods, ..request.clone() };
-        let mut placement = search.choose(&request)?;
+        let request = Request { only: Some(node.clone()), without_pods, ..request.clone() };
+        // To keep the small ones is to need fewer, and either resource may be the one that is short.
+        let by_size = |resource| self.give_back(search, request.clone(), candidates.clone(), resource);
+        [MEMORY, CPU].into_iter().map_while(by_size).min_by_key(|choice| choice.cost)
+    }
 
-        // To keep the small ones is to need fewer.
-        let size = |pod: &PodView| (pod.needs.resources.get(MEMORY), pod.needs.resources.get(CPU));
+    /// Gives back as many of the candidates as it can, those first that matter most. So no victim is needless.
+    fn give_back(
+        &self,
+        search: &mut Search<'_, 'a>,
+        mut request: Request,
+        mut candidates: Vec<Candidate>,
+        resource: &str,
+    ) -> Option<Choice<'a>> {
+        let mut placement = search.choose(&request)?;
+        let size = |pod: &PodView| pod.needs.resources.get(resource);
         candidates.sort_by_key(|own| (Reverse(own.priority), own.pod.stage != Stage::Ready, size(own.pod)));
         let mut spent = BTreeMap::new();
         candidates
@@ -153,6 +164,25 @@ impl<'a> Chooser<'a> {
             victims: candidates.iter().map(|victim| victim.pod.meta.key.clone()).collect(),
             cost,
         })
+    }
+
+    /// Whether it is stopping, and no successor that goes first will want its room back. Nothing is known of what
+    /// follows a pod that is not Drover's.
+    fn leaves_its_room(&self, pod: &PodView, preemptor: i32) -> bool {
+        let world = self.group.cx.world;
+        let Some((owner, instance)) =
+            pod.owner.as_ref().zip(pod.instance.as_ref()).filter(|_| pod.is_leaving())
+        else {
+            return false;
+        };
+        let mut groups = world
+            .job(owner)
+            .and_then(|job| job.status.as_ref())
+            .into_iter()
+            .flat_map(|status| &status.groups);
+        let is_wanted =
+            groups.any(|group| group.name == instance.group && u32::from(instance.index) < group.desired);
+        !is_wanted || self.group.owns(pod) || world.priority_as_victim(pod).is_some_and(|its| its < preemptor)
     }
 
     /// `None` if it may not be preempted at that priority. A spare always may, and goes first.

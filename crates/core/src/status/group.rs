@@ -1,9 +1,8 @@
 //! Adds the reports of a group's instances up to its status.
 
-use drover_api::Preemption;
 use std::collections::BTreeMap;
 
-use drover_api::{GoDuration, GroupStatus, JobType, Outcomes, WaitReason, Waiting, build};
+use drover_api::{GoDuration, GroupStatus, JobType, Outcomes, Preemption, WaitReason, Waiting, build};
 
 use super::{
     InstanceReport,
@@ -288,6 +287,7 @@ impl<'a> GroupSummary<'_, 'a> {
                 add(id.index, WaitReason::Preempting, &mut || super::preemptions::describe(preemption));
             } else if let Some((hash, request)) = &outstanding.unplaced
                 && let Some(template) = self.group.template(hash)
+                && !outstanding.waits.iter().any(|wait| wait.reason == WaitReason::WaitingForNode)
             {
                 add(id.index, WaitReason::Unplaceable, &mut || {
                     placers.search(self.group, template).explain(request).to_string()

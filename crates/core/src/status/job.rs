@@ -1,9 +1,8 @@
 //! Sums a plan up as the Job's status, and announces what has changed in it.
 
-use super::preemptions;
 use drover_api::{DeploymentState, GroupStatus, JobResult, JobStatus, WaitReason, build, labels};
 
-use super::{dependents, deployment::Progress};
+use super::{dependents, deployment::Progress, preemptions};
 use crate::{
     condition::{self, Conditions},
     files,

@@ -18,8 +18,19 @@ impl JobView {
     /// The parameterized Job, if this is a dispatch that runs or means to.
     fn contends_under(&self) -> Option<Key> {
         let spec = &self.parsed.as_ref().ok()?.spec;
-        let is_active = !spec.suspend && !self.meta.deleting && self.result().is_none();
+        let has_stopped = spec.suspend && (!self.has_begun() || self.is_out_of_turn());
+        let is_active = !has_stopped && !self.meta.deleting && self.result().is_none();
         Some(self.meta.key.sibling(&spec.dispatch.as_ref().filter(|_| is_active)?.job))
+    }
+
+    fn has_begun(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| !status.groups.is_empty())
+    }
+
+    /// It has run and was stopped, so it needs another turn.
+    pub fn is_out_of_turn(&self) -> bool {
+        let ready = self.status.as_ref().and_then(|status| condition::find(&status.conditions, "Ready"));
+        self.has_begun() && ready.is_some_and(|ready| ["Suspended", "Queued"].contains(&&*ready.reason))
     }
 
     fn is_stalled(&self) -> bool {
@@ -29,11 +40,18 @@ impl JobView {
 }
 
 impl World {
-    /// How many dispatches of the Job run or come before this one, counted up to `limit`.
-    pub fn dispatches_ahead_of(&self, own: &JobView, parent: &Key, limit: usize) -> usize {
+    /// How many dispatches of the Job run, or are valid and come before this one, counted up to `limit`.
+    pub fn dispatches_ahead_of(
+        &self,
+        own: &JobView,
+        parent: &Key,
+        limit: usize,
+        is_valid: impl Fn(&JobView) -> bool,
+    ) -> usize {
         let is_ahead = |other: &&JobView| {
             other.meta.key != own.meta.key
-                && (self.is_accepted(other) || (!other.is_stalled() && other.place() < own.place()))
+                && (self.has_its_turn(other)
+                    || (other.place() < own.place() && (other.has_begun() || is_valid(other))))
         };
         self.contenders(parent).filter(is_ahead).take(limit).count()
     }
@@ -43,9 +61,10 @@ impl World {
     }
 
     /// Its status counts too, in case the watch of versions is behind.
-    fn is_accepted(&self, dispatch: &JobView) -> bool {
-        dispatch.status.as_ref().is_some_and(|status| !status.groups.is_empty())
-            || self.revisions.count(&Link::Owner(dispatch.meta.as_owner())) > 0
+    fn has_its_turn(&self, dispatch: &JobView) -> bool {
+        let is_accepted =
+            dispatch.has_begun() || self.revisions.count(&Link::Owner(dispatch.meta.as_owner())) > 0;
+        is_accepted && !dispatch.is_out_of_turn()
     }
 
     /// When a dispatch ends or leaves the line, has those at its front planned again.
@@ -66,7 +85,7 @@ impl World {
             return;
         }
         let mut waiting = Vec::from_iter(
-            self.contenders(&parent).filter(|job| !job.is_stalled() && !self.is_accepted(job)),
+            self.contenders(&parent).filter(|job| !job.is_stalled() && !self.has_its_turn(job)),
         );
         waiting.sort_unstable_by_key(|job| job.place());
         for owner in Vec::from_iter(waiting.iter().take(limit.into()).map(|job| job.meta.as_owner())) {

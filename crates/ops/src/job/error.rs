@@ -92,7 +92,7 @@ pub enum Objection {
     NothingToRestart,
     #[error("is no Service, and only those are rebalanced")]
     NotAService,
-    #[error("is not at rest, so its balance would not last ({0})")]
+    #[error("is not at rest, so its balance would not last ({0}); `--cancel` calls off earlier moves")]
     NotAtRest(String),
     #[error("cannot be rebalanced by you: that takes the right to list nodes, and pods in all namespaces")]
     ClusterHidden,

@@ -1,14 +1,12 @@
 //! What [`run`](super::run()) would do. The only requests that are not reads are dry runs.
 
-use drover_api::WaitReason;
-use drover_api::{JobSpec, build};
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     path::PathBuf,
     time::Duration,
 };
 
-use drover_api::{Job, Ranges, labels};
+use drover_api::{Job, JobSpec, Ranges, WaitReason, build, labels};
 use drover_core::{Binding, Settings, TaskSettings, preview::Preview};
 use kube::ResourceExt;
 use serde::Serialize;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use drover_api::{Job, JobType};
 use drover_core::{
+    Settings,
     object::Kind,
     preview::{self, Move},
 };
@@ -27,7 +28,9 @@ pub async fn plan_rebalance(
     name: &str,
     options: &PlanOptions,
 ) -> Result<Vec<Move>, Error> {
-    let (mut job, settings) = (names::get(session, name).await?, options.settings());
+    // No move preempts.
+    let settings = Settings { preemption: false, ..options.settings() };
+    let mut job = names::get(session, name).await?;
     let summary = Summary::of(&job);
     if job.spec.type_ != JobType::Service {
         return Err(Error::rejected(name, Objection::NotAService));

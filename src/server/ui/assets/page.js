@@ -240,6 +240,10 @@ function follow() {
 // Back must not ask to send a form again. Only a plan is kept for that, since it holds the user's text.
 if (!document.getElementById("source")) history.replaceState(null, "", location.href);
 
+// A browser keeps a page whole for Back, and a variable's values are to show only on request.
+addEventListener("pagehide", () => view.querySelector("#items .value") && view.replaceChildren());
+addEventListener("pageshow", () => view.hasChildNodes() || location.replace(location.href));
+
 document.addEventListener("visibilitychange", follow);
 follow();
 setInterval(checkStream, 500);

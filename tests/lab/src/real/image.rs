@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tar::{EntryType, Header};
 
-use crate::checkout;
 use crate::{
+    checkout,
     pki::sha256,
     tools::{locate, search_path},
 };

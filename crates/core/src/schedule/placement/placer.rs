@@ -3,7 +3,6 @@
 //! A node is judged again only when something on it has changed. The rules that count pods by domain can only
 //! add so much to a score, so the search stops at the first node that could not beat the best so far.
 
-use super::{priority_of, reservations};
 use std::{borrow::Cow, cmp::Ordering, collections::BTreeMap};
 
 use drover_api::quantity::Amount;
@@ -14,8 +13,9 @@ use super::{
     domains::{Counters, Tallies},
     explain::Explanation,
     filter::Filter,
-    needs_of, ports,
+    needs_of, ports, priority_of,
     repulsion::Repulsion,
+    reservations,
     score::{self, Fit},
 };
 use crate::{
@@ -294,16 +294,27 @@ impl<'p, 'a> Search<'p, 'a> {
     /// The best node by spreads, affinities and the group's other pods. Packing only breaks the ties that are left
     /// once the `preferred` nodes have won theirs.
     pub fn most_balanced(&self, is_preferred: impl Fn(&NodeName) -> bool) -> Option<NodeName> {
-        let request = Request::default();
-        let tallies = self.tallies(&request);
+        let tallies = self.tallies(&Request::default());
         let rank = |machine: &'a Machine| {
-            let (site, fixed) = self.filter.judge(machine, &self.placer.repulsion).ok()?;
-            let (node, fit) = (site.name(), self.fit(site, fixed, &request).ok()?);
-            let number = self.placer.seen.get(&node).map_or(0, |(number, _)| *number);
-            let balance = tallies.score(number, Fit { packing: 0.0, ..fit }).ok()?;
-            Some((Ranked(balance, NodeName::default()), !is_preferred(&node), Ranked(fit.packing, node)))
+            let (node, (balance, packing)) = (machine.meta.key.node_name(), self.balance(machine, &tallies)?);
+            Some((Ranked(balance, NodeName::default()), !is_preferred(&node), Ranked(packing, node)))
         };
         self.world.machines.iter().filter_map(rank).min().map(|(_, _, Ranked(_, node))| node)
+    }
+
+    /// By the same measure, whether a pod would be better off on one node than on another.
+    pub fn is_more_balanced(&self, node: &NodeName, than: &NodeName) -> bool {
+        let tallies = self.tallies(&Request::default());
+        let balance = |node| Some(self.balance(self.world.machine(node)?, &tallies)?.0);
+        balance(node) > balance(than)
+    }
+
+    /// The node's score without the term for packing, and that term.
+    fn balance(&self, machine: &'a Machine, tallies: &Tallies) -> Option<(f64, f64)> {
+        let (site, fixed) = self.filter.judge(machine, &self.placer.repulsion).ok()?;
+        let fit = self.fit(site, fixed, &Request::default()).ok()?;
+        let number = self.placer.seen.get(&site.name()).map_or(0, |(number, _)| *number);
+        Some((tallies.score(number, Fit { packing: 0.0, ..fit }).ok()?, fit.packing))
     }
 
     /// Why no node fits.

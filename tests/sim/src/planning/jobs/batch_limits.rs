@@ -32,6 +32,7 @@ fn a_run_fails_at_its_deadline_whoever_leads_and_new_work_gets_new_time() {
     scene.wait(secs(9));
     assert_eq!(scene.status("web").result, None);
     scene.wait(secs(2));
+    assert!(scene.summary("web").starts_with("Converging"), "{}", scene.summary("web"));
     scene.finish_deletions();
     let status = scene.status("web");
     assert_eq!((status.result, status.completed, status.failed), (Some(JobResult::Failed), 1, 1));
@@ -42,13 +43,16 @@ fn a_run_fails_at_its_deadline_whoever_leads_and_new_work_gets_new_time() {
 }
 
 #[test]
-fn a_run_that_never_finds_room_fails_too_and_a_stopped_one_does_not() {
+fn a_run_that_never_finds_room_fails_too_and_one_that_wants_no_pod_does_not() {
     let (mut scene, mut stopped) = (Scene::new(0), batch("idle", 1, "v1"));
     stopped.spec.suspend = true;
     scene.apply(batch("web", 1, "v1"));
     scene.apply(stopped);
+    scene.apply(batch("empty", 0, "v1"));
     scene.wait(secs(61));
-    assert_eq!(["web", "idle"].map(|name| scene.status(name).result), [Some(JobResult::Failed), None]);
+    scene.apply(batch("empty", 1, "v1"));
+    let results = ["web", "idle", "empty"].map(|name| scene.status(name).result);
+    assert_eq!(results, [Some(JobResult::Failed), None, None]);
 }
 
 #[test]
@@ -57,7 +61,6 @@ fn dispatches_start_in_order_and_never_more_than_may_run_at_once() {
         let (mut sim, mut parent) = (Sim::new(seed, 3, secs(40)), batch("task", 1, "v1"));
         (parent.spec.parameterized, parent.spec.deadline) =
             (Some(yaml("maxRunning: 2")), Some("5s".parse().unwrap()));
-        sim.store.create(parent).unwrap();
         let names = ["z", "y", "broken", "x", "stopped", "w", "deleted", "v", "u"];
         for name in names {
             let meta = if name == "broken" { "{unknown: a}" } else { "{}" };
@@ -68,6 +71,9 @@ fn dispatches_start_in_order_and_never_more_than_may_run_at_once() {
             let metadata = Key::new("default", name).to_metadata();
             sim.store.create(Job { metadata, spec: yaml(&spec), status: None }).unwrap();
         }
+        // Until their parent comes, they are stalled.
+        sim.run(secs(seed % 2 * 20));
+        sim.store.create(parent).unwrap();
         let (mut started, mut rounds) = (Vec::new(), 0);
         while started.len() < 6 {
             rounds += 1;
@@ -84,12 +90,35 @@ fn dispatches_start_in_order_and_never_more_than_may_run_at_once() {
                     .is_some_and(|status| !status.groups.is_empty() && status.result.is_none())
             };
             let running = Vec::from_iter(names.into_iter().filter(runs));
-            assert!(running.len() <= 2, "{running:?}");
+            let pods = sim.store.iter::<Pod>().filter(|pod| !crate::host::has_ended(pod));
+            assert!(running.len().max(pods.count()) <= 2, "{running:?}");
             let new = Vec::from_iter(running.into_iter().filter(|name| !started.contains(name)));
             started.extend(new);
         }
         // Two that start together may be seen in either order.
         started.chunks_mut(2).for_each(|pair| pair.sort_unstable());
         assert_eq!(started, ["y", "z", "w", "x", "u", "v"]);
+    }
+}
+
+#[test]
+fn a_dispatch_that_is_stopped_and_started_waits_for_another_turn() {
+    let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch("task", 1, "v1"));
+    (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
+    sim.store.create(parent).unwrap();
+    for name in ["a", "b"] {
+        let metadata = Key::new("default", name).to_metadata();
+        sim.store
+            .create(Job { metadata, spec: yaml("{type: Batch, dispatch: {job: task}}"), status: None })
+            .unwrap();
+    }
+    let running = |sim: &mut Sim| {
+        sim.run(secs(20));
+        Vec::from_iter(sim.store.iter::<Pod>().map(|pod| pod.labels()[labels::JOB].clone())).join(" ")
+    };
+    assert_eq!(running(&mut sim), "a");
+    for (name, suspend, expected) in [("a", true, "b"), ("a", false, "b"), ("b", true, "a")] {
+        sim.edit_job(name, |job| job.spec.suspend = suspend);
+        assert_eq!(running(&mut sim), expected);
     }
 }

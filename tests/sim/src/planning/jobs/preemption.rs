@@ -56,6 +56,10 @@ fn the_lowest_and_then_the_fewest_go() {
     assert_eq!(after(full(1, &jobs), sized("new", "high", "2", 1, "")), "a new");
     let jobs = [sized("a", "low", "2", 1, ""), sized("b", "low", "1", 2, "")];
     assert_eq!(after(full(1, &jobs), sized("new", "high", "2", 1, "")), "b b new");
+    let mut jobs = jobs;
+    let resources = &mut jobs[1].spec.groups[0].template.spec.containers[0].resources;
+    *resources = yaml("{requests: {cpu: '1', memory: 128Mi}}");
+    assert_eq!(after(full(1, &jobs), sized("new", "high", "2", 1, "")), "b b new");
     let jobs = [sized("a", "middle", "4", 1, ""), sized("b", "low", "4", 1, "")];
     assert_eq!(after(full(2, &jobs), sized("new", "high", "1", 3, "")), "a new new new");
 }
@@ -74,11 +78,35 @@ fn nothing_goes_unless_the_instance_may_preempt_and_would_then_run() {
 }
 
 #[test]
-fn what_must_not_run_twice_or_holds_data_is_no_victim() {
-    let mut with_data = sized("a", "low", "4", 1, "");
-    let spec = &mut with_data.spec.groups[0].template.spec;
+fn nothing_goes_for_room_that_an_update_of_higher_priority_will_want_back() {
+    let updated = |cpu| sized("a", "high", cpu, 1, "update: {order: StopFirst},");
+    let mut scene = full(1, &[updated("2"), sized("b", "low", "2", 1, ""), sized("c", "middle", "4", 1, "")]);
+    scene.apply(updated("1900m"));
+    assert_eq!(scene.status("c").groups[0].preemptions, []);
+}
+
+fn with_data(mut job: Job) -> Job {
+    let spec = &mut job.spec.groups[0].template.spec;
     spec.volumes = yaml("[{name: data, hostPath: {path: /srv/a}}]");
     spec.containers[0].volume_mounts = yaml("[{name: data, mountPath: /data}]");
+    job
+}
+
+#[test]
+fn an_instance_makes_room_on_the_node_that_has_its_data() {
+    let (database, mut stopped) =
+        (with_data(sized("db", "high", "4", 1, "")), with_data(sized("db", "high", "4", 1, "")));
+    stopped.spec.suspend = true;
+    let mut scene = full(1, &[database.clone(), stopped]);
+    scene.finish_deletions();
+    scene.apply(sized("a", "low", "4", 1, ""));
+    assert_eq!((&*running(&scene), scene.status("db").groups[0].homes.len()), ("a", 1));
+    assert_eq!(after(scene, database), "db");
+}
+
+#[test]
+fn what_must_not_run_twice_or_holds_data_is_no_victim() {
+    let with_data = with_data(sized("a", "low", "4", 1, ""));
     let others = ["disconnect: {replace: false},", "reschedule: {attempts: 0},"]
         .map(|group| sized("a", "low", "4", 1, group));
     for job in others.into_iter().chain([with_data]) {

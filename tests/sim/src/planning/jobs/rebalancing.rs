@@ -108,3 +108,22 @@ fn an_instance_stays_if_its_new_node_is_no_longer_fit() {
     ask(&mut scene, &[]);
     assert!(scene.layout() == before && scene.summary("web").starts_with("Running"));
 }
+
+#[test]
+fn nothing_moves_to_a_layout_that_is_only_as_good() {
+    let mut scene = Scene::new(0);
+    let both = "{spreads: [{attribute: node.datacenter}, {attribute: meta.rack}]}";
+    for name in ["a1", "a2", "b1", "b2"] {
+        if name == "b2" {
+            scene.apply(job("web", 3, both));
+            scene.start_all();
+        }
+        scene.add_node(
+            name,
+            "{}",
+            &format!("{{datacenter: {}, meta: {{rack: r{}}}}}", &name[..1], &name[1..]),
+        );
+    }
+    scene.wait(secs(20));
+    assert_eq!(moves(&scene), []);
+}
