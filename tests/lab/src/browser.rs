@@ -29,8 +29,14 @@ impl Lab {
         command.arg(format!("--port={}", driver.port())).env("HOME", self.dir()).env("TMPDIR", self.dir());
         let process = self.spawn("chromedriver", command);
         retry("chromedriver listens", PATIENCE, async || self.get(driver, "/status").await).await?;
-        let flags =
-            ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server"];
+        let flags = [
+            "--headless",
+            "--hide-scrollbars",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-dev-shm-usage",
+            "--no-proxy-server",
+        ];
         let wanted = json!({
             "acceptInsecureCerts": true,
             "goog:chromeOptions": {"args": flags},

@@ -252,7 +252,8 @@ impl Story {
     }
 
     async fn registrations(&self) -> Result<Vec<Value>> {
-        let mut list = self.read("namespaces/default/serviceregistrations").await?;
+        let mut list =
+            self.read("namespaces/default/serviceregistrations?fieldSelector=spec.service=web").await?;
         Ok(serde_json::from_value(list["items"].take())?)
     }
 
