@@ -342,6 +342,12 @@ impl World {
             current.iter().for_each(|pod| self.room.add(pod));
             self.touched.is_room_freed |= previous.is_some();
         }
+        // A spare can be asked for its room only once it exists.
+        let new_spare = previous.as_ref().filter(|pod| pod.spare.is_some() && pod.stage == Stage::Assumed);
+        if let Some(node) = new_spare.and_then(|pod| pod.node.as_ref()) {
+            self.room.change(node);
+            self.touched.is_room_freed = true;
+        }
         for pod in previous.iter().chain(current) {
             self.touched.pod(pod);
             self.touched.failovers(instance_link(pod).into_iter().flat_map(|link| self.nodes.linked(link)));

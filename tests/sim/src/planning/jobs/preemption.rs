@@ -150,7 +150,7 @@ fn the_room_is_held_while_victims_stop_in_good_order_and_they_come_back_when_the
 fn a_victim_is_spared_if_its_preemptor_is_deleted_or_scaled_down_in_time() {
     let remedies: [fn(&mut Scene); 2] = [
         |scene| _ = scene.store.remove(Kind::Job, &Key::new("default", "new")),
-        |scene| _ = scene.apply(sized("new", "high", "4", 0, "")),
+        |scene| scene.apply(sized("new", "high", "4", 0, "")),
     ];
     for remedy in remedies {
         let mut scene = full(1, &[sized("a", "low", "4", 1, "shutdownDelay: 5s,")]);
