@@ -104,10 +104,19 @@ async fn a_nomad_job_file_limits_its_dispatches_and_their_time() -> Result<()> {
     }
     let states = async || cluster.ctl("get djob --field-selector spec.dispatch.job=report").await;
     eventually("two wait", PATIENCE, async || states().await.matches("Queued").count() == 2).await;
+    me.run("job dispatch -timeout 3s report").await.exits(4).prints(&["Queued: Job report runs 1 at a time"]);
     cluster.pod("default", &first.name).finish(0);
     me.run("job dispatch report").await.exits(3).prints(&["deadline of 2s"]);
     let states = states().await;
-    assert_eq!(["Complete", "Failed"].map(|state| states.matches(state).count()), [1, 3], "{states}");
+    assert_eq!(["Complete", "Failed"].map(|state| states.matches(state).count()), [1, 4], "{states}");
+
+    let misspelt = me.run_with(&["job", "run", "-"], &file("1", "1h").replace("deadline", "dead_line")).await;
+    assert!(misspelt.exits(0).stderr.contains("`drover_dead_line` is no setting"), "{misspelt}");
+    for _ in 0..2 {
+        me.run("job dispatch -detach report").await.exits(0);
+    }
+    let purged = me.run("job stop -purge report").await;
+    assert!(purged.exits(0).stderr.contains("such a job again: report-dispatch-"), "{purged}");
 
     let refused = cluster.apply(&Manifest::service("web", 1).job("spec: {deadline: 1h}").to_string()).await;
     assert!(refused.is_err_and(|error| error.to_string().contains("a deadline needs type Batch")));

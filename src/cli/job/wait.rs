@@ -87,6 +87,9 @@ fn draw(job: &Job) -> Page {
         .or(status.version)
         .map(|number| format!(", version {number}"))
         .unwrap_or_default();
+    if let Some(ready) = status.conditions.iter().find(|own| own.type_ == "Ready" && own.reason == "Queued") {
+        page.line(format!("{name}: {}: {}", ready.reason, ready.message));
+    }
     for group in &status.groups {
         page.line(format!("{name}{version}, group {}: {}", group.name, counts(job, group)));
         for waiting in &group.waiting {

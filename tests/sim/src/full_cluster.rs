@@ -49,9 +49,9 @@ fn is_protected(pod: &Pod) -> bool {
     pod.labels()[labels::JOB].starts_with("safe")
 }
 
-pub fn play(seed: u64, trace: bool) -> Sim {
-    let mut sim = Sim::new(seed, 3 + (seed / 20 % 3) as usize, secs(40));
-    (sim.trace, sim.fence, sim.preemption) = (trace, true, true);
+fn cluster(seed: u64, hosts: usize) -> Sim {
+    let mut sim = Sim::new(seed, hosts, secs(40));
+    (sim.fence, sim.preemption) = (true, true);
     (0..2).for_each(|replica| sim.start_replica(replica));
     for name in CLASSES {
         let (policy, value) = name.split_once('.').unwrap();
@@ -59,6 +59,12 @@ pub fn play(seed: u64, trace: bool) -> Sim {
         let class = format!("{{metadata: {{name: '{name}'}}, value: {value}, preemptionPolicy: {policy}}}");
         sim.store.create::<PriorityClass>(yaml(&class)).unwrap();
     }
+    sim
+}
+
+pub fn play(seed: u64, trace: bool) -> Sim {
+    let mut sim = cluster(seed, 3 + (seed / 20 % 3) as usize);
+    sim.trace = trace;
     let is_stormy = sim.rng.u8(..3) == 0;
     for step in 0..sim.rng.u8(6..14) {
         let start = sim.store.log.len();
@@ -216,9 +222,39 @@ impl Sim {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failover_does_not_start_in_the_room_that_a_higher_one_is_about_to_hold() {
+        for seed in 0..8 {
+            let mut sim = cluster(seed, 2);
+            // The second node is left with two cores, and `low` would fit there.
+            for (name, class, size, node) in
+                [("low", "may.0", "1", "n1"), ("high", "may.100", "3", "n1"), ("other", "may.-10", "2", "n0")]
+            {
+                let container =
+                    format!("{{name: main, image: v1, resources: {{requests: {{cpu: '{size}'}}}}}}");
+                let spec = format!("{{priorityClassName: '{class}', containers: [{container}]}}");
+                let near = format!("[{{attribute: node.unique.name, value: {node}, weight: 100}}]");
+                sim.store
+                    .create(job(name, 1, &format!("{{affinities: {near}, template: {{spec: {spec}}}}}")))
+                    .unwrap();
+                sim.run(secs(20));
+            }
+            assert_eq!(sim.store.pods_on("n1").len(), 2);
+            let start = sim.store.log.len();
+            sim.kill(1);
+            sim.run(secs(120));
+            let victims = Vec::from_iter(
+                sim.victims_since(start).iter().map(|(_, pod, _)| pod.labels()[labels::JOB].clone()),
+            );
+            assert_eq!(victims, ["other"], "seed {seed}");
+        }
+    }
+
     #[test]
     fn the_seeds_do_preempt() {
-        let victims = (0..4).map(|run| super::play(19 + 20 * run, false).victims_since(0).len());
+        let victims = (0..4).map(|run| play(19 + 20 * run, false).victims_since(0).len());
         assert!(victims.sum::<usize>() > 0);
     }
 }

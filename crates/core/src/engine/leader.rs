@@ -64,6 +64,8 @@ pub struct LeaderState {
     placing: BTreeMap<Owner, i32>,
     placing_by_priority: BTreeSet<(i32, Owner)>,
     held_back: BTreeSet<(i32, Owner)>,
+    /// The same for the Jobs that are storing a preemption. For those, even lower failovers wait.
+    reserving: BTreeMap<Owner, i32>,
     /// Nodes whose first phase is being stored, and since when. New pods wait for them, or else, when Drover is
     /// first installed, whichever node was judged first would get them all.
     new_nodes: BTreeMap<NodeName, Moment>,
@@ -90,6 +92,7 @@ impl LeaderState {
             placing: BTreeMap::new(),
             placing_by_priority: BTreeSet::new(),
             held_back: BTreeSet::new(),
+            reserving: BTreeMap::new(),
             new_nodes: BTreeMap::new(),
             waiting_for_room: BTreeSet::new(),
             depending_on_nodes: BTreeSet::new(),
@@ -152,7 +155,9 @@ impl LeaderState {
     fn urgency(&self, world: &World, subject: &Subject) -> Urgency {
         match subject {
             Subject::Node(_) => Urgency::Node,
-            Subject::Job(owner) if self.failing_over.contains(owner) => Urgency::Failover,
+            Subject::Job(owner) if self.failing_over.contains(owner) => {
+                Urgency::Failover(Reverse(job::priority(world, owner)))
+            }
             Subject::Job(owner) => Urgency::Priority(Reverse(job::priority(world, owner))),
             // These finish what Jobs have begun, so no Job that waits for capacity goes before them.
             _ => Urgency::Priority(Reverse(
@@ -271,21 +276,16 @@ impl LeaderState {
                     hearing_since: inputs.monitor.hearing_since(),
                     effort: EFFORT_PER_TURN,
                     may_place: self.may_place(priority, now.moment),
+                    may_fail_over: self.reserving.values().all(|other| *other <= priority),
                     jobs_waiting_for_room: self.waiting_for_room.len(),
                     ..job::Input::new(world, inputs.settings, &refusals, now)
                 };
                 let (pass, may_place) = (
                     self.planners.entry(owner.clone()).or_default().plan(&input, owner, &mut outbox),
-                    input.may_place,
+                    input.may_place && input.may_fail_over,
                 );
                 // One whose writes hang holds back no other.
-                self.follow_job(
-                    world,
-                    owner,
-                    &pass,
-                    priority,
-                    pass.has_pods_to_place && !sender.has_unanswered(subject),
-                );
+                self.follow_job(world, owner, &pass, priority, !sender.has_unanswered(subject));
                 if pass.has_pods_to_place && !may_place {
                     self.held_back.insert((priority, owner.clone()));
                 }
@@ -321,11 +321,17 @@ impl LeaderState {
         pass.effort
     }
 
-    fn follow_job(&mut self, world: &World, owner: &Owner, pass: &Pass, priority: i32, is_placing: bool) {
+    fn follow_job(&mut self, world: &World, owner: &Owner, pass: &Pass, priority: i32, is_answered: bool) {
         if let Some(before) = self.placing.remove(owner) {
             self.placing_by_priority.remove(&(before, owner.clone()));
         }
-        if is_placing {
+        if pass.is_reserving && is_answered {
+            self.reserving.insert(owner.clone(), priority);
+        } else if self.reserving.remove(owner).is_some() {
+            let held_back = std::mem::take(&mut self.held_back);
+            self.add(world, held_back.into_iter().map(|(_, owner)| Subject::Job(owner)));
+        }
+        if (pass.has_pods_to_place || pass.is_reserving) && is_answered {
             self.placing.insert(owner.clone(), priority);
             self.placing_by_priority.insert((priority, owner.clone()));
         }

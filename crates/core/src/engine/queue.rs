@@ -13,7 +13,7 @@ use crate::{object::Namespace, world::Subject};
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Urgency {
     Node,
-    Failover,
+    Failover(Reverse<i32>),
     Priority(Reverse<i32>),
 }
 
@@ -110,7 +110,7 @@ mod tests {
     fn namespaces_take_turns_after_failovers_and_higher_priorities() {
         let usual = ["a1", "a2", "a3", "b1", "b2", "c1"].map(|name| (name, USUAL, 0));
         assert_eq!(order(&usual), "a1 b1 c1 a2 b2 a3");
-        let urgent = [("a4", Urgency::Priority(Reverse(5)), 0), ("b2", Urgency::Failover, 0)];
+        let urgent = [("a4", Urgency::Priority(Reverse(5)), 0), ("b2", Urgency::Failover(Reverse(0)), 0)];
         assert_eq!(order(&[&usual[..], &urgent].concat()), "b2 a4 a1 b1 c1 a2 a3");
     }
 

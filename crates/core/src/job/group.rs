@@ -286,7 +286,10 @@ impl GroupPlanner {
         }
         if let Some(target) = instance.group.target {
             let free = shared.outbox.free;
-            let capacity = Capacity { bulk: if shared.input.may_place { free.bulk } else { 0 }, ..free };
+            let capacity = Capacity {
+                urgent: if shared.input.may_fail_over { free.urgent } else { 0 },
+                bulk: if shared.input.may_place { free.bulk } else { 0 },
+            };
             let scheduler = Scheduler {
                 instance,
                 target,

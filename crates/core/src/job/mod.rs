@@ -56,6 +56,8 @@ pub struct Input<'a> {
     pub effort: usize,
     /// Unless this is set, only failovers get new pods.
     pub may_place: bool,
+    /// No Job of a higher priority is about to hold room by a preemption.
+    pub may_fail_over: bool,
     /// How many Jobs wait for room. The more there are, the less often each says anew why.
     pub jobs_waiting_for_room: usize,
 }
@@ -75,6 +77,7 @@ impl<'a> Input<'a> {
             now,
             effort: usize::MAX,
             may_place: true,
+            may_fail_over: true,
             jobs_waiting_for_room: 0,
         }
     }
@@ -123,6 +126,8 @@ pub struct Pass {
     pub is_unfinished: bool,
     /// It has pods to place as soon as it may write them, so that no lower priority should take their room.
     pub has_pods_to_place: bool,
+    /// The writes that begin a preemption are under way, and until they are through nothing holds its room.
+    pub is_reserving: bool,
     pub waits_for_room: bool,
     /// A change to any node or volume may change its plan.
     pub depends_on_nodes: bool,

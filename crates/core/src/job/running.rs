@@ -20,7 +20,7 @@ use crate::{
     },
     time::{Moment, earliest},
     world::{PodChange, PodView},
-    writes::{Action, Outbox},
+    writes::{Action, Offer, Outbox},
 };
 
 /// A status takes a look at every instance. Pausing this long for each keeps that to a small part of a core.
@@ -233,7 +233,8 @@ impl JobPlanner {
         // Until its writes are through, each pass asks for them again.
         let is_due = !actions.is_empty();
         for action in actions {
-            outbox.offer(action);
+            pass.is_reserving |=
+                matches!(outbox.offer(action), Offer::InFlight(_)) && activity.begins_preemption;
         }
         self.status = StatusTimer {
             is_due,

@@ -284,7 +284,9 @@ impl<'a> GroupSummary<'_, 'a> {
             }
             let preemption = preemptions.iter().find(|own| own.instance == id.index && report.is_unplaced());
             if let Some(preemption) = preemption {
-                add(id.index, WaitReason::Preempting, &mut || super::preemptions::describe(preemption));
+                let has_victims = preemptions.iter().any(|any| !any.victims.is_empty());
+                let reason = if has_victims { WaitReason::Preempting } else { WaitReason::Stopping };
+                add(id.index, reason, &mut || super::preemptions::describe(preemption));
             } else if let Some((hash, request)) = &outstanding.unplaced
                 && let Some(template) = self.group.template(hash)
                 && !outstanding.waits.iter().any(|wait| wait.reason == WaitReason::WaitingForNode)

@@ -40,6 +40,8 @@ pub struct Activity {
     pub progress: Vec<Progress>,
     pub is_migrating: bool,
     pub is_refreshing: bool,
+    /// Some instance has found room to preempt, which the stored status may not hold yet.
+    pub begins_preemption: bool,
     /// Why a System Job has no instance, which is no fault.
     pub remark: Option<String>,
     /// Writes to pods or registrations are outstanding.

@@ -115,6 +115,7 @@ impl<'a> GroupSummary<'_, 'a> {
                 hopeless.extend(is_ordinary.then_some(&template.hash));
                 continue;
             };
+            activity.begins_preemption = true;
             if !choice.victims.is_empty() && !would_be_admitted(self.group.cx, template, activity) {
                 break;
             }

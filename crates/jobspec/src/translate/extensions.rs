@@ -3,6 +3,7 @@
 use drover_api::{GoDuration, JobSpec, JobType};
 
 use super::{reader::Spanned, report::Report};
+use crate::options::WAIVERS_KEY;
 
 /// Returns the name of the PriorityClass, which each group's template takes.
 pub fn read(report: &Report, meta: &[(String, Spanned<String>)], spec: &mut JobSpec) -> Option<String> {
@@ -17,7 +18,7 @@ pub fn read(report: &Report, meta: &[(String, Spanned<String>)], spec: &mut JobS
             ("drover_deadline", _) => {
                 spec.deadline = text.trim().parse().ok().filter(|limit: &GoDuration| limit.0.as_secs() > 0);
                 if spec.deadline.is_none() {
-                    refuse("is no duration of a second or more", "write one such as \"30m\"");
+                    refuse("is no duration of a second or more", "write one with the units h, m and s and no spaces, such as \"1h30m\"");
                 }
             }
             ("drover_max_running", None) => refuse("is for parameterized jobs", "remove it"),
@@ -30,6 +31,11 @@ pub fn read(report: &Report, meta: &[(String, Spanned<String>)], spec: &mut JobS
             ("drover_priority_class", _) => {
                 priority_class = Some(text.trim().to_owned()).filter(|name| !name.is_empty())
             }
+            (other, _) if other.starts_with("drover_") && other != WAIVERS_KEY => report.warn(
+                &text.span,
+                format!("`{key}` is no setting of Drover's, so it is only meta"),
+                "the settings are drover_deadline, drover_max_running, drover_priority_class and drover_waive",
+            ),
             _ => {}
         }
     }

@@ -92,7 +92,9 @@ pub enum Objection {
     NothingToRestart,
     #[error("is no Service, and only those are rebalanced")]
     NotAService,
-    #[error("is not at rest, so its balance would not last ({0}); `--cancel` calls off earlier moves")]
+    #[error(
+        "is not at rest, so its balance would not last ({0}); if it waits for an earlier move, `--cancel` calls that off"
+    )]
     NotAtRest(String),
     #[error("cannot be rebalanced by you: that takes the right to list nodes, and pods in all namespaces")]
     ClusterHidden,

@@ -8,6 +8,7 @@ use drover_core::{
     Settings,
     object::Kind,
     preview::{self, Move},
+    world::Object,
 };
 
 use super::{
@@ -45,6 +46,16 @@ pub async fn plan_rebalance(
     let nodes = objects.iter().filter(|object| object.identity().0 == Kind::Machine).count();
     if nodes.saturating_mul(summary.desired as usize) > MOST_LOOKS {
         return Err(Error::rejected(name, Objection::TooLargeToRebalance(MOST_LOOKS)));
+    }
+    for object in objects {
+        if let Object::Node(node) = object
+            && node.status.settling
+        {
+            session.warn(format!(
+                "node {} has just returned, and gets its share only once it has settled",
+                node.meta.key.name
+            ));
+        }
     }
     job.spec.moves.clear();
     let (refusals, dry_runs, wall) = (&[], &[], session.now());

@@ -58,6 +58,7 @@ pub async fn purge(session: &Session, stopped: &Job, mut on_spared: impl FnMut(&
             return Err(Error::rejected(&name, Objection::StartedAgain));
         }
         spare_runs(session, &live, &mut on_spared).await?;
+        warn_of_dispatches(session, &live).await?;
         let preconditions =
             Some(Preconditions { uid: live.uid(), resource_version: live.resource_version() });
         let params = DeleteParams { preconditions, ..DeleteParams::background() };
@@ -93,6 +94,25 @@ async fn spare_runs(session: &Session, parent: &Job, on_spared: &mut impl FnMut(
             RawJob::change(session, session.namespace(), &name, Mode::Write, disown).await?;
             on_spared(&name);
         }
+    }
+    Ok(())
+}
+
+/// They are Jobs of their own, and may be someone else's work, so they are not deleted.
+async fn warn_of_dispatches(session: &Session, parent: &Job) -> Result<(), Error> {
+    if parent.spec.parameterized.is_none() {
+        return Ok(());
+    }
+    let (namespace, selector) = (session.namespace(), format!("spec.dispatch.job={}", parent.name_any()));
+    let all = session.list::<Job>(Some(namespace), &ListParams::default().fields(&selector)).await?;
+    let has_begun =
+        |job: &Job| job.status.as_ref().is_some_and(|own| own.result.is_some() || !own.groups.is_empty());
+    let waiting = Vec::from_iter(all.iter().filter(|job| !has_begun(job)).map(Job::name_any));
+    if !waiting.is_empty() {
+        let names = waiting.join(" ");
+        session.warn(format!(
+            "unless you purge them too, these dispatches will run once there is such a job again: {names}"
+        ));
     }
     Ok(())
 }
