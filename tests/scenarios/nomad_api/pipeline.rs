@@ -42,6 +42,14 @@ async fn a_pipeline_gets_the_exit_codes_and_output_that_nomad_gives() -> Result<
     assert!(!theirs.contains("never seen") && theirs.contains("release 2 says hello"), "{theirs}");
     let alike = theirs.lines().zip(ours.lines()).take_while(|(theirs, ours)| theirs == ours).count();
     let rest = |text: &str| text.lines().skip(alike.saturating_sub(2)).take(8).collect::<Vec<_>>().join("\n");
-    assert!(ours == theirs, "{in_full}\nNomad:\n{}\nDrover:\n{}", rest(&theirs), rest(&ours));
+    let step = ours.lines().take(alike + 1).filter(|line| line.contains(" from nomad ")).count();
+    let printed = Vec::from_iter(in_full.split("$ nomad ").nth(step).unwrap_or_default().lines());
+    let end = printed[printed.len().saturating_sub(15)..].join("\n");
+    assert!(
+        ours == theirs,
+        "Nomad:\n{}\nDrover:\n{}\nThat step ends with:\n{end}",
+        rest(&theirs),
+        rest(&ours)
+    );
     Ok(())
 }
