@@ -94,8 +94,8 @@ async fn the_release_installs_from_its_files_alone_and_the_doctor_knows_what_is_
     })
     .await;
 
-    // Kubernetes is slower to give the node up, and its scheduler could send the doctor's pod there.
-    cluster.ctl(&format!("cordon {victim}")).await;
+    // Kubernetes has yet to give the dead node up, and would now prefer it for the doctor's pod.
+    cluster.ctl(&format!("taint node -l kubernetes.io/hostname!={victim} busy=yes:PreferNoSchedule")).await;
     for line in [
         "label namespace default pod-security.kubernetes.io/enforce=baseline",
         "create service nodeport clash --tcp=80 --node-port=30080",

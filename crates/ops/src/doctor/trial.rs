@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
+use drover_api::{Node, NodePhase};
 use drover_core::object::Machine;
 use k8s_openapi::api::core::v1::{self as core, ContainerState, Pod};
 use kube::{
@@ -105,6 +106,21 @@ async fn kubelets(session: &Session) -> Result<BTreeMap<SocketAddr, String>, Err
         .collect())
 }
 
+/// Kubernetes is slower than Drover to give a dead node up, and its scheduler could send the pod there.
+async fn away_from_unwell_nodes(session: &Session) -> Option<Value> {
+    // Before the install there are no Nodes.
+    let nodes = session.list::<Node>(None, &ListParams::default()).await.ok()?;
+    let is_unwell = |node: &&Node| {
+        node.status.as_ref().is_some_and(|status| status.phase.is_some_and(|phase| phase != NodePhase::Ready))
+    };
+    let shun =
+        |node: &Node| json!({"key": "metadata.name", "operator": "NotIn", "values": [node.name_any()]});
+    let fields = Vec::from_iter(nodes.iter().filter(is_unwell).map(shun));
+    let selector = json!({"nodeSelectorTerms": [{"matchFields": fields}]});
+    (!fields.is_empty())
+        .then(|| json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": selector}}))
+}
+
 /// Returns its node, and its container's last state.
 async fn run_pod(
     session: &Session,
@@ -125,6 +141,7 @@ async fn run_pod(
     let spec = json!({
         "containers": [container], "restartPolicy": "Never", "automountServiceAccountToken": false,
         "activeDeadlineSeconds": 2 * PATIENCE.as_secs(), "terminationGracePeriodSeconds": 1,
+        "affinity": away_from_unwell_nodes(session).await,
     });
     let (namespace, pod) =
         (session.namespace(), json!({"metadata": {"generateName": "drover-doctor-"}, "spec": spec}));
