@@ -8,7 +8,9 @@ use std::{
 };
 
 use drover_api::{GoDuration, Ranges};
-use drover_core::{Binding, Replica, Settings, liveness::MIN_UNPROBED_LIMIT, object::Key};
+use drover_core::{
+    Binding, DEFAULT_DYNAMIC_PORTS, Replica, Settings, liveness::MIN_UNPROBED_LIMIT, object::Key,
+};
 use tracing_subscriber::EnvFilter;
 
 use super::{catalog, tasks};
@@ -70,7 +72,7 @@ pub struct Args {
     terminating_retention: GoDuration,
 
     /// The host ports that dynamic ports are picked from, outside --node-port-range
-    #[arg(long, value_name = "RANGES", default_value = "20000-29999", value_parser = ports)]
+    #[arg(long, value_name = "RANGES", default_value_t = DEFAULT_DYNAMIC_PORTS.collect(), value_parser = ports)]
     dynamic_ports: Ranges,
 
     /// The cluster's NodePorts, as in the API server's --service-node-port-range

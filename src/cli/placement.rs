@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use drover_api::Ranges;
+use drover_core::DEFAULT_DYNAMIC_PORTS;
 use drover_ops::job::{PlanOptions, RunOptions};
 
 use super::controller::absolute_path;
@@ -10,7 +11,7 @@ use super::controller::absolute_path;
 #[derive(Debug, clap::Args)]
 pub struct ControllerFlags {
     /// The controller's --dynamic-ports, if it has been given any
-    #[arg(long, value_name = "RANGES", default_value = "20000-29999")]
+    #[arg(long, value_name = "RANGES", default_value_t = DEFAULT_DYNAMIC_PORTS.collect())]
     dynamic_ports: Ranges,
 
     /// Each --shared-path that the controller has been given

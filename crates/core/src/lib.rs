@@ -24,12 +24,15 @@ pub mod time;
 pub mod world;
 pub mod writes;
 
-use std::{path::PathBuf, time::Duration};
+use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use drover_api::{
     Ranges,
     sidecar::{Services, VaultServer},
 };
+
+/// Below the NodePorts of a stock cluster, and below the ports of outgoing connections.
+pub const DEFAULT_DYNAMIC_PORTS: RangeInclusive<u16> = 20000..=29999;
 
 /// The operator's choices that decisions depend on.
 #[derive(Clone, Debug)]

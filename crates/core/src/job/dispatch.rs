@@ -59,7 +59,7 @@ pub fn admit(
         let message = format!("Job {} has the same idempotency key", first.meta.key.name);
         return say(State::Ready.because("Duplicate", message), Some(JobResult::Duplicate));
     }
-    if own.suspend && limit_of(parent).is_some() {
+    if own.suspend && parent.max_running().is_some() {
         return say(State::Ready.because("Suspended", "it keeps its place in the line"), None);
     } else if let Some(queued) = wait_for_turn(input, job, dispatch) {
         return say(queued, None);
@@ -76,18 +76,13 @@ pub fn requeue(input: &Input, job: &JobView, before: &JobStatus, own: &JobSpec) 
     Some(Vec::from_iter(input.say(job, before, status, &queued)))
 }
 
-fn limit_of(parent: &JobView) -> Option<usize> {
-    parent.parsed.as_ref().ok()?.spec.parameterized.as_ref()?.max_running.map(usize::from)
-}
-
 fn wait_for_turn(input: &Input, job: &JobView, dispatch: &Dispatch) -> Option<Summary> {
     let parent = input.world.jobs.get(&job.meta.key.sibling(&dispatch.job))?;
-    let (limit, template) = (limit_of(parent)?, &parent.parsed.as_ref().ok()?.spec);
+    let (limit, template) = (parent.max_running()?, &parent.parsed.as_ref().ok()?.spec);
     // The others' statuses may still be about an earlier spec of the parent.
     let is_valid = |other: &JobView| {
         let Ok(ParsedSpec { spec, .. }) = other.parsed.as_deref() else { return false };
-        let mut rules = template.parameterized.iter().zip(&spec.dispatch);
-        spec.type_ == template.type_ && rules.all(|(parameters, own)| check(parameters, own).is_ok())
+        spec.dispatch.as_ref().is_some_and(|dispatch| check_against(template, spec, dispatch).is_ok())
     };
     let message = || format!("Job {} runs {limit} at a time, and earlier dispatches go first", dispatch.job);
     (input.world.dispatches_ahead_of(job, &parent.meta.key, limit, is_valid) >= limit)
@@ -118,20 +113,28 @@ fn resolve<'a>(
         .as_deref()
         .map_err(|error| invalid("dispatch.job", format!("Job {name} is invalid: {error}")))?;
     let template = &parsed.spec;
-    let parameters = template
-        .parameterized
-        .as_ref()
-        .ok_or_else(|| invalid("dispatch.job", format!("Job {name} is not parameterized")))?;
-    if template.type_ != own.type_ {
-        return Err(invalid("type", format!("must be {:?}, as Job {name} is", template.type_)));
-    }
-    check(parameters, dispatch).map_err(|(field, problem)| invalid(field, problem))?;
+    check_against(template, own, dispatch).map_err(|(field, problem)| invalid(field, problem))?;
     if template.suspend {
         return Err(State::Reconciling.because("Dispatching", format!("Job {name} is suspended")));
     }
     let mut spec = build!(JobSpec { dispatch: Some(dispatch.clone()), ..template.clone() });
     spec.meta.extend(dispatch.meta.clone());
     Ok((parent, spec))
+}
+
+fn check_against(
+    template: &JobSpec,
+    own: &JobSpec,
+    dispatch: &Dispatch,
+) -> Result<(), (&'static str, String)> {
+    let name = &dispatch.job;
+    let Some(parameters) = &template.parameterized else {
+        return Err(("dispatch.job", format!("Job {name} is not parameterized")));
+    };
+    if template.type_ != own.type_ {
+        return Err(("type", format!("must be {:?}, as Job {name} is", template.type_)));
+    }
+    check(parameters, dispatch)
 }
 
 /// The field of the dispatch that breaks the rules of the Job that it names, and how.

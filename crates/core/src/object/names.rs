@@ -63,7 +63,8 @@ pub fn allocation(job: &Uid, group: &str, index: u16, attempt: u32) -> Digest {
     Digest::of(&[job, group, &index.to_string(), &attempt.to_string()])
 }
 
-pub fn pod(job: &Key, group: &str, index: u16, allocation: &Digest) -> Key {
+pub fn pod(Owner { job, uid }: &Owner, group: &str, index: u16, attempt: u32) -> Key {
+    let allocation = allocation(uid, group, index, attempt);
     job.sibling(&join(&[&job.name, group].join("-"), &format!("{index}-{}", allocation.hex(4))))
 }
 
@@ -105,7 +106,7 @@ mod tests {
     use super::*;
 
     fn name(job: &str, uid: &str, group: &str) -> String {
-        pod(&Key::new("ns", job), group, 7, &allocation(&uid.into(), group, 7, 0)).name.to_string()
+        pod(&Owner { job: Key::new("ns", job), uid: uid.into() }, group, 7, 0).name.to_string()
     }
 
     #[test]

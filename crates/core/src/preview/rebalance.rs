@@ -1,4 +1,4 @@
-//! Works out the fewest moves that give a Job's groups the spreads and affinities that they would get if they were
+//! Works out the moves that give a Job's groups the spreads and affinities that they would get if they were
 //! placed now.
 //!
 //! It takes a group's pods off a copy of the world, and places as many again. Each goes to a node that had one, if that

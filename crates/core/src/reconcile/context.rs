@@ -196,15 +196,11 @@ impl<'a> GroupContext<'a> {
 
     /// The stored preemption that holds room for the instance.
     pub fn preemption(&self, id: &InstanceId) -> Option<&'a Preemption> {
-        let is_its_own = |own: &&Preemption| {
-            own.instance == id.index && id.node.as_ref().is_none_or(|node| **node == own.node)
-        };
-        self.status?.preemptions.iter().find(is_its_own)
+        id.preemption_among(&self.status?.preemptions)
     }
 
     pub fn pod_key(&self, index: u16, attempt: u32) -> Key {
-        let owner = &self.cx.owner;
-        names::pod(&owner.job, self.name, index, &names::allocation(&owner.uid, self.name, index, attempt))
+        names::pod(&self.cx.owner, self.name, index, attempt)
     }
 
     /// Whether the deployment is Failed, and on some of this group's instances.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_api::labels;
+use drover_api::{Preemption, labels};
 
 use super::{
     Attempt, GroupContext, JobContext, PodState, Record, Retry,
@@ -20,6 +20,15 @@ pub struct InstanceId {
     pub index: u16,
     /// The node that the instance of a System or SysBatch Job stands for.
     pub node: Option<NodeName>,
+}
+
+impl InstanceId {
+    /// The one that holds room for this instance.
+    pub fn preemption_among<'a>(&self, all: &'a [Preemption]) -> Option<&'a Preemption> {
+        all.iter().find(|own| {
+            own.instance == self.index && self.node.as_ref().is_none_or(|node| **node == own.node)
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]

@@ -25,7 +25,7 @@ use crate::{
 pub const RECHECK_AFTER: Duration = Duration::from_secs(30);
 /// How long the other pods of a template wait for the first, whose reply says what they will need.
 const FIRST_POD_PATIENCE: Duration = Duration::from_secs(3);
-/// Longer than a status is ever put off.
+/// How long a dry run vouches for a preemption. Other Jobs may use up a quota meanwhile, so it is short.
 const FRESH_FOR: Duration = Duration::from_secs(2);
 /// A dry run stands for no instance, so its refusal holds back no failover.
 const NO_INSTANCE: u16 = u16::MAX;

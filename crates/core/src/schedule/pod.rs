@@ -37,8 +37,7 @@ const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
 pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, placement: &Placement) -> Pod {
     let (owner, binding) = (&cx.owner, cx.settings.binding);
-    let allocation = names::allocation(&owner.uid, &instance.group, instance.index, instance.attempt);
-    let mut metadata = names::pod(&owner.job, &instance.group, instance.index, &allocation).to_metadata();
+    let mut metadata = names::pod(owner, &instance.group, instance.index, instance.attempt).to_metadata();
     metadata
         .labels
         .insert(task_group.labels(&owner.job))

@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::placement::{Placement, Placers, Request, Search, priority_of, reservations};
+use super::placement::{Placement, Placers, Request, Search, reservations};
 use crate::{
     object::{CPU, Key, MEMORY, NodeName},
     reconcile::{Attempt, GroupContext, PodState},
@@ -48,7 +48,7 @@ pub fn may_preempt(group: &GroupContext, template: &TaskGroup) -> bool {
     cx.settings.preemption
         && world.priority_class(template).is_none_or(|class| class.may_preempt)
         && template.spec.template.spec.preemption_policy.as_deref() != Some("Never")
-        && priority_of(world, template, cx.admitted(template)) > lowest()
+        && world.admitted_priority(template, cx.admitted(template)) > lowest()
 }
 
 impl<'a> Chooser<'a> {
@@ -103,7 +103,7 @@ impl<'a> Chooser<'a> {
         among: Option<&[Key]>,
     ) -> Option<Choice<'a>> {
         let (world, mut without_pods, mut candidates) = (self.group.cx.world, Vec::new(), Vec::new());
-        let own_priority = priority_of(world, template, self.group.cx.admitted(template));
+        let own_priority = world.admitted_priority(template, self.group.cx.admitted(template));
         request.except.as_ref().is_none_or(|except| except != node).then_some(())?;
         // It counts on no victim of a preemption that gives way to it, or the two would never settle.
         let ahead = Vec::from_iter(reservations::ahead_of(self.group, || own_priority, node));

@@ -282,8 +282,7 @@ impl<'a> GroupSummary<'_, 'a> {
             for wait in &outstanding.waits {
                 add(id.index, wait.reason, &mut || wait.message.clone());
             }
-            let preemption = preemptions.iter().find(|own| own.instance == id.index && report.is_unplaced());
-            if let Some(preemption) = preemption {
+            if let Some(preemption) = id.preemption_among(preemptions).filter(|_| report.is_unplaced()) {
                 let has_victims = preemptions.iter().any(|any| !any.victims.is_empty());
                 let reason = if has_victims { WaitReason::Preempting } else { WaitReason::Stopping };
                 add(id.index, reason, &mut || super::preemptions::describe(preemption));

@@ -11,6 +11,11 @@ impl JobView {
         self.status.as_ref().and_then(|status| status.ticket).unwrap_or(self.meta.version.0)
     }
 
+    /// How many of this Job's dispatches may run at once.
+    pub fn max_running(&self) -> Option<usize> {
+        self.parsed.as_ref().ok()?.spec.parameterized.as_ref()?.max_running.map(usize::from)
+    }
+
     fn place(&self) -> Place<'_> {
         (self.ticket(), &self.meta.key)
     }
@@ -78,9 +83,7 @@ impl World {
                 && now.contends_under().is_some()
                 && now.is_stalled() == before.is_stalled()
         };
-        let parameters =
-            self.jobs.get(&parent).and_then(|job| job.parsed.as_ref().ok()?.spec.parameterized.as_ref());
-        let Some(limit) = parameters.and_then(|parameters| parameters.max_running) else { return };
+        let Some(limit) = self.jobs.get(&parent).and_then(JobView::max_running) else { return };
         if self.jobs.get(key).is_some_and(is_same) {
             return;
         }
@@ -88,7 +91,7 @@ impl World {
             self.contenders(&parent).filter(|job| !job.is_stalled() && !self.has_its_turn(job)),
         );
         waiting.sort_unstable_by_key(|job| job.place());
-        for owner in Vec::from_iter(waiting.iter().take(limit.into()).map(|job| job.meta.as_owner())) {
+        for owner in Vec::from_iter(waiting.iter().take(limit).map(|job| job.meta.as_owner())) {
             self.touched.job(&owner);
         }
     }

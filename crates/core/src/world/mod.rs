@@ -21,6 +21,7 @@ mod restarts;
 mod room;
 mod service;
 mod table;
+mod touched;
 mod versions;
 mod volume;
 mod withholding;
@@ -37,7 +38,6 @@ use self::{
 pub use self::{
     admission::{Admission, AdmissionNews, AdmittedPod, DryRunReply},
     budget::DisruptionBudget,
-    change::{JobChanges, PodChange, Subject, Touched},
     crashes::Crashes,
     document::{Access, Document, Items, Origin, RENDERED, Role, Source, Stamp, StoredFile},
     endpoint::{Backend, BackendId, EndpointView},
@@ -52,6 +52,7 @@ pub use self::{
     room::{GroupId, Room},
     service::{OwnSlice, SERVICE_NAME, ServiceView, SliceView, holder_kind},
     table::Link,
+    touched::{JobChanges, PodChange, Subject, Touched},
     versions::{Stored, Versions},
     volume::{Volume, VolumeClaim},
 };

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{GroupId, JobView, PodChange, PodView, World};
-use crate::object::{Key, NodeName, Owner, TemplateHash};
+use super::{AdmittedPod, GroupId, JobView, PodChange, PodView, World};
+use crate::{
+    object::{Key, NodeName, Owner, TemplateHash},
+    spec::TaskGroup,
+};
 
 /// Room that is held for one instance.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,9 +98,13 @@ impl World {
 
     /// The priority of the pod that the room is for.
     pub fn priority_held_at(&self, Reservation { owner, group, template, .. }: &Reservation) -> Option<i32> {
-        let admitted =
-            self.admission(owner, group, template).and_then(|known| known.pod.as_ref()?.spec.priority);
-        admitted.or_else(|| Some(self.priority(self.template(owner, group, template)?)))
+        let admitted = self.admission(owner, group, template).and_then(|known| known.pod.as_ref());
+        Some(self.admitted_priority(self.template(owner, group, template)?, admitted))
+    }
+
+    /// The priority that the template's pods will have.
+    pub fn admitted_priority(&self, template: &TaskGroup, admitted: Option<&AdmittedPod>) -> i32 {
+        admitted.and_then(|pod| pod.spec.priority).unwrap_or_else(|| self.priority(template))
     }
 
     /// Follows a change to the Job with this name.

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use drover_api::Ranges;
-use drover_core::object::Key;
+use drover_core::{DEFAULT_DYNAMIC_PORTS, object::Key};
 use k8s_openapi::{
     api::core::v1::{Pod, Service},
     apimachinery::pkg::version::Info,
@@ -19,7 +19,6 @@ use crate::{
 };
 
 const OLDEST_MINOR: u32 = 33;
-const DYNAMIC_PORTS: RangeInclusive<u16> = 20000..=29999;
 /// Where Linux takes the ports of outgoing connections from, unless it is told otherwise.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
 
@@ -44,7 +43,7 @@ fn judge_version(Info { major, minor, git_version, .. }: &Info) -> Finding {
 
 /// The API server does not tell its range of NodePorts, so this goes by the Services that have one.
 pub async fn ports(session: &Session, dynamic: Option<Ranges>) -> Result<Finding, Error> {
-    let dynamic = dynamic.unwrap_or_else(|| DYNAMIC_PORTS.collect());
+    let dynamic = dynamic.unwrap_or_else(|| DEFAULT_DYNAMIC_PORTS.collect());
     let mut clashes = Vec::new();
     for service in session.list::<Service>(None, &ListParams::default()).await? {
         let ports = service.spec.iter().flat_map(|spec| spec.ports.iter().flatten());
@@ -83,7 +82,7 @@ pub async fn pod_security(session: &Session) -> Result<Finding, Error> {
             "A job runs here only if it sets a securityContext, which imported ones do not.",
         ),
         (
-            json!([{"containerPort": 80, "hostPort": DYNAMIC_PORTS.start()}]),
+            json!([{"containerPort": 80, "hostPort": DEFAULT_DYNAMIC_PORTS.start()}]),
             "a pod with a host port",
             "Jobs with static or dynamic ports cannot run here, nor those with host volumes, exec or raw_exec.",
         ),

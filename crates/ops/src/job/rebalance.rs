@@ -23,7 +23,7 @@ pub const MOST_MOVES: usize = 1000;
 const MOST_LOOKS: usize = 10_000_000;
 const FIELD: &str = "moves";
 
-/// The fewest moves, for a Job that is at rest. It changes nothing.
+/// The moves, for a Job that is at rest. It changes nothing.
 pub async fn plan_rebalance(
     session: &Session,
     name: &str,

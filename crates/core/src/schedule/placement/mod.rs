@@ -11,7 +11,6 @@ pub mod reservations;
 mod score;
 mod selector;
 
-use crate::world::World;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::Ipv4Addr,
@@ -176,11 +175,6 @@ impl Placers {
         self.placers
             .retain(|(owner, ..), placer| *owner != group.id || placer.is_worth_keeping(group.wanted()));
     }
-}
-
-/// The priority that the template's pods will have.
-pub fn priority_of(world: &World, template: &TaskGroup, admitted: Option<&AdmittedPod>) -> i32 {
-    admitted.and_then(|pod| pod.spec.priority).unwrap_or_else(|| world.priority(template))
 }
 
 /// The template's needs, as admission changes them.

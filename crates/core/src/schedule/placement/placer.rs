@@ -13,7 +13,7 @@ use super::{
     domains::{Counters, Tallies},
     explain::Explanation,
     filter::Filter,
-    needs_of, ports, priority_of,
+    needs_of, ports,
     repulsion::Repulsion,
     reservations,
     score::{self, Fit},
@@ -107,7 +107,7 @@ impl<'p, 'a> Search<'p, 'a> {
     ) -> Self {
         let world = group.cx.world;
         // As in kube-scheduler, only a pod of higher priority may take the room of a nominated one.
-        let priority = || priority_of(world, template, admitted);
+        let priority = || world.admitted_priority(template, admitted);
         let nominated = world
             .pods
             .linked(Link::Nominated)
@@ -406,7 +406,7 @@ impl<'p, 'a> Search<'p, 'a> {
         for pod in request.without_pods.iter().filter_map(|key| self.world.pods.get(key)) {
             usage.to_mut().remove(&pod.needs);
         }
-        let priority = || priority_of(self.world, self.template, self.group.cx.admitted(self.template));
+        let priority = || self.world.admitted_priority(self.template, self.group.cx.admitted(self.template));
         let held = reservations::ahead_of(self.group, priority, node);
         held.filter_map(|held| reservations::needs(self.world, held))
             .for_each(|needs| usage.to_mut().add(&needs));

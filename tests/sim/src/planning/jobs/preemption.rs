@@ -1,6 +1,6 @@
 //! Who makes room for whom. Each node has four cores.
 
-use drover_api::Job;
+use drover_api::{Job, JobType, WaitReason};
 use drover_core::object::{Key, Kind};
 use drover_testkit::{job, secs, yaml};
 use k8s_openapi::api::{policy::v1::PodDisruptionBudget, scheduling::v1::PriorityClass};
@@ -125,6 +125,17 @@ fn a_disruption_budget_is_kept_where_it_can_be() {
     };
     assert_eq!(after(guarded(), sized("new", "high", "4", 1, "")), "a new");
     assert_eq!(after(guarded(), sized("new", "high", "4", 2, "")), "new new");
+}
+
+#[test]
+fn a_system_job_says_of_each_node_whether_it_preempts_there() {
+    let mut scene =
+        full(2, &[sized("a", "polite", "4", 1, ""), sized("b", "low", "4", 1, "shutdownDelay: 5s,")]);
+    let mut everywhere = sized("new", "high", "4", 1, "");
+    (everywhere.spec.type_, everywhere.spec.groups[0].count) = (JobType::System, None);
+    scene.apply(everywhere);
+    let reasons = Vec::from_iter(scene.status("new").groups[0].waiting.iter().map(|wait| wait.reason));
+    assert_eq!(reasons, [WaitReason::Unplaceable, WaitReason::Preempting]);
 }
 
 #[test]
