@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, convert::Infallible, fs, time::Duration};
 
 use anyhow::{Result, ensure};
 use drover::api::Health;
-use drover_lab::eventually;
+use drover_lab::{Requests, eventually};
 use kube::ResourceExt;
 
 use super::Fleet;
@@ -50,7 +50,16 @@ async fn change_modes(fleet: &Fleet) {
     let (me, name) = (fleet.admin(), pod.name_any());
     me.run(&format!("alloc signal -s SIGUSR1 {name} signalled")).await.exits(0);
     fleet.until_logs(&pod, "signalled", "was poked").await;
-    me.run(&format!("alloc restart {name} signalled")).await.exits(0);
+    // Someone else writes to the pod between the command's read and its write.
+    let gateway = fleet.gateway("operator").await;
+    let (held, operator) = (gateway.hold(Requests::writes().path("/pods")), fleet.user(gateway.kubeconfig()));
+    let come_between = async {
+        eventually("the command writes", fleet.patience(), async || held.hits() > 0).await;
+        fleet.ctl(&format!("annotate pod {name} seen=yes")).await;
+        held.lift();
+    };
+    let restart = format!("alloc restart {name} signalled");
+    tokio::join!(operator.run(&restart), come_between).0.exits(0);
     fleet.until_logs(&pod, "signalled", "started with v5 and edited").await;
     fleet.until_rolled_out("settings").await;
     assert_eq!(fleet.restarts(&pod).await, ["restarted 5", "signalled 1"]);

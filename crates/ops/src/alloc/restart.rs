@@ -14,8 +14,25 @@ use super::{
 };
 use crate::{Session, session};
 
+/// The kubelet and the controller write to a pod too, and may come between reading it and marking it.
+const RETRIES: usize = 8;
+
 /// Restarts one task, or all main ones and their sidecars. Returns those that it has asked for.
 pub async fn restart(
+    session: &Session,
+    selector: &Selector,
+    task: Option<&str>,
+) -> Result<(Alloc, Vec<String>), Error> {
+    let mut retries = 0..RETRIES;
+    loop {
+        match give_turn(session, selector, task).await {
+            Err(Error::Session(error)) if error.code() == Some(409) && retries.next().is_some() => {}
+            result => return result,
+        }
+    }
+}
+
+async fn give_turn(
     session: &Session,
     selector: &Selector,
     task: Option<&str>,
