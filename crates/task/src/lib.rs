@@ -14,6 +14,7 @@ mod http;
 mod order;
 mod sidecar;
 mod task_directory;
+mod uptime;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -44,7 +45,7 @@ fn run(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
         "run" => return container::run(arguments),
         "enter" => match container::enter(arguments)? {},
         "attend" => container::attend()?,
-        "listen" => container::listen(only()?.parse()?)?,
+        "listen" => container::listen(serde_json::from_str(only()?)?)?,
         "signal" => container::signal(only()?.parse()?)?,
         "stop" => container::stop()?,
         "prepare" => sidecar::run()?,

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use drover_api::Signal;
 use serde::{Deserialize, Serialize};
 
-use crate::task_directory::TaskDirectory;
+use crate::{task_directory::TaskDirectory, uptime::Uptime};
 
 /// A listener answers at once, unless its container is frozen or starved.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -32,7 +32,11 @@ pub struct Reply {
 
 /// Tells one run of a task from the next.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-pub struct Run(pub u64);
+pub struct Run {
+    pub pid: u32,
+    /// It has read nothing before this.
+    pub started: Uptime,
+}
 
 impl Order {
     /// `None` if the task is not running.

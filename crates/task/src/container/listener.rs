@@ -11,7 +11,7 @@ use std::{
     },
     process::{Command, Stdio},
     thread::{self, sleep},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,11 +28,10 @@ use crate::{
 /// Of a failed script's output.
 const MOST_QUOTED: u64 = 1024;
 
-pub fn listen(task: u32) -> Result<()> {
-    let (directory, task) = (TaskDirectory::own(), pid_of(task)?);
+pub fn listen(run: Run) -> Result<()> {
+    let (directory, task) = (TaskDirectory::own(), pid_of(run.pid)?);
     let settings = directory.settings()?;
     let _running = progress::hold_running(&settings.task.name)?;
-    let run = Run(SystemTime::UNIX_EPOCH.elapsed()?.as_micros().try_into()?);
     // That of the task's last run is still there.
     let _ = fs::remove_file(directory.socket());
     let socket = UnixListener::bind(directory.socket())?;

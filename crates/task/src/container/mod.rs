@@ -18,11 +18,15 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use drover_api::{Hook, Signal, sidecar::paths};
-use rustix::process::{Pid, getpid, kill_process, test_kill_process};
+use rustix::process::{Pid, kill_process, test_kill_process};
 use signal_hook::{consts::SIGTERM, iterator::Signals};
 
 pub use self::listener::listen;
-use crate::task_directory::{ImageCommand, Settings, TaskDirectory};
+use crate::{
+    order::Run,
+    task_directory::{ImageCommand, Settings, TaskDirectory},
+    uptime::{container_start, uptime},
+};
 
 /// How often a wait looks again.
 const POLL: Duration = Duration::from_millis(50);
@@ -41,7 +45,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         }
     }
     await_own_files(&settings)?;
-    announce(&settings, getpid())?;
+    announce(&settings, Run { pid: std::process::id(), started: uptime() })?;
     match process::become_task(&settings, command)? {}
 }
 
@@ -71,7 +75,7 @@ pub fn enter(command: Vec<OsString>) -> Result<Infallible> {
 
 /// For a `postStart` hook, which must return. The process that it leaves behind lives as long as the container.
 pub fn attend() -> Result<()> {
-    announce(&TaskDirectory::own().settings()?, Pid::INIT)
+    announce(&TaskDirectory::own().settings()?, Run { pid: 1, started: container_start()? })
 }
 
 /// For a `preStop` hook. Once it returns, the kubelet sends the image's own signal.
@@ -99,13 +103,14 @@ fn whole_command(image: Option<&ImageCommand>, arguments: Vec<OsString>) -> Vec<
 }
 
 /// Says which process the task is, and starts its listener.
-fn announce(settings: &Settings, task: Pid) -> Result<()> {
-    let number = task.as_raw_nonzero().to_string();
-    fs::write(TaskDirectory::own().pid_file(), &number).context("cannot note the task's process")?;
+fn announce(settings: &Settings, run: Run) -> Result<()> {
+    fs::write(TaskDirectory::own().pid_file(), run.pid.to_string())
+        .context("cannot note the task's process")?;
     if settings.launch.has_listener {
         let mut listener = Command::new(paths::PROGRAM);
         // A hook lasts for as long as its output is open.
-        listener.args(["listen", &number]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        listener.args(["listen", &serde_json::to_string(&run)?]);
+        listener.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         listener.process_group(0).spawn().context("cannot start the task's listener")?;
     }
     Ok(())

@@ -18,7 +18,7 @@ use signal_hook::{
 };
 
 use super::{POLL, announce, await_own_files, pid_of, progress, send};
-use crate::task_directory::Settings;
+use crate::{order::Run, task_directory::Settings, uptime::uptime};
 
 /// An image's `STOPSIGNAL` is one of these. Any other signal is sent to the task itself.
 const STOP_SIGNALS: [i32; 5] = [SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGWINCH];
@@ -53,10 +53,11 @@ pub fn run(settings: &Settings, command: Vec<OsString>) -> Result<ExitCode> {
     }
 
     await_own_files(settings)?;
+    let started = uptime();
     let child =
         Command::new(paths::PROGRAM).arg("enter").args(command).spawn().context("cannot start the task")?;
     let task = pid_of(child.id())?;
-    announce(settings, task)?;
+    announce(settings, Run { pid: child.id(), started })?;
     let (code, was_stopped) = until_it_ends(settings, task, &mut signals);
     progress::note_end(&settings.task.name, code == 0 && !was_stopped)?;
     // The kubelet would run it again.

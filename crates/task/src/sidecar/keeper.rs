@@ -22,6 +22,7 @@ use super::{
     TICK, owned_by,
     renderer::{Renderer, Rendering, Sources},
     reports::Status,
+    rewrite::{Rewrite, Verdict},
     variables_of,
     vault::Vault,
     volumes::{self, Attributes},
@@ -30,6 +31,7 @@ use crate::{
     expand::Variables,
     order::{Order, Run},
     task_directory::{TaskDirectory, VARIABLES},
+    uptime::uptime,
 };
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -48,8 +50,8 @@ pub struct Keeper<'a> {
     in_turn: BTreeMap<String, Run>,
     /// The kubelet's last delivery, if all of that is written. It points a link at each new one.
     settled_on: Option<PathBuf>,
-    /// The tasks that have yet to restart for content that is written, and when to stop them if they have not.
-    outdated: BTreeMap<String, (Run, Instant)>,
+    /// The tasks that may have yet to restart for content that is written.
+    outdated: BTreeMap<String, Rewrite>,
 }
 
 struct OwnSources<'a> {
@@ -78,7 +80,7 @@ enum Source {
 struct Effects {
     signals: BTreeSet<Signal>,
     scripts: Vec<Script>,
-    restart: Option<Instant>,
+    restart: Option<Rewrite>,
 }
 
 impl<'a> Keeper<'a> {
@@ -172,7 +174,7 @@ impl<'a> Keeper<'a> {
                     status.report.problem.get_or_insert(format!("{}: {error:#}", file.name()));
                 } else if !is_first {
                     let patience = if cannot_wait { Duration::ZERO } else { self.plan.restart_patience };
-                    file.note_effects(&mut effects, Instant::now() + patience);
+                    file.note_effects(&mut effects, Rewrite { at: uptime(), patience });
                 }
             }
             if file.written.is_none() {
@@ -236,9 +238,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn carry_out(&mut self, task: &str, effects: Effects) {
-        if let Some((run, deadline)) = effects.restart.and_then(|deadline| Some((run_of(task)?, deadline))) {
-            self.outdated.insert(task.to_owned(), (run, deadline));
-        }
+        self.outdated.extend(effects.restart.map(|rewrite| (task.to_owned(), rewrite)));
         for signal in effects.signals {
             order(task, &Order::Signal(signal), &format!("send it {signal}"));
         }
@@ -250,14 +250,14 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// The kubelet restarts a task in its turn. This is for one that it has missed, or restarted a moment too soon.
     fn stop_outdated(&mut self) {
-        let now = Instant::now();
-        for (task, (run, _)) in self.outdated.extract_if(.., |_, (_, deadline)| *deadline <= now) {
-            if run_of(&task) == Some(run) {
-                order(&task, &Order::Stop, "stop it, so that it restarts with its new files");
+        self.outdated.retain(|task, rewrite| {
+            let verdict = rewrite.judge(run_of(task), restarts().current.contains_key(task), uptime());
+            if verdict == Verdict::Stop {
+                order(task, &Order::Stop, "stop it, so that it restarts with its new files");
             }
-        }
+            verdict == Verdict::Wait
+        });
     }
 }
 
@@ -308,13 +308,13 @@ impl Kept {
         Ok(fs::write(written_directory().join(&self.id), written)?)
     }
 
-    fn note_effects(&self, effects: &mut BTreeMap<String, Effects>, restart_by: Instant) {
+    fn note_effects(&self, effects: &mut BTreeMap<String, Effects>, rewrite: Rewrite) {
         let file = &self.plan.file;
         eprintln!("{} has new content", self.name());
         for task in &file.containers {
             let effects = effects.entry(task.clone()).or_default();
             match file.on_change {
-                OnChange::RestartTask => effects.restart = Some(restart_by),
+                OnChange::RestartTask => effects.restart = Some(rewrite),
                 OnChange::Signal => effects.signals.extend(file.signal),
                 OnChange::Script => {
                     effects.scripts.extend(file.script.clone().filter(|own| !effects.scripts.contains(own)))

@@ -11,6 +11,7 @@ mod node_etc;
 mod registry;
 mod renderer;
 mod reports;
+mod rewrite;
 mod vault;
 mod volumes;
 

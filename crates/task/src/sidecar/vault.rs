@@ -11,25 +11,20 @@ use std::{
 
 use drover_api::sidecar::{Services, VaultServer, paths};
 use drover_template::{Answer, Query};
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ureq::{Agent, http::Request};
 
 use super::volumes::{self, Attributes};
-use crate::http::{self, Trust};
+use crate::{
+    http::{self, Trust},
+    uptime::{Uptime, uptime},
+};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(3);
 /// How long a secret that has no lease is used before it is read again, as in Nomad.
 const WITHOUT_A_LEASE: Duration = Duration::from_secs(300);
-
-/// The time since the node started. Unlike an `Instant`, it means the same to the next run of this program.
-type Uptime = Duration;
-
-fn uptime() -> Uptime {
-    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
-}
 
 pub struct Vault {
     /// The file in memory that keeps the token and the secrets over a restart of the sidecar, and whether it is behind.
