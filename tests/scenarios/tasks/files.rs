@@ -14,7 +14,7 @@ use crate::{harness::user::uids, invariants::node_of};
 #[ignore = "needs real nodes"]
 async fn each_change_mode_acts_on_its_own_task_and_the_pod_stays() -> Result<()> {
     let fleet = Fleet::start(2).await?;
-    tokio::join!(change_modes(&fleet), peers(&fleet));
+    tokio::join!(change_modes(&fleet), peers(&fleet), change_during_start(&fleet));
     fleet.was_refused_nothing();
     Ok(())
 }
@@ -63,6 +63,19 @@ async fn change_modes(fleet: &Fleet) {
     fleet.until_logs(&pod, "signalled", "started with v5 and edited").await;
     fleet.until_rolled_out("settings").await;
     assert_eq!(fleet.restarts(&pod).await, ["restarted 5", "signalled 1"]);
+}
+
+async fn change_during_start(fleet: &Fleet) {
+    fleet.set_key("agent/mode", "first").await;
+    fleet.run_job("early", &["--detach"]).await;
+    eventually("the Job has a pod", fleet.patience(), async || !fleet.pods("early").await.is_empty()).await;
+    let pod = fleet.only_pod("early").await;
+    fleet.until_shell_prints(&pod, "agent", "cat /alloc/data/starts", "first").await;
+
+    fleet.set_key("agent/mode", "second").await;
+    fleet.until_shell_prints(&pod, "main", "cat /alloc/data/starts", "first second").await;
+    fleet.until_rolled_out("early").await;
+    assert_eq!(fleet.restarts(&pod).await, ["agent 1"]);
 }
 
 async fn peers(fleet: &Fleet) {

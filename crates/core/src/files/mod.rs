@@ -239,7 +239,15 @@ fn marks(
     match report {
         // A turn since then has answered it.
         Some(report) if report.turns != turns => {}
-        Some(report) => stale.extend(report.restarts.iter().map(|task| FileMarks::of_task(task))),
+        Some(report) => {
+            // A mark for a task that is about to restart would hold up that very restart.
+            let is_in_turn = |task: &str| {
+                let phase = pod.restarts.as_ref().and_then(|restarts| restarts.phase_of(task));
+                phase.is_some_and(|phase| phase < RestartPhase::Starting)
+            };
+            let tasks = report.restarts.iter().filter(|task| !is_in_turn(task));
+            stale.extend(tasks.map(|task| FileMarks::of_task(task)));
+        }
         None if pod.restart_phase() == Some(RestartPhase::Preparing) => {}
         None => {
             stale.extend(pod.marks.stale.iter().filter(|mark| FileMarks::task_of(mark).is_some()).cloned())

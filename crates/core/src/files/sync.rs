@@ -156,7 +156,7 @@ impl FileSync<'_> {
     /// For new content that restarts its tasks in place. `None` once it is to be written.
     fn status_before_turn(&self, content: &Content, pending: &mut Debounce) -> Option<FileStatus> {
         let (pod, group) = (self.reader.pod, &self.reader.task_group.spec);
-        // The sidecar restarts a task that turns out to have started just before.
+        // The sidecar asks for a turn, if a task turns out to have started just before.
         if pod.stage == Stage::Starting && self.template.is_for_sidecar() {
             return None;
         }

@@ -50,7 +50,8 @@ impl Sidecar {
             .filter_map(|container| ServedTask::of(group, files, restart_policy, container))
             .collect();
         let uses_vault = group.tasks.iter().any(|task| task.vault.is_some());
-        let reports = uses_vault || files.iter().any(FileTemplate::is_rendered_in_pod);
+        let may_need_turn = |file: &FileTemplate| file.is_kept_current() && file.stops_task();
+        let reports = uses_vault || files.iter().any(|file| file.is_rendered_in_pod() || may_need_turn(file));
         let stays = reports || files.iter().any(FileTemplate::is_kept_current);
         Ok((!tasks.is_empty()).then_some(Self { stays, reports, tasks }))
     }

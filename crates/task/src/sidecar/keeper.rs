@@ -22,7 +22,7 @@ use super::{
     TICK, owned_by,
     renderer::{Renderer, Rendering, Sources},
     reports::Status,
-    rewrite::{Rewrite, Verdict},
+    rewrite::{Followup, Rewrite, Turn},
     variables_of,
     vault::Vault,
     volumes::{self, Attributes},
@@ -31,7 +31,7 @@ use crate::{
     expand::Variables,
     order::{Order, Run},
     task_directory::{TaskDirectory, VARIABLES},
-    uptime::uptime,
+    uptime::{Uptime, uptime},
 };
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -48,6 +48,8 @@ pub struct Keeper<'a> {
     turns: u32,
     /// The runs that the last turn is to end. All that changes until they do is covered by that turn.
     in_turn: BTreeMap<String, Run>,
+    /// When the pod heard of that turn.
+    turn_began: Uptime,
     /// The kubelet's last delivery, if all of that is written. It points a link at each new one.
     settled_on: Option<PathBuf>,
     /// The tasks that may have yet to restart for content that is written.
@@ -87,14 +89,15 @@ impl<'a> Keeper<'a> {
     /// One for all that the controller renders, and one for each task that the pod renders for.
     pub fn all(plan: &'a Plan) -> Result<Vec<Self>> {
         fs::create_dir_all(written_directory())?;
-        let new = |files, own| Self {
+        let new = |files: Vec<Kept>, own| Self {
             plan,
+            outdated: last_rewrites(&files, plan),
             files,
             own,
             turns: restarts().turns,
             in_turn: BTreeMap::new(),
+            turn_began: Uptime::ZERO,
             settled_on: None,
-            outdated: BTreeMap::new(),
         };
         let kept = |wanted: &dyn Fn(&FilePlan) -> bool, source: fn() -> Source| -> Vec<_> {
             let files = plan.files.iter().enumerate().filter(|(_, file)| wanted(file));
@@ -138,17 +141,22 @@ impl<'a> Keeper<'a> {
 
     fn keep(&mut self, is_controller_away: bool) -> Status {
         let mut status = Status::default();
-        self.stop_outdated();
         let delivery = fs::read_link(Path::new(paths::DELIVERY).join("..data")).ok();
-        if self.own.is_none() && delivery.is_some() && delivery == self.settled_on {
+        let is_settled = self.own.is_none() && delivery.is_some() && delivery == self.settled_on;
+        if is_settled && self.outdated.is_empty() {
             return status;
         }
         let restarts = restarts();
-        if std::mem::replace(&mut self.turns, restarts.turns) != restarts.turns && self.own.is_some() {
+        if std::mem::replace(&mut self.turns, restarts.turns) != restarts.turns {
             let runs = restarts.current.keys().filter_map(|task| Some((task.clone(), run_of(task)?)));
-            self.in_turn = runs.collect();
+            (self.in_turn, self.turn_began) = (runs.collect(), uptime());
         }
+        self.in_turn.retain(|task, _| restarts.current.contains_key(task));
         status.report.turns = restarts.turns;
+        status.report.restarts = self.follow_up_rewrites(is_controller_away);
+        if is_settled {
+            return status;
+        }
         if let Some(vault) = self.own.as_mut().and_then(|own| own.vault.as_mut()) {
             vault.keep_token();
         }
@@ -250,14 +258,30 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    fn stop_outdated(&mut self) {
+    /// Returns the tasks that need a turn.
+    fn follow_up_rewrites(&mut self, is_controller_away: bool) -> BTreeSet<String> {
+        let mut asking = BTreeSet::new();
         self.outdated.retain(|task, rewrite| {
-            let verdict = rewrite.judge(run_of(task), restarts().current.contains_key(task), uptime());
-            if verdict == Verdict::Stop {
-                order(task, &Order::Stop, "stop it, so that it restarts with its new files");
+            let run = run_of(task);
+            let turn = if run.is_some() && self.in_turn.get(task) == run.as_ref() {
+                Turn::Granted(self.turn_began)
+            } else if is_controller_away {
+                Turn::Unobtainable
+            } else {
+                Turn::NotGranted
+            };
+            match rewrite.followup(run, turn, uptime()) {
+                Followup::Done => return false,
+                Followup::Stop => {
+                    order(task, &Order::Stop, "stop it, so that it restarts with its new files");
+                    return false;
+                }
+                Followup::AskForTurn => _ = asking.insert(task.clone()),
+                Followup::Wait => {}
             }
-            verdict == Verdict::Wait
+            true
         });
+        asking
     }
 }
 
@@ -304,8 +328,16 @@ impl Kept {
                 volumes::replace(TaskDirectory::of(task).path(), &path, &variables, Attributes::default())?;
             }
         }
+        if self.written.is_some() {
+            fs::write(self.rewrite_record(), serde_json::to_vec(&uptime())?)?;
+        }
         let written = self.written.insert(digest(content));
         Ok(fs::write(written_directory().join(&self.id), written)?)
+    }
+
+    /// Holds the time of its last rewrite.
+    fn rewrite_record(&self) -> PathBuf {
+        written_directory().join(format!("{}.rewritten", self.id))
     }
 
     fn note_effects(&self, effects: &mut BTreeMap<String, Effects>, rewrite: Rewrite) {
@@ -323,6 +355,20 @@ impl Kept {
             }
         }
     }
+}
+
+/// By task. An earlier run of the sidecar may have ended before each had restarted for them.
+fn last_rewrites(files: &[Kept], pod: &Plan) -> BTreeMap<String, Rewrite> {
+    let mut rewrites = BTreeMap::new();
+    for file in files.iter().filter(|file| file.plan.file.on_change == OnChange::RestartTask) {
+        let record = fs::read(file.rewrite_record()).unwrap_or_default();
+        let Ok(at) = serde_json::from_slice(&record) else { continue };
+        for task in &file.plan.file.containers {
+            let last = rewrites.entry(task.clone()).or_insert(Rewrite { at, patience: pod.restart_patience });
+            last.at = last.at.max(at);
+        }
+    }
+    rewrites
 }
 
 /// The token as a file and as variables, as far as the task wants those.

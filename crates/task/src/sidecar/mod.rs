@@ -44,25 +44,28 @@ const READY: &str = "ready";
 const WAITING_FOR: &str = "waiting-for";
 
 pub fn run() -> Result<()> {
-    let plan: Plan = serde_json::from_str(&env::var(PLAN_VARIABLE).context("there is no plan")?)?;
+    let plan: &Plan = &serde_json::from_str(&env::var(PLAN_VARIABLE).context("there is no plan")?)?;
     let code = i32::from(!plan.stays);
     thread::spawn(move || crate::until_terminated().map(|()| process::exit(code)));
     let run = Path::new(paths::RUN);
+    // The program is on disk, so unlike the mark it outlasts a reboot.
+    let has_run_before = Path::new(paths::PROGRAM).exists();
     if !run.join(PREPARED).exists() {
-        prepare(&plan)?;
+        prepare(plan)?;
         File::create(run.join(PREPARED))?;
     }
-    let keepers = Keeper::all(&plan)?;
+    let keepers = Keeper::all(plan)?;
     let reports = &Reports::new(keepers.len());
     thread::scope(|scope| {
-        if let Some(controller) = &plan.services.controller.as_ref().filter(|_| plan.stays) {
-            scope.spawn(|| reports.send_to(controller, &plan.services));
+        if let Some(controller) = plan.services.controller.as_ref().filter(|_| plan.stays) {
+            scope.spawn(move || reports.send_to(controller, &plan.services, has_run_before));
         }
         for (position, mut keeper) in keepers.into_iter().enumerate() {
             // A Vault that hangs holds up only the files of the task that waits for it.
             scope.spawn(move || {
                 while plan.stays || !reports.is_ready() {
-                    reports.set(position, keeper.step(reports.is_controller_away()));
+                    let is_away = plan.services.controller.is_none() || reports.is_controller_away();
+                    reports.set(position, keeper.step(is_away));
                     thread::sleep(TICK);
                 }
             });

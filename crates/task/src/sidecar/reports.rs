@@ -99,14 +99,16 @@ impl Reports {
     }
 
     /// Never returns, unless the pod has no token to send reports with.
-    pub fn send_to(&self, controller: &str, services: &Services) {
-        let (mut last, mut sent, mut pause) = (None, Instant::now(), FIRST_RETRY);
+    pub fn send_to(&self, controller: &str, services: &Services, has_run_before: bool) {
+        // Even an empty report is sent, if it replaces that of an earlier run.
+        let mut last = if has_run_before { None } else { Some(Report::default()) };
+        let (mut sent, mut pause) = (Instant::now(), FIRST_RETRY);
         // After a node's death, DNS and the controller's Service lead there too, until Kubernetes has noticed.
         let mut shortcut = services.creator.map(|address| format!("http://{address}"));
         while fs::exists(paths::TOKENS).unwrap_or_default() {
             let report = self.sum();
-            // The first is sent even if it is empty, since it replaces that of an earlier run.
             if Some(&report) == last.as_ref() && (report == Report::default() || sent.elapsed() < REPEAT) {
+                self.state().unheard_since = None;
                 sleep(TICK);
                 continue;
             }
@@ -121,6 +123,8 @@ impl Reports {
             let has_failed = state.failure.is_some();
             drop(state);
             if has_failed {
+                // It may have arrived all the same.
+                last = None;
                 sleep(pause);
                 pause = LONGEST_RETRY.min(pause * 3 / 2);
             } else {
