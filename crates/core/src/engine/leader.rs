@@ -10,6 +10,7 @@ use std::{
 use super::{
     queue::{Queue, Urgency},
     sending::Sender,
+    services::ServicePacer,
 };
 use crate::{
     Settings,
@@ -37,10 +38,6 @@ const EFFORT_PER_STEP: usize = 4 * EFFORT_PER_TURN;
 const INTRODUCTION: Duration = Duration::from_secs(10);
 /// A pod's arrival seldom helps a Job that waits for room, so each such Job puts off waking them all by this much.
 const ARRIVAL_DELAY_PER_JOB: Duration = Duration::from_millis(1);
-/// The plan of a Service reads all of its registrations, so a large one pauses for this long for each.
-const PAUSE_PER_REGISTRATION: Duration = Duration::from_micros(40);
-const FEWEST_REGISTRATIONS: usize = 128;
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// What planning reads besides the cache.
 pub struct PlanInputs<'a> {
@@ -74,7 +71,9 @@ pub struct LeaderState {
     /// The version of the world's room when those were last woken, and when to wake them for mere arrivals.
     room_version: u64,
     arrivals_due: Option<Moment>,
-    paused_services: Alarms<Subject>,
+    /// The last step left ordinary work undone, so that urgent writes could go.
+    has_ended_early: bool,
+    services: ServicePacer,
     renders: RenderQueue,
     problems: Problems,
 }
@@ -98,7 +97,8 @@ impl LeaderState {
             depending_on_nodes: BTreeSet::new(),
             room_version: world.room.version,
             arrivals_due: None,
-            paused_services: Alarms::default(),
+            has_ended_early: false,
+            services: ServicePacer::default(),
             renders: RenderQueue::default(),
             problems: Problems::new(),
         };
@@ -114,6 +114,9 @@ impl LeaderState {
 
     pub fn note(&mut self, world: &World, touched: Touched, now: Moment) {
         let files = self.renders.review(world, &touched);
+        for subject in touched.subjects.difference(&touched.growing_services) {
+            self.services.note_change(subject);
+        }
         self.add(world, files.into_iter().chain(touched.subjects));
         for (owner, changes) in touched.jobs {
             self.note_job(world, owner, changes);
@@ -167,7 +170,7 @@ impl LeaderState {
     }
 
     pub fn next_due(&self) -> Option<Moment> {
-        let has_work = self.due.len() > 0 || self.next_waiting().is_some();
+        let has_work = self.next_urgency().is_some();
         if has_work { Some(Moment::default()) } else { earliest(self.alarms.next(), self.arrivals_due) }
     }
 
@@ -205,17 +208,31 @@ impl LeaderState {
     pub fn work(&mut self, cache: &mut Cache, inputs: &mut PlanInputs, now: &Now) -> Vec<Action> {
         let mut woken = self.sender.begin_step(cache, self.queue_length(), now.moment);
         woken.extend(std::iter::from_fn(|| self.alarms.pop_due(now.moment)));
-        while self.paused_services.pop_due(now.moment).is_some() {}
+        self.services.end_pauses(now.moment);
         self.add(cache.world(), woken);
         self.release_held_back(cache.world(), now.moment);
-        let (mut started, mut effort) = (Vec::new(), 0);
+        let (mut started, mut effort, mut has_urgent_writes) = (Vec::new(), 0, false);
+        // Withdrawals and files are ordinary work too, so that gets at least every other step.
+        let may_end_early = !std::mem::take(&mut self.has_ended_early);
         while effort < EFFORT_PER_STEP
-            && let Some(subject) = self.next()
+            && let Some(urgency) = self.next_urgency()
         {
+            // Writes go only when the step ends, so those of a failover do not wait for ordinary work.
+            let is_ordinary = matches!(urgency, Urgency::Priority(_));
+            if is_ordinary && has_urgent_writes && may_end_early {
+                self.has_ended_early = true;
+                break;
+            }
+            let Some(subject) = self.next() else { break };
             effort += INSTANCE_EFFORT + self.plan(&subject, cache, inputs, now, &mut started);
+            has_urgent_writes = !is_ordinary && !started.is_empty();
             self.release_held_back(cache.world(), now.moment);
         }
         started
+    }
+
+    fn next_urgency(&self) -> Option<Urgency> {
+        self.next_waiting().map(|(urgency, _)| urgency).into_iter().chain(self.due.next_urgency()).min()
     }
 
     /// The urgency of the first subject that waits for a lane which has capacity again.
@@ -240,6 +257,8 @@ impl LeaderState {
         let Some((_, Reverse(lane))) = waiting else { return self.due.pop() };
         let subject = self.waiting.get_mut(&lane)?.pop()?;
         self.due.remove(&subject);
+        // By the end of a pause, others would have taken the capacity again.
+        self.services.resume(&subject);
         Some(subject)
     }
 
@@ -257,7 +276,7 @@ impl LeaderState {
         now: &Now,
         started: &mut Vec<Action>,
     ) -> usize {
-        if let Some(until) = self.paused_services.of(subject) {
+        if let Some(until) = self.services.paused_until(subject) {
             self.alarms.set(subject, Some(until));
             return 0;
         }
@@ -371,14 +390,16 @@ impl LeaderState {
                 plan
             }
             Subject::Service(name) => {
-                effort = world.registrations.count(&Link::Service(name.clone()));
-                let pause = PAUSE_PER_REGISTRATION
-                    .saturating_mul(effort.try_into().unwrap_or(u32::MAX))
-                    .min(LONGEST_PAUSE);
-                self.paused_services
-                    .set(subject, (effort >= FEWEST_REGISTRATIONS).then(|| now.moment + pause));
                 self.hurry_unless_filling(world, name, outbox);
-                catalog::service::plan(world, name, refusals)
+                if self.services.poll_is_plan_in_vain(subject, outbox, now) {
+                    outbox.offered.is_routine_sent = Some(false);
+                    return Pass::default();
+                }
+                effort = world.registrations.count(&Link::Service(name.clone()));
+                self.services.pause(subject, effort, now.moment);
+                let plan = catalog::service::plan(world, name, refusals);
+                self.services.note_plan(subject, &plan.actions, outbox, now.moment);
+                plan
             }
             Subject::Files(pod) => {
                 files::plan(&files::Input { world, refusals, hidden, now }, &mut self.renders, pod)

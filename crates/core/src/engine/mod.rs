@@ -5,6 +5,7 @@
 mod leader;
 mod queue;
 mod sending;
+mod services;
 
 use std::{collections::BTreeSet, time::Duration};
 

@@ -89,7 +89,10 @@ impl World {
                     .registration(registration, PodChange::named(self, registration.pod_or_own_key()));
             }
         }
-        std::mem::take(&mut self.touched)
+        let mut touched = std::mem::take(&mut self.touched);
+        touched.growing_services.retain(|service| !touched.subjects.contains(service));
+        touched.subjects.extend(touched.growing_services.iter().cloned());
+        touched
     }
 
     /// Everything there is to plan.
@@ -216,6 +219,7 @@ impl World {
         if let Some(owner) = previous.as_ref().and_then(|pod| pod.owner.as_ref()) {
             self.forget_admissions_if_gone(owner);
         }
+        previous.iter().for_each(|pod| self.wake_dispatches_after(pod));
         let current = self.pods.get(key);
         let has_moved = previous.as_ref().map(footprint) != current.map(footprint);
         if has_moved {
@@ -293,8 +297,11 @@ impl World {
         {
             self.room.change_all();
         }
+        let was_endpoint = previous.as_ref().is_some_and(|registration| registration.health.is_some());
         for registration in previous.iter().chain(self.registrations.get(key)) {
-            self.touched.subjects.extend(service_subjects(registration));
+            let services =
+                if was_endpoint { &mut self.touched.subjects } else { &mut self.touched.growing_services };
+            services.extend(service_subjects(registration));
             self.touched.registration(registration, PodChange::named(self, registration.pod_or_own_key()));
         }
     }

@@ -37,6 +37,8 @@ impl Subject {
 pub struct Touched {
     /// All but the Jobs.
     pub subjects: BTreeSet<Subject>,
+    /// The Services among those in which nothing has changed but registrations that were no endpoints yet.
+    pub growing_services: BTreeSet<Subject>,
     pub jobs: BTreeMap<Owner, JobChanges>,
     /// A pod has given back its room.
     pub is_room_freed: bool,

@@ -34,7 +34,7 @@ impl World {
         if self.withholding.unreachable_nodes.is_empty() && self.withholding.withheld.is_empty() {
             return changed;
         }
-        for subject in &self.touched.subjects {
+        for subject in self.touched.subjects.union(&self.touched.growing_services) {
             let Subject::Service(service) = subject else { continue };
             let withheld = self.to_withhold(service);
             let before = self.withholding.withheld.remove(service).unwrap_or_default();

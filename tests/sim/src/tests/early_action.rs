@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use drover_api::{Job, NodePhase, ServiceRegistration, labels};
 use drover_core::object::{Key, Kind};
 use drover_invariants::{Disturbance, is_passing, is_ready, is_spare};
-use drover_testkit::{job, millis, secs};
+use drover_testkit::{job, millis, secs, yaml};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube_core::ResourceExt;
 
@@ -102,6 +102,20 @@ fn a_dead_nodes_instance_is_withheld_and_has_a_spare_within_a_second_which_is_ke
             times[1..3].iter().all(is_early) && times[3].duration_since(times[0]).as_secs() >= 10,
             "{times:?}"
         );
+    });
+}
+
+#[test]
+fn the_last_instance_is_withheld_once_its_spare_passes_even_with_no_kubernetes_service() {
+    on_clusters(3, STOCK, 1, "{disconnect: {spares: true}}", |sim| {
+        sim.edit_job("web", |job| job.spec.groups[0].services[0].expose = yaml("None"));
+        sim.converge();
+        // So the first health of the spare's registration is Passing.
+        sim.slow_starts(secs(0));
+        let (_, host) = sim.first_pod();
+        sim.kill(host);
+        sim.until_a_spare_is_ready();
+        sim.until_true("it is withheld", secs(1), |sim| sim.passing_on(host) == 0);
     });
 }
 

@@ -3,11 +3,12 @@
 use drover_api::{Job, NodePhase};
 use drover_core::object::Kind;
 use drover_testkit::{job, millis, secs};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{core::v1::Pod, discovery::v1::EndpointSlice};
 
 use crate::Sim;
 
 const NO_SERVICE: &str = "{services: []}";
+const SMALL: &str = "{template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1m}}}]}}}";
 
 impl Sim {
     fn with_slow_api(seed: u64) -> Self {
@@ -64,4 +65,21 @@ fn a_large_job_slows_but_goes_on_while_the_pod_watch_is_behind() {
     };
     let (prompt, behind) = (time_to_create(millis(50)), time_to_create(secs(3)));
     assert!(behind > prompt * 2, "{behind:?} against {prompt:?}");
+}
+
+#[test]
+fn a_large_service_gets_its_endpoints_while_jobs_still_fill_the_lane() {
+    let mut sim = Sim::with_slow_api(3);
+    sim.replicas.iter_mut().for_each(|replica| replica.link.delay = millis(50));
+    sim.store.create(job("web", 400, SMALL)).unwrap();
+    for name in ["second", "third"] {
+        let mut other = job(name, 600, SMALL);
+        other.spec.groups[0].services.clear();
+        sim.store.create(other).unwrap();
+    }
+    sim.until_true("many are endpoints", secs(60), |sim| {
+        sim.store.iter::<EndpointSlice>().map(|slice| slice.endpoints.len()).sum::<usize>() > 128
+    });
+    // The nodes have room for 550.
+    assert!(!sim.has_pods(520), "the endpoints waited for the last pods");
 }
