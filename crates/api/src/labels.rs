@@ -20,7 +20,7 @@ pub const ALLOC: &str = "drover.dev/alloc";
 /// On Secrets and ConfigMaps: `keys` lets templates read one as Consul keys, `source` does the same for a
 /// ConfigMap and makes a Secret a Nomad variable, and `rendered` marks a rendered file.
 pub const FILES: &str = "drover.dev/files";
-/// On the runs of a periodic Job: that Job's name, shortened like [`JOB`].
+/// On the runs of a periodic Job, and on the pods of runs and dispatches: that Job's name, shortened like [`JOB`].
 pub const PARENT: &str = "drover.dev/parent";
 
 /// A Job annotation: the number of the version whose canaries are promoted.
@@ -35,6 +35,10 @@ pub const FAIL: &str = "drover.dev/fail";
 pub const LAUNCH: &str = "drover.dev/launch";
 /// On a Job and its versions: the Nomad job that it was submitted as, through Nomad's API.
 pub const SUBMISSION: &str = "drover.dev/submission";
+/// On a Job: its last scaling through Nomad's API, with the client's message and meta, as JSON.
+pub const SCALING: &str = "drover.dev/scaling";
+/// On a Node: the meta that came with the last start or end of a drain through Nomad's API, as JSON.
+pub const DRAIN_META: &str = "drover.dev/drain-meta";
 /// A Job annotation: `<the Job's UID>:db/0=3,db/2=1` lets instances 0 and 2 of the group `db` leave their data behind. Each
 /// number is the instance's next attempt, so an entry has no more effect once that attempt is made.
 pub const RELEASE: &str = "drover.dev/release";

@@ -52,10 +52,7 @@ pub fn of(container: &Container, shared: Vec<EnvVar>) -> Vec<EnvVar> {
 pub fn shared(job: &JobView, task_group: &TaskGroup, instance: &Instance, site: Site) -> Vec<EnvVar> {
     let Instance { group, index, attempt, .. } = instance;
     let allocation = names::allocation(&job.meta.uid, group, *index, *attempt);
-    let dispatch = job.parsed.as_ref().ok().and_then(|parsed| parsed.spec.dispatch.as_ref());
-    let parent = dispatch
-        .map(|dispatch| dispatch.job.as_str())
-        .or(job.parent.as_ref().map(|parent| &*parent.job.name));
+    let parent = job.parent_name();
     let job = &job.meta.key;
     // An EnvVar is large, so growing the list is a good part of making a pod.
     let mut env = Vec::with_capacity(12 + 7 * instance.ports.len());

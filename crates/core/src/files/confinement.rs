@@ -140,7 +140,7 @@ fn is_confined(world: &World, reader: Reader) -> bool {
     };
     let version = revisions(world, job).filter(is_candidate).max_by_key(|revision| revision.number);
     version.is_none_or(|revision| {
-        revision.stored.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(labels::CONFINED))
+        revision.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(labels::CONFINED))
     })
 }
 

@@ -141,7 +141,7 @@ pub struct JobPlanner {
     fingerprint: Option<u64>,
     is_rewritten: bool,
     changes: Vec<PodChange>,
-    groups: BTreeMap<String, GroupPlanner>,
+    groups: BTreeMap<String, Box<GroupPlanner>>,
     pods: PodPlanner,
     placers: Placers,
     status: StatusTimer,

@@ -64,7 +64,8 @@ pub fn plan(
             is_ours && run.result().is_none() && !run.meta.deleting && !is_stopped(input.world, run)
         };
         if made.is_none() {
-            if periodic.prohibit_overlap && input.world.jobs.iter().any(is_running) {
+            let has_pods = input.world.runs_with_pods(&job.meta.key).next().is_some();
+            if periodic.prohibit_overlap && (has_pods || input.world.jobs.iter().any(is_running)) {
                 skipped = Some("the run before it has not finished");
             } else if input.world.jobs.get(&Key::of(&run.metadata)).is_some() {
                 skipped = Some("another Job has its name");

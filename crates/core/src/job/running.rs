@@ -6,11 +6,7 @@ use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 use drover_api::{JobResult, JobStatus, WaitReason, Waiting, build};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
-use super::{
-    Input, JobPlanner, Pass, fingerprint,
-    group::{GroupPlanner, Shared},
-    pods, versions,
-};
+use super::{Input, JobPlanner, Pass, fingerprint, group::Shared, pods, versions};
 use crate::{
     reconcile::{GroupContext, JobContext},
     status::{
@@ -151,7 +147,7 @@ impl JobPlanner {
 
     fn has_news_for_watchers(&self, input: &Input) -> bool {
         input.world.room.version > self.status.surveyed_room
-            && self.groups.values().any(GroupPlanner::has_watchers)
+            && self.groups.values().any(|group| group.has_watchers())
     }
 
     /// Works out what no instance can tell by itself, unless that was done a moment ago.

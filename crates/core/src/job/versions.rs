@@ -21,10 +21,7 @@ pub fn store(cx: &JobContext, hidden: &[Target]) -> Option<Action> {
     let (job, number) = (&cx.job.meta, cx.versions.number(cx.parsed));
     let write = match cx.versions.holding(cx.parsed) {
         Some(stored) if stored.number == number => return None,
-        Some(stored) => Write::ReplaceRevision(Box::new(ControllerRevision {
-            revision: number,
-            ..(*stored.stored).clone()
-        })),
+        Some(stored) => Write::ReplaceRevision(Box::new(stored.renumbered(number))),
         None => {
             let target =
                 Target { kind: Kind::Revision, key: job.key.sibling(&cx.versions.name(job, cx.parsed)) };

@@ -38,10 +38,12 @@ const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 pub fn render(cx: &JobContext, task_group: &TaskGroup, instance: &Instance, placement: &Placement) -> Pod {
     let (owner, binding) = (&cx.owner, cx.settings.binding);
     let mut metadata = names::pod(owner, &instance.group, instance.index, instance.attempt).to_metadata();
-    metadata
-        .labels
-        .insert(task_group.labels(&owner.job))
-        .insert(labels::INDEX.to_owned(), instance.index.to_string());
+    let pod_labels = metadata.labels.insert(task_group.labels(&owner.job));
+    pod_labels.insert(labels::INDEX.to_owned(), instance.index.to_string());
+    match cx.job.parent_name() {
+        Some(parent) => pod_labels.insert(labels::PARENT.to_owned(), names::job_label(parent)),
+        None => pod_labels.remove(labels::PARENT),
+    };
     let annotations = metadata.annotations.insert(task_group.spec.template.metadata.annotations.clone());
     annotations.insert(labels::INSTANCE.to_owned(), serde_json::to_string(instance).unwrap_or_default());
     // A template that was copied from a pod must not make every new pod stale, or stop it.

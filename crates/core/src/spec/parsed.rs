@@ -70,7 +70,8 @@ impl ParsedSpec {
     pub fn new(spec: JobSpec) -> Result<Self, SpecError> {
         let groups =
             spec.groups.iter().enumerate().map(|(position, group)| TaskGroup::new(&spec, position, group));
-        let groups = groups.collect::<Result<_, _>>()?;
+        let mut groups = groups.collect::<Result<Vec<_>, _>>()?;
+        groups.shrink_to_fit();
         let declared = spec
             .parameterized
             .iter()
@@ -82,7 +83,13 @@ impl ParsedSpec {
             ));
         }
         let timetable = spec.periodic.as_ref().map(Timetable::new).transpose()?;
-        Ok(Self { version: Digest::of_json(&spec.versioned()).hex(32), spec, groups, timetable })
+        // Cloning drops the spare capacity that decoding leaves in each list.
+        Ok(Self {
+            version: Digest::of_json(&spec.versioned()).hex(32),
+            spec: spec.clone(),
+            groups,
+            timetable,
+        })
     }
 
     pub fn group(&self, name: &str) -> Option<&TaskGroup> {

@@ -27,7 +27,7 @@ const OUTAGE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernet
 pub struct AdmittedPod {
     pub needs: Arc<Needs>,
     /// Only the fields that say where it may run.
-    pub spec: PodSpec,
+    pub spec: Box<PodSpec>,
     /// By the API server's clock, and compared only with that of another pod.
     created: Option<Timestamp>,
 }
@@ -52,7 +52,7 @@ impl AdmittedPod {
         unpin(&mut spec);
         Self {
             needs: Arc::new(needs),
-            spec,
+            spec: Box::new(spec),
             created: pod.metadata.creation_timestamp.as_ref().map(|time| time.0),
         }
     }

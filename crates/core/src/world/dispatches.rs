@@ -1,7 +1,12 @@
 //! The line in which a parameterized Job's dispatches wait for `maxRunning`.
 
-use super::{JobView, Link, World};
-use crate::{condition, object::Key};
+use std::collections::BTreeSet;
+
+use super::{JobView, Link, PodView, World};
+use crate::{
+    condition,
+    object::{Key, Owner, names},
+};
 
 /// The order of a line: a resourceVersion from when the dispatch was new, and for a tie its name.
 type Place<'a> = (u64, &'a Key);
@@ -45,7 +50,7 @@ impl JobView {
 }
 
 impl World {
-    /// How many dispatches of the Job run, or are valid and come before this one, counted up to `limit`.
+    /// How many dispatches of the Job run, or are valid and come before this one. The count may end at `limit`.
     pub fn dispatches_ahead_of(
         &self,
         own: &JobView,
@@ -54,11 +59,20 @@ impl World {
         is_valid: impl Fn(&JobView) -> bool,
     ) -> usize {
         let is_ahead = |other: &&JobView| {
-            other.meta.key != own.meta.key
-                && (self.has_its_turn(other)
-                    || (other.place() < own.place() && (other.has_begun() || is_valid(other))))
+            self.has_its_turn(other)
+                || (other.place() < own.place() && (other.has_begun() || is_valid(other)))
         };
-        self.contenders(parent).filter(is_ahead).take(limit).count()
+        let others = self.contenders(parent).filter(|other| other.meta.key != own.meta.key);
+        let mut ahead =
+            BTreeSet::from_iter(others.filter(is_ahead).take(limit).map(|other| other.meta.as_owner()));
+        ahead.extend(self.runs_with_pods(parent).filter(|run| run.uid != own.meta.uid).cloned());
+        ahead.len()
+    }
+
+    /// The Job's dispatch or periodic run for each pod that has not ended. A run that was stopped or deleted counts
+    /// for as long as its pods take to stop.
+    pub fn runs_with_pods(&self, parent: &Key) -> impl Iterator<Item = &Owner> {
+        self.pods.linked(Link::Parent(as_label(parent))).filter_map(|pod| pod.owner.as_ref())
     }
 
     fn contenders(&self, parent: &Key) -> impl Iterator<Item = &JobView> {
@@ -83,16 +97,40 @@ impl World {
                 && now.contends_under().is_some()
                 && now.is_stalled() == before.is_stalled()
         };
-        let Some(limit) = self.jobs.get(&parent).and_then(JobView::max_running) else { return };
-        if self.jobs.get(key).is_some_and(is_same) {
+        if !self.jobs.get(key).is_some_and(is_same) {
+            self.wake_line(&parent);
+        }
+    }
+
+    /// The same, when a pod ends that has held the turn of a dispatch which was stopped or deleted.
+    pub(super) fn wake_dispatches_after(&mut self, previous: &PodView) {
+        let Some((label, owner)) = previous.running_under().zip(previous.owner.as_ref()) else { return };
+        let still_runs = self.pods.get(&previous.meta.key).is_some_and(|pod| pod.running_under().is_some());
+        if still_runs
+            || self.job(owner).is_some_and(|job| job.contends_under().is_some() && self.has_its_turn(job))
+        {
             return;
         }
+        // A label may hold a long name shortened.
+        let parents = self.jobs.linked(Link::Parent(label)).map(|parent| parent.meta.key.clone());
+        for parent in Vec::from_iter(parents) {
+            self.wake_line(&parent);
+        }
+    }
+
+    fn wake_line(&mut self, parent: &Key) {
+        let Some(limit) = self.jobs.get(parent).and_then(JobView::max_running) else { return };
         let mut waiting = Vec::from_iter(
-            self.contenders(&parent).filter(|job| !job.is_stalled() && !self.has_its_turn(job)),
+            self.contenders(parent).filter(|job| !job.is_stalled() && !self.has_its_turn(job)),
         );
         waiting.sort_unstable_by_key(|job| job.place());
         for owner in Vec::from_iter(waiting.iter().take(limit).map(|job| job.meta.as_owner())) {
             self.touched.job(&owner);
         }
     }
+}
+
+/// The Job's name as the pods of its runs carry it.
+pub(super) fn as_label(parent: &Key) -> Key {
+    parent.sibling(&names::job_label(&parent.name))
 }

@@ -120,6 +120,14 @@ impl JobView {
         }
     }
 
+    /// The name of the Job that this one is a dispatch or a periodic run of.
+    pub fn parent_name(&self) -> Option<&str> {
+        let dispatch = self.parsed.as_ref().ok().and_then(|parsed| parsed.spec.dispatch.as_ref());
+        dispatch
+            .map(|dispatch| dispatch.job.as_str())
+            .or(self.parent.as_ref().map(|parent| &*parent.job.name))
+    }
+
     pub fn result(&self) -> Option<JobResult> {
         self.status.as_ref()?.result
     }
@@ -189,6 +197,7 @@ impl Row for JobView {
             .chain(followers.map(|_| Link::Followers(self.meta.key.namespace())))
             .chain(self.parsed.iter().flat_map(|parsed| declared(parsed)))
             .chain(dispatch.map(|dispatch| Link::Template(self.meta.key.sibling(&dispatch.job))))
+            .chain(self.max_running().map(|_| Link::Parent(super::dispatches::as_label(&self.meta.key))))
             .collect()
     }
 
@@ -215,8 +224,9 @@ pub struct RevisionView {
     pub owner: Option<Owner>,
     pub number: i64,
     pub parsed: Option<Arc<ParsedSpec>>,
-    /// As stored: an update must send its `data` back unchanged.
-    pub stored: Arc<ControllerRevision>,
+    pub metadata: Arc<ObjectMeta>,
+    /// An update must send this back unchanged. It is kept as JSON, which is far smaller than a tree.
+    data: Option<Arc<str>>,
 }
 
 impl RevisionView {
@@ -227,8 +237,15 @@ impl RevisionView {
             owner: Owner::of(&revision.metadata),
             number: revision.revision,
             parsed: spec.and_then(|spec| ParsedSpec::new(spec).ok()).map(Arc::new),
-            stored: Arc::new(revision),
+            data: revision.data.map(|data| data.0.to_string().into()),
+            metadata: Arc::new(revision.metadata),
         }
+    }
+
+    /// As stored, but with this number.
+    pub fn renumbered(&self, number: i64) -> ControllerRevision {
+        let data = self.data.as_ref().and_then(|json| serde_json::from_str(json).ok());
+        ControllerRevision { metadata: (*self.metadata).clone(), data, revision: number }
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
     },
 };
 use crate::{
-    object::{FileMarks, Instance, Labels, Meta, Needs, NodeName, Owner},
+    object::{FileMarks, Instance, Key, Labels, Meta, Needs, NodeName, Owner},
     time::Moment,
 };
 
@@ -249,6 +249,12 @@ impl PodView {
         self.has_ended() && self.running.is_empty() && self.trouble.as_deref() != Some(COLLECTED)
     }
 
+    /// The Job in whose limit of runs at once it counts, by the name in its label.
+    pub fn running_under(&self) -> Option<Key> {
+        let name = self.labels.get(labels::PARENT).filter(|_| self.owner.is_some() && !self.has_ended())?;
+        Some(self.meta.key.sibling(name))
+    }
+
     /// The node whose room it takes.
     pub fn occupies(&self) -> Option<&NodeName> {
         self.node.as_ref().filter(|_| !self.has_ended())
@@ -294,6 +300,7 @@ impl Row for PodView {
                 links.extend(job.zip(index).map(|(job, index)| Link::Instance(job, index)));
             }
         }
+        links.extend(self.running_under().map(Link::Parent));
         if self.stage == Stage::Assumed {
             links.push(Link::Assumed);
         }

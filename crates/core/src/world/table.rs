@@ -18,6 +18,9 @@ pub enum Link {
     Displaced(Key),
     /// The parameterized Job that a dispatch names.
     Template(Key),
+    /// A Job's name as a label holds it. The pods of its runs point at it until they end, and so does the Job if it
+    /// limits its dispatches.
+    Parent(Key),
     /// A name in the catalog.
     Service(Key),
     /// The Jobs, versions and users' registrations, of any namespace, that have a service of this name.

@@ -45,7 +45,7 @@ impl<'a> Filter<'a> {
     ) -> Self {
         let claims = task_group.volume_claims(job).filter_map(|key| world.volume_claims.get(&key));
         let volumes = claims.filter_map(|claim| world.volumes.get(claim.volume.as_ref()?));
-        let admitted = admitted.map(|pod| &pod.spec);
+        let admitted = admitted.map(|pod| &*pod.spec);
         Self {
             world,
             task_group,

@@ -86,7 +86,7 @@ type Holds = HashMap<NodeName, Vec<Hold>>;
 #[derive(Debug, Default)]
 pub struct Placers {
     /// By group and template, and by whether admission is taken into account.
-    placers: BTreeMap<(GroupId, TemplateHash, bool), Placer>,
+    placers: BTreeMap<(GroupId, TemplateHash, bool), Box<Placer>>,
     holds: Holds,
     holders: BTreeMap<(GroupId, InstanceId), (TemplateHash, NodeName)>,
     /// The templates for which this pass has asked for a dry run.

@@ -325,6 +325,22 @@ fn a_run_is_known_by_its_parents_nomad_name_or_else_by_its_parents_name() {
 }
 
 #[test]
+fn a_deleted_run_prohibits_overlap_until_its_pod_has_stopped() {
+    let mut scene = Scene::new(1);
+    let [(periodic, _), _] = launchers("v1");
+    scene.apply(periodic);
+    scene.wait(secs(60));
+    scene.store.remove(Kind::Job, &Key::new("default", "web-60"));
+    scene.wait(secs(60));
+    assert_eq!(scene.store.all::<Job>().len(), 1);
+    for pod in scene.pods() {
+        scene.store.remove(Kind::Pod, &Key::of(&pod.metadata));
+    }
+    scene.wait(secs(60));
+    assert_eq!(scene.store.all::<Job>().len(), 2);
+}
+
+#[test]
 fn a_run_that_a_purge_left_behind_prohibits_overlap_until_it_is_stopped() {
     let mut scene = Scene::new(1);
     let [(periodic, _), _] = launchers("v1");

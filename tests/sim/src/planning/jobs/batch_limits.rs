@@ -2,6 +2,7 @@
 
 use drover_api::{Job, JobResult, JobType, labels};
 use drover_core::object::{Key, Kind};
+use drover_invariants::is_ready;
 use drover_testkit::{job, secs, yaml};
 use k8s_openapi::api::core::v1::Pod;
 use kube_core::ResourceExt;
@@ -120,5 +121,32 @@ fn a_dispatch_that_is_stopped_and_started_waits_for_another_turn() {
     for (name, suspend, expected) in [("a", true, "b"), ("a", false, "b"), ("b", true, "a")] {
         sim.edit_job(name, |job| job.spec.suspend = suspend);
         assert_eq!(running(&mut sim), expected);
+    }
+}
+
+#[test]
+fn a_dispatch_that_is_stopped_or_deleted_keeps_its_turn_until_its_pod_has_stopped() {
+    for name in ["task".to_owned(), "long".repeat(20)] {
+        let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch(&name, 1, "v1"));
+        (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
+        sim.store.create(parent).unwrap();
+        for own in ["a", "b", "c"] {
+            let spec = yaml(&format!("{{type: Batch, dispatch: {{job: {name}}}}}"));
+            sim.store
+                .create(Job { metadata: Key::new("default", own).to_metadata(), spec, status: None })
+                .unwrap();
+        }
+        let until_it_runs = |sim: &mut Sim, wanted: &str| {
+            sim.until_true("the next dispatch runs", secs(20), |sim| {
+                let pods = Vec::from_iter(sim.store.iter::<Pod>().filter(|pod| !crate::host::has_ended(pod)));
+                assert!(pods.len() <= 1, "two dispatches have pods");
+                pods.iter().any(|pod| pod.labels()[labels::JOB] == wanted && is_ready(pod))
+            });
+        };
+        until_it_runs(&mut sim, "a");
+        sim.edit_job("a", |job| job.spec.suspend = true);
+        until_it_runs(&mut sim, "b");
+        sim.store.remove(Kind::Job, &Key::new("default", "b"));
+        until_it_runs(&mut sim, "c");
     }
 }
