@@ -94,6 +94,12 @@ pub fn check(written: &Job, goal: Goal, seen: Option<&Job>, elapsed: Elapsed) ->
         }
         return Some(JobWaitEnd::NoController.because(message));
     }
+    let is_proven = elapsed.quiet >= proving_time(written, seen);
+    outcome(goal, seen, elapsed).filter(|result| result.ending != JobWaitEnd::Done || is_proven)
+}
+
+/// What the controller's answer comes to.
+fn outcome(goal: Goal, seen: &Job, elapsed: Elapsed) -> Option<WaitResult> {
     let (status, ready) = (seen.status.as_ref()?, condition(seen, "Ready")?);
     let (reason, message) = (ready.reason.as_str(), &ready.message);
     let end = |ending: JobWaitEnd| Some(ending.because(format!("{reason}: {message}")));
@@ -162,6 +168,20 @@ pub fn check_settled(job: &Job, elapsed: Elapsed) -> Option<WaitResult> {
 
 pub fn promotion_hint(job: &Job) -> String {
     format!("the canaries are healthy: go on with `{}`", suggested_command("job promote", job))
+}
+
+/// How long the instances that a scaling or a start has added must stay ready. No deployment waits for those.
+fn proving_time(written: &Job, seen: &Job) -> Duration {
+    let (Some(before), Some(after)) = (&written.status, &seen.status) else { return Duration::ZERO };
+    if before.version != after.version || seen.spec.type_.is_batch() {
+        return Duration::ZERO;
+    }
+    let desired = |status: &JobStatus, name: &str| {
+        status.groups.iter().find(|group| group.name == name).map_or(0, |group| group.desired)
+    };
+    let groups = seen.spec.groups.iter();
+    let grown = groups.filter(|group| desired(before, &group.name) < desired(after, &group.name));
+    grown.map(|group| Policy::new(seen.spec.type_, group).update.min_healthy_time).max().unwrap_or_default()
 }
 
 fn is_restarting(status: &JobStatus) -> bool {
@@ -299,13 +319,30 @@ mod tests {
     #[test]
     fn a_job_that_is_replaced_or_deleted_meanwhile_has_not_succeeded() {
         let mut scene = running("{}");
-        let written = web(&scene);
-        let after = |seen: Option<&Job>| check(&written, RUN, seen, Elapsed::default()).unwrap().ending;
+        let (written, elapsed) = (web(&scene), Elapsed { quiet: secs(10), stuck: secs(10) });
+        let after = |seen: Option<&Job>| check(&written, RUN, seen, elapsed).unwrap().ending;
         scene.apply(version("v1", 2, "{}"));
         scene.start_all();
         assert_eq!(after(Some(&web(&scene))), JobWaitEnd::Done, "an autoscaler supersedes nothing");
         scene.apply(version("v2", 2, "{}"));
         assert_eq!((after(Some(&web(&scene))), after(None)), (JobWaitEnd::Failed, JobWaitEnd::Failed));
+    }
+
+    #[test]
+    fn instances_that_a_scaling_adds_must_stay_ready_and_those_that_it_takes_away_need_not() {
+        let mut scene = running("{}");
+        for (count, at_first) in [(2, None), (1, Some(JobWaitEnd::Done))] {
+            scene.store.edit_spec(&Key::new("default", "web"), |job: &mut Job| job.spec.count = Some(count));
+            let written = web(&scene);
+            scene.settle();
+            scene.start_all();
+            scene.finish_deletions();
+            let after = |seconds| {
+                let elapsed = Elapsed { quiet: secs(seconds), stuck: secs(seconds) };
+                check(&written, Goal::Settle, Some(&web(&scene)), elapsed).map(|result| result.ending)
+            };
+            assert_eq!((after(9), after(10)), (at_first, Some(JobWaitEnd::Done)));
+        }
     }
 
     #[test]
