@@ -2,11 +2,13 @@
 
 use drover_core::object::Kind;
 use drover_ops::{
-    fleet::Fleet,
+    alloc::Crash,
+    fleet::{Fleet, JobRecord},
     job,
     leader::{self, Leader},
     status::Nodes,
 };
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
 use super::{
@@ -23,6 +25,8 @@ use super::{
 use crate::{server::call::Readable, units::count};
 
 const MOST_CONCERNS: usize = 12;
+/// A task with no check is ready between its crashes, and so is its Job. The kubelet's longest backoff is this long.
+const CRASH_SHOWN_FOR: SignedDuration = SignedDuration::from_mins(5);
 /// A larger cluster's picture has a view to itself.
 const MOST_NODES_DRAWN: usize = 12;
 
@@ -51,7 +55,7 @@ pub async fn show(visit: Visit) -> Result<Page, Problem> {
     let fleet = fleet.borrow();
     let nodes = if pods_seen.is_some() { nodes::summaries(&fleet) } else { Vec::new() };
     let node_states = Vec::from_iter(nodes.iter().map(|node| node_state(node).1));
-    let (job_states, mut concerns) = survey_jobs(&fleet, &jobs_seen);
+    let (job_states, mut concerns) = survey_jobs(&fleet, &jobs_seen, pods_seen.as_ref(), visit.now());
     let service_states = Vec::from_iter(services.iter().map(|service| service.state().1));
     let picture = pods_seen.as_ref().filter(|_| (1..=MOST_NODES_DRAWN).contains(&nodes.len()));
     let picture = picture.map(|seen| nodes::picture(&fleet, &nodes, seen));
@@ -84,28 +88,45 @@ pub async fn show(visit: Visit) -> Result<Page, Problem> {
 }
 
 /// The state of each Job that is no run of another, and what is wrong with any.
-fn survey_jobs(fleet: &Fleet, seen: &Readable) -> (Vec<&'static str>, Vec<Concern>) {
+fn survey_jobs(
+    fleet: &Fleet,
+    seen: &Readable,
+    pods_seen: Option<&Readable>,
+    now: Timestamp,
+) -> (Vec<&'static str>, Vec<Concern>) {
     let (mut states, mut concerns) = (Vec::new(), Vec::new());
     for record in fleet.jobs(None).filter(|record| seen.has(&record.key.namespace())) {
-        let summary = job::Summary::of(&record.job);
+        let (summary, namespace) = (job::Summary::of(&record.job), record.key.namespace());
         if record.parent().is_none() {
             states.push(job_state(&record.job, &summary));
         }
         let tone = job_tone(&record.job, &summary);
-        if tone <= Tone::Warn {
+        let (state, why) = if tone <= Tone::Warn {
             let problem =
                 job::problems(&record.job).into_iter().next().filter(|_| summary.state == job::State::Ready);
             let why = job_message(&summary).to_owned();
-            let (state, why) =
-                problem.map_or((summary.reason, why), |problem| (problem.reason, problem.message));
-            let (name, address) = (
-                links::qualified(&record.key.namespace(), &fleet.nomad_id(record)),
-                links::job(fleet, record),
-            );
-            concerns.push(Concern { tone, state, noun: "job", name, address, why });
-        }
+            problem.map_or((summary.reason, why), |problem| (problem.reason, problem.message))
+        } else if pods_seen.is_some_and(|seen| seen.has(&namespace))
+            && let Some(why) = recent_crash(fleet, record, now)
+        {
+            ("Crashed".to_owned(), why)
+        } else {
+            continue;
+        };
+        let (name, address) =
+            (links::qualified(&namespace, &fleet.nomad_id(record)), links::job(fleet, record));
+        concerns.push(Concern { tone: tone.min(Tone::Warn), state, noun: "job", name, address, why });
     }
     (states, concerns)
+}
+
+fn recent_crash(fleet: &Fleet, job: &JobRecord, now: Timestamp) -> Option<String> {
+    fleet.allocs_of(job).filter(|record| record.occupies().is_some()).find_map(|record| {
+        let alloc = &record.detail.alloc;
+        let Crash { at, task, code } = alloc.last_crash.as_ref()?;
+        (now.duration_since(*at) < CRASH_SHOWN_FOR)
+            .then(|| format!("{}: task {task} exited with code {code}, and has been restarted", alloc.name))
+    })
 }
 
 fn leader_concern(leader: &Leader) -> Option<Concern> {

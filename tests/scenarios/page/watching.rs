@@ -109,6 +109,11 @@ async fn logs_are_followed_and_those_of_a_failed_allocation_stay() -> Result<()>
         .await;
     let failing = script("failing", "echo last words; exit 3").job("spec: {type: Batch}");
     cluster.submit(failing.group("{restart: {attempts: 0}, reschedule: {attempts: 0}}")).await;
+    let crashes_once = "[ -e /dev/shm/ran ] && sleep 999; touch /dev/shm/ran; exit 4";
+    cluster.submit(script("shaky", crashes_once)).await;
+
+    browser.open(&format!("http://{}/ui/", proxy.address)).await?;
+    browser.until_shown(".concerns", &["job shaky", "Crashed", "exited with code 4"]).await;
 
     browser.open(&format!("http://{}/ui/allocations", proxy.address)).await?;
     browser.press("ticker.app[0]").await?;

@@ -24,7 +24,7 @@ pub use self::{
     signal::signal,
     status::{Detail, Port, Role, Task, status},
     stop::{StopResult, stop},
-    summary::{Alloc, State},
+    summary::{Alloc, Crash, State},
     usage::Amounts,
 };
 use crate::session;

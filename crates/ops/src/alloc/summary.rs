@@ -6,9 +6,12 @@ use drover_api::{NodePhase, labels};
 use drover_core::{
     object::TemplateHash,
     time::Moment,
-    world::{PodView, Stage},
+    world::{PodView, RestartView, Stage},
 };
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::{ContainerStatus, Pod},
+    jiff::Timestamp,
+};
 use kube::ResourceExt;
 use serde::Serialize;
 
@@ -38,8 +41,29 @@ pub struct Alloc {
     pub status: State,
     /// What is wrong with it.
     pub message: Option<String>,
+    #[serde(skip)]
+    pub last_crash: Option<Crash>,
     pub restarts: i32,
     pub created: Option<Timestamp>,
+}
+
+/// The end of a task's run that nobody asked for, and after which it was started again.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Crash {
+    pub at: Timestamp,
+    pub task: String,
+    pub code: i32,
+}
+
+impl Crash {
+    /// The status does not tell a crash from a restart in place, so a task that has had one of those is left out.
+    fn of(container: &ContainerStatus, restarts: Option<&RestartView>) -> Option<Self> {
+        let was_granted = restarts.is_some_and(|own| own.record.granted.contains_key(&container.name));
+        let exit = container.last_state.as_ref()?.terminated.as_ref()?;
+        let crash =
+            Self { at: exit.finished_at.as_ref()?.0, task: container.name.clone(), code: exit.exit_code };
+        (!was_granted && crash.code != 0).then_some(crash)
+    }
 }
 
 /// In the order of how much there is to see in it.
@@ -107,6 +131,11 @@ impl Alloc {
             spare: view.spare.is_some(),
             node: view.node.map(String::from),
             status,
+            last_crash: statuses
+                .clone()
+                .flatten()
+                .filter_map(|own| Crash::of(own, view.restarts.as_deref()))
+                .max(),
             // Stopping a failed pod overwrites its containers' own account of the failure.
             message: pod
                 .annotations()
