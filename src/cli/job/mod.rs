@@ -58,7 +58,7 @@ enum Command {
     /// Replace a Job's allocations, each once the last is healthy
     #[command(after_help = wait::EXIT_CODES)]
     Restart(restart::Args),
-    /// Move only those allocations that must move to restore a Job's spreads and affinities
+    /// Move allocations to restore a Job's spreads and affinities, and leave the rest alone
     #[command(after_help = wait::EXIT_CODES)]
     Rebalance(rebalance::Args),
     /// Let instances leave the node that holds their data, and start again without it

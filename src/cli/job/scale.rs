@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
-    let submitted = job::scale(session, &args.name, args.group.as_deref(), args.count).await?;
+    let submitted = job::scale(session, &args.name, args.group.as_deref(), args.count, None).await?;
     output::announce(format!("{}: count set to {}", args.name, args.count));
     args.wait.follow(session, &[submitted]).await
 }

@@ -51,7 +51,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
         return output::print(format!("Node {name} is not draining.{still}")).map(|()| Exit::Success);
     }
     let deadline = if args.force { Some(GoDuration::default()) } else { args.deadline };
-    let options = DrainOptions { deadline, ignore_system_jobs: args.ignore_system };
+    let options = DrainOptions { deadline, ignore_system_jobs: args.ignore_system, meta: None };
     let draining = node::drain(session, name, options).await?;
     output::announce(format!("Draining node {name}, with a deadline of {}.", draining.deadline));
     if args.detach {

@@ -10,9 +10,10 @@ use drover_core::object::{Key, Kind};
 use drover_jobspec::NomadJob;
 use drover_ops::{
     fleet::{Fleet, JobRecord, Scope},
-    job::{self, Source},
+    job::{self, Scaling, Source},
 };
 use serde::Serialize;
+use serde_json::{Map, Value};
 use tokio::time::sleep;
 
 use super::{
@@ -227,6 +228,24 @@ struct GroupScale {
     running: u32,
     healthy: u32,
     unhealthy: u32,
+    events: Vec<ScalingEvent>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct ScalingEvent {
+    count: u16,
+    previous_count: u16,
+    message: String,
+    meta: Map<String, Value>,
+    time: i64,
+}
+
+impl From<Scaling> for ScalingEvent {
+    fn from(Scaling { from, to, time, note, .. }: Scaling) -> Self {
+        let time = views::nanoseconds(Some(time.0));
+        Self { count: to, previous_count: from, message: note.message, meta: note.meta, time }
+    }
 }
 
 pub async fn scale_status(call: Call, Path(id): Path<String>) -> Result<Response, ApiError> {
@@ -239,7 +258,9 @@ pub async fn scale_status(call: Call, Path(id): Path<String>) -> Result<Response
                 job.status.iter().flat_map(|status| &status.groups).find(|counts| counts.name == group.name);
             let (placed, ready) = counts.map_or((0, 0), |counts| (counts.replicas, counts.ready));
             let desired = spec.count_of(group).into();
+            let scaling = Scaling::last_of(job).filter(|scaling| scaling.group == group.name);
             let scale = GroupScale {
+                events: Vec::from_iter(scaling.map(ScalingEvent::from)),
                 desired,
                 placed,
                 running: placed,

@@ -86,8 +86,8 @@ pub async fn drain(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
     let mut fields = call.fields(body).await?;
     let (spec, is_eligible): (Option<DrainSpec>, bool) =
         (fields.take("DrainSpec")?, fields.take("MarkEligible")?);
-    // Nomad only notes the drain's `Meta` beside it.
-    fields.finish(&["NodeID", "Meta"])?;
+    let meta = Some(fields.take("Meta")?);
+    fields.finish(&["NodeID"])?;
     let node = find(&call, &id).await?;
     let (name, was_closed) = (node.name_any(), node.spec.drain.is_some() || !node.spec.eligible);
     let node = match spec {
@@ -100,10 +100,11 @@ pub async fn drain(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
             let options = DrainOptions {
                 deadline: Some(GoDuration(deadline)),
                 ignore_system_jobs: Some(ignore_system_jobs),
+                meta,
             };
             node::drain(&call.session, &name, options).await?.node
         }
-        None => node::end_drain(&call.session, &name, is_eligible || !was_closed).await?,
+        None => node::end_drain(&call.session, &name, is_eligible || !was_closed, meta).await?,
     };
     changed(&call, &node).await
 }
@@ -120,7 +121,7 @@ pub async fn eligibility(call: Call, Path(id): Path<String>, body: Body) -> Resu
                 "a node cannot be made eligible while it is draining".to_owned(),
             ));
         }
-        "eligible" => node::end_drain(&call.session, &node.name_any(), true).await?,
+        "eligible" => node::end_drain(&call.session, &node.name_any(), true, None).await?,
         "ineligible" => node::set_eligible(&call.session, &node.name_any(), false).await?,
         _ => return Err(ApiError::BadRequest("Eligibility must be eligible or ineligible".to_owned())),
     };

@@ -8,7 +8,7 @@ use drover_api::Job;
 use drover_core::object::{Key, Kind};
 use drover_ops::{
     fleet::group_name,
-    job::{self, DispatchOptions},
+    job::{self, DispatchOptions, STOPPING, ScalingNote},
     session,
 };
 use serde::Serialize;
@@ -18,9 +18,6 @@ use super::{
     jobs::stored_name,
 };
 use crate::server::{call::Call, reply::ApiError};
-
-/// How long a purge waits for the job's pods to stop in good order.
-const STOPPING: Duration = Duration::from_secs(120);
 
 /// The reply to a change.
 #[derive(Default, Serialize)]
@@ -84,10 +81,10 @@ pub async fn scale(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
     let mut fields = call.fields(body).await?;
     let (count, target): (Option<u16>, BTreeMap<String, String>) =
         (fields.take("Count")?, fields.take("Target")?);
-    // Nomad only notes these beside the change.
-    fields.finish(&["Message", "Meta", "PolicyOverride"])?;
+    let note = ScalingNote { message: fields.take("Message")?, meta: fields.take("Meta")? };
+    fields.finish(&["PolicyOverride"])?;
     let count = count.ok_or_else(|| {
-        ApiError::BadRequest("Count is needed, since no scaling events are kept".to_owned())
+        ApiError::BadRequest("Count is needed, since only a scaling that sets one is kept".to_owned())
     })?;
     let name = stored_name(&call, &id).await?;
     let groups = job::get(&call.session, &name).await?.spec.groups;
@@ -95,7 +92,7 @@ pub async fn scale(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
     let group = named.map(|named| {
         groups.iter().find(|group| group_name(group) == named).map_or(named, |group| &group.name)
     });
-    let job = job::scale(&call.session, &name, group, count).await?.job;
+    let job = job::scale(&call.session, &name, group, count, Some(note)).await?.job;
     Written::of(&job, Subject::Run).reply(&call, &job).await
 }
 

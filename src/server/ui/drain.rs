@@ -64,6 +64,7 @@ pub async fn start(visit: Visit, Path(name): Path<String>, body: Body) -> Result
     let form = visit.form(body).await?;
     let started = async {
         let options = DrainOptions {
+            meta: None,
             deadline: Some(form.parsed("deadline", "a duration such as 30m or 1h")?),
             ignore_system_jobs: Some(form.given("keep-system").is_some()),
         };

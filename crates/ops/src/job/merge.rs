@@ -38,7 +38,10 @@ pub fn merge(manifest: &Manifest, live: Option<&RawJob>, options: RunOptions) ->
 
     let spec = &manifest.job.spec;
     let earlier = wanted.annotation(labels::SUBMISSION).filter(|text| Submission::describes(text, spec));
-    let submission = manifest.submission.as_ref().map(|new| new.encode(spec)).or(earlier.map(str::to_owned));
+    let replace =
+        |new: &Submission| new.clone().after(earlier.and_then(|text| Submission::decode(text, spec)));
+    let submission =
+        manifest.submission.as_ref().map(|new| replace(new).encode(spec)).or(earlier.map(str::to_owned));
     let room = LARGEST_RECORD.saturating_sub(submission.as_ref().map_or(0, String::len));
     wanted.annotate(labels::SUBMISSION, submission);
 

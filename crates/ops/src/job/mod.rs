@@ -53,9 +53,9 @@ pub use self::{
     restart::{cancel_restart, restart},
     rollout::{Rollout, rollout, rollouts},
     run::{Applied, resubmit, run},
-    scale::scale,
+    scale::{Scaling, ScalingNote, scale},
     status::{Detail, Problem, State, Summary, list, problems, status},
-    stop::{purge, start, stop},
+    stop::{STOPPING, purge, start, stop},
     submission::{MOST_VALUES, Source, Submission, has_too_many_values},
     wait::{Awaited, Submitted, wait},
 };

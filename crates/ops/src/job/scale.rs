@@ -1,9 +1,36 @@
 //! Sets one group's count.
 
-use drover_api::{Job, JobSpec};
+use drover_api::{Job, JobSpec, labels};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Error, Objection, Submitted, goal::Goal, raw::RawJob};
 use crate::Session;
+
+/// What a client of Nomad's API says of a scaling.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ScalingNote {
+    pub message: String,
+    pub meta: Map<String, Value>,
+}
+
+/// A scaling that came with a note. The Job keeps its last in an annotation.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Scaling {
+    pub group: String,
+    pub from: u16,
+    pub to: u16,
+    pub time: Time,
+    pub note: ScalingNote,
+}
+
+impl Scaling {
+    pub fn last_of(job: &Job) -> Option<Self> {
+        serde_json::from_str(job.annotations().get(labels::SCALING)?).ok()
+    }
+}
 
 /// `group` may be left out if the Job has only one.
 pub async fn scale(
@@ -11,12 +38,18 @@ pub async fn scale(
     name: &str,
     group: Option<&str>,
     count: u16,
+    note: Option<ScalingNote>,
 ) -> Result<Submitted, Error> {
     let scale = |job: &Job, wanted: &mut RawJob| {
-        let spec = &mut wanted.0["spec"];
-        match holder(&job.spec, group)? {
+        let (spec, position) = (&mut wanted.0["spec"], holder(&job.spec, group)?);
+        match position {
             Some(position) => spec["groups"][position]["count"] = count.into(),
             None => spec["count"] = count.into(),
+        }
+        if let Some((note, group)) = note.clone().zip(job.spec.groups.get(position.unwrap_or(0))) {
+            let (from, time) = (job.spec.count_of(group), Time(session.now()));
+            let scaling = Scaling { group: group.name.clone(), from, to: count, time, note };
+            wanted.annotate(labels::SCALING, serde_json::to_string(&scaling).ok());
         }
         Ok(())
     };

@@ -1,5 +1,7 @@
 //! Suspends Jobs, and deletes suspended ones.
 
+use std::time::Duration;
+
 use drover_api::Job;
 use drover_core::object::Owner;
 use kube::{
@@ -15,6 +17,9 @@ use super::{
     raw::{Mode, RawJob, TRIES},
 };
 use crate::{Session, session};
+
+/// How long a request through Nomad's API waits for a Job's pods to stop in good order.
+pub const STOPPING: Duration = Duration::from_secs(120);
 
 /// Suspends each Job, and tells `on_stopping` its name. A typo in one name stops none.
 pub async fn stop(

@@ -58,6 +58,14 @@ impl Submission {
         serde_json::from_slice(Some(&json).filter(|json| !has_too_many_values(json))?).ok()
     }
 
+    /// For an `earlier` one of the same version. Its HCL is worth more than the JSON that a client has fetched and
+    /// sent back.
+    pub(super) fn after(self, earlier: Option<Self>) -> Self {
+        let is_hcl = |source: &Source| source.format != "json";
+        let hcl = self.source.clone().filter(is_hcl).or(earlier.and_then(|own| own.source).filter(is_hcl));
+        Self { source: hcl.or(self.source), job: self.job }
+    }
+
     pub(super) fn describes(annotation: &str, spec: &JobSpec) -> bool {
         annotation.starts_with(&prefix(spec))
     }

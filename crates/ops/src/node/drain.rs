@@ -7,10 +7,10 @@ use std::{
 
 use drover_api::{GoDuration, Job, Node, NodePhase, WaitReason, labels};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
+use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
-use super::{edit, summary::condition, wait::NodeWaitEnd};
+use super::{edit, edit_noting, summary::condition, wait::NodeWaitEnd};
 use crate::{
     Session,
     alloc::{Alloc, State},
@@ -25,10 +25,19 @@ const AFTER_DEADLINE: Duration = Duration::from_secs(600);
 const JOBS_EXPLAINED: usize = 10;
 
 /// What is `None` stays as it is, so that joining a drain that is under way does not move its deadline.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
     pub deadline: Option<GoDuration>,
     pub ignore_system_jobs: Option<bool>,
+    pub meta: Option<DrainMeta>,
+}
+
+/// What a client of Nomad's API says as it starts or ends a drain.
+pub type DrainMeta = BTreeMap<String, String>;
+
+/// The last that was said of this node.
+pub fn drain_meta(node: &Node) -> Option<DrainMeta> {
+    serde_json::from_str(node.annotations().get(labels::DRAIN_META)?).ok()
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +93,7 @@ pub async fn drain(session: &Session, name: &str, options: DrainOptions) -> Resu
     if let Some(ignore) = options.ignore_system_jobs {
         drain["ignoreSystemJobs"] = json!(ignore);
     }
-    let node = edit(session, name, json!({"drain": drain})).await?;
+    let node = edit_noting(session, name, json!({"drain": drain}), options.meta).await?;
     Ok(Draining {
         deadline: node.spec.drain.as_ref().and_then(|drain| drain.deadline).unwrap_or(DEFAULT_DEADLINE),
         node,
@@ -97,8 +106,13 @@ pub async fn cancel_drain(session: &Session, name: &str) -> Result<Node, Error> 
 }
 
 /// The same, and says in that one write whether it is.
-pub async fn end_drain(session: &Session, name: &str, eligible: bool) -> Result<Node, Error> {
-    edit(session, name, json!({"drain": null, "eligible": eligible})).await
+pub async fn end_drain(
+    session: &Session,
+    name: &str,
+    eligible: bool,
+    meta: Option<DrainMeta>,
+) -> Result<Node, Error> {
+    edit_noting(session, name, json!({"drain": null, "eligible": eligible}), meta).await
 }
 
 /// By namespace and name.

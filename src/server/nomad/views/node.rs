@@ -7,7 +7,10 @@ use drover_core::{
     condition,
     object::{CPU, MEMORY},
 };
-use drover_ops::fleet::{Fleet, Scope};
+use drover_ops::{
+    fleet::{Fleet, Scope},
+    node::{DrainMeta, drain_meta},
+};
 use kube::ResourceExt;
 use serde::Serialize;
 
@@ -31,6 +34,7 @@ pub struct ClientNode {
     http_addr: &'static str,
     drain: bool,
     drain_strategy: Option<DrainStrategy>,
+    last_drain: Option<LastDrain>,
     scheduling_eligibility: &'static str,
     status: &'static str,
     status_description: String,
@@ -48,6 +52,26 @@ pub struct ClientNode {
 #[serde(rename_all = "PascalCase")]
 struct DrainStrategy {
     ignore_system_jobs: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct LastDrain {
+    status: &'static str,
+    meta: Option<DrainMeta>,
+}
+
+impl LastDrain {
+    fn of(node: &Node) -> Option<Self> {
+        let meta = drain_meta(node);
+        let status = match &node.spec.drain {
+            Some(_) if is_draining(node) => "draining",
+            Some(_) => "complete",
+            None if meta.is_some() => "canceled",
+            None => return None,
+        };
+        Some(Self { status, meta })
+    }
 }
 
 #[derive(Serialize)]
@@ -111,6 +135,7 @@ impl ClientNode {
                 .as_ref()
                 .filter(|_| is_draining(node))
                 .map(|drain| DrainStrategy { ignore_system_jobs: drain.ignore_system_jobs }),
+            last_drain: LastDrain::of(node),
             scheduling_eligibility: if is_eligible { "eligible" } else { "ineligible" },
             status: match status.and_then(|status| status.phase) {
                 None => "initializing",

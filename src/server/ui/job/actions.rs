@@ -210,7 +210,7 @@ impl Request {
     async fn carry_out(self, visit: &Visit, name: &str) -> Result<Job, Problem> {
         let session = &visit.call.session;
         let submitted = match self {
-            Self::Scale { group, count } => job::scale(session, name, Some(&group), count).await?,
+            Self::Scale { group, count } => job::scale(session, name, Some(&group), count, None).await?,
             Self::Promote { version } => job::promote(session, name, Some(version)).await?,
             Self::Fail { version } => job::fail(session, name, Some(version)).await?,
             Self::Revert { to, from } => job::restore(session, name, to, from).await?,
