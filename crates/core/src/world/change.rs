@@ -167,7 +167,11 @@ impl World {
             }
         }
         set_member(&mut self.withholding.unreachable_nodes, &name, is_unreachable);
-        set_member(&mut self.down_nodes, &name, row.as_ref().is_some_and(NodeView::is_down));
+        let is_down = row.as_ref().is_some_and(NodeView::is_down);
+        if is_down && !self.down_nodes.contains(&name) {
+            self.wake_lines_behind(&name);
+        }
+        set_member(&mut self.down_nodes, &name, is_down);
         self.nodes.set(key, row);
         self.touch_node(&name);
     }
@@ -219,7 +223,7 @@ impl World {
         if let Some(owner) = previous.as_ref().and_then(|pod| pod.owner.as_ref()) {
             self.forget_admissions_if_gone(owner);
         }
-        previous.iter().for_each(|pod| self.wake_dispatches_after(pod));
+        previous.iter().for_each(|pod| self.wake_line_if_ended(pod));
         let current = self.pods.get(key);
         let has_moved = previous.as_ref().map(footprint) != current.map(footprint);
         if has_moved {

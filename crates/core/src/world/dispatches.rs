@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{JobView, Link, PodView, World};
 use crate::{
     condition,
-    object::{Key, Owner, names},
+    object::{Key, NodeName, Owner, names},
 };
 
 /// The order of a line: a resourceVersion from when the dispatch was new, and for a tie its name.
@@ -65,14 +65,17 @@ impl World {
         let others = self.contenders(parent).filter(|other| other.meta.key != own.meta.key);
         let mut ahead =
             BTreeSet::from_iter(others.filter(is_ahead).take(limit).map(|other| other.meta.as_owner()));
-        ahead.extend(self.runs_with_pods(parent).filter(|run| run.uid != own.meta.uid).cloned());
+        if ahead.len() < limit {
+            ahead.extend(self.runs_with_pods(parent).filter(|run| run.uid != own.meta.uid).cloned());
+        }
         ahead.len()
     }
 
     /// The Job's dispatch or periodic run for each pod that has not ended. A run that was stopped or deleted counts
-    /// for as long as its pods take to stop.
+    /// for as long as its pods take to stop. A pod on a Down node would never be seen to, so it does not count.
     pub fn runs_with_pods(&self, parent: &Key) -> impl Iterator<Item = &Owner> {
-        self.pods.linked(Link::Parent(as_label(parent))).filter_map(|pod| pod.owner.as_ref())
+        let pods = self.pods.linked(Link::Parent(as_label(parent)));
+        pods.filter(|pod| self.down_node_of(pod).is_none()).filter_map(|pod| pod.owner.as_ref())
     }
 
     fn contenders(&self, parent: &Key) -> impl Iterator<Item = &JobView> {
@@ -102,20 +105,29 @@ impl World {
         }
     }
 
-    /// The same, when a pod ends that has held the turn of a dispatch which was stopped or deleted.
-    pub(super) fn wake_dispatches_after(&mut self, previous: &PodView) {
-        let Some((label, owner)) = previous.running_under().zip(previous.owner.as_ref()) else { return };
-        let still_runs = self.pods.get(&previous.meta.key).is_some_and(|pod| pod.running_under().is_some());
-        if still_runs
-            || self.job(owner).is_some_and(|job| job.contends_under().is_some() && self.has_its_turn(job))
-        {
-            return;
+    /// When a pod ends that has held its dispatch's turn, has the front of the line planned again.
+    pub(super) fn wake_line_if_ended(&mut self, previous: &PodView) {
+        if self.pods.get(&previous.meta.key).is_none_or(|pod| pod.running_under().is_none()) {
+            self.parents_held_up_by(previous).iter().for_each(|parent| self.wake_line(parent));
         }
-        // A label may hold a long name shortened.
-        let parents = self.jobs.linked(Link::Parent(label)).map(|parent| parent.meta.key.clone());
-        for parent in Vec::from_iter(parents) {
+    }
+
+    /// When a node goes Down, has the front of each line planned again that its pods have held up.
+    pub(super) fn wake_lines_behind(&mut self, node: &NodeName) {
+        let pods = self.pods.linked(Link::Node(node.clone()));
+        for parent in BTreeSet::from_iter(pods.flat_map(|pod| self.parents_held_up_by(pod))) {
             self.wake_line(&parent);
         }
+    }
+
+    /// The parameterized Job, if the pod holds a turn for a dispatch that has finished, or was stopped or deleted.
+    fn parents_held_up_by(&self, pod: &PodView) -> Vec<Key> {
+        let Some((label, owner)) = pod.running_under().zip(pod.owner.as_ref()) else { return Vec::new() };
+        if self.job(owner).is_some_and(|job| job.contends_under().is_some() && self.has_its_turn(job)) {
+            return Vec::new();
+        }
+        // A label may hold a long name shortened.
+        self.jobs.linked(Link::Parent(label)).map(|parent| parent.meta.key.clone()).collect()
     }
 
     fn wake_line(&mut self, parent: &Key) {

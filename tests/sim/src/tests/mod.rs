@@ -37,7 +37,7 @@ fn on_clusters(hosts: usize, lease: Duration, count: u16, group: &str, story: im
 }
 
 impl Sim {
-    fn first_pod(&self) -> (Arc<Pod>, usize) {
+    pub(crate) fn first_pod(&self) -> (Arc<Pod>, usize) {
         let pod = self.store.all::<Pod>().remove(0);
         let host = self.host_of(&pod).unwrap();
         (pod, host)

@@ -341,6 +341,19 @@ fn a_deleted_run_prohibits_overlap_until_its_pod_has_stopped() {
 }
 
 #[test]
+fn a_pod_on_a_down_node_does_not_prohibit_overlap_once_its_run_is_over() {
+    let mut scene = Scene::new(1);
+    let [(periodic, _), _] = launchers("v1");
+    scene.apply(periodic);
+    scene.wait(secs(60));
+    scene.start_all();
+    scene.store.remove(Kind::Job, &Key::new("default", "web-60"));
+    scene.set_phase("n1", drover_api::NodePhase::Down);
+    scene.wait(secs(60));
+    assert_eq!((scene.pods().len(), scene.store.all::<Job>().len()), (1, 2));
+}
+
+#[test]
 fn a_run_that_a_purge_left_behind_prohibits_overlap_until_it_is_stopped() {
     let mut scene = Scene::new(1);
     let [(periodic, _), _] = launchers("v1");

@@ -150,3 +150,24 @@ fn a_dispatch_that_is_stopped_or_deleted_keeps_its_turn_until_its_pod_has_stoppe
         until_it_runs(&mut sim, "c");
     }
 }
+
+#[test]
+fn a_pod_that_never_stops_since_its_node_has_died_holds_no_turn() {
+    let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch("task", 1, "v1"));
+    (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
+    sim.store.create(parent).unwrap();
+    for own in ["a", "b"] {
+        let spec = yaml("{type: Batch, dispatch: {job: task}}");
+        sim.store
+            .create(Job { metadata: Key::new("default", own).to_metadata(), spec, status: None })
+            .unwrap();
+    }
+    let runs = |sim: &Sim, wanted: &str| {
+        sim.store.iter::<Pod>().any(|pod| pod.labels()[labels::JOB] == wanted && is_ready(pod))
+    };
+    sim.until_true("the first dispatch runs", secs(20), |sim| runs(sim, "a"));
+    let (_, host) = sim.first_pod();
+    sim.kill(host);
+    sim.store.remove(Kind::Job, &Key::new("default", "a"));
+    sim.until_true("the next dispatch runs", secs(25), |sim| runs(sim, "b"));
+}
