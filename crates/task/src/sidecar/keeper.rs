@@ -181,8 +181,11 @@ impl<'a> Keeper<'a> {
                 } else if let Err(error) = file.write(&content, self.plan) {
                     status.report.problem.get_or_insert(format!("{}: {error:#}", file.name()));
                 } else if !is_first {
-                    let patience = if cannot_wait { Duration::ZERO } else { self.plan.restart_patience };
-                    file.note_effects(&mut effects, Rewrite { at: uptime(), patience });
+                    let patience = self.plan.restart_patience;
+                    file.note_effects(
+                        &mut effects,
+                        Rewrite { at: uptime(), patience, is_urgent: cannot_wait },
+                    );
                 }
             }
             if file.written.is_none() {
@@ -364,7 +367,8 @@ fn last_rewrites(files: &[Kept], pod: &Plan) -> BTreeMap<String, Rewrite> {
         let record = fs::read(file.rewrite_record()).unwrap_or_default();
         let Ok(at) = serde_json::from_slice(&record) else { continue };
         for task in &file.plan.file.containers {
-            let last = rewrites.entry(task.clone()).or_insert(Rewrite { at, patience: pod.restart_patience });
+            let rewrite = Rewrite { at, patience: pod.restart_patience, is_urgent: false };
+            let last = rewrites.entry(task.clone()).or_insert(rewrite);
             last.at = last.at.max(at);
         }
     }

@@ -48,7 +48,7 @@ pub fn run() -> Result<()> {
     let code = i32::from(!plan.stays);
     thread::spawn(move || crate::until_terminated().map(|()| process::exit(code)));
     let run = Path::new(paths::RUN);
-    // The program is on disk, so unlike the mark it outlasts a reboot.
+    // The program is on disk, so unlike `PREPARED` it outlasts a reboot.
     let has_run_before = Path::new(paths::PROGRAM).exists();
     if !run.join(PREPARED).exists() {
         prepare(plan)?;

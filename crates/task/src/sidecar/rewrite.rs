@@ -17,6 +17,8 @@ pub struct Rewrite {
     pub at: Uptime,
     /// How long the kubelet gets for a restart, once the task has its turn.
     pub patience: Duration,
+    /// The task's credentials have expired and the controller is away, so it is stopped at once.
+    pub is_urgent: bool,
 }
 
 /// Where a task's present run stands with the controller.
@@ -48,9 +50,9 @@ impl Rewrite {
             return Followup::Done;
         }
         match turn {
+            _ if self.is_urgent => Followup::Stop,
             Turn::Granted(since) if now < since.max(self.at) + self.patience => Followup::Wait,
             Turn::Granted(_) => Followup::Stop,
-            _ if self.patience.is_zero() => Followup::Stop,
             _ if now < self.at + TURN_DELAY => Followup::Wait,
             Turn::NotGranted => Followup::AskForTurn,
             Turn::Unobtainable => Followup::Stop,
@@ -68,7 +70,7 @@ mod tests {
 
     fn followup(started: Option<u64>, turn: Turn, now: u64) -> Followup {
         let run = started.map(|started| Run { pid: 1, started: secs(started) });
-        Rewrite { at: secs(100), patience: secs(35) }.followup(run, turn, secs(now))
+        Rewrite { at: secs(100), patience: secs(35), is_urgent: false }.followup(run, turn, secs(now))
     }
 
     #[test]
@@ -82,6 +84,13 @@ mod tests {
     #[test]
     fn a_task_is_stopped_out_of_turn_only_if_the_controller_is_away() {
         assert_eq!(followup(Some(99), Turn::Unobtainable, 103), Followup::Stop);
+    }
+
+    #[test]
+    fn a_task_whose_credentials_have_expired_waits_for_no_turn() {
+        let rewrite = Rewrite { at: secs(100), patience: secs(35), is_urgent: true };
+        let run = Run { pid: 1, started: secs(1) };
+        assert_eq!(rewrite.followup(Some(run), Turn::NotGranted, secs(100)), Followup::Stop);
     }
 
     #[test]
