@@ -41,7 +41,11 @@ use super::{
 
 /// A job file of the largest size, and the job that was made of it.
 pub const LARGEST_BODY: usize = 8 << 20;
+/// As JSON. A note is kept in an annotation, and must leave room for the others.
+const LARGEST_NOTE: usize = 4 << 10;
 const BODIES_AT_ONCE: usize = 16;
+/// Of requests with a body that wait for a job's pods to stop.
+const WAITS_AT_ONCE: usize = 32;
 const REVIEWS_AT_ONCE: usize = 32;
 /// Parsing and planning each keep a core busy, and the controller needs one.
 const COMPUTATIONS_AT_ONCE: usize = 2;
@@ -66,6 +70,7 @@ pub struct Operations {
     pub mirror: Mirror,
     pub plan: PlanOptions,
     bodies: Arc<Semaphore>,
+    waits: Arc<Semaphore>,
     reviews: Semaphore,
     computations: Arc<Semaphore>,
 }
@@ -79,6 +84,7 @@ impl Operations {
             mirror,
             plan,
             bodies,
+            waits: Arc::new(Semaphore::new(WAITS_AT_ONCE)),
             reviews,
             computations: Arc::new(Semaphore::new(COMPUTATIONS_AT_ONCE)),
         }
@@ -344,6 +350,12 @@ impl Call {
         Fields::parse(&bytes, turn)
     }
 
+    /// Before a long wait, lets other requests' bodies pass.
+    pub fn step_aside(&self, fields: &mut Fields) -> Result<(), ApiError> {
+        fields.turn = self.api.operations.waits.clone().try_acquire_owned().map_err(|_| ApiError::Busy)?;
+        Ok(())
+    }
+
     /// No body is read for a caller who is nobody. The permit is to be held for as long as what is made of it.
     pub async fn body(&self, body: Body) -> Result<(Bytes, OwnedSemaphorePermit), ApiError> {
         self.authenticate().await?;
@@ -392,7 +404,7 @@ fn check_namespace(name: &str) -> Result<(), ApiError> {
 pub struct Fields {
     given: Map<String, Value>,
     /// What is taken from here stays in memory until the request ends, and so counts until then.
-    _turn: OwnedSemaphorePermit,
+    turn: OwnedSemaphorePermit,
 }
 
 impl Fields {
@@ -409,7 +421,7 @@ impl Fields {
                 error.column()
             ))
         };
-        Ok(Self { given: object.map_err(malformed)?.unwrap_or_default(), _turn: turn })
+        Ok(Self { given: object.map_err(malformed)?.unwrap_or_default(), turn })
     }
 
     pub fn take<T: DeserializeOwned + Default>(&mut self, name: &str) -> Result<T, ApiError> {
@@ -420,6 +432,18 @@ impl Fields {
                 T::deserialize(value).map_err(|_| ApiError::BadRequest(format!("{name} has the wrong type")))
             }
         }
+    }
+
+    /// Takes what a client says of a change, which is kept with the object.
+    pub fn take_note<T: DeserializeOwned + Default + Serialize>(
+        &mut self,
+        name: &str,
+    ) -> Result<T, ApiError> {
+        let note = self.take(name)?;
+        if serde_json::to_vec(&note).map_err(|_| ApiError::Encoding)?.len() > LARGEST_NOTE {
+            return Err(ApiError::BadRequest(format!("{name} is longer than {LARGEST_NOTE} bytes")));
+        }
+        Ok(note)
     }
 
     /// Refuses any field that is set, but for those that only repeat the address or label the request.

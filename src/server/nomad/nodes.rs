@@ -86,7 +86,7 @@ pub async fn drain(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
     let mut fields = call.fields(body).await?;
     let (spec, is_eligible): (Option<DrainSpec>, bool) =
         (fields.take("DrainSpec")?, fields.take("MarkEligible")?);
-    let meta = Some(fields.take("Meta")?);
+    let meta = fields.take_note::<Option<node::DrainMeta>>("Meta")?;
     fields.finish(&["NodeID"])?;
     let node = find(&call, &id).await?;
     let (name, was_closed) = (node.name_any(), node.spec.drain.is_some() || !node.spec.eligible);
@@ -100,7 +100,7 @@ pub async fn drain(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
             let options = DrainOptions {
                 deadline: Some(GoDuration(deadline)),
                 ignore_system_jobs: Some(ignore_system_jobs),
-                meta,
+                meta: meta.or_else(|| node.spec.drain.is_none().then(node::DrainMeta::new)),
             };
             node::drain(&call.session, &name, options).await?.node
         }

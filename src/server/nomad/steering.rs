@@ -8,7 +8,7 @@ use drover_api::Job;
 use drover_core::object::{Key, Kind};
 use drover_ops::{
     fleet::group_name,
-    job::{self, DispatchOptions, STOPPING, ScalingNote},
+    job::{self, DispatchOptions, ScalingNote},
     session,
 };
 use serde::Serialize;
@@ -18,6 +18,9 @@ use super::{
     jobs::stored_name,
 };
 use crate::server::{call::Call, reply::ApiError};
+
+/// How long a request waits for a job's pods to stop in good order.
+pub const STOPPING: Duration = Duration::from_secs(120);
 
 /// The reply to a change.
 #[derive(Default, Serialize)]
@@ -81,7 +84,7 @@ pub async fn scale(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
     let mut fields = call.fields(body).await?;
     let (count, target): (Option<u16>, BTreeMap<String, String>) =
         (fields.take("Count")?, fields.take("Target")?);
-    let note = ScalingNote { message: fields.take("Message")?, meta: fields.take("Meta")? };
+    let note = ScalingNote { message: fields.take_note("Message")?, meta: fields.take_note("Meta")? };
     fields.finish(&["PolicyOverride"])?;
     let count = count.ok_or_else(|| {
         ApiError::BadRequest("Count is needed, since only a scaling that sets one is kept".to_owned())

@@ -116,6 +116,14 @@ async fn store(mut call: Call, id: Option<&str>, body: Body) -> Result<Response,
         check_index: is_enforced.then_some(index),
     };
     fields.finish(&["PolicyOverride"])?;
+    // After `stop -detach`, none of the old pods may carry on.
+    if job.get("Stop") != true
+        && let Some(id) = job.get("ID").as_str()
+        && let Some(stopped) = job::find_stopped(&call.session, id).await?
+    {
+        call.step_aside(&mut fields)?;
+        job::wait(&call.session, &[stopped], super::steering::STOPPING, |_| {}).await?;
+    }
     if is_described(&job) {
         return steer_described(&call, &job, options).await;
     }

@@ -262,6 +262,7 @@ async fn one_of_racing_submissions_wins_bad_input_is_named_and_a_crowd_shares_it
     for (request, body, cause) in [
         ("PUT /v1/jobs/parse", reading("file(\"/etc/passwd\")"), "file"),
         ("PUT /v1/jobs", json!({"Job": job("web", 1), "EvalPriority": 90}), "EvalPriority"),
+        ("PUT /v1/job/web/scale", json!({"Count": 1, "Message": "a".repeat(5000)}), "Message is longer"),
         ("GET /v1/jobs?filter=Colour+==+red", none.clone(), "Colour"),
         ("GET /v1/allocations?shuffle=true", none.clone(), "shuffle"),
         ("GET /v1/operator/raft/configuration", none.clone(), "/v1/operator/raft"),

@@ -7,7 +7,7 @@
 use drover_api::{Job, labels};
 use serde_json::{Value, json};
 
-use super::{Submission, manifest::Manifest, raw::RawJob};
+use super::{Submission, manifest::Manifest, raw::RawJob, submission::LARGEST_SUBMISSION};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// An object's annotations may take 256 KiB in all, and some of that is left for others.
@@ -38,10 +38,12 @@ pub fn merge(manifest: &Manifest, live: Option<&RawJob>, options: RunOptions) ->
 
     let spec = &manifest.job.spec;
     let earlier = wanted.annotation(labels::SUBMISSION).filter(|text| Submission::describes(text, spec));
-    let replace =
-        |new: &Submission| new.clone().after(earlier.and_then(|text| Submission::decode(text, spec)));
-    let submission =
-        manifest.submission.as_ref().map(|new| replace(new).encode(spec)).or(earlier.map(str::to_owned));
+    let encode = |new: &Submission| {
+        let with_hcl = earlier.and_then(|text| new.with_hcl_of(Submission::decode(text, spec)?));
+        let fitting = with_hcl.map(|own| own.encode(spec)).filter(|text| text.len() <= LARGEST_SUBMISSION);
+        fitting.unwrap_or_else(|| new.encode(spec))
+    };
+    let submission = manifest.submission.as_ref().map(encode).or(earlier.map(str::to_owned));
     let room = LARGEST_RECORD.saturating_sub(submission.as_ref().map_or(0, String::len));
     wanted.annotate(labels::SUBMISSION, submission);
 

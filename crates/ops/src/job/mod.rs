@@ -55,7 +55,7 @@ pub use self::{
     run::{Applied, resubmit, run},
     scale::{Scaling, ScalingNote, scale},
     status::{Detail, Problem, State, Summary, list, problems, status},
-    stop::{STOPPING, purge, start, stop},
+    stop::{find_stopped, purge, start, stop},
     submission::{MOST_VALUES, Source, Submission, has_too_many_values},
     wait::{Awaited, Submitted, wait},
 };

@@ -4,13 +4,10 @@ use drover_api::Job;
 
 use super::{
     Error, Manifest, Objection, Submitted, deployment, display_name,
-    goal::Goal,
     merge::{RunOptions, merge, modify_index},
-    names,
     raw::{Mode, RawJob},
     stop, stored_names,
     submission::{LARGEST_SUBMISSION, Submission},
-    wait::wait,
 };
 use crate::Session;
 
@@ -55,18 +52,13 @@ pub async fn run(
     Ok(submitted)
 }
 
-/// Runs one job as Nomad's API does. After a stop, none of the old pods carries on, and a batch job that had
-/// finished runs again.
+/// Runs one job as Nomad's API does: a batch job that had finished and was stopped runs again.
 pub async fn resubmit(session: &Session, manifest: Manifest, options: RunOptions) -> Result<Job, Error> {
     let id = display_name(&manifest.job);
-    let is_started = |old: &Job| display_name(old) == id && old.spec.suspend && !manifest.job.spec.suspend;
-    let stopped = names::find(session, &id).await?.filter(is_started);
-    if let Some(job) = stopped.clone() {
-        wait(session, &[Submitted { job, goal: Goal::Stop }], stop::STOPPING, |_| {}).await?;
-    }
-    if let Some(old) = stopped
-        && manifest.job.spec.type_.is_batch()
+    if manifest.job.spec.type_.is_batch()
+        && !manifest.job.spec.suspend
         && options.check_index.is_none()
+        && let Some(Submitted { job: old, .. }) = stop::find_stopped(session, &id).await?
         && old.status.as_ref().is_some_and(|status| status.completed + status.failed > 0)
     {
         // Nothing is deleted for a job that would be refused.

@@ -1,7 +1,5 @@
 //! Suspends Jobs, and deletes suspended ones.
 
-use std::time::Duration;
-
 use drover_api::Job;
 use drover_core::object::Owner;
 use kube::{
@@ -11,15 +9,12 @@ use kube::{
 use serde::de::IgnoredAny;
 
 use super::{
-    Error, Objection, Submitted, deployment,
+    Error, Objection, Submitted, deployment, display_name,
     goal::Goal,
     names,
     raw::{Mode, RawJob, TRIES},
 };
 use crate::{Session, session};
-
-/// How long a request through Nomad's API waits for a Job's pods to stop in good order.
-pub const STOPPING: Duration = Duration::from_secs(120);
 
 /// Suspends each Job, and tells `on_stopping` its name. A typo in one name stops none.
 pub async fn stop(
@@ -40,6 +35,12 @@ pub async fn stop(
         on_stopping(name);
     }
     Ok(submitted)
+}
+
+/// The Job with this Nomad ID, if it has been stopped. Its pods may still be stopping.
+pub async fn find_stopped(session: &Session, id: &str) -> Result<Option<Submitted>, Error> {
+    let job = names::find(session, id).await?.filter(|job| display_name(job) == id && job.spec.suspend);
+    Ok(job.map(|job| Submitted { job, goal: Goal::Stop }))
 }
 
 /// Lets a stopped Job run again.

@@ -8,9 +8,9 @@ use std::{
 use drover_api::{GoDuration, Job, Node, NodePhase, WaitReason, labels};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{edit, edit_noting, summary::condition, wait::NodeWaitEnd};
+use super::{edit, summary::condition, wait::NodeWaitEnd};
 use crate::{
     Session,
     alloc::{Alloc, State},
@@ -93,7 +93,7 @@ pub async fn drain(session: &Session, name: &str, options: DrainOptions) -> Resu
     if let Some(ignore) = options.ignore_system_jobs {
         drain["ignoreSystemJobs"] = json!(ignore);
     }
-    let node = edit_noting(session, name, json!({"drain": drain}), options.meta).await?;
+    let node = edit_drain(session, name, json!({"drain": drain}), options.meta).await?;
     Ok(Draining {
         deadline: node.spec.drain.as_ref().and_then(|drain| drain.deadline).unwrap_or(DEFAULT_DEADLINE),
         node,
@@ -112,7 +112,24 @@ pub async fn end_drain(
     eligible: bool,
     meta: Option<DrainMeta>,
 ) -> Result<Node, Error> {
-    edit_noting(session, name, json!({"drain": null, "eligible": eligible}), meta).await
+    edit_drain(session, name, json!({"drain": null, "eligible": eligible}), meta).await
+}
+
+async fn edit_drain(
+    session: &Session,
+    name: &str,
+    spec: Value,
+    meta: Option<DrainMeta>,
+) -> Result<Node, Error> {
+    let node: Node = session.get("", name).await?;
+    // A new drain does not inherit the meta of the last, and there is nothing to say of one that never was.
+    let sets_meta = if node.spec.drain.is_some() { meta.is_some() } else { !spec["drain"].is_null() };
+    let mut patch = json!({"metadata": {"uid": node.metadata.uid}, "spec": spec});
+    if sets_meta {
+        patch["metadata"]["annotations"] =
+            json!({labels::DRAIN_META: meta.map(|meta| json!(meta).to_string())});
+    }
+    session.patch("", name, &patch).await
 }
 
 /// By namespace and name.

@@ -5,7 +5,7 @@ mod status;
 mod summary;
 mod wait;
 
-use drover_api::{Node, labels};
+use drover_api::Node;
 use serde_json::{Value, json};
 
 pub(crate) use self::summary::summarize;
@@ -37,20 +37,6 @@ pub async fn cancel_down(session: &Session, name: &str) -> Result<Node, Error> {
 
 /// Merges into the spec of a Node that exists: a misspelt name must not make one.
 async fn edit(session: &Session, name: &str, spec: Value) -> Result<Node, Error> {
-    edit_noting(session, name, spec, None).await
-}
-
-/// The same, and keeps what the caller says of a drain.
-async fn edit_noting(
-    session: &Session,
-    name: &str,
-    spec: Value,
-    meta: Option<DrainMeta>,
-) -> Result<Node, Error> {
     let node: Node = session.get("", name).await?;
-    let mut patch = json!({"metadata": {"uid": node.metadata.uid}, "spec": spec});
-    if let Some(meta) = meta {
-        patch["metadata"]["annotations"] = json!({labels::DRAIN_META: json!(meta).to_string()});
-    }
-    session.patch("", name, &patch).await
+    session.patch("", name, &json!({"metadata": {"uid": node.metadata.uid}, "spec": spec})).await
 }
