@@ -18,8 +18,8 @@ use serde::Deserialize;
 use crate::{
     Object, Snapshot,
     objects::{
-        has_ended, is_leaving, is_ready, is_steady, label, name, node_of, owner, phase, pinned_node,
-        readiness, uid,
+        has_ended, is_leaving, is_ready, is_spare, is_steady, label, name, node_of, owner, phase,
+        pinned_node, readiness, uid,
     },
     room::Demand,
 };
@@ -51,6 +51,8 @@ pub struct PodInfo {
     pub demand: Demand,
     pub created: Duration,
     pub ready_since: Option<Duration>,
+    /// When it stopped being a spare.
+    pub kept: Option<Duration>,
     pub has_ended: bool,
     pub is_leaving: bool,
 }
@@ -73,6 +75,7 @@ impl PodInfo {
             demand: pod.spec.as_ref().map(Demand::of).unwrap_or_default(),
             created: now,
             ready_since: is_ready(&pod).then_some(now),
+            kept: None,
             has_ended: has_ended(&pod),
             is_leaving: is_leaving(&pod),
             pod,
@@ -85,6 +88,9 @@ impl PodInfo {
             self.job.clear();
         }
         self.ready_since = is_ready(&pod).then(|| self.ready_since.unwrap_or(now));
+        if is_spare(&self.pod) && !is_spare(&pod) {
+            self.kept = Some(now);
+        }
         self.has_ended = has_ended(&pod);
         self.is_leaving = is_leaving(&pod);
         std::mem::replace(&mut self.pod, pod)

@@ -51,7 +51,6 @@ struct Availability {
     down_since: Option<Duration>,
     /// The status lists it as taken down, and has done so since a time when none of its pods was ready.
     was_down_when_listed: bool,
-    is_listed: bool,
     replacement: Option<Replacement>,
 }
 
@@ -101,10 +100,8 @@ impl Replacements {
         let is_listed = change.listed_as_taken_down();
         for (instance, availability) in &mut self.instances {
             availability.update(change, pods_of(instance));
-            if std::mem::replace(&mut availability.is_listed, is_listed(instance)) != availability.is_listed {
-                availability.was_down_when_listed =
-                    availability.is_listed && availability.down_since.is_some();
-            }
+            availability.was_down_when_listed = is_listed(instance)
+                && (availability.was_down_when_listed || availability.down_since.is_some());
         }
 
         if self.shrunk.is_none_or(|shrunk| clock.now > shrunk + change.late_writes) {
@@ -172,7 +169,7 @@ impl Replacements {
         let limit = self.limits.update.max(self.limits.migrate);
         require!(
             MaxParallel,
-            self.taken_down.len() <= limit || drain.is_some_and(|drain| drain.deadline.is_some()),
+            self.taken_down.len() <= limit || change.may_have_deadline(old.node()),
             "{} is stopped, and with it {:?} are down, past the limit of {limit}",
             old.name(),
             self.taken_down
@@ -202,8 +199,9 @@ impl Replacements {
             return None;
         }
         let (_, longest) = min_healthy_times(change.group);
-        let is_certain =
-            change.serving_since(original).is_some_and(|since| change.clock.has_heard_of(since + longest))
+        let is_certain = change.serving_since(original).is_some_and(|since| change.clock.has_heard_of(since + longest))
+                // A spare that has just been kept is the replacement, however long it has been ready.
+&& original.kept.is_none_or(|kept| change.clock.has_heard_of(kept))
                 && !change.is_outside_the_budget(original, new);
         let original_uid = original.uid().to_owned();
         let (began, limit) = (change.clock.now, self.limits.for_replacing(change, original));
@@ -338,6 +336,12 @@ impl GroupChange<'_> {
         }
     }
 
+    /// Whether the node has a drain with a deadline, for all that the controller must know.
+    fn may_have_deadline(&self, node: &str) -> bool {
+        self.cluster.drain(node).is_some_and(|drain| drain.deadline.is_some())
+            || self.deadlines.get(node).is_some_and(|&last| !self.clock.has_heard_of(last))
+    }
+
     /// Canaries have a limit of their own, and neither a drain's deadline nor a person's request waits for a turn.
     fn is_outside_the_budget(&self, original: &PodInfo, new: Option<&PodInfo>) -> bool {
         let status = self
@@ -348,12 +352,11 @@ impl GroupChange<'_> {
         let is_promoted = status
             .and_then(|status| status.deployment.as_ref())
             .is_some_and(|deployment| deployment.promoted);
-        let has_deadline = self.cluster.drain(original.node()).is_some_and(|drain| drain.deadline.is_some());
         let may_be_canary = self.group.update.canary > 0
             && !is_promoted
             && new.is_some_and(|new| new.record.template != original.record.template);
         may_be_canary
-            || (has_deadline && new.is_none())
+            || (self.may_have_deadline(original.node()) && new.is_none())
             || original.pod.annotations().contains_key(labels::STOP)
     }
 }

@@ -63,6 +63,8 @@ pub struct History {
     victims: BTreeSet<String>,
     /// By node, when it was last seen to be anything but steadily Ready.
     unsteady: BTreeMap<String, Duration>,
+    /// By node, when it was last seen to have a drain with a deadline.
+    deadlines: BTreeMap<String, Duration>,
     /// The last that was observed, and when its reading began.
     sample: (Snapshot, Duration),
 }
@@ -90,6 +92,7 @@ struct GroupChange<'a> {
     /// The pods that Drover has stopped, as they were just before.
     stopped: Vec<&'a PodInfo>,
     unsteady: &'a BTreeMap<String, Duration>,
+    deadlines: &'a BTreeMap<String, Duration>,
     clock: Clock,
     late_writes: Duration,
 }
@@ -115,6 +118,7 @@ impl History {
             withdrawals: Withdrawals::default(),
             victims: BTreeSet::new(),
             unsteady: BTreeMap::new(),
+            deadlines: BTreeMap::new(),
             sample: Default::default(),
         }
     }
@@ -212,6 +216,7 @@ impl History {
                     created: created.iter().copied().filter(is_own).collect(),
                     stopped: touched.stopped.iter().filter(is_member).collect(),
                     unsteady: &self.unsteady,
+                    deadlines: &self.deadlines,
                     clock,
                     late_writes: self.late_writes,
                 };
@@ -248,7 +253,12 @@ impl History {
                     );
                 }
             }
-            Object::Node(node) => self.note_node(name(metadata), is_steady(node), clock, touched),
+            Object::Node(node) => {
+                if node.spec.drain.as_ref().is_some_and(|drain| drain.deadline.is_some()) {
+                    self.deadlines.insert(name(metadata).to_owned(), clock.now);
+                }
+                self.note_node(name(metadata), is_steady(node), clock, touched);
+            }
             Object::Machine(machine) => {
                 self.note_node(name(metadata), readiness(machine) == Some("True"), clock, touched);
             }
