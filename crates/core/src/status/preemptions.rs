@@ -9,7 +9,7 @@ use crate::{
     reconcile::{InstanceId, JobContext, Membership},
     schedule::{
         admission,
-        placement::{Placers, Request},
+        placement::{HoldFor, Placers, Request},
         preemption::{Choice, Chooser, may_preempt},
     },
     spec::TaskGroup,
@@ -160,14 +160,19 @@ impl<'a> GroupSummary<'_, 'a> {
         want: Want<'s, 'a>,
         choice: Choice<'a>,
     ) {
-        placers.hold(&self.read(want.id, want.report), want.template, &choice.placement, true);
+        placers.take_room(
+            &self.read(want.id, want.report),
+            want.template,
+            &choice.placement,
+            HoldFor::Preemption,
+        );
         chooser.take(&choice);
         served.push((want, choice));
     }
 
     fn release(&self, placers: &mut Placers, served: &Served) {
-        for (want, _) in served {
-            placers.release(self.group.id, want.id);
+        for (want, choice) in served {
+            placers.give_room_back(self.group.id, want.id, &choice.placement.node, HoldFor::Preemption);
         }
     }
 }

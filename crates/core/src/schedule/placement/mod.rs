@@ -77,7 +77,16 @@ pub struct Placement<'a> {
 struct Hold {
     group: GroupId,
     instance: InstanceId,
+    purpose: HoldFor,
     needs: Needs,
+}
+
+/// An instance can have both at once: a pod of the stable version on its way, and a preemption for the new one.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum HoldFor {
+    Pod,
+    /// It lasts only while the group's other preemptions are chosen.
+    Preemption,
 }
 
 type Holds = HashMap<NodeName, Vec<Hold>>;
@@ -131,27 +140,41 @@ impl Placers {
         placement: &Placement,
         takes_room: bool,
     ) {
-        let (group, id, node) = (instance.group.id, &instance.id, &placement.node);
-        self.holders.insert((group, id.clone()), (template.hash.clone(), node.clone()));
+        let holder = (instance.group.id, instance.id.clone());
+        self.holders.insert(holder, (template.hash.clone(), placement.node.clone()));
         if takes_room {
-            let mut needs = needs_of(template, instance.cx.admitted(template));
-            needs.ports.extend(placement.ports.values().flat_map(AssignedPort::host_ports));
-            self.holds.entry(node.clone()).or_default().push(Hold { group, instance: id.clone(), needs });
-            self.placers.values_mut().for_each(|placer| placer.stale.push(node.clone()));
+            self.take_room(instance, template, placement, HoldFor::Pod);
         }
     }
 
     /// Returns the node that the instance had been given.
     pub fn release(&mut self, group: GroupId, id: &InstanceId) -> Option<NodeName> {
         let (_, node) = self.holders.remove(&(group, id.clone()))?;
-        if let Some(holds) = self.holds.get_mut(&node) {
-            holds.retain(|hold| hold.group != group || hold.instance != *id);
-            if holds.is_empty() {
-                self.holds.remove(&node);
-            }
-            self.placers.values_mut().for_each(|placer| placer.stale.push(node.clone()));
-        }
+        self.give_room_back(group, id, &node, HoldFor::Pod);
         Some(node)
+    }
+
+    pub fn take_room(
+        &mut self,
+        instance: &InstanceView,
+        template: &TaskGroup,
+        placement: &Placement,
+        purpose: HoldFor,
+    ) {
+        let mut needs = needs_of(template, instance.cx.admitted(template));
+        needs.ports.extend(placement.ports.values().flat_map(AssignedPort::host_ports));
+        let hold = Hold { group: instance.group.id, instance: instance.id.clone(), purpose, needs };
+        self.holds.entry(placement.node.clone()).or_default().push(hold);
+        self.placers.values_mut().for_each(|placer| placer.stale.push(placement.node.clone()));
+    }
+
+    pub fn give_room_back(&mut self, group: GroupId, id: &InstanceId, node: &NodeName, purpose: HoldFor) {
+        let Some(holds) = self.holds.get_mut(node) else { return };
+        holds.retain(|hold| (hold.group, &hold.instance, hold.purpose) != (group, id, purpose));
+        if holds.is_empty() {
+            self.holds.remove(node);
+        }
+        self.placers.values_mut().for_each(|placer| placer.stale.push(node.clone()));
     }
 
     pub fn is_pod_on_its_way(&self, group: &GroupContext, template: &TaskGroup) -> bool {
