@@ -70,6 +70,8 @@ impl Replica {
     }
 }
 
+/// Far more than the largest cluster takes to plan.
+const MOST_RESTLESS_STEPS: u32 = 1000;
 /// An audit plans every Job from nothing. What is kept wrongly stays so for many steps.
 const STEPS_PER_AUDIT: u64 = 16;
 
@@ -79,6 +81,8 @@ pub struct Process {
     pub term: Option<Term>,
     born: Duration,
     steps: u64,
+    /// How many steps in a row have written nothing and asked for another at once.
+    restless_steps: u32,
     wake: Option<Duration>,
     /// How much of the store's log each watch has delivered. A missing kind must be listed.
     pub cursors: BTreeMap<Kind, usize>,
@@ -112,6 +116,7 @@ impl Sim {
         (state.life, state.paused_until) = (state.life + 1, Duration::ZERO);
         state.process = Some(Process {
             steps: 0,
+            restless_steps: 0,
             engine: Engine::new(Settings {
                 replica: Some(own),
                 preemption: self.preemption,
@@ -197,6 +202,9 @@ impl Sim {
         let process = self.process(pid);
         let step = process.engine.step(&process.election.leadership(), &now);
         process.steps += 1;
+        let is_restless = step.writes.is_empty() && step.wake.is_some_and(|wake| wake <= now.moment);
+        process.restless_steps = if is_restless { process.restless_steps + 1 } else { 0 };
+        assert!(process.restless_steps < MOST_RESTLESS_STEPS, "the engine plans in a circle");
         if process.steps.is_multiple_of(STEPS_PER_AUDIT) {
             process.engine.audit(&now).unwrap_or_else(|difference| panic!("{difference}"));
         }

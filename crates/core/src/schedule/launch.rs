@@ -41,7 +41,7 @@ impl<'a> Scheduler<'_, 'a> {
         if self.wait_out_failure(failure.as_ref()) || self.wait_out_refusal(template, lane) {
             return;
         }
-        if !is_failover && (self.wait_for_template(template) || self.wait_for_first_pod(template)) {
+        if !is_failover && (self.wait_for_template(template) || self.wait_for_first_pod(template, request)) {
             self.scheduled.under_way = Some(template);
             return;
         }
@@ -212,9 +212,11 @@ impl<'a> Scheduler<'_, 'a> {
 
     /// Admission may have changed since the last answer, and one real pod shows that before a whole scale-up
     /// is placed by it. Returns whether this pod must let another go first.
-    fn wait_for_first_pod(&mut self, template: &TaskGroup) -> bool {
+    fn wait_for_first_pod(&mut self, template: &'a TaskGroup, request: &Request) -> bool {
+        // To wait is to take a turn. One that fits nowhere would take it from the very pod that it waits for.
         let waits = admission::is_in_doubt(self.instance.cx, template)
-            && self.placers.is_pod_on_its_way(self.instance.group, template);
+            && self.placers.is_pod_on_its_way(self.instance.group, template)
+            && (!self.was_unplaced || self.fits(template, request));
         if waits {
             self.blocked_by(Obstacle::Admission(template.hash.clone()));
         }
