@@ -76,7 +76,7 @@ impl GroupPlanner {
     }
 
     /// Returns whether one of the pods is of an instance that the roster lacks.
-    pub fn mark_changes(&mut self, group: &GroupContext, pods: &[PodChange], outbox: &Outbox) -> bool {
+    pub fn mark_changes(&mut self, group: &GroupContext, pods: &[PodChange], outbox: &mut Outbox) -> bool {
         let (is_per_node, mut is_unknown) = (group.per_node_target().is_some(), false);
         for pod in pods {
             if let Some((_, index)) = pod.instance.as_ref().filter(|(name, _)| name == group.name) {
@@ -87,7 +87,7 @@ impl GroupPlanner {
         }
         self.changed.extend(std::iter::from_fn(|| self.alarms.pop_due(group.cx.now.moment)));
         self.changed.extend(
-            self.awaiting.extract_if(.., |(target, _)| !outbox.is_in_flight(target)).map(|(_, id)| id),
+            self.awaiting.extract_if(.., |(target, _)| !outbox.poll_in_flight(target)).map(|(_, id)| id),
         );
         is_unknown
     }

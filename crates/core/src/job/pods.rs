@@ -62,10 +62,10 @@ impl PodPlanner {
     }
 
     /// Marks the pods whose wait is over. Returns them.
-    pub fn wake(&mut self, input: &Input, outbox: &Outbox) -> Vec<Key> {
+    pub fn wake(&mut self, input: &Input, outbox: &mut Outbox) -> Vec<Key> {
         let mut woken: Vec<_> = self
             .awaiting
-            .extract_if(.., |(target, _)| !outbox.is_in_flight(target))
+            .extract_if(.., |(target, _)| !outbox.poll_in_flight(target))
             .map(|(_, key)| key)
             .collect();
         woken.extend(std::iter::from_fn(|| self.alarms.pop_due(input.now.moment)));

@@ -119,7 +119,7 @@ impl JobPlanner {
         names
     }
 
-    fn mark_changes(&mut self, input: &Input, cx: &JobContext, groups: &[GroupContext], outbox: &Outbox) {
+    fn mark_changes(&mut self, input: &Input, cx: &JobContext, groups: &[GroupContext], outbox: &mut Outbox) {
         let is_new = self.renew(cx.world, &cx.owner, fingerprint::of_running_job(input, cx, groups));
         if is_new {
             self.status = StatusTimer { is_due: true, pause: self.status.pause, ..StatusTimer::default() };

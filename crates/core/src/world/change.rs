@@ -147,6 +147,10 @@ impl World {
             }
             if is_edited {
                 let link = || Link::Owner(owner.clone());
+                // Whether a pod may be preempted depends on its Job.
+                for node in self.pods.linked(link()).filter_map(PodView::occupies) {
+                    self.room.change(node);
+                }
                 self.touched.subjects.extend(self.pods.linked(link()).filter_map(files_subject));
                 self.touched.services(self.registrations.linked(link()));
             }

@@ -91,7 +91,16 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    pub fn is_in_flight(&self, target: &Target) -> bool {
+    /// Whether a write to the target is in flight. If so, its answer wakes the subject, whoever has sent it.
+    pub fn poll_in_flight(&mut self, target: &Target) -> bool {
+        let is_in_flight = self.is_in_flight(target);
+        if is_in_flight {
+            self.offered.awaited.insert(target.clone());
+        }
+        is_in_flight
+    }
+
+    fn is_in_flight(&self, target: &Target) -> bool {
         self.offered.awaited.contains(target)
             || self.in_flight.is_some_and(|writes| writes.contains_key(target))
     }
