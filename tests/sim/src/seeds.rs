@@ -138,6 +138,25 @@ mod tests {
         assert_eq!(failures(0..6), BTreeSet::new());
     }
 
+    /// Each comes to a state that about one seed in 50,000 does. What is drawn changes with the simulation.
+    #[test]
+    fn the_seeds_of_rare_races_converge_too() {
+        let catalog_is_listed_after_the_pods = 11_771;
+        let instance_holds_room_and_preempts = 34_159;
+        let job_of_a_victim_is_deleted = 39_299;
+        let another_job_writes_the_awaited_pod = 42_599;
+        let gap_that_fits_nowhere_waits_for_a_first_pod = 61_319;
+        for seed in [
+            catalog_is_listed_after_the_pods,
+            instance_holds_room_and_preempts,
+            job_of_a_victim_is_deleted,
+            another_job_writes_the_awaited_pod,
+            gap_that_fits_nowhere_waits_for_a_first_pod,
+        ] {
+            play(seed, false);
+        }
+    }
+
     #[test]
     fn a_seed_plays_the_same_every_time() {
         let outline = |sim: Sim| (sim.now, sim.writes, sim.store.log.len());

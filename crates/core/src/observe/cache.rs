@@ -128,6 +128,9 @@ impl Cache {
 
     fn apply_in(&mut self, namespace: &Namespace, update: Update, now: Moment) {
         let (kind, version) = (update.kind(), update.version());
+        if matches!(update, Update::Listed(Kind::Registration, ..)) {
+            self.world.catalog_listed.get_or_insert(now);
+        }
         match update {
             Update::Listed(_, version, objects) => self.replace(kind, namespace, version, objects, now),
             Update::Changed(object) if self.is_news(&object) => self.world.put(object, now),

@@ -159,10 +159,11 @@ pub fn advance(instance: &InstanceView, stop: Stop) -> Progress {
     }
     let own = instance.group.template(&attempt.instance.template).or(instance.group.target);
     let delay = own.map(|own| cx.shutdown_delay(own));
+    let withdrawn = pod.withdrawn.max(cx.world.catalog_listed.unwrap_or_default());
     let lingers = attempt.state == PodState::Live
         && matches!(pod.stage, Stage::Ready | Stage::Unready)
         && (registrations(cx, pod).next().is_some()
-            || !cx.now.poll_deadline(pod.withdrawn + delay.unwrap_or_default()));
+            || !cx.now.poll_deadline(withdrawn + delay.unwrap_or_default()));
     let deletion = (!lingers).then(|| Box::new(guard.clone().protect(deletion)));
     Progress::Withdrawing { guard, deletion, wait }
 }

@@ -59,6 +59,7 @@ pub use self::{
 use crate::{
     object::{Key, Kind, Machine, Meta, Namespace, NodeName, Owner, Target, TemplateHash, Version},
     spec::{TaskGroup, rules::Site},
+    time::Moment,
 };
 
 /// Each namespace whose variables a Job names costs a watch.
@@ -86,6 +87,8 @@ pub struct World {
     pub down_nodes: BTreeSet<NodeName>,
     /// The newest change to any registration.
     pub catalog_version: Version,
+    /// When the registrations were first listed. For all we know, one that was missing had gone only just then.
+    pub catalog_listed: Option<Moment>,
     /// Whoever carries out the plans reports the replies to dry runs. A preview is given them beforehand
     /// instead, and so plans none.
     pub answers_dry_runs: bool,
