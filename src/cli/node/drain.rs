@@ -47,7 +47,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit, Error> {
     let name = &args.node;
     if args.disable {
         let node = node::cancel_drain(session, name).await?;
-        let still = if node.spec.eligible { "" } else { " It is still ineligible." };
+        let still = if node.spec.eligible { " It takes new work." } else { " It is still ineligible." };
         return output::print(format!("Node {name} is not draining.{still}")).map(|()| Exit::Success);
     }
     let deadline = if args.force { Some(GoDuration::default()) } else { args.deadline };

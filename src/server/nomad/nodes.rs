@@ -100,7 +100,7 @@ pub async fn drain(call: Call, Path(id): Path<String>, body: Body) -> Result<Res
             let options = DrainOptions {
                 deadline: Some(GoDuration(deadline)),
                 ignore_system_jobs: Some(ignore_system_jobs),
-                meta: meta.or_else(|| node.spec.drain.is_none().then(node::DrainMeta::new)),
+                meta,
             };
             node::drain(&call.session, &name, options).await?.node
         }

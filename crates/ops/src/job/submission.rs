@@ -59,20 +59,13 @@ impl Submission {
     }
 
     /// A client may fetch a job and send it back as JSON. This gives such a submission the HCL of the `earlier` one of
-    /// the same version, if that still describes it.
+    /// the same version.
     pub(super) fn with_hcl_of(&self, earlier: Self) -> Option<Self> {
-        let counts_agree =
-            earlier.counts().zip(self.counts()).all(|(then, now)| then.is_none() || then == now);
-        let is_kept = earlier.has_hcl() && !self.has_hcl() && counts_agree;
-        is_kept.then(|| Self { job: self.job.clone(), source: earlier.source })
+        (earlier.has_hcl() && !self.has_hcl()).then(|| Self { job: self.job.clone(), source: earlier.source })
     }
 
     fn has_hcl(&self) -> bool {
         self.source.as_ref().is_some_and(|source| source.format != "json")
-    }
-
-    fn counts(&self) -> impl Iterator<Item = Option<u64>> {
-        self.job.get("TaskGroups").as_array().into_iter().flatten().map(|group| group["Count"].as_u64())
     }
 
     pub(super) fn describes(annotation: &str, spec: &JobSpec) -> bool {
@@ -90,16 +83,13 @@ mod tests {
 
     use super::*;
 
-    fn submitted(format: &str, count: Option<u64>) -> Submission {
-        let job = json!({"ID": "web", "TaskGroups": [{"Name": "app", "Count": count}]});
-        serde_json::from_value(json!({"job": job, "source": {"Format": format}})).unwrap()
+    fn submitted(format: &str) -> Submission {
+        serde_json::from_value(json!({"job": {"ID": "web"}, "source": {"Format": format}})).unwrap()
     }
 
     #[test]
-    fn json_keeps_earlier_hcl_unless_a_count_contradicts_it() {
-        let keeps =
-            |format, count| submitted(format, Some(3)).with_hcl_of(submitted("hcl2", count)).is_some();
-        assert!(keeps("json", Some(3)) && keeps("json", None));
-        assert!(!keeps("json", Some(10)) && !keeps("hcl2", Some(3)));
+    fn earlier_hcl_outlasts_json_but_not_newer_hcl() {
+        assert_eq!(submitted("json").with_hcl_of(submitted("hcl2")), Some(submitted("hcl2")));
+        assert_eq!(submitted("hcl2").with_hcl_of(submitted("hcl2")), None);
     }
 }

@@ -127,7 +127,7 @@ async fn edit_drain(
     let mut patch = json!({"metadata": {"uid": node.metadata.uid}, "spec": spec});
     if sets_meta {
         patch["metadata"]["annotations"] =
-            json!({labels::DRAIN_META: meta.map(|meta| json!(meta).to_string())});
+            json!({labels::DRAIN_META: json!(meta.unwrap_or_default()).to_string()});
     }
     session.patch("", name, &patch).await
 }

@@ -122,9 +122,10 @@ fn status(job: &Job) -> &'static str {
     match &job.status {
         _ if job.spec.suspend => "dead",
         Some(status) if status.result.is_some() => "dead",
-        Some(status) if status.replicas > 0 || (status.desired == 0 && status.observed_generation > 0) => {
-            "running"
-        }
+        Some(status) if status.replicas > 0 => "running",
+        // It wants no pod until its turn has come.
+        _ if job.spec.dispatch.is_some() => "pending",
+        Some(status) if status.desired == 0 && status.observed_generation > 0 => "running",
         _ => "pending",
     }
 }
@@ -302,5 +303,19 @@ impl JobSummary {
             children: Children { pending: runs("pending"), running: runs("running"), dead: runs("dead") },
             indexes: indexes(fleet, record),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_testkit::yaml;
+
+    use super::*;
+
+    #[test]
+    fn a_dispatch_that_waits_for_its_turn_is_pending_but_a_job_scaled_to_zero_is_not() {
+        let idle = |spec| Job { status: Some(yaml("observedGeneration: 1")), ..Job::new("task", yaml(spec)) };
+        assert_eq!(status(&idle("{type: Batch, dispatch: {job: report}}")), "pending");
+        assert_eq!(status(&idle("count: 0")), "running");
     }
 }
