@@ -71,7 +71,8 @@ impl<'a> Scheduler<'_, 'a> {
                     node: placement.node.to_string(),
                     attempt
                 }));
-                return;
+                // Until the claim is stored, another node can still be chosen.
+                return self.watch_node(template, &placement.node);
             }
             Purpose::ClaimedPod(claim) => {
                 vec![Confirm::Claimed(cx.job.meta.clone(), instance.group.name.to_owned(), claim.clone())]
