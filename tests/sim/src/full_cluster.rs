@@ -79,7 +79,8 @@ pub fn play(seed: u64, trace: bool) -> Sim {
             sim.expect_nothing_left_to_preempt();
         }
     }
-    sim.run(secs(120));
+    // The last fault can take over a minute, and a claim that has lost its room is released 90 s after that.
+    sim.run(secs(240));
     sim.expect_true_reasons();
     sim.expect_nothing_left_to_preempt();
     sim.expect_only_lower_priorities_preempted();

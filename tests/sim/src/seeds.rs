@@ -146,12 +146,14 @@ mod tests {
         let job_of_a_victim_is_deleted = 39_299;
         let another_job_writes_the_awaited_pod = 42_599;
         let gap_that_fits_nowhere_waits_for_a_first_pod = 61_319;
+        let node_drains_before_its_claim_is_stored = 66_845;
         for seed in [
             catalog_is_listed_after_the_pods,
             instance_holds_room_and_preempts,
             job_of_a_victim_is_deleted,
             another_job_writes_the_awaited_pod,
             gap_that_fits_nowhere_waits_for_a_first_pod,
+            node_drains_before_its_claim_is_stored,
         ] {
             play(seed, false);
         }
