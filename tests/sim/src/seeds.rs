@@ -147,6 +147,7 @@ mod tests {
         let another_job_writes_the_awaited_pod = 42_599;
         let gap_that_fits_nowhere_waits_for_a_first_pod = 61_319;
         let node_drains_before_its_claim_is_stored = 66_845;
+        let refused_eviction_is_forgotten = 43_502;
         for seed in [
             catalog_is_listed_after_the_pods,
             instance_holds_room_and_preempts,
@@ -154,6 +155,7 @@ mod tests {
             another_job_writes_the_awaited_pod,
             gap_that_fits_nowhere_waits_for_a_first_pod,
             node_drains_before_its_claim_is_stored,
+            refused_eviction_is_forgotten,
         ] {
             play(seed, false);
         }

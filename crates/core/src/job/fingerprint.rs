@@ -40,6 +40,10 @@ pub fn of_running_job(input: &Input, cx: &JobContext, groups: &[GroupContext]) -
     for refusal in &cx.refusals.of_pods {
         (&refusal.target.key, refusal.message(), refusal.until.0).hash(hasher);
     }
+    // A refused eviction is a reason for waiting until it is forgotten, which no write announces.
+    for refusal in cx.refusals.others().filter(|refusal| refusal.is_over_budget()) {
+        refusal.target.key.hash(hasher);
+    }
     for group in groups {
         (group.name, group.status.is_some(), &group.stable, group.watched_since().map(|since| since.0))
             .hash(hasher);
