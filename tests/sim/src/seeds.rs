@@ -138,7 +138,7 @@ mod tests {
         assert_eq!(failures(0..6), BTreeSet::new());
     }
 
-    /// Each comes to a state that about one seed in 50,000 does. What is drawn changes with the simulation.
+    /// Each reaches a race that the 2,000 seeds of `make sim` miss. What is drawn changes with the simulation.
     #[test]
     fn the_seeds_of_rare_races_converge_too() {
         let catalog_is_listed_after_the_pods = 11_771;

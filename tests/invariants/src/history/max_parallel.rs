@@ -199,10 +199,11 @@ impl Replacements {
             return None;
         }
         let (_, longest) = min_healthy_times(change.group);
-        let is_certain = change.serving_since(original).is_some_and(|since| change.clock.has_heard_of(since + longest))
-                // A spare that has just been kept is the replacement, however long it has been ready.
-&& original.kept.is_none_or(|kept| change.clock.has_heard_of(kept))
-                && !change.is_outside_the_budget(original, new);
+        let has_served_long =
+            change.serving_since(original).is_some_and(|since| change.clock.has_heard_of(since + longest));
+        // A spare that has just been kept is the replacement, however long it has been ready.
+        let is_just_kept = original.kept.is_some_and(|kept| !change.clock.has_heard_of(kept));
+        let is_certain = has_served_long && !is_just_kept && !change.is_outside_the_budget(original, new);
         let original_uid = original.uid().to_owned();
         let (began, limit) = (change.clock.now, self.limits.for_replacing(change, original));
         availability.replacement = Some(Replacement { original: original_uid, began, limit, is_certain });

@@ -16,6 +16,20 @@ fn batch(name: &str, count: u16, image: &str) -> Job {
     job
 }
 
+/// A parameterized Job with `maxRunning: 1`, and these dispatches of it.
+fn one_at_a_time(name: &str, dispatches: &[&str]) -> Sim {
+    let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch(name, 1, "v1"));
+    (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
+    sim.store.create(parent).unwrap();
+    for own in dispatches {
+        let spec = yaml(&format!("{{type: Batch, dispatch: {{job: {name}}}}}"));
+        sim.store
+            .create(Job { metadata: Key::new("default", own).to_metadata(), spec, status: None })
+            .unwrap();
+    }
+    sim
+}
+
 #[test]
 fn a_run_fails_at_its_deadline_whoever_leads_and_new_work_gets_new_time() {
     let mut scene = Scene::new(1);
@@ -104,15 +118,7 @@ fn dispatches_start_in_order_and_never_more_than_may_run_at_once() {
 
 #[test]
 fn a_dispatch_that_is_stopped_and_started_waits_for_another_turn() {
-    let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch("task", 1, "v1"));
-    (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
-    sim.store.create(parent).unwrap();
-    for name in ["a", "b"] {
-        let metadata = Key::new("default", name).to_metadata();
-        sim.store
-            .create(Job { metadata, spec: yaml("{type: Batch, dispatch: {job: task}}"), status: None })
-            .unwrap();
-    }
+    let mut sim = one_at_a_time("task", &["a", "b"]);
     let running = |sim: &mut Sim| {
         sim.run(secs(20));
         Vec::from_iter(sim.store.iter::<Pod>().map(|pod| pod.labels()[labels::JOB].clone())).join(" ")
@@ -127,15 +133,7 @@ fn a_dispatch_that_is_stopped_and_started_waits_for_another_turn() {
 #[test]
 fn a_dispatch_that_is_stopped_or_deleted_keeps_its_turn_until_its_pod_has_stopped() {
     for name in ["task".to_owned(), "long".repeat(20)] {
-        let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch(&name, 1, "v1"));
-        (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
-        sim.store.create(parent).unwrap();
-        for own in ["a", "b", "c"] {
-            let spec = yaml(&format!("{{type: Batch, dispatch: {{job: {name}}}}}"));
-            sim.store
-                .create(Job { metadata: Key::new("default", own).to_metadata(), spec, status: None })
-                .unwrap();
-        }
+        let mut sim = one_at_a_time(&name, &["a", "b", "c"]);
         let until_it_runs = |sim: &mut Sim, wanted: &str| {
             sim.until_true("the next dispatch runs", secs(20), |sim| {
                 let pods = Vec::from_iter(sim.store.iter::<Pod>().filter(|pod| !crate::host::has_ended(pod)));
@@ -153,15 +151,7 @@ fn a_dispatch_that_is_stopped_or_deleted_keeps_its_turn_until_its_pod_has_stoppe
 
 #[test]
 fn a_pod_that_never_stops_since_its_node_has_died_holds_no_turn() {
-    let (mut sim, mut parent) = (Sim::new(0, 3, secs(40)), batch("task", 1, "v1"));
-    (parent.spec.parameterized, parent.spec.deadline) = (Some(yaml("maxRunning: 1")), None);
-    sim.store.create(parent).unwrap();
-    for own in ["a", "b"] {
-        let spec = yaml("{type: Batch, dispatch: {job: task}}");
-        sim.store
-            .create(Job { metadata: Key::new("default", own).to_metadata(), spec, status: None })
-            .unwrap();
-    }
+    let mut sim = one_at_a_time("task", &["a", "b"]);
     let runs = |sim: &Sim, wanted: &str| {
         sim.store.iter::<Pod>().any(|pod| pod.labels()[labels::JOB] == wanted && is_ready(pod))
     };
