@@ -37,7 +37,7 @@ pub const LAUNCH: &str = "drover.dev/launch";
 pub const SUBMISSION: &str = "drover.dev/submission";
 /// On a Job: its last scaling through Nomad's API, with the client's message and meta, as JSON.
 pub const SCALING: &str = "drover.dev/scaling";
-/// On a Node: the meta that came with the last start or end of a drain through Nomad's API, as JSON.
+/// On a Node: the meta of its last drain, as JSON. It is empty unless a client of Nomad's API gave some.
 pub const DRAIN_META: &str = "drover.dev/drain-meta";
 /// A Job annotation: `<the Job's UID>:db/0=3,db/2=1` lets instances 0 and 2 of the group `db` leave their data behind. Each
 /// number is the instance's next attempt, so an entry has no more effect once that attempt is made.
